@@ -1,0 +1,216 @@
+use std::fmt::Display;
+use std::io::Read;
+use std::path::Path;
+use std::sync::OnceLock;
+
+use serde::de::{Deserialize, DeserializeOwned, Deserializer};
+use serde_json::Value;
+use serde_path_to_error::Segment;
+
+use crate::locate::{Outline, Part};
+use crate::{Diagnostic, MAX_DOCUMENT_BYTES, Place, did_you_mean, syntax};
+
+/// A parsed YAML or JSON file that can still say where each value stands.
+pub struct Document {
+    pub value: Value,
+    file: String,
+    text: String,
+    outline: OnceLock<Outline>,
+}
+
+impl Document {
+    pub fn read(path: &Path) -> Result<Self, Diagnostic> {
+        Self::from_bytes(path.display(), Self::read_bytes(path)?)
+    }
+
+    /// The bytes of a file that is small enough to be a document.
+    pub fn read_bytes(path: &Path) -> Result<Vec<u8>, Diagnostic> {
+        let unreadable = |error| Diagnostic::new("unreadable", path.display(), format!("cannot read it: {error}"));
+        let file = std::fs::File::open(path).map_err(unreadable)?;
+        let size = file.metadata().map_err(unreadable)?.len() as usize;
+        check_size(path.display(), size)?;
+        let mut bytes = Vec::with_capacity(size);
+        file.take(MAX_DOCUMENT_BYTES as u64 + 1).read_to_end(&mut bytes).map_err(unreadable)?;
+        Ok(bytes)
+    }
+
+    /// `file` is the name that diagnostics show.
+    pub fn from_bytes(file: impl Display, bytes: impl Into<Vec<u8>>) -> Result<Self, Diagnostic> {
+        let (file, bytes) = (file.to_string(), bytes.into());
+        check_size(&file, bytes.len())?;
+        let mut text = String::from_utf8(bytes).map_err(|error| {
+            let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+            let line = 1 + valid.iter().filter(|byte| **byte == b'\n').count();
+            Diagnostic::new("encoding", &file, format!("line {line} is not UTF-8 text")).fix("save the file as UTF-8")
+        })?;
+        if text.starts_with('\u{feff}') {
+            text.remove(0);
+        }
+        Ok(Self { value: syntax::parse(&file, &text)?, file, text, outline: OnceLock::new() })
+    }
+
+    /// A document with no text to quote, such as one decoded from CBOR.
+    pub fn from_value(file: impl Display, value: Value) -> Self {
+        Self { value, file: file.to_string(), text: String::new(), outline: OnceLock::new() }
+    }
+
+    pub fn file(&self) -> &str {
+        &self.file
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    pub fn typed<T: DeserializeOwned>(&self) -> Result<T, Diagnostic> {
+        self.typed_at("")
+    }
+
+    /// The value at `pointer` as a `T`. An absent or empty one reads as an empty map where null will not do.
+    pub fn typed_at<T: DeserializeOwned>(&self, pointer: &str) -> Result<T, Diagnostic> {
+        let value = self.value.pointer(pointer).unwrap_or(&Value::Null);
+        let outcome = match serde_path_to_error::deserialize(value) {
+            Err(_) if value.is_null() => serde_path_to_error::deserialize(&Value::Object(Default::default())),
+            outcome => outcome,
+        };
+        outcome.map_err(|error| {
+            let pointer = error.path().iter().fold(pointer.to_owned(), |pointer, segment| match segment {
+                Segment::Seq { index } => child(&pointer, index),
+                Segment::Map { key } | Segment::Enum { variant: key } => child(&pointer, key),
+                Segment::Unknown => pointer,
+            });
+            self.shape_error(&pointer, &error.into_inner().to_string())
+        })
+    }
+
+    /// A scalar as it was typed, so that `1.10` stays `1.10` where text is wanted.
+    pub fn scalar_text(&self, pointer: &str) -> Option<String> {
+        match self.value.pointer(pointer)? {
+            Value::String(text) => Some(text.clone()),
+            scalar @ (Value::Number(_) | Value::Bool(_)) => Some(match self.outline().find(pointer, Part::Value) {
+                Some(at) => {
+                    self.text.chars().skip(at.span().offset() as usize).take(at.span().len() as usize).collect()
+                }
+                None => scalar.to_string(),
+            }),
+            _ => None,
+        }
+    }
+
+    /// An error about the value at `pointer`.
+    pub fn error(&self, code: &'static str, pointer: &str, message: impl Into<String>) -> Diagnostic {
+        Diagnostic::new(code, &self.file, message).at(self.place(pointer, Part::Value))
+    }
+
+    /// An error about the key that `pointer` ends in.
+    pub fn key_error(&self, code: &'static str, pointer: &str, message: impl Into<String>) -> Diagnostic {
+        Diagnostic::new(code, &self.file, message).at(self.place(pointer, Part::Key))
+    }
+
+    /// An error with a did-you-mean for each key of the map at `pointer` that is not one of `known`.
+    pub fn unknown_keys(&self, pointer: &str, known: &[&str]) -> Vec<Diagnostic> {
+        let keys = self.value.pointer(pointer).and_then(Value::as_object).into_iter().flat_map(|map| map.keys());
+        keys.filter(|key| !known.contains(&key.as_str()))
+            .map(|key| self.unknown_key(&child(pointer, key), key, known.iter().copied()))
+            .collect()
+    }
+
+    fn unknown_key<'a>(&self, pointer: &str, key: &str, known: impl Iterator<Item = &'a str>) -> Diagnostic {
+        self.key_error("unknown-key", pointer, format!("unknown key `{key}`")).fix(did_you_mean(key, known))
+    }
+
+    fn shape_error(&self, pointer: &str, cause: &str) -> Diagnostic {
+        // serde gives the name, then the ones that it knows, each in backticks.
+        let mut names = cause.split('`').skip(1).step_by(2);
+        match names.next() {
+            Some(key) if cause.starts_with("unknown field") => self.unknown_key(pointer, key, names),
+            Some(word) if cause.starts_with("unknown variant") => {
+                self.error("invalid-value", pointer, format!("unknown value `{word}`")).fix(did_you_mean(word, names))
+            }
+            Some(key) if cause.starts_with("missing field") => {
+                self.key_error("missing-key", pointer, format!("`{key}` is missing")).fix(format!("add `{key}: ...`"))
+            }
+            _ => {
+                let cause = cause.split_once("struct ").map_or(cause.to_owned(), |(start, _)| format!("{start}a map"));
+                self.error("invalid-value", pointer, cause.replace("sequence", "list"))
+            }
+        }
+    }
+
+    fn outline(&self) -> &Outline {
+        self.outline.get_or_init(|| syntax::from_yaml(&self.text).unwrap_or_default())
+    }
+
+    fn place(&self, pointer: &str, part: Part) -> Option<Place> {
+        let at = self.outline().find(pointer, part)?;
+        Some(Place::new(&self.text, at.line() as usize, at.column() as usize, at.span().len() as usize))
+    }
+}
+
+fn check_size(file: impl Display, size: usize) -> Result<(), Diagnostic> {
+    if size <= MAX_DOCUMENT_BYTES {
+        return Ok(());
+    }
+    let message = format!("it is larger than the limit of {} MiB", MAX_DOCUMENT_BYTES >> 20);
+    Err(Diagnostic::new("too-large", file, message).fix("split it into several files"))
+}
+
+/// The pointer to a key or index under `pointer`. The root is `""`.
+pub fn child(pointer: &str, key: impl Display) -> String {
+    format!("{pointer}/{}", key.to_string().replace('~', "~0").replace('/', "~1"))
+}
+
+/// For `deserialize_with`: a section whose lines are all commented out is null in YAML, and means an empty one.
+pub fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(reader: D) -> Result<T, D::Error> {
+    Option::deserialize(reader).map(Option::unwrap_or_default)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    fn parse(file: &str, text: &str) -> Result<Document, String> {
+        Document::from_bytes(file, text).map_err(|fault| fault.to_string())
+    }
+
+    #[test]
+    fn windows_line_ends_and_a_bom_change_nothing() {
+        for (file, text) in
+            [("a.yaml", "\u{feff}a: no\r\nb: |\r\n  x\r\n"), ("a.json", "\u{feff}{\"a\":\"no\",\r\n\"b\":\"x\\n\"}")]
+        {
+            assert_eq!(parse(file, text).unwrap().value, json!({"a": "no", "b": "x\n"}));
+        }
+    }
+
+    #[test]
+    fn a_misspelt_key_is_located_and_corrected() {
+        #[derive(serde::Deserialize, Debug, PartialEq)]
+        #[serde(deny_unknown_fields)]
+        struct Network {
+            allow: Vec<String>,
+        }
+        let document = parse("b.yaml", "# é\nnetwork:\n  alow: []\n").unwrap();
+        let fault = document.typed_at::<Network>("/network").unwrap_err();
+        assert_eq!(fault.to_string(), "b.yaml:3:3: unknown key `alow`\nhint: did you mean `allow`?");
+    }
+
+    #[test]
+    fn a_number_can_be_read_as_it_was_typed() {
+        assert_eq!(parse("a.yaml", "é: 1\nversion: 1.10\n").unwrap().scalar_text("/version").unwrap(), "1.10");
+    }
+
+    #[test]
+    fn a_key_may_not_be_given_two_values() {
+        assert!(parse("a.json", r#"{"a": 1, "a": 2}"#).err().unwrap().contains("`a` is given twice"));
+        assert!(parse("a.yaml", "a: 1\na: 2\n").err().unwrap().starts_with("a.yaml:2:1"));
+    }
+
+    #[test]
+    fn anchors_work_and_an_alias_bomb_is_refused() {
+        assert_eq!(parse("a.yaml", "a: &x {n: 1}\nb: {<<: *x}").unwrap().value["b"], json!({"n": 1}));
+        let levels = (1..12).map(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(9)));
+        let bomb = format!("a0: &a0 x\n{}", levels.collect::<String>());
+        assert!(parse("a.yaml", &bomb).err().unwrap().contains("aliases may repeat"));
+    }
+}

@@ -1,0 +1,14 @@
+//! YAML and JSON into types, with diagnostics that name the file, line and column.
+//!
+//! Places in a document are JSON pointers, such as `/nodes/start/routing/0`; see [`child`].
+
+mod diagnostic;
+mod document;
+mod locate;
+mod suggest;
+mod syntax;
+
+pub use diagnostic::{Diagnostic, Place, Severity};
+pub use document::{Document, child, or_default};
+pub use suggest::{closest, did_you_mean, name_list};
+pub use syntax::{MAX_DOCUMENT_BYTES, to_yaml};

@@ -1,0 +1,137 @@
+//! The one module that knows the parsers' options.
+
+use serde::de::{self, DeserializeOwned, DeserializeSeed, Deserializer};
+use serde_json::{Map, Value};
+use serde_saphyr::NonFiniteFloatPolicy;
+
+use crate::{Diagnostic, Place};
+
+/// The largest public API descriptions are about 40 MB.
+pub const MAX_DOCUMENT_BYTES: usize = 128 << 20;
+
+/// The same as serde_json's own limit, so that both syntaxes take the same documents.
+const MAX_DEPTH: usize = 128;
+
+/// What aliases may add to a document, in parser events. Real files stay far below it and a bomb meets it at once.
+const MAX_ALIASED_EVENTS: usize = 1_000_000;
+
+pub(crate) fn parse(file: &str, text: &str) -> Result<Value, Diagnostic> {
+    if !text.trim_start().starts_with(['{', '[']) {
+        return from_yaml(text).map_err(|error| yaml_fault(file, text, &error));
+    }
+    // YAML's flow style also opens with a brace.
+    from_json(text).or_else(|error| match from_yaml(text) {
+        Ok(value) if !file.ends_with(".json") => Ok(value),
+        Err(error) if file.ends_with(".yaml") || file.ends_with(".yml") => Err(yaml_fault(file, text, &error)),
+        _ => Err(json_fault(file, text, &error)),
+    })
+}
+
+pub(crate) fn from_yaml<T: DeserializeOwned>(text: &str) -> Result<T, serde_saphyr::Error> {
+    let mut budget = serde_saphyr::Budget::default();
+    budget.max_events = 2 * text.len() + MAX_ALIASED_EVENTS;
+    budget.max_nodes = budget.max_events;
+    budget.max_total_scalar_bytes = text.len() + (64 << 20);
+    budget.max_depth = MAX_DEPTH;
+    budget.enforce_alias_anchor_ratio = false;
+    let mut options = serde_saphyr::options! {
+        strict_booleans: true,
+        leading_zero_numbers_as_strings: true,
+        allow_numeric_underscores: false,
+        non_finite_float_policy: NonFiniteFloatPolicy::AsString,
+        with_snippet: false,
+        budget: Some(budget),
+    };
+    options.alias_limits.max_total_replayed_events = MAX_ALIASED_EVENTS;
+    serde_saphyr::from_str_with_options(text, options)
+}
+
+pub fn to_yaml(value: &impl serde::Serialize) -> Result<String, impl std::error::Error + Send + Sync + 'static> {
+    serde_saphyr::to_string(value)
+}
+
+fn from_json(text: &str) -> serde_json::Result<Value> {
+    let mut reader = serde_json::Deserializer::from_str(text);
+    let value = UniqueKeys.deserialize(&mut reader)?;
+    reader.end()?;
+    Ok(value)
+}
+
+fn yaml_fault(file: &str, text: &str, error: &serde_saphyr::Error) -> Diagnostic {
+    let rendered = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+    let cause = rendered.rsplit_once(" at line ").map_or(&*rendered, |(cause, _)| cause);
+    let place = error.location().map(|at| Place::new(text, at.line() as usize, at.column() as usize, 1));
+    let line = place.as_ref().and_then(|place| text.lines().nth(place.line.saturating_sub(1))).unwrap_or_default();
+    let fix = if error.budget_breach().is_some() || cause.contains("alias") {
+        format!("a document may nest {MAX_DEPTH} deep, and its aliases may repeat {MAX_ALIASED_EVENTS} values in all")
+    } else if line.starts_with('\t') {
+        "indent with spaces, not tabs".to_owned()
+    } else if line.contains("{{") {
+        "put quotes around text that starts with `{{`".to_owned()
+    } else {
+        "check the indentation, and quote text that holds `: ` or ` #`".to_owned()
+    };
+    Diagnostic::new("syntax", file, format!("not valid YAML: {cause}")).at(place).fix(fix)
+}
+
+fn json_fault(file: &str, text: &str, error: &serde_json::Error) -> Diagnostic {
+    let rendered = error.to_string();
+    let cause = rendered.rsplit_once(" at line ").map_or(&*rendered, |(cause, _)| cause);
+    Diagnostic::new("syntax", file, format!("not valid JSON: {cause}"))
+        .at(Some(Place::new(text, error.line(), error.column(), 1)))
+        .fix(
+            "JSON has unique keys in double quotes, no comments and no trailing commas; for comments, use a .yaml file",
+        )
+}
+
+/// Reads a value as serde_json does, except that a repeated key may not silently replace a different value.
+struct UniqueKeys;
+
+impl<'de> DeserializeSeed<'de> for UniqueKeys {
+    type Value = Value;
+
+    fn deserialize<D: Deserializer<'de>>(self, reader: D) -> Result<Value, D::Error> {
+        reader.deserialize_any(self)
+    }
+}
+
+macro_rules! scalars {
+    ($($visit:ident: $kind:ty),*) => {$(
+        fn $visit<E>(self, scalar: $kind) -> Result<Value, E> {
+            Ok(scalar.into())
+        }
+    )*};
+}
+
+impl<'de> de::Visitor<'de> for UniqueKeys {
+    type Value = Value;
+
+    scalars!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64, visit_str: &str);
+
+    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("a JSON value")
+    }
+
+    fn visit_unit<E>(self) -> Result<Value, E> {
+        Ok(Value::Null)
+    }
+
+    fn visit_seq<A: de::SeqAccess<'de>>(self, mut items: A) -> Result<Value, A::Error> {
+        std::iter::from_fn(|| items.next_element_seed(UniqueKeys).transpose()).collect()
+    }
+
+    fn visit_map<A: de::MapAccess<'de>>(self, mut entries: A) -> Result<Value, A::Error> {
+        let mut map = Map::new();
+        while let Some(key) = entries.next_key::<String>()? {
+            let value = entries.next_value_seed(UniqueKeys)?;
+            match map.entry(key) {
+                serde_json::map::Entry::Vacant(slot) => drop(slot.insert(value)),
+                serde_json::map::Entry::Occupied(first) if *first.get() == value => {}
+                serde_json::map::Entry::Occupied(first) => {
+                    return Err(de::Error::custom(format!("the key `{}` is given twice", first.key())));
+                }
+            }
+        }
+        Ok(Value::Object(map))
+    }
+}

@@ -1,0 +1,33 @@
+use std::path::PathBuf;
+
+use anyhow::Context;
+
+/// Where one user's state lives. Nothing is created until something is written.
+#[derive(Clone, Debug)]
+pub struct Home {
+    /// Grants and the server registry.
+    pub config: PathBuf,
+    /// The secret store and saved runs.
+    pub data: PathBuf,
+    /// Whatever can be made again.
+    pub cache: PathBuf,
+}
+
+impl Home {
+    /// `GREENTIC_HOME` if it is set, else the platform's folders.
+    pub fn from_env() -> anyhow::Result<Self> {
+        if let Some(root) = std::env::var_os("GREENTIC_HOME").filter(|root| !root.is_empty()) {
+            return Ok(Self::under(std::path::absolute(root)?));
+        }
+        let ours = |base: Option<PathBuf>| {
+            base.map(|base| base.join("greentic"))
+                .context("this user has no home folder\nhint: set GREENTIC_HOME to a folder for grants and caches")
+        };
+        Ok(Self { config: ours(dirs::config_dir())?, data: ours(dirs::data_dir())?, cache: ours(dirs::cache_dir())? })
+    }
+
+    pub fn under(root: impl Into<PathBuf>) -> Self {
+        let root = root.into();
+        Self { config: root.join("config"), data: root.join("data"), cache: root.join("cache") }
+    }
+}

@@ -1,0 +1,94 @@
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::Path;
+
+use anyhow::{Context, bail};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Private,
+    Public,
+    Cache,
+}
+
+/// Replaces `path` whole or not at all, readable by this user only.
+pub fn write_private(path: &Path, bytes: &[u8]) -> anyhow::Result<()> {
+    replace(path, bytes, Kind::Private)
+}
+
+/// Replaces `path` whole or not at all, with ordinary permissions.
+pub fn write_public(path: &Path, bytes: &[u8]) -> anyhow::Result<()> {
+    replace(path, bytes, Kind::Public)
+}
+
+/// As [`write_private`], without waiting for the disk: the reader must treat a damaged entry as a miss.
+pub fn write_cache(path: &Path, bytes: &[u8]) -> anyhow::Result<()> {
+    replace(path, bytes, Kind::Cache)
+}
+
+fn replace(path: &Path, bytes: &[u8], kind: Kind) -> anyhow::Result<()> {
+    let folder = folder_of(path);
+    let write = || -> io::Result<()> {
+        let mut builder = tempfile::Builder::new();
+        if kind == Kind::Public {
+            fs::create_dir_all(folder)?;
+            #[cfg(unix)]
+            builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
+        } else {
+            create_private_dir(folder)?;
+        }
+        let mut file = builder.tempfile_in(folder)?;
+        file.as_file_mut().write_all(bytes)?;
+        if kind != Kind::Cache {
+            file.as_file().sync_all()?;
+        }
+        file.persist(path)?;
+        // The rename is durable only once the folder is.
+        if kind != Kind::Cache && cfg!(unix) {
+            File::open(folder)?.sync_all()?;
+        }
+        Ok(())
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+pub fn create_private_dir(path: &Path) -> io::Result<()> {
+    let mut builder = fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(path)
+}
+
+/// Keeps other processes from reading, changing and writing `path` until the returned file is dropped.
+pub fn lock(path: &Path) -> anyhow::Result<File> {
+    let take = || -> io::Result<File> {
+        create_private_dir(folder_of(path))?;
+        let file = File::create(path.with_added_extension("lock"))?;
+        file.lock()?;
+        Ok(file)
+    };
+    take().with_context(|| format!("cannot lock {} for writing", path.display()))
+}
+
+pub fn read_if_present(path: &Path) -> io::Result<Option<Vec<u8>>> {
+    match fs_err::read(path) {
+        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(None),
+        outcome => outcome.map(Some),
+    }
+}
+
+/// Refuses a stored file that a later release wrote, since writing it back would lose what this one cannot read.
+pub fn check_version(path: &Path, found: Option<u64>, supported: u64) -> anyhow::Result<()> {
+    let file = path.display();
+    match found {
+        Some(version) if (1..=supported).contains(&version) => Ok(()),
+        Some(version) => bail!(
+            "{file} has format version {version}, and this release reads up to {supported}\nhint: upgrade greentic"
+        ),
+        None => bail!("{file} has no format version\nhint: add `version: {supported}`, if the file is of that format"),
+    }
+}
