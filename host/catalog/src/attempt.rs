@@ -1,0 +1,148 @@
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use crate::{Answer, Denial, Failure, FailureKind, Notice, Outcome, Trace};
+
+/// One try at a call: what a source needs to know, and what it and egress tell the catalog in return.
+#[derive(Clone)]
+pub struct Attempt(Arc<Shared>);
+
+struct Shared {
+    trace: Trace,
+    number: u32,
+    timeout: Duration,
+    answer: Option<Answer>,
+    record: Mutex<Record>,
+}
+
+#[derive(Default)]
+struct Record {
+    writes: u32,
+    /// Set while the latest request is one that may succeed later; holds its `Retry-After`.
+    transient: Option<Option<Duration>>,
+    cause: Option<Failure>,
+    denials: Vec<Denial>,
+    unbound_secrets: Vec<Denial>,
+    got_secret: bool,
+}
+
+/// A guest that is refused in a loop must not grow the host's memory or flood its log.
+const MAX_DENIALS: usize = 16;
+
+impl Attempt {
+    /// The catalog makes these for calls. Make one yourself for traffic that belongs to no call, such as a handshake.
+    pub fn new(trace: Trace, timeout: Duration) -> Self {
+        Self::numbered(trace, timeout, 1, None)
+    }
+
+    pub(crate) fn numbered(trace: Trace, timeout: Duration, number: u32, answer: Option<Answer>) -> Self {
+        Self(Arc::new(Shared { trace, number, timeout, answer, record: Mutex::default() }))
+    }
+
+    pub fn trace(&self) -> &Trace {
+        &self.0.trace
+    }
+
+    /// Counts from 1.
+    pub fn number(&self) -> u32 {
+        self.0.number
+    }
+
+    pub fn timeout(&self) -> Duration {
+        self.0.timeout
+    }
+
+    /// The answer to the elicitation that this call's previous round ended in.
+    pub fn answer(&self) -> Option<&Answer> {
+        self.0.answer.as_ref()
+    }
+
+    /// Call before anything that may change the world. The attempt is then never repeated.
+    pub fn begin_write(&self) {
+        self.record().writes += 1;
+    }
+
+    /// Takes back one [`Self::begin_write`] whose request certainly had no effect.
+    pub fn write_had_no_effect(&self) {
+        let mut record = self.record();
+        record.writes = record.writes.saturating_sub(1);
+    }
+
+    /// The latest request met a connect error, 429 or 502-504, so if the call fails it is worth another try.
+    pub fn note_transient(&self, retry_after: Option<Duration>) {
+        self.record().transient = Some(retry_after);
+    }
+
+    /// A new request is starting, so earlier ones no longer explain a failure.
+    pub fn note_request(&self) {
+        let mut record = self.record();
+        (record.transient, record.cause) = (None, None);
+    }
+
+    /// What the host knows went wrong. If the call fails, this is reported in place of the guest's account of it.
+    pub fn note_cause(&self, failure: Failure) {
+        self.record().cause = Some(failure);
+    }
+
+    /// Reports a denial, whatever the guest makes of it, and returns it as a failure.
+    pub fn deny(&self, denial: Denial) -> Failure {
+        if add_new(&mut self.record().denials, &denial) {
+            self.trace().notice(Notice::Denial(&denial));
+        }
+        denial.into()
+    }
+
+    /// Guests try several names for one credential, so these are reported only if the attempt gets no secret at all.
+    pub fn note_unbound_secret(&self, denial: Denial) {
+        add_new(&mut self.record().unbound_secrets, &denial);
+    }
+
+    pub fn note_bound_secret(&self) {
+        self.record().got_secret = true;
+    }
+
+    pub fn has_written(&self) -> bool {
+        self.record().writes > 0
+    }
+
+    pub(crate) fn retry_after(&self) -> Option<Duration> {
+        self.record().transient.flatten()
+    }
+
+    /// Adds what the host saw to what the source returned.
+    pub(crate) fn conclude(&self, result: Result<Outcome, Failure>) -> Result<Outcome, Failure> {
+        let mut record = self.record();
+        let mut denials = std::mem::take(&mut record.denials);
+        let refused = denials.first().cloned();
+        if !record.got_secret {
+            record.unbound_secrets.iter().for_each(|denial| self.trace().notice(Notice::Denial(denial)));
+            denials.append(&mut record.unbound_secrets);
+        }
+        match result {
+            Ok(mut outcome) => {
+                outcome.denials.append(&mut denials);
+                Ok(outcome)
+            }
+            Err(failure) => {
+                let guests_account = matches!(failure.kind, FailureKind::Tool | FailureKind::Trap);
+                let host_cause = refused.map(Failure::from).or_else(|| record.cause.take());
+                let mut failure = host_cause.filter(|_| guests_account).unwrap_or(failure);
+                failure.transient |= record.transient.is_some() && failure.kind == FailureKind::Tool;
+                failure.denials.append(&mut denials);
+                Err(failure)
+            }
+        }
+    }
+
+    fn record(&self) -> MutexGuard<'_, Record> {
+        self.0.record.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn add_new(denials: &mut Vec<Denial>, denial: &Denial) -> bool {
+    let is_new = denials.len() < MAX_DENIALS && !denials.contains(denial);
+    if is_new {
+        denials.push(denial.clone());
+    }
+    is_new
+}

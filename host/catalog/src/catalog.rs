@@ -1,0 +1,196 @@
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use futures::future::join_all;
+use greentic_document::did_you_mean;
+use serde_json::Value;
+
+use crate::naming::name_start;
+use crate::{CallOptions, Entry, Failure, FailureKind, Filter, MAX_NAME_LENGTH, Outcome, Tool, ToolList, safe_name};
+
+/// Sources under one set of names. It is cheap to clone, and several catalogs may share entries.
+#[derive(Clone, Default)]
+pub struct Catalog {
+    groups: Arc<[Group]>,
+    filters: Vec<Arc<Filter>>,
+}
+
+/// A tool under the name that it has across sources.
+#[derive(Clone)]
+pub struct Listed {
+    pub name: String,
+    pub entry: Arc<Entry>,
+    pub tool: Arc<Tool>,
+}
+
+impl Listed {
+    /// The name without its source's prefix.
+    pub fn plain_name(&self) -> &str {
+        &self.name[name_start(&self.entry.prefix).len()..]
+    }
+
+    /// The tool as a listing shows it.
+    pub fn to_tool(&self) -> Tool {
+        Tool { name: self.name.clone(), ..Tool::clone(&self.tool) }
+    }
+}
+
+#[derive(Default)]
+pub struct Listing {
+    pub tools: Vec<Listed>,
+    /// Sources that could not be listed. They hide no other source.
+    pub problems: Vec<Failure>,
+}
+
+/// The entries that share a prefix.
+struct Group {
+    name_start: String,
+    entries: Vec<Arc<Entry>>,
+    named: Mutex<Arc<Named>>,
+}
+
+/// Names for a group's tools, good for as long as its sources return the same lists.
+#[derive(Default)]
+struct Named {
+    lists: Vec<Option<Arc<ToolList>>>,
+    tools: Vec<Listed>,
+    positions: HashMap<String, usize>,
+}
+
+impl Catalog {
+    /// Where two entries of one prefix have a tool of one name, the earlier keeps the name, and the later one's
+    /// becomes `prefix__entry_tool`. So put local sources first.
+    pub fn new(entries: impl IntoIterator<Item = Arc<Entry>>) -> Self {
+        let mut groups: Vec<Group> = Vec::new();
+        for entry in entries {
+            let name_start = name_start(&entry.prefix);
+            match groups.iter_mut().find(|group| group.name_start == name_start) {
+                Some(group) => group.entries.push(entry),
+                None => groups.push(Group { name_start, entries: vec![entry], named: Mutex::default() }),
+            }
+        }
+        Self { groups: groups.into(), filters: Vec::new() }
+    }
+
+    /// The same catalog with fewer tools to [`Self::list`], [`Self::find`] and [`Self::call`].
+    pub fn filtered(&self, filter: Filter) -> Self {
+        let filters = self.filters.iter().cloned().chain([Arc::new(filter)]).collect();
+        Self { groups: self.groups.clone(), filters }
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = &Arc<Entry>> {
+        self.groups.iter().flat_map(|group| &group.entries)
+    }
+
+    /// The first entry of this name, or a failure with a did-you-mean.
+    pub fn entry(&self, name: &str) -> Result<&Arc<Entry>, Failure> {
+        self.entries().find(|entry| entry.name == name).ok_or_else(|| {
+            Failure::new(FailureKind::NotFound, format!("there is no component or MCP server `{name}`"))
+                .hint(did_you_mean(name, self.entries().map(|entry| entry.name.as_str())))
+        })
+    }
+
+    pub async fn list(&self) -> Listing {
+        let mut listing = Listing::default();
+        for (named, problems) in join_all(self.groups.iter().map(Group::name_tools)).await {
+            listing.tools.extend(named.tools.iter().filter(|listed| self.allows(listed)).cloned());
+            listing.problems.extend(problems);
+        }
+        listing
+    }
+
+    /// Finds a tool by its qualified name or, in a catalog of one source, its plain name. Other sources stay unloaded.
+    pub async fn find(&self, name: &str) -> Result<Listed, Failure> {
+        let mut problem = None;
+        let mut searched = Vec::new();
+        let by_prefix = self.groups.iter().filter_map(|group| Some((group, name.strip_prefix(&group.name_start)?)));
+        let only_source = self.groups.first().filter(|_| self.groups.len() == 1).map(|group| (group, name));
+        for (group, plain) in by_prefix.chain(only_source).collect::<Vec<_>>() {
+            match group.find(plain).await {
+                Ok(Some(listed)) if self.allows(&listed) => return Ok(listed),
+                Ok(_) => searched.push(group),
+                Err(failure) => problem = Some(failure),
+            }
+        }
+        if let Some(failure) = problem {
+            return Err(failure);
+        }
+        let unknown = Failure::new(FailureKind::NotFound, format!("there is no tool `{name}`"));
+        let Some(group) = searched.first() else {
+            let starts = greentic_document::name_list(self.groups.iter().map(|group| group.name_start.as_str()));
+            return Err(unknown.hint(format!("a tool's name starts with its source: {starts}")));
+        };
+        let (named, _) = group.name_tools().await;
+        let shown = if name.starts_with(&group.name_start) { 0 } else { group.name_start.len() };
+        let names = named.tools.iter().filter(|listed| self.allows(listed)).map(|listed| &listed.name[shown..]);
+        Err(unknown.hint(did_you_mean(name, names)))
+    }
+
+    pub async fn call(&self, name: &str, arguments: &Value, options: &CallOptions) -> Result<Outcome, Failure> {
+        let listed = self.find(name).await?;
+        listed.entry.call(&listed.tool, arguments, options).await
+    }
+
+    fn allows(&self, listed: &Listed) -> bool {
+        self.filters.iter().all(|filter| filter.allows(&listed.name, &listed.tool))
+    }
+}
+
+impl Group {
+    fn qualify(&self, plain: &str) -> String {
+        safe_name(&[&self.name_start, plain].concat(), MAX_NAME_LENGTH)
+    }
+
+    async fn find(&self, plain: &str) -> Result<Option<Listed>, Failure> {
+        let (name, first) = (self.qualify(plain), &self.entries[0]);
+        // The first entry's tools keep their names, so finding one there loads nothing else.
+        if name.ends_with(plain)
+            && let Ok(Some(tool)) = first.source.tool(plain).await
+        {
+            return Ok(Some(Listed { name, entry: first.clone(), tool }));
+        }
+        let (named, problems) = self.name_tools().await;
+        let exact = || named.tools.iter().find(|listed| listed.tool.name == plain);
+        let listed = named.positions.get(&name).map(|position| &named.tools[*position]);
+        match if name.ends_with(plain) { listed } else { exact().or(listed) } {
+            Some(listed) => Ok(Some(listed.clone())),
+            None => problems.into_iter().next().map_or(Ok(None), Err),
+        }
+    }
+
+    async fn name_tools(&self) -> (Arc<Named>, Vec<Failure>) {
+        let mut problems = Vec::new();
+        let lists = join_all(self.entries.iter().map(|entry| entry.source.tools())).await;
+        let lists: Vec<_> = lists.into_iter().map(|list| list.map_err(|failure| problems.push(failure)).ok()).collect();
+        let mut named = self.named.lock().unwrap_or_else(PoisonError::into_inner);
+        let address = |list: &Option<Arc<ToolList>>| list.as_ref().map(Arc::as_ptr);
+        if !lists.iter().map(address).eq(named.lists.iter().map(address)) {
+            *named = Arc::new(self.assign_names(lists));
+        }
+        (named.clone(), problems)
+    }
+
+    fn assign_names(&self, lists: Vec<Option<Arc<ToolList>>>) -> Named {
+        let (mut tools, mut positions) = (Vec::new(), HashMap::new());
+        for (entry, list) in self.entries.iter().zip(&lists) {
+            let Some(list) = list else { continue };
+            let mut seen = HashSet::new();
+            for tool in list.iter().filter(|tool| seen.insert(&tool.name)) {
+                // A name that had to be cleaned gives way to a tool that is really called that.
+                let is_free = |name: &String| {
+                    let plain = &name[self.name_start.len()..];
+                    !positions.contains_key(name) && (plain == tool.name || list.get(plain).is_none())
+                };
+                let fallbacks = (1..).map(|count| match count {
+                    1 => self.qualify(&format!("{}_{}", entry.name, tool.name)),
+                    _ => self.qualify(&format!("{}_{}_{count}", entry.name, tool.name)),
+                });
+                let name =
+                    [self.qualify(&tool.name)].into_iter().chain(fallbacks).find(is_free).expect("names never run out");
+                positions.insert(name.clone(), tools.len());
+                tools.push(Listed { name, entry: entry.clone(), tool: tool.clone() });
+            }
+        }
+        Named { lists, tools, positions }
+    }
+}

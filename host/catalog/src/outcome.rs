@@ -1,0 +1,119 @@
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::Denial;
+
+/// What a call that did not fail gave back. A tool's own error is a [`crate::Failure`].
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Outcome {
+    pub content: Vec<Content>,
+    pub structured: Option<Value>,
+    pub meta: Map<String, Value>,
+    /// Set when the tool has not finished but asks this first. Call again with [`crate::CallOptions::answer`].
+    pub elicitation: Option<Box<Elicitation>>,
+    /// What the tool was refused on its way to this result.
+    pub denials: Vec<Denial>,
+}
+
+impl Outcome {
+    pub fn text(text: impl Into<String>) -> Self {
+        Self { content: vec![Content::text(text)], ..Self::default() }
+    }
+
+    /// Structured content alone. An MCP server adds the text block that older clients read.
+    pub fn json(value: Value) -> Self {
+        Self { structured: Some(value), ..Self::default() }
+    }
+
+    /// The text, if the content is exactly one text block.
+    pub fn only_text(&self) -> Option<&str> {
+        match &self.content[..] {
+            [Content { body: Body::Text { text }, .. }] => Some(text),
+            _ => None,
+        }
+    }
+
+    /// The structured content, else the one text block parsed as JSON, else that text, else the list of blocks.
+    pub fn into_payload(mut self) -> Value {
+        match (self.structured, &mut self.content[..]) {
+            (Some(value), _) => value,
+            (None, []) => Value::Null,
+            (None, [Content { body: Body::Text { text }, .. }]) => {
+                serde_json::from_str(text).unwrap_or_else(|_| Value::String(std::mem::take(text)))
+            }
+            (None, blocks) => serde_json::json!(blocks),
+        }
+    }
+}
+
+/// A block of a result, which serialises as MCP's content block.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Content {
+    #[serde(flatten)]
+    pub body: Body,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub annotations: Option<Value>,
+}
+
+impl Content {
+    pub fn text(text: impl Into<String>) -> Self {
+        Self { body: Body::Text { text: text.into() }, annotations: None }
+    }
+}
+
+/// `data` and `blob` are base64.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase")]
+pub enum Body {
+    Text {
+        text: String,
+    },
+    Image {
+        data: String,
+        mime_type: String,
+    },
+    Audio {
+        data: String,
+        mime_type: String,
+    },
+    ResourceLink {
+        uri: String,
+        name: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        description: Option<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        mime_type: Option<String>,
+    },
+    Resource {
+        resource: Resource,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Resource {
+    pub uri: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mime_type: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub text: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub blob: Option<String>,
+}
+
+/// A tool's question to the user.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Elicitation {
+    pub title: Option<String>,
+    pub message: String,
+    /// An object schema with one property for each thing asked.
+    pub schema: Value,
+    /// Whatever the source needs in order to go on. It comes back untouched in the [`Answer`].
+    pub state: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Answer {
+    pub values: Map<String, Value>,
+    pub state: Option<String>,
+}

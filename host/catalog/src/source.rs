@@ -1,0 +1,47 @@
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde_json::Value;
+
+use crate::{Attempt, Failure, Outcome, Tool, ToolList};
+
+/// A component, a remote server, the built-in tools or a pack's flows. Creating one must be cheap: it loads on first use.
+#[async_trait]
+pub trait ToolSource: Send + Sync {
+    /// Called often. Return the same `Arc` for as long as the list is unchanged.
+    async fn tools(&self) -> Result<Arc<ToolList>, Failure>;
+
+    /// Called before each call. Override it where one tool can be found without loading them all.
+    async fn tool(&self, name: &str) -> Result<Option<Arc<Tool>>, Failure> {
+        Ok(self.tools().await?.get(name).cloned())
+    }
+
+    /// Called before each call, outside its time limit: the place to compile or connect.
+    async fn prepare(&self) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    /// Makes one attempt. `arguments` is an object that has passed the tool's schema.
+    async fn call(&self, tool: &Tool, arguments: &Value, attempt: &Attempt) -> Result<Outcome, Failure>;
+
+    /// MCP's result for `query`, or `None` from a source that has no resources, prompts or completions.
+    async fn query(&self, _query: &Query, _attempt: &Attempt) -> Result<Option<Value>, Failure> {
+        Ok(None)
+    }
+}
+
+/// The requests of MCP other than those for tools.
+#[derive(Clone, Debug)]
+pub enum Query {
+    ListResources,
+    ReadResource {
+        uri: String,
+    },
+    ListPrompts,
+    GetPrompt {
+        name: String,
+        arguments: Value,
+    },
+    /// With the parameters of `completion/complete`.
+    Complete(Value),
+}
