@@ -1,0 +1,10 @@
+//! MCP in both directions: a catalog as a server, and remote servers as tool sources.
+//!
+//! The protocol's types come from rmcp. The message loop is ours, because rmcp's holds every schema and result as an
+//! owned tree and starts a service for each HTTP request, and because each outgoing request needs its own call's
+//! egress session.
+
+mod protocol;
+mod server;
+
+pub use server::{Authentication, FetchKeys, HttpOptions, HttpServer, Jwt, Server, ServerOptions};

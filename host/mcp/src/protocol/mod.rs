@@ -1,0 +1,34 @@
+//! What the server and the client share.
+
+pub(crate) mod headers;
+mod lines;
+mod message;
+
+use rmcp::model::{Implementation, ProtocolVersion};
+
+pub(crate) use lines::{Line, LineReader};
+pub(crate) use message::{Incoming, Message, error_reply, notification, reply, request};
+
+/// The keys of `_meta` that the protocol defines.
+pub(crate) mod meta {
+    pub(crate) const RESERVED: &str = "io.modelcontextprotocol/";
+    pub(crate) const VERSION: &str = "io.modelcontextprotocol/protocolVersion";
+    pub(crate) const CLIENT_CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilities";
+    pub(crate) const SUBSCRIPTION_ID: &str = "io.modelcontextprotocol/subscriptionId";
+    pub(crate) const PROGRESS_TOKEN: &str = "progressToken";
+    pub(crate) const TRACEPARENT: &str = "traceparent";
+}
+
+/// Who we are, to a client or a server.
+pub(crate) fn implementation() -> Implementation {
+    Implementation::new("greentic", env!("CARGO_PKG_VERSION"))
+}
+
+pub(crate) fn known_revision(name: &str) -> Option<ProtocolVersion> {
+    ProtocolVersion::KNOWN_VERSIONS.iter().find(|known| known.as_str() == name).cloned()
+}
+
+/// A limit of bytes, for a message to a person.
+pub(crate) fn size_in_words(bytes: usize) -> String {
+    if bytes.is_multiple_of(1 << 20) { format!("{} MiB", bytes >> 20) } else { format!("{bytes} bytes") }
+}

@@ -1,0 +1,141 @@
+//! From a message to its reply, on any transport.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use futures::FutureExt;
+use futures::future::{AbortHandle, Abortable, BoxFuture, join_all, ready};
+use greentic_catalog::{End, Failure, FailureKind, Start, Trace};
+use rmcp::model::{ErrorCode, ErrorData, ProtocolVersion, RequestId};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::Server;
+use super::request::{Client, Extras, Reply, Request};
+use crate::protocol::{self, Incoming, Message, error_reply, headers, meta};
+
+/// Ends in nothing if the message needs no reply, or was cancelled.
+pub(super) type Handling = BoxFuture<'static, Option<Reply>>;
+
+impl Server {
+    /// Whatever depends on the order of messages is done before this returns.
+    pub(super) fn accept(self: &Arc<Self>, client: Client, incoming: Incoming) -> Handling {
+        match incoming {
+            Incoming::One(Ok(message)) => self.accept_one(client, message),
+            Incoming::One(Err(malformed)) => ready(Some(refusal(malformed.id.as_ref(), &malformed.error))).boxed(),
+            Incoming::Batch(items) => {
+                let all = join_all(items.into_iter().map(|item| self.accept(client.clone(), Incoming::One(item))));
+                all.map(|replies| {
+                    let replies: Vec<_> = replies.into_iter().flatten().map(|reply| reply.bytes).collect();
+                    (!replies.is_empty()).then(|| [b"[", &replies.join(&b',')[..], b"]"].concat().into())
+                })
+                .boxed()
+            }
+        }
+    }
+
+    fn accept_one(self: &Arc<Self>, client: Client, message: Message) -> Handling {
+        match (message.id, message.method) {
+            (Some(id), Some(method)) => {
+                let (abort, registration) = AbortHandle::new_pair();
+                let registered = client.session.map(|session| self.running.register((session, id.clone()), abort));
+                let server = self.clone();
+                return Box::pin(async move {
+                    let _registered = registered;
+                    let answer = AssertUnwindSafe(server.answer(&client, &id, &method, message.params)).catch_unwind();
+                    Some(Abortable::new(answer, registration).await.ok()?.unwrap_or_else(|_| {
+                        error_reply(Some(&id), &ErrorData::internal_error("the handler panicked", None)).into()
+                    }))
+                });
+            }
+            (None, Some(method)) if method == "notifications/cancelled" => {
+                let key = client.session.zip(RequestId::deserialize(&message.params["requestId"]).ok());
+                if let Some(running) = key.and_then(|key| self.running.take(&key)) {
+                    running.abort();
+                }
+            }
+            (Some(id), None) => {
+                if let Some(asker) = self.questions.take(&id) {
+                    asker.send(message.result).ok();
+                }
+            }
+            (None, _) => {}
+        }
+        ready(None).boxed()
+    }
+
+    async fn answer(&self, client: &Client, id: &RequestId, method: &str, params: Value) -> Reply {
+        let terms = match client.terms_for(method, &params) {
+            Ok(terms) => terms,
+            Err(error) => return refusal(Some(id), &error),
+        };
+        let stateless = terms.is_stateless();
+        let trace = self.callers_trace(client, &params);
+        let span = trace.span(Start::Request {
+            method,
+            target: headers::target(method, &params),
+            id: &if trace.is_heard() { id.to_string() } else { String::new() },
+            protocol: terms.revision.as_str(),
+            transport: if client.headers.is_some() { "tcp" } else { "pipe" },
+        });
+        let reply =
+            self.route(method, Request { client, terms, id, params }, span.trace()).await.unwrap_or_else(|error| {
+                let (kind, has_status) = match error.code {
+                    ErrorCode::METHOD_NOT_FOUND => (FailureKind::NotFound, stateless),
+                    ErrorCode::RESOURCE_NOT_FOUND => (FailureKind::NotFound, false),
+                    ErrorCode::INTERNAL_ERROR => (FailureKind::Unavailable, false),
+                    code => (FailureKind::InvalidArguments, stateless && code != ErrorCode::INVALID_PARAMS),
+                };
+                Reply {
+                    bytes: error_reply(Some(id), &error),
+                    refusal: has_status.then_some(error.code),
+                    failure: Some(Failure::new(kind, error.message)),
+                }
+            });
+        span.end(reply.failure.as_ref().map_or(End::Done, End::Failed));
+        reply
+    }
+
+    fn callers_trace(&self, client: &Client, params: &Value) -> Trace {
+        let in_header = || client.headers.as_ref()?.get(meta::TRACEPARENT)?.to_str().ok();
+        match params["_meta"][meta::TRACEPARENT].as_str().or_else(in_header) {
+            Some(parent) => self.options.trace.with_traceparent(parent),
+            None => self.options.trace.clone(),
+        }
+    }
+
+    async fn route(&self, method: &str, request: Request<'_>, trace: &Trace) -> Result<Reply, ErrorData> {
+        // The rarer handlers are boxed, so that a call's future stays small.
+        match (method, request.terms.is_stateless()) {
+            ("tools/call", _) => self.call_tool(request, trace).await,
+            ("tools/list", _) => self.list_tools(&request).boxed().await,
+            ("resources/list", _) => self.list_resources(&request, trace).boxed().await,
+            ("resources/templates/list", _) => Ok(request.reply_cacheable(json!({"resourceTemplates": []}))),
+            ("resources/read", _) => self.read_resource(&request, trace).boxed().await,
+            ("prompts/list", _) => self.list_prompts(&request, trace).boxed().await,
+            ("prompts/get", _) => self.get_prompt(&request, trace).boxed().await,
+            ("completion/complete", _) => self.complete(&request, trace).boxed().await,
+            ("subscriptions/listen", true) => Ok(self.listen(&request).boxed().await),
+            ("server/discover", true) => Ok(request.reply_cacheable(
+                json!({"supportedVersions": ProtocolVersion::KNOWN_VERSIONS, "capabilities": capabilities()}),
+            )),
+            ("initialize", false) => {
+                let (revision, server) = (&request.terms.revision, protocol::implementation());
+                let result = json!({"protocolVersion": revision, "capabilities": capabilities(), "serverInfo": server});
+                Ok(request.reply(result, Extras::default()))
+            }
+            ("ping", false) => Ok(request.reply(json!({}), Extras::default())),
+            _ => Err(ErrorData::new(ErrorCode::METHOD_NOT_FOUND, format!("there is no method `{method}`"), None)),
+        }
+    }
+}
+
+/// The same for every catalog: to learn whether a component has prompts, the handshake would have to compile it.
+fn capabilities() -> Value {
+    let list = json!({"listChanged": true});
+    json!({"tools": list, "resources": list, "prompts": list, "completions": {}})
+}
+
+fn refusal(id: Option<&RequestId>, error: &ErrorData) -> Reply {
+    Reply { bytes: error_reply(id, error), refusal: Some(error.code), failure: None }
+}

@@ -1,0 +1,143 @@
+//! Access tokens that an OAuth authorisation server signed.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, ensure};
+use futures::future::BoxFuture;
+use jsonwebtoken::errors::ErrorKind;
+use jsonwebtoken::jwk::{Jwk, PublicKeyUse};
+use jsonwebtoken::{AlgorithmFamily, DecodingKey, Validation, get_current_timestamp};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use url::Url;
+
+/// How long a key that its issuer withdrew may still be believed.
+const KEYS_GOOD_FOR: Duration = Duration::from_secs(600);
+/// Tokens that name unknown keys must not make us flood the issuer.
+const FETCH_AT_MOST_EVERY: Duration = Duration::from_secs(10);
+/// Checking a signature costs more than a call, so a token that passed is remembered for this many seconds.
+const REMEMBERED_FOR: u64 = 60;
+const MAX_REMEMBERED: usize = 10_000;
+
+pub(super) const METADATA_PATH: &str = "/.well-known/oauth-protected-resource";
+
+/// Gives a JWK set, or one public key as PEM.
+pub type FetchKeys = Box<dyn Fn() -> BoxFuture<'static, anyhow::Result<Vec<u8>>> + Send + Sync>;
+
+pub struct Jwt {
+    issuer: String,
+    audience: String,
+    fetch: FetchKeys,
+    keys: Mutex<Keys>,
+    remembered: Mutex<HashMap<blake3::Hash, Claims>>,
+}
+
+struct Keys {
+    all: Arc<[(Option<String>, DecodingKey)]>,
+    fetched: Instant,
+}
+
+#[derive(Clone, Deserialize)]
+struct Claims {
+    sub: Option<Arc<str>>,
+    exp: f64,
+}
+
+impl Jwt {
+    /// Fetches the keys now, so that a mistake shows at the start, and again as they rotate.
+    pub async fn new(issuer: String, audience: String, fetch: FetchKeys) -> anyhow::Result<Self> {
+        let keys = Mutex::new(Keys { all: parse_keys(&fetch().await?)?.into(), fetched: Instant::now() });
+        Ok(Self { issuer, audience, fetch, keys, remembered: Mutex::default() })
+    }
+
+    /// RFC 9728: where a client gets a token for this server.
+    pub(super) fn metadata(&self) -> Value {
+        json!({"resource": self.audience, "authorization_servers": [self.issuer], "bearer_methods_supported": ["header"]})
+    }
+
+    pub(super) fn metadata_url(&self) -> Option<Url> {
+        let resource = Url::parse(&self.audience).ok()?;
+        resource.join(&format!("{METADATA_PATH}{}", resource.path().trim_end_matches('/'))).ok()
+    }
+
+    pub(super) async fn verify(&self, token: &str) -> Result<Option<Arc<str>>, String> {
+        let (digest, now) = (blake3::hash(token.as_bytes()), get_current_timestamp());
+        if let Some(claims) = lock(&self.remembered).get(&digest).filter(|claims| claims.exp > now as f64) {
+            return Ok(claims.sub.clone());
+        }
+        let claims = self.check(token).await.map_err(|reason| format!("the token is not valid: {reason}"))?;
+        let mut remembered = lock(&self.remembered);
+        if remembered.len() >= MAX_REMEMBERED {
+            remembered.clear();
+        }
+        remembered.insert(digest, Claims { exp: claims.exp.min((now + REMEMBERED_FOR) as f64), ..claims.clone() });
+        Ok(claims.sub)
+    }
+
+    async fn check(&self, token: &str) -> Result<Claims, String> {
+        let header = jsonwebtoken::decode_header(token).map_err(|_| "it is not a JWT")?;
+        let mut reason = "none of the issuer's keys signed it".to_owned();
+        for (id, key) in self.keys(header.kid.as_deref()).await.iter() {
+            if id.is_some() && header.kid.is_some() && *id != header.kid {
+                continue;
+            }
+            // The key decides which algorithms will do, never the token.
+            let mut validation = Validation::new_for_family(key.family());
+            validation.set_issuer(&[&self.issuer]);
+            validation.set_audience(&[&self.audience]);
+            validation.set_required_spec_claims(&["exp", "iss", "aud"]);
+            validation.validate_nbf = true;
+            reason = match jsonwebtoken::decode(token, key, &validation).as_ref().map_err(|error| error.kind()) {
+                Ok(decoded) => return Ok(Claims::clone(&decoded.claims)),
+                Err(ErrorKind::ExpiredSignature) => "it has expired".to_owned(),
+                Err(ErrorKind::ImmatureSignature) => "its time has not come".to_owned(),
+                Err(ErrorKind::InvalidIssuer) => format!("its issuer is not {}", self.issuer),
+                Err(ErrorKind::InvalidAudience) => format!("its audience is not {}", self.audience),
+                Err(ErrorKind::MissingRequiredClaim(_) | ErrorKind::Json(_)) => "it needs exp, iss and aud".to_owned(),
+                Err(_) => reason,
+            };
+        }
+        Err(reason)
+    }
+
+    async fn keys(&self, wanted: Option<&str>) -> Arc<[(Option<String>, DecodingKey)]> {
+        {
+            let mut keys = lock(&self.keys);
+            let is_known = wanted.is_none() || keys.all.iter().any(|(id, _)| id.is_none() || id.as_deref() == wanted);
+            if keys.fetched.elapsed() < if is_known { KEYS_GOOD_FOR } else { FETCH_AT_MOST_EVERY } {
+                return keys.all.clone();
+            }
+            keys.fetched = Instant::now();
+        }
+        match (self.fetch)().await.and_then(|bytes| parse_keys(&bytes)) {
+            Ok(fresh) => lock(&self.keys).all = fresh.into(),
+            Err(error) => tracing::warn!("keeping the old JWT keys: {error:#}"),
+        }
+        lock(&self.keys).all.clone()
+    }
+}
+
+fn parse_keys(bytes: &[u8]) -> anyhow::Result<Vec<(Option<String>, DecodingKey)>> {
+    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii();
+    if bytes.starts_with(b"-----") {
+        let readers = [DecodingKey::from_rsa_pem, DecodingKey::from_ec_pem, DecodingKey::from_ed_pem];
+        let key = readers.iter().find_map(|read| read(bytes).ok());
+        return Ok(vec![(None, key.context("the JWT key is not an RSA, EC or Ed25519 public key")?)]);
+    }
+    let set: Value = serde_json::from_slice(bytes).context("the JWT keys are neither a JWK set nor PEM")?;
+    // A set may also hold keys for encryption, or of kinds that we do not know. A shared secret is no public key.
+    let keys: Vec<_> = (set["keys"].as_array().into_iter().flatten())
+        .filter_map(|key| Jwk::deserialize(key).ok())
+        .filter(|jwk| jwk.common.public_key_use != Some(PublicKeyUse::Encryption))
+        .filter_map(|jwk| Some((jwk.common.key_id.clone(), DecodingKey::from_jwk(&jwk).ok()?)))
+        .filter(|(_, key)| key.family() != AlgorithmFamily::Hmac)
+        .collect();
+    ensure!(!keys.is_empty(), "the JWK set has no public key for signatures");
+    Ok(keys)
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

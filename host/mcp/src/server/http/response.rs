@@ -1,0 +1,130 @@
+//! The forms that a response takes.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::{StreamExt, stream};
+use http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER};
+use http::{HeaderValue, StatusCode};
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Either, Full, StreamBody};
+use hyper::body::Frame;
+use rmcp::model::{ErrorCode, ErrorData};
+use rmcp::transport::common::http_header::{EVENT_STREAM_MIME_TYPE, JSON_MIME_TYPE};
+use tokio::sync::mpsc;
+
+use crate::protocol::error_reply;
+use crate::server::dispatch::Handling;
+use crate::server::request::Reply;
+
+/// Proxies drop a response that is silent for 60 s, and Node does after 300 s.
+const KEEP_ALIVE: Duration = Duration::from_secs(15);
+
+/// For refusals by the HTTP layer. MCP keeps -32768 to -32000 for itself.
+const REFUSED: ErrorCode = ErrorCode(-31000);
+
+pub(super) type Response = http::Response<Either<Full<Bytes>, UnsyncBoxBody<Bytes, Infallible>>>;
+
+pub(super) fn whole(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Response {
+    let mut response = empty(status).map(|_| Either::Left(Full::new(body.into())));
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    response
+}
+
+pub(super) fn empty(status: StatusCode) -> Response {
+    let mut response = Response::new(Either::Left(Full::default()));
+    *response.status_mut() = status;
+    response
+}
+
+/// Why a request was turned away before it was read as a message.
+pub(super) struct Refusal(pub(super) StatusCode, pub(super) String);
+
+impl From<Refusal> for Response {
+    fn from(Refusal(status, message): Refusal) -> Self {
+        let mut response = whole(status, JSON_MIME_TYPE, error_reply(None, &ErrorData::new(REFUSED, message, None)));
+        if status == StatusCode::TOO_MANY_REQUESTS {
+            response.headers_mut().insert(RETRY_AFTER, HeaderValue::from_static("1"));
+        }
+        response
+    }
+}
+
+/// A request at work, and what it has to say before its reply.
+pub(super) struct Exchange<Held> {
+    pub(super) handling: Handling,
+    pub(super) messages: mpsc::Receiver<Vec<u8>>,
+    /// Released when the exchange ends.
+    pub(super) _held: Held,
+}
+
+enum Step {
+    Message(Vec<u8>),
+    Silence,
+    Done(Option<Reply>),
+}
+
+impl<Held: Send + 'static> Exchange<Held> {
+    /// Plain JSON if the reply is all that there is to say, else events. The call is cancelled if the client hangs up.
+    pub(super) async fn respond(mut self, reads_events: bool, has_request: bool) -> Response {
+        loop {
+            match self.step().await {
+                Step::Done(Some(reply)) if self.messages.is_empty() || !reads_events => {
+                    let status = match reply.refusal {
+                        Some(ErrorCode::METHOD_NOT_FOUND) => StatusCode::NOT_FOUND,
+                        Some(_) => StatusCode::BAD_REQUEST,
+                        None => StatusCode::OK,
+                    };
+                    return whole(status, JSON_MIME_TYPE, reply.bytes);
+                }
+                Step::Done(None) if !has_request || !reads_events => return empty(StatusCode::ACCEPTED),
+                step if reads_events => return self.events_from(step),
+                _ => {}
+            }
+        }
+    }
+
+    pub(super) fn events(self) -> Response {
+        self.events_from(Step::Silence)
+    }
+
+    async fn step(&mut self) -> Step {
+        tokio::select! {
+            biased;
+            reply = &mut self.handling => Step::Done(reply),
+            Some(message) = self.messages.recv() => Step::Message(message),
+            () = async { tokio::time::sleep(KEEP_ALIVE).await } => Step::Silence,
+        }
+    }
+
+    fn events_from(self, first: Step) -> Response {
+        let steps = stream::unfold(Some((self, Some(first))), |state| async {
+            let (mut exchange, first) = state?;
+            let step = match first {
+                Some(step) => step,
+                None => exchange.step().await,
+            };
+            Some(match step {
+                Step::Message(message) => (event(message).to_vec(), Some((exchange, None))),
+                Step::Silence => (vec![Bytes::from_static(b":\n\n")], Some((exchange, None))),
+                Step::Done(reply) => {
+                    let unsent = std::iter::from_fn(|| exchange.messages.try_recv().ok());
+                    (unsent.chain(reply.map(|reply| reply.bytes)).flat_map(event).collect(), None)
+                }
+            })
+        });
+        let frames = steps.flat_map(stream::iter).map(|bytes| Ok(Frame::data(bytes)));
+        let mut response = Response::new(Either::Right(StreamBody::new(frames).boxed_unsync()));
+        let headers = response.headers_mut();
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static(EVENT_STREAM_MIME_TYPE));
+        headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-cache"));
+        // Or nginx holds progress back until the call ends.
+        headers.insert("x-accel-buffering", HeaderValue::from_static("no"));
+        response
+    }
+}
+
+fn event(message: Vec<u8>) -> [Bytes; 3] {
+    [Bytes::from_static(b"event: message\ndata: "), message.into(), Bytes::from_static(b"\n\n")]
+}

@@ -1,0 +1,133 @@
+//! `tools/list`, and the names that tools go by.
+
+use std::borrow::Cow;
+
+use greentic_catalog::{Annotations, Catalog, Failure, FailureKind, Listed, MAX_NAME_LENGTH, Schema, Tool};
+use greentic_catalog::{qualified_name, safe_name};
+use rmcp::model::ErrorData;
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use super::request::{Extras, Reply, Request};
+use super::{Server, search};
+
+/// Some clients read only the first page, so it is as large as the TypeScript SDK's 10 MB buffer safely allows.
+const PAGE_BYTES: usize = 8 << 20;
+
+/// A tool as clients will take it. It borrows its schemas, so listing parses none in the usual form.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Shown<'a> {
+    name: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    title: Option<&'a str>,
+    description: &'a str,
+    input_schema: Cow<'a, Schema>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    output_schema: Option<&'a Schema>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    annotations: Option<&'a Annotations>,
+    #[serde(rename = "_meta", skip_serializing_if = "Map::is_empty")]
+    meta: &'a Map<String, Value>,
+}
+
+impl<'a> Shown<'a> {
+    pub(super) fn new(name: &'a str, tool: &'a Tool, stateless: bool) -> Self {
+        // The official clients refuse a whole listing over one schema that does not say it is an object.
+        let input_schema = if describes_object(&tool.input_schema) {
+            Cow::Borrowed(&tool.input_schema)
+        } else {
+            let mut keywords = tool.input_schema.value().as_object().cloned().unwrap_or_default();
+            keywords.insert("type".to_owned(), "object".into());
+            Cow::Owned(Value::Object(keywords).into())
+        };
+        Self {
+            name,
+            title: tool.title.as_deref(),
+            description: &tool.description,
+            input_schema,
+            output_schema: tool.output_schema.as_ref().filter(|schema| stateless || describes_object(schema)),
+            annotations: Some(&tool.annotations).filter(|given| **given != Annotations::default()),
+            meta: &tool.meta,
+        }
+    }
+
+    fn size(&self) -> usize {
+        let schemas = self.input_schema.text().len() + self.output_schema.map_or(0, |schema| schema.text().len());
+        200 + self.description.len() + schemas
+    }
+}
+
+fn describes_object(schema: &Schema) -> bool {
+    schema.text().starts_with(r#"{"type":"object""#) || schema.value()["type"] == "object"
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Page<'a> {
+    tools: Vec<Shown<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    next_cursor: Option<&'a str>,
+}
+
+impl Server {
+    pub(super) async fn list_tools(&self, request: &Request<'_>) -> Result<Reply, ErrorData> {
+        let listed = if self.options.search { Vec::new() } else { self.listed().await };
+        let mut all: Vec<(&str, &Tool)> = listed.iter().map(|listed| (self.name_of(listed), &*listed.tool)).collect();
+        if self.options.search {
+            all.extend(search::TOOLS.iter().map(|tool| (tool.name.as_str(), tool)));
+        }
+        // The cursor is the next tool's name, which any replica understands.
+        let start = match request.params["cursor"].as_str() {
+            Some(cursor) => (all.iter().position(|(name, _)| *name == cursor))
+                .ok_or_else(|| ErrorData::invalid_params("this cursor is stale; list again from the start", None))?,
+            None => 0,
+        };
+        let (mut page, mut payload_bytes) = (Page { tools: Vec::new(), next_cursor: None }, 0);
+        for (name, tool) in &all[start..] {
+            let shown = Shown::new(name, tool, request.terms.is_stateless());
+            if payload_bytes > 0 && payload_bytes + shown.size() > PAGE_BYTES {
+                page.next_cursor = Some(name);
+                break;
+            }
+            payload_bytes += shown.size();
+            page.tools.push(shown);
+        }
+        Ok(request.reply(page, Extras { cacheable: true, payload_bytes, ..Extras::default() }))
+    }
+
+    /// The tools of every source that can be listed.
+    pub(super) async fn listed(&self) -> Vec<Listed> {
+        let mut listing = self.catalog().list().await;
+        listing.problems.iter().for_each(|problem| tracing::warn!("{problem}"));
+        if self.options.unprefixed.is_some() {
+            // A plain name can be another source's qualified one. The plain one comes first, and wins.
+            let mut names = std::collections::HashSet::new();
+            listing.tools.retain(|listed| names.insert(self.name_of(listed).to_owned()));
+        }
+        listing.tools
+    }
+
+    pub(super) fn name_of<'a>(&self, listed: &'a Listed) -> &'a str {
+        let (prefix, own) = (&listed.entry.prefix, &listed.tool.name);
+        if self.options.unprefixed.as_ref() != Some(prefix) {
+            return &listed.name;
+        }
+        let cut_for_prefix = listed.name.len() == MAX_NAME_LENGTH
+            && listed.name == qualified_name(prefix, own)
+            && *own == safe_name(own, MAX_NAME_LENGTH);
+        if cut_for_prefix { own } else { listed.plain_name() }
+    }
+
+    pub(super) async fn find(&self, catalog: &Catalog, name: &str) -> Result<Listed, Failure> {
+        let Some(prefix) = &self.options.unprefixed else { return catalog.find(name).await };
+        let of_another = |found: &Result<Listed, Failure>| !matches!(found, Err(e) if e.kind == FailureKind::NotFound);
+        match catalog.find(&(qualified_name(prefix, "") + name)).await {
+            Ok(listed) => Ok(listed),
+            Err(failure) => match catalog.find(name).await {
+                found if of_another(&found) || failure.kind == FailureKind::NotFound => found,
+                _ => Err(failure),
+            },
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! A catalog as an MCP server. Each request is answered by itself, under the revision that it or its client named.
+
+mod changes;
+mod dispatch;
+mod elicit;
+mod http;
+mod list;
+mod outbox;
+mod pipes;
+mod progress;
+mod queries;
+mod request;
+mod result;
+mod search;
+mod stdio;
+mod tools;
+mod waiting;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::AbortHandle;
+use greentic_catalog::{Catalog, MAX_MESSAGE_BYTES, Trace};
+use rmcp::model::RequestId;
+use secrecy::SecretString;
+use tokio::sync::{Semaphore, watch};
+use tokio_util::sync::CancellationToken;
+
+pub use http::{Authentication, FetchKeys, HttpOptions, HttpServer, Jwt};
+
+use waiting::Waiting;
+
+pub struct ServerOptions {
+    /// Each request opens a span under this.
+    pub trace: Trace,
+    /// The source whose tools and prompts go by their plain names.
+    pub unprefixed: Option<String>,
+    /// List three tools that search, describe and call the others.
+    pub search: bool,
+    /// Seals what a client carries between the rounds of a call. Replicas need the same one. Random if unset.
+    pub state_key: Option<SecretString>,
+    pub max_message_bytes: usize,
+    /// Past this, HTTP refuses a request and stdio reads no further.
+    pub max_calls: u32,
+    /// How long calls in flight may go on once the server is told to stop.
+    pub drain: Duration,
+}
+
+impl Default for ServerOptions {
+    fn default() -> Self {
+        Self {
+            trace: Trace::default(),
+            unprefixed: None,
+            search: false,
+            state_key: None,
+            max_message_bytes: MAX_MESSAGE_BYTES,
+            max_calls: 4096,
+            drain: Duration::from_secs(30),
+        }
+    }
+}
+
+pub struct Server {
+    options: ServerOptions,
+    catalog: watch::Sender<Arc<Catalog>>,
+    sealer: elicit::Sealer,
+    calls: Arc<Semaphore>,
+    /// By session and id, for `notifications/cancelled`.
+    running: Waiting<(u128, RequestId), AbortHandle>,
+    questions: elicit::Questions,
+    /// Ends whatever would wait for ever.
+    closing: CancellationToken,
+}
+
+impl Server {
+    pub fn new(catalog: Catalog, options: ServerOptions) -> Arc<Self> {
+        Arc::new(Self {
+            catalog: watch::Sender::new(Arc::new(catalog)),
+            sealer: elicit::Sealer::new(options.state_key.as_ref()),
+            calls: Arc::new(Semaphore::new(options.max_calls as usize)),
+            running: Waiting::default(),
+            questions: Waiting::default(),
+            closing: CancellationToken::new(),
+            options,
+        })
+    }
+
+    /// Serves `catalog` from now on, and tells clients so. Calls in flight finish on the old one.
+    pub fn replace(&self, catalog: Catalog) {
+        self.catalog.send_replace(Arc::new(catalog));
+    }
+
+    fn catalog(&self) -> Arc<Catalog> {
+        self.catalog.borrow().clone()
+    }
+}

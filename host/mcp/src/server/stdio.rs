@@ -1,0 +1,103 @@
+//! One client, one message a line.
+
+use std::io;
+use std::sync::Arc;
+
+use rmcp::model::ErrorData;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufWriter};
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+
+use super::outbox::Outbox;
+use super::request::{Client, Terms};
+use super::{Server, pipes};
+use crate::protocol::{Incoming, Line, LineReader, error_reply, size_in_words};
+
+/// What a pipe holds on Linux. Larger messages are written without a copy.
+const WRITE_BYTES: usize = 64 << 10;
+
+impl Server {
+    /// Serves this process's stdin and stdout until stdin ends. It is fastest on a current-thread runtime.
+    pub async fn serve_stdio(self: Arc<Self>) -> io::Result<()> {
+        let (pipes, _flags) = pipes::open()?;
+        self.serve_lines(pipes.input, pipes.output).await
+    }
+
+    /// Serves the stdio transport on any pair of streams. When `input` ends, calls in flight are still answered.
+    /// Dropping the future cancels them.
+    pub async fn serve_lines(
+        self: Arc<Self>,
+        input: impl AsyncRead + Unpin,
+        output: impl AsyncWrite + Send + Unpin + 'static,
+    ) -> io::Result<()> {
+        let (outbox, messages) = Outbox::new();
+        // A task of its own runs after the calls that were read together, so their replies share a write.
+        let mut writer = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(write(messages, output)));
+        let written = tokio::select! {
+            biased;
+            read = self.read(input, outbox) => {
+                read?;
+                writer.await?
+            }
+            written = &mut writer => written?,
+        };
+        written.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
+    }
+
+    async fn read(self: &Arc<Self>, input: impl AsyncRead + Unpin, outbox: Outbox) -> io::Result<()> {
+        let limit = self.options.max_message_bytes;
+        let mut client =
+            Client { terms: Terms::default(), session: Some(rand::random()), caller: None, headers: None, outbox };
+        let (mut lines, mut tasks, mut is_told_of_changes) = (LineReader::new(input, limit), JoinSet::new(), false);
+        while let Some(line) = lines.next().await? {
+            let incoming = match line {
+                Line::Text(text) if text.trim_ascii().is_empty() => continue,
+                Line::Text(text) => Incoming::parse(text),
+                Line::TooLong => {
+                    let message = format!("a message is larger than the limit of {}", size_in_words(limit));
+                    tracing::warn!("{message}");
+                    client.outbox.send(error_reply(None, &ErrorData::invalid_request(message, None))).await;
+                    continue;
+                }
+            };
+            let mut turns = incoming.count().min(self.options.max_calls);
+            match &incoming {
+                Incoming::One(Ok(message)) if message.is("initialize") => {
+                    client.terms = Terms::from_initialize(&message.params);
+                    if !std::mem::replace(&mut is_told_of_changes, true) {
+                        tasks.spawn(self.announce_changes(client.outbox.clone()));
+                    }
+                }
+                // An answer or a cancellation is what frees a turn, and a subscription would never give one back.
+                Incoming::One(Ok(it)) if it.id.is_none() || it.method.is_none() || it.is("subscriptions/listen") => {
+                    turns = 0
+                }
+                _ => {}
+            }
+            let permit = self.calls.clone().acquire_many_owned(turns).await;
+            let (handling, outbox) = (self.accept(client.clone(), incoming), client.outbox.clone());
+            tasks.spawn(async move {
+                if let Some(reply) = handling.await {
+                    outbox.send(reply.bytes).await;
+                }
+                drop(permit);
+            });
+            while tasks.try_join_next().is_some() {}
+        }
+        self.closing.cancel();
+        tokio::time::timeout(self.options.drain, tasks.join_all()).await.ok();
+        Ok(())
+    }
+}
+
+async fn write(mut messages: mpsc::Receiver<Vec<u8>>, output: impl AsyncWrite + Unpin) -> io::Result<()> {
+    let (mut output, mut ready) = (BufWriter::with_capacity(WRITE_BYTES, output), Vec::new());
+    while messages.recv_many(&mut ready, usize::MAX).await > 0 {
+        for mut message in ready.drain(..) {
+            message.push(b'\n');
+            output.write_all(&message).await?;
+        }
+        output.flush().await?;
+    }
+    Ok(())
+}
