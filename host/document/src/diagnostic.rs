@@ -32,6 +32,12 @@ impl Place {
         let marked = offset(start)..offset(start + length.max(1));
         Self { line, column, quote, marked }
     }
+
+    /// For a line that may hold a secret.
+    pub fn hide_quote(&mut self) {
+        self.quote = " ".repeat(self.marked.start) + "(not shown)";
+        self.marked.end = self.quote.len();
+    }
 }
 
 /// A fault in a file: where it is, what it is and how to fix it.

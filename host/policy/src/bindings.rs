@@ -1,0 +1,113 @@
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use greentic_document::{Diagnostic, Document};
+
+use crate::file::Reader;
+use crate::{Grant, SecretGrant, ServerBinding};
+
+const FORMAT_VERSION: u64 = 1;
+
+/// What the operator gave in files and flags, in the order given.
+#[derive(Clone, Debug, Default)]
+pub struct Bindings {
+    /// Each grant with the component that it names, if it names one. Later ones win.
+    pub grants: Vec<(Option<String>, Grant)>,
+    pub servers: Vec<ServerBinding>,
+    pub trust: Trust,
+    /// Folders in which a flow's component `x` is looked for as `x.wasm`.
+    pub component_folders: Vec<PathBuf>,
+    /// Secrets without which nothing starts.
+    pub required_secrets: Vec<String>,
+    /// Keys that were accepted but have no effect here.
+    pub notes: Vec<Diagnostic>,
+}
+
+/// What a source must prove before it is loaded.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Trust {
+    pub require_signature: bool,
+    /// Public keys, or the absolute paths of files that hold one.
+    pub signers: Vec<String>,
+    /// By component.
+    pub digests: BTreeMap<String, String>,
+}
+
+impl Bindings {
+    pub fn read(path: &Path) -> Result<Self, Diagnostic> {
+        let absolute = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+        Self::from_document(&Document::read(path)?, absolute.parent().unwrap_or(&absolute))
+    }
+
+    /// Our own format or one of Greentic's. Relative paths start at `folder`.
+    pub fn from_document(document: &Document, folder: &Path) -> Result<Self, Diagnostic> {
+        let reader = Reader { document, folder };
+        if document.value.get("tenant").is_some() {
+            return reader.upstream_bindings();
+        }
+        let shared = reader.grant("", &["version", "components", "mcp", "trust"])?;
+        if document.typed_at::<Option<u64>>("/version")?.is_some_and(|version| version != FORMAT_VERSION) {
+            return Err(reader.invalid("/version", format!("this release reads bindings of version {FORMAT_VERSION}")));
+        }
+        let named = reader.each_key("/components", |name, at| Ok((Some(name.to_owned()), reader.grant(at, &[])?)))?;
+        reader.only_keys("/mcp", &["servers"])?;
+        reader.only_keys("/trust", &["require_signature", "signers", "digests"])?;
+        Ok(Self {
+            grants: [(None, shared)].into_iter().chain(named).collect(),
+            servers: reader.servers("/mcp/servers")?,
+            trust: reader.trust("/trust/require_signature", "/trust/signers", "/trust/digests")?,
+            ..Self::default()
+        })
+    }
+
+    pub fn add(&mut self, more: Self) {
+        self.grants.extend(more.grants);
+        self.servers.retain(|old| !more.servers.iter().any(|new| new.name == old.name));
+        self.servers.extend(more.servers);
+        self.trust.require_signature |= more.trust.require_signature;
+        self.trust.signers.extend(more.trust.signers);
+        self.trust.digests.extend(more.trust.digests);
+        self.component_folders.extend(more.component_folders);
+        self.required_secrets.extend(more.required_secrets);
+        self.notes.extend(more.notes);
+    }
+
+    /// The components that some grant names.
+    pub fn components(&self) -> impl Iterator<Item = &str> {
+        self.grants.iter().filter_map(|(component, _)| component.as_deref())
+    }
+
+    /// The secrets that are bound without naming a component.
+    pub fn shared_secrets(&self) -> impl Iterator<Item = &SecretGrant> {
+        self.grants.iter().filter(|(component, _)| component.is_none()).flat_map(|(_, grant)| &grant.secrets)
+    }
+
+    /// All that applies to `component`. It gets a shared secret only where `is_its_own` says so.
+    pub fn grant_for(&self, component: &str, is_its_own: impl Fn(&SecretGrant) -> bool) -> Grant {
+        let mut total = Grant::default();
+        for (named, grant) in
+            self.grants.iter().filter(|(named, _)| named.as_ref().is_none_or(|name| name == component))
+        {
+            let mut grant = grant.clone();
+            if named.is_none() {
+                (grant.secrets, grant.unassigned_secrets) = grant.secrets.into_iter().partition(&is_its_own);
+            }
+            total.add(grant);
+        }
+        total
+    }
+}
+
+impl Reader<'_> {
+    pub(crate) fn trust(&self, required: &str, signers: &str, digests: &str) -> Result<Trust, Diagnostic> {
+        let key_or_file = |signer: String| match self.path(signer.as_ref()) {
+            file if file.is_file() => file.to_string_lossy().into_owned(),
+            _ => signer,
+        };
+        Ok(Trust {
+            require_signature: self.document.typed_at::<Option<bool>>(required)?.unwrap_or(false),
+            signers: self.list(signers)?.into_iter().map(key_or_file).collect(),
+            digests: self.document.typed_at(digests)?,
+        })
+    }
+}

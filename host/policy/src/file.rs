@@ -1,0 +1,299 @@
+//! A grant as it is written: in a bindings file, and in the file of stored grants.
+
+use std::fmt::Display;
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use greentic_document::{Diagnostic, Document, child, or_default};
+use indexmap::IndexMap;
+use ipnet::IpNet;
+use serde::de::{DeserializeOwned, Error};
+use serde::{Deserialize, Deserializer};
+use serde_json::{Map, Value, json};
+
+use crate::{AllowRule, Dir, Env, Grant, Limits, Network, OAuth, Origin, Place, SecretGrant, SecretSource};
+
+pub(crate) const GRANT_KEYS: [&str; 7] = ["network", "secrets", "env", "dirs", "args", "limits", "idempotent"];
+const SOURCE_KEYS: [&str; 4] = ["env", "file", "store", "oauth"];
+
+/// A value that is written as text.
+pub(crate) struct Parsed<T>(pub(crate) T);
+
+impl<'de, T: FromStr<Err: Display>> Deserialize<'de> for Parsed<T> {
+    fn deserialize<D: Deserializer<'de>>(reader: D) -> Result<Self, D::Error> {
+        String::deserialize(reader)?.parse().map(Self).map_err(D::Error::custom)
+    }
+}
+
+/// A list, or its only item without the brackets.
+pub(crate) fn one_or_many<'de, D: Deserializer<'de>, T: DeserializeOwned>(reader: D) -> Result<Vec<T>, D::Error> {
+    match Value::deserialize(reader)? {
+        Value::Null => Ok(Vec::new()),
+        many @ Value::Array(_) => Vec::deserialize(many),
+        one => T::deserialize(one).map(|one| vec![one]),
+    }
+    .map_err(D::Error::custom)
+}
+
+struct Range(IpNet);
+
+impl FromStr for Range {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let range = text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
+        range.map(Self).map_err(|_| format!("`{text}` is not an address or a range such as 10.20.0.0/16"))
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct EnvFile {
+    #[serde(default, deserialize_with = "one_or_many")]
+    passthrough: Vec<String>,
+    #[serde(default, deserialize_with = "or_default")]
+    set: Map<String, Value>,
+}
+
+#[derive(Deserialize)]
+struct SecretOptions {
+    #[serde(default, deserialize_with = "one_or_many")]
+    origins: Vec<Parsed<Origin>>,
+    #[serde(default, rename = "in", deserialize_with = "one_or_many")]
+    places: Vec<Parsed<Place>>,
+    reveal: Option<bool>,
+    mask: Option<bool>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct OAuthFile {
+    token_url: Option<String>,
+    client_id: Option<Value>,
+    client_secret: Option<Value>,
+    refresh_token: Option<Value>,
+    service_account: Option<PathBuf>,
+    #[serde(default, deserialize_with = "one_or_many")]
+    scopes: Vec<String>,
+}
+
+/// Reads the parts of a grant from a document whose relative paths start at `folder`.
+pub(crate) struct Reader<'a> {
+    pub(crate) document: &'a Document,
+    pub(crate) folder: &'a Path,
+}
+
+impl Reader<'_> {
+    /// `other_keys` may stand beside the grant's own.
+    pub(crate) fn grant(&self, at: &str, other_keys: &[&str]) -> Result<Grant, Diagnostic> {
+        self.only_keys(at, &[&GRANT_KEYS, other_keys].concat())?;
+        let limits: Limits = self.document.typed_at(&child(at, "limits"))?;
+        if [limits.timeout_ms, limits.memory_mb.map(u64::from), limits.message_mb.map(u64::from)].contains(&Some(0)) {
+            return Err(self
+                .invalid(&child(at, "limits"), "a limit of 0 lets no call finish")
+                .fix("raise it or leave it out"));
+        }
+        let mut secrets = self.each_key(&child(at, "secrets"), |name, at| self.secret(name, at, &[]))?;
+        // The last match counts, so a name wins over a pattern.
+        secrets.sort_by_key(|secret| !secret.name.contains('*'));
+        let dirs: Vec<Dir> = self.list(&child(at, "dirs"))?;
+        Ok(Grant {
+            network: self.network(&child(at, "network"))?,
+            secrets,
+            unassigned_secrets: Vec::new(),
+            env: self.env(&child(at, "env"))?,
+            dirs: dirs.into_iter().map(|dir| Dir { host: self.path(&dir.host), ..dir }).collect(),
+            args: self.document.typed_at(&child(at, "args"))?,
+            limits,
+            idempotent: match self.document.value.pointer(&child(at, "idempotent")) {
+                Some(Value::Bool(all)) => all.then(|| "*".to_owned()).into_iter().collect(),
+                _ => self.list(&child(at, "idempotent"))?,
+            },
+        })
+    }
+
+    pub(crate) fn network(&self, at: &str) -> Result<Network, Diagnostic> {
+        self.only_keys(at, &["allow", "private", "ca_file"])?;
+        let private: Vec<Range> = self.parsed_list(&child(at, "private"))?;
+        let ca_file: Option<PathBuf> = self.document.typed_at(&child(at, "ca_file"))?;
+        Ok(Network {
+            allow: self.parsed_list::<AllowRule>(&child(at, "allow"))?,
+            private: private.into_iter().map(|range| range.0).collect(),
+            ca_file: ca_file.map(|file| self.path(&file)),
+        })
+    }
+
+    pub(crate) fn env(&self, at: &str) -> Result<Env, Diagnostic> {
+        let file: EnvFile = self.document.typed_at(at)?;
+        let text = |name: String| {
+            let at = child(&child(at, "set"), &name);
+            let text =
+                self.document.scalar_text(&at).ok_or_else(|| self.invalid(&at, "a variable's value must be text"));
+            text.map(|text| (name, text))
+        };
+        let set = file.set.into_iter().map(|(name, _)| text(name)).collect::<Result<IndexMap<_, _>, _>>()?;
+        Ok(Env { passthrough: file.passthrough, set })
+    }
+
+    /// `other_keys` may stand beside the secret's own.
+    pub(crate) fn secret(&self, name: &str, at: &str, other_keys: &[&str]) -> Result<SecretGrant, Diagnostic> {
+        let source = self.source(at, &[&["origins", "in", "reveal", "mask"], other_keys].concat())?;
+        let mut secret = SecretGrant::new(name, source);
+        if self.document.value.pointer(at).is_some_and(Value::is_object) {
+            let options: SecretOptions = self.document.typed_at(at)?;
+            secret.origins = options.origins.into_iter().map(|origin| origin.0).collect();
+            secret.places = options.places.into_iter().map(|place| place.0).collect();
+            (secret.reveal, secret.mask) = (options.reveal.unwrap_or(false), options.mask.unwrap_or(true));
+        }
+        Ok(secret)
+    }
+
+    /// `{env: NAME}` and its like, or the text `env:NAME`. `other_keys` may stand beside it.
+    pub(crate) fn source(&self, at: &str, other_keys: &[&str]) -> Result<SecretSource, Diagnostic> {
+        // What stands here may be a key, so the error must not quote its line.
+        let needs_source = || {
+            let mut fault =
+                self.document.key_error("secret-source", at, "a secret needs exactly one source, never its value");
+            fault.place.iter_mut().for_each(|place| place.hide_quote());
+            fault.fix("write {env: VAR}, {file: PATH}, {store: NAME} or {oauth: {...}}")
+        };
+        let keys = match self.document.value.pointer(at) {
+            Some(Value::Object(keys)) if !keys.contains_key("value") => keys,
+            Some(Value::String(text)) => {
+                let file = text.strip_prefix("file:").map(|file| SecretSource::File(self.path(file.as_ref())));
+                return file.or_else(|| text.parse().ok()).ok_or_else(needs_source);
+            }
+            _ => return Err(needs_source()),
+        };
+        self.only_keys(at, &[&SOURCE_KEYS, other_keys].concat())?;
+        let text = |key| self.document.typed_at::<String>(&child(at, key));
+        match SOURCE_KEYS.into_iter().filter(|key| keys.contains_key(*key)).collect::<Vec<_>>()[..] {
+            ["env"] => text("env").map(SecretSource::Env),
+            ["file"] => text("file").map(|file| SecretSource::File(self.path(file.as_ref()))),
+            ["store"] => text("store").map(SecretSource::Store),
+            ["oauth"] => self.oauth(&child(at, "oauth")).map(|oauth| SecretSource::OAuth(Box::new(oauth))),
+            _ => Err(needs_source()),
+        }
+    }
+
+    fn oauth(&self, at: &str) -> Result<OAuth, Diagnostic> {
+        let file: OAuthFile = self.document.typed_at(at)?;
+        let source = |key, given: Option<Value>| given.map(|_| self.source(&child(at, key), &[])).transpose();
+        let client_id = file.client_id.and_then(|_| self.document.scalar_text(&child(at, "client_id")));
+        match (file.service_account, file.token_url, client_id) {
+            (Some(account), None, None) => Ok(OAuth::ServiceAccount { file: self.path(&account), scopes: file.scopes }),
+            (None, Some(token_url), Some(client_id)) => {
+                Origin::of_url(&token_url).map_err(|cause| self.invalid(&child(at, "token_url"), cause))?;
+                let client_secret = source("client_secret", file.client_secret)?;
+                let refresh_token = source("refresh_token", file.refresh_token)?;
+                Ok(OAuth::Client { token_url, client_id, client_secret, refresh_token, scopes: file.scopes })
+            }
+            _ => Err(self.invalid(at, "`oauth` needs either `token_url` and `client_id`, or `service_account`")),
+        }
+    }
+
+    pub(crate) fn each_key<T>(
+        &self,
+        at: &str,
+        read: impl Fn(&str, &str) -> Result<T, Diagnostic>,
+    ) -> Result<Vec<T>, Diagnostic> {
+        let map: Map<String, Value> = self.document.typed_at(at)?;
+        map.keys().map(|key| read(key, &child(at, key))).collect()
+    }
+
+    /// An absent list is empty, and a lone text is a list of one.
+    pub(crate) fn list<T: DeserializeOwned>(&self, at: &str) -> Result<Vec<T>, Diagnostic> {
+        match self.document.value.pointer(at) {
+            Some(Value::String(_)) => self.document.typed_at(at).map(|one| vec![one]),
+            _ => self.document.typed_at::<Option<_>>(at).map(Option::unwrap_or_default),
+        }
+    }
+
+    pub(crate) fn parsed_list<T: FromStr<Err: Display>>(&self, at: &str) -> Result<Vec<T>, Diagnostic> {
+        Ok(self.list::<Parsed<T>>(at)?.into_iter().map(|item| item.0).collect())
+    }
+
+    /// Requires a map, or nothing, with no key but `known`.
+    pub(crate) fn only_keys(&self, at: &str, known: &[&str]) -> Result<(), Diagnostic> {
+        if self.document.value.pointer(at).is_some_and(|value| !value.is_object() && !value.is_null()) {
+            let keys = greentic_document::name_list(known.iter().copied());
+            return Err(self.invalid(at, "a map is needed here").fix(format!("its keys are {keys}")));
+        }
+        self.document.unknown_keys(at, known).into_iter().next().map_or(Ok(()), Err)
+    }
+
+    pub(crate) fn path(&self, path: &Path) -> PathBuf {
+        match path.strip_prefix("~").ok().zip(std::env::home_dir()) {
+            Some((rest, home)) => home.join(rest),
+            None => self.folder.join(path).components().collect(),
+        }
+    }
+
+    pub(crate) fn invalid(&self, at: &str, message: impl Into<String>) -> Diagnostic {
+        self.document.error("invalid-value", at, message)
+    }
+}
+
+impl Grant {
+    /// As a bindings file would give it. It holds no secret's value.
+    pub fn to_json(&self) -> Value {
+        let Self { network, env, .. } = self;
+        let mut written = without_empty(json!({
+            "network": without_empty(json!({
+                "allow": texts(&network.allow), "private": texts(&network.private), "ca_file": network.ca_file,
+            })),
+            "secrets": self.secrets.iter().map(|secret| (secret.name.clone(), secret.to_json())).collect::<Map<_, _>>(),
+            "env": without_empty(json!({"passthrough": env.passthrough, "set": env.set})),
+            "dirs": self.dirs,
+            "args": self.args,
+            "limits": self.limits,
+        }));
+        if !self.idempotent.is_empty() {
+            written["idempotent"] = json!(self.idempotent);
+        }
+        written
+    }
+}
+
+impl SecretGrant {
+    pub fn to_json(&self) -> Value {
+        let mut written = self.source.to_json();
+        written["origins"] = texts(&self.origins);
+        written["in"] = texts(&self.places);
+        written["reveal"] = self.reveal.then_some(true).into();
+        written["mask"] = (!self.mask).then_some(false).into();
+        without_empty(written)
+    }
+}
+
+impl SecretSource {
+    pub fn to_json(&self) -> Value {
+        match self {
+            Self::Env(name) => json!({"env": name}),
+            Self::File(path) => json!({"file": path.to_string_lossy()}),
+            Self::Store(name) => json!({"store": name}),
+            Self::OAuth(oauth) => json!({"oauth": without_empty(match &**oauth {
+                OAuth::ServiceAccount { file, scopes } => json!({"service_account": file, "scopes": scopes}),
+                OAuth::Client { token_url, client_id, client_secret, refresh_token, scopes } => json!({
+                    "token_url": token_url,
+                    "client_id": client_id,
+                    "client_secret": client_secret.as_ref().map(Self::to_json),
+                    "refresh_token": refresh_token.as_ref().map(Self::to_json),
+                    "scopes": scopes,
+                }),
+            })}),
+        }
+    }
+}
+
+fn texts(items: &[impl Display]) -> Value {
+    items.iter().map(ToString::to_string).collect()
+}
+
+fn without_empty(mut map: Value) -> Value {
+    if let Value::Object(map) = &mut map {
+        map.retain(|_, value| ![Value::Null, json!([]), json!({})].contains(value));
+    }
+    map
+}

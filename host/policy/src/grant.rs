@@ -1,0 +1,102 @@
+use std::path::PathBuf;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::{Network, SecretGrant};
+
+/// Everything that one component may do. The default is nothing.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Grant {
+    pub network: Network,
+    /// Where several match a name, the last counts.
+    pub secrets: Vec<SecretGrant>,
+    /// Bound without naming a component, and not clearly this one's. Kept only to explain a denial.
+    pub unassigned_secrets: Vec<SecretGrant>,
+    pub env: Env,
+    pub dirs: Vec<Dir>,
+    pub args: Map<String, Value>,
+    pub limits: Limits,
+    /// Tools that may be repeated after a write.
+    pub idempotent: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Env {
+    pub passthrough: Vec<String>,
+    pub set: IndexMap<String, String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Dir {
+    pub host: PathBuf,
+    pub guest: String,
+    #[serde(default)]
+    pub write: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Limits {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timeout_ms: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub memory_mb: Option<u32>,
+    /// The largest request, reply or result.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message_mb: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_retries: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retry_backoff_ms: Option<u64>,
+}
+
+impl Grant {
+    /// Adds `more`, which wins wherever only one value can hold.
+    pub fn add(&mut self, more: Self) {
+        add_new(&mut self.network.allow, more.network.allow);
+        add_new(&mut self.network.private, more.network.private);
+        self.network.ca_file = more.network.ca_file.or(self.network.ca_file.take());
+        self.secrets.retain(|old| !more.secrets.iter().any(|new| new.name == old.name));
+        self.secrets.extend(more.secrets);
+        self.unassigned_secrets.extend(more.unassigned_secrets);
+        // Otherwise a value set earlier would hide the variable that is now passed through.
+        self.env.set.retain(|name, _| !more.env.passthrough.contains(name) || std::env::var_os(name).is_none());
+        add_new(&mut self.env.passthrough, more.env.passthrough);
+        self.env.set.extend(more.env.set);
+        self.dirs.retain(|old| !more.dirs.iter().any(|new| new.guest == old.guest));
+        self.dirs.extend(more.dirs);
+        self.args.extend(more.args);
+        add_new(&mut self.idempotent, more.idempotent);
+        let (old, new) = (self.limits, more.limits);
+        self.limits = Limits {
+            timeout_ms: new.timeout_ms.or(old.timeout_ms),
+            memory_mb: new.memory_mb.or(old.memory_mb),
+            message_mb: new.message_mb.or(old.message_mb),
+            max_retries: new.max_retries.or(old.max_retries),
+            retry_backoff_ms: new.retry_backoff_ms.or(old.retry_backoff_ms),
+        };
+    }
+
+    pub fn secret(&self, name: &str) -> Option<&SecretGrant> {
+        self.secrets.iter().rev().find(|secret| secret.matches(name))
+    }
+}
+
+impl Env {
+    /// The variables that the component sees. One that is passed through but unset is left out.
+    pub fn values(&self) -> IndexMap<String, String> {
+        let passed = self.passthrough.iter().filter_map(|name| Some((name.clone(), std::env::var(name).ok()?)));
+        passed.chain(self.set.clone()).collect()
+    }
+}
+
+pub(crate) fn add_new<T: PartialEq>(items: &mut Vec<T>, more: impl IntoIterator<Item = T>) {
+    for item in more {
+        if !items.contains(&item) {
+            items.push(item);
+        }
+    }
+}

@@ -1,0 +1,128 @@
+use greentic_document::{Diagnostic, Document, child, or_default};
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::file::{Parsed, one_or_many};
+use crate::grant::add_new;
+use crate::{AllowRule, Grant, Place, normal_name};
+
+/// What a source expects. Hints grant nothing.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Hints {
+    /// Allowlist rules, as text.
+    pub network: Vec<String>,
+    pub secrets: Vec<DeclaredSecret>,
+    pub env: Vec<String>,
+    /// The names of MCP servers.
+    pub servers: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct DeclaredSecret {
+    pub name: String,
+    pub required: bool,
+    pub description: Option<String>,
+    pub places: Vec<Place>,
+    pub origins: Vec<String>,
+}
+
+/// Greentic's secret requirement, with our `in` and `origins`. Its other keys have no effect here.
+#[derive(Deserialize)]
+struct Requirement {
+    #[serde(alias = "name")]
+    key: String,
+    required: Option<bool>,
+    description: Option<String>,
+    #[serde(default, rename = "in", deserialize_with = "one_or_many")]
+    places: Vec<Parsed<Place>>,
+    #[serde(default, deserialize_with = "or_default")]
+    origins: Vec<String>,
+}
+
+impl DeclaredSecret {
+    pub fn named(name: impl Into<String>) -> Self {
+        Self { name: name.into(), required: true, ..Self::default() }
+    }
+
+    /// The list at `pointer`, whose items are names or secret requirements.
+    pub fn list(document: &Document, pointer: &str) -> Result<Vec<Self>, Diagnostic> {
+        let items: Option<Vec<Value>> = document.typed_at(pointer)?;
+        let read = |(index, item)| match item {
+            Value::String(name) => Ok(Self::named(name)),
+            _ => document.typed_at(&child(pointer, index)).map(|item: Requirement| Self {
+                name: item.key,
+                required: item.required.unwrap_or(true),
+                description: item.description,
+                places: item.places.into_iter().map(|place| place.0).collect(),
+                origins: item.origins,
+            }),
+        };
+        items.into_iter().flatten().enumerate().map(read).collect()
+    }
+}
+
+impl Hints {
+    pub fn from_document(document: &Document) -> Result<Self, Diagnostic> {
+        #[derive(Deserialize)]
+        struct Server {
+            name: String,
+        }
+        for section in ["", "/network", "/secrets", "/env", "/mcp"] {
+            document.typed_at::<serde_json::Map<String, Value>>(section)?;
+        }
+        let texts = |pointer| document.typed_at::<Option<Vec<String>>>(pointer).map(Option::unwrap_or_default);
+        let rule = |(index, text): (usize, &String)| {
+            let rule = AllowRule::from_hint(text).map(|rule| rule.to_string());
+            rule.map_err(|cause| document.error("invalid-value", &child("/network/allow", index), cause))
+        };
+        let servers: Option<Vec<Server>> = document.typed_at("/mcp/servers")?;
+        Ok(Self {
+            network: texts("/network/allow")?.iter().enumerate().map(rule).collect::<Result<_, _>>()?,
+            secrets: DeclaredSecret::list(document, "/secrets/required")?,
+            env: texts("/env/passthrough")?,
+            servers: servers.into_iter().flatten().map(|server| server.name).collect(),
+        })
+    }
+
+    /// The keys of a hints file that have no effect, which is no reason to refuse somebody else's pack.
+    pub fn ignored_keys(document: &Document) -> Vec<Diagnostic> {
+        let sections: [(&str, &[&str]); 5] = [
+            ("", &["version", "network", "secrets", "env", "mcp"]),
+            ("/network", &["allow"]),
+            ("/secrets", &["required"]),
+            ("/env", &["passthrough"]),
+            ("/mcp", &["servers"]),
+        ];
+        sections
+            .iter()
+            .flat_map(|(pointer, known)| document.unknown_keys(pointer, known))
+            .map(Diagnostic::warning)
+            .collect()
+    }
+
+    /// Adds `more`. Of two declarations of one secret, the first stands.
+    pub fn add(&mut self, more: &Self) {
+        add_new(&mut self.network, more.network.iter().cloned());
+        add_new(&mut self.env, more.env.iter().cloned());
+        add_new(&mut self.servers, more.servers.iter().cloned());
+        let mut known: std::collections::HashSet<_> =
+            self.secrets.iter().map(|secret| normal_name(&secret.name)).collect();
+        self.secrets.extend(more.secrets.iter().filter(|secret| known.insert(normal_name(&secret.name))).cloned());
+    }
+
+    /// The network rules, secrets and variables that `grant` does not cover.
+    pub fn beyond(&self, grant: &Grant) -> Self {
+        let allowed = |text: &str| match AllowRule::from_hint(text) {
+            Ok(AllowRule::Exact(origin)) => grant.network.check(&origin).is_ok(),
+            Ok(wildcard) => grant.network.allow.contains(&wildcard),
+            Err(_) => false,
+        };
+        let passed = |name: &String| grant.env.passthrough.contains(name) || grant.env.set.contains_key(name);
+        Self {
+            network: self.network.iter().filter(|rule| !allowed(rule)).cloned().collect(),
+            secrets: self.secrets.iter().filter(|secret| grant.secret(&secret.name).is_none()).cloned().collect(),
+            env: self.env.iter().filter(|name| !passed(name)).cloned().collect(),
+            servers: Vec::new(),
+        }
+    }
+}

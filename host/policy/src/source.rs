@@ -1,0 +1,91 @@
+//! Where a secret's value comes from.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use async_trait::async_trait;
+use secrecy::SecretString;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum SecretSource {
+    Env(String),
+    File(PathBuf),
+    Store(String),
+    OAuth(Box<OAuth>),
+}
+
+/// How the host obtains an access token.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum OAuth {
+    /// The refresh-token grant if there is a `refresh_token`, else client credentials.
+    Client {
+        token_url: String,
+        client_id: String,
+        client_secret: Option<SecretSource>,
+        refresh_token: Option<SecretSource>,
+        scopes: Vec<String>,
+    },
+    ServiceAccount {
+        file: PathBuf,
+        scopes: Vec<String>,
+    },
+}
+
+impl FromStr for SecretSource {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.split_once(':').filter(|(_, rest)| !rest.is_empty()) {
+            Some(("env", name)) => Ok(Self::Env(name.to_owned())),
+            Some(("file", path)) => std::path::absolute(path).map(Self::File).map_err(|error| error.to_string()),
+            Some(("store", name)) => Ok(Self::Store(name.to_owned())),
+            // The text may be a key, so it is not repeated.
+            _ => Err("a secret is given by its source, never its value: env:VAR, file:PATH or store:NAME".to_owned()),
+        }
+    }
+}
+
+impl fmt::Display for SecretSource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Env(name) => write!(f, "env:{name}"),
+            Self::File(path) => write!(f, "file:{}", path.display()),
+            Self::Store(name) => write!(f, "store:{name}"),
+            Self::OAuth(oauth) => match &**oauth {
+                OAuth::Client { token_url, .. } => write!(f, "oauth:{token_url}"),
+                OAuth::ServiceAccount { file, .. } => write!(f, "oauth:{}", file.display()),
+            },
+        }
+    }
+}
+
+#[async_trait]
+pub trait SecretResolver: Send + Sync {
+    /// Called on every call that needs the secret. The error says why there is no value, and never holds one.
+    async fn resolve(&self, source: &SecretSource) -> Result<SecretString, String>;
+}
+
+/// Resolves `env:` and `file:`.
+pub struct LocalSecrets;
+
+#[async_trait]
+impl SecretResolver for LocalSecrets {
+    async fn resolve(&self, source: &SecretSource) -> Result<SecretString, String> {
+        let text = match source {
+            SecretSource::Env(name) => std::env::var(name).map_err(|error| match error {
+                std::env::VarError::NotPresent => format!("the variable {name} is not set"),
+                std::env::VarError::NotUnicode(_) => format!("the variable {name} is not UTF-8 text"),
+            })?,
+            SecretSource::File(path) => {
+                std::fs::read_to_string(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?
+            }
+            SecretSource::Store(_) | SecretSource::OAuth(_) => return Err(format!("{source} needs the secret store")),
+        };
+        // Editors add these, and no key has them.
+        match text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']) {
+            "" => Err(format!("{source} is empty")),
+            value => Ok(value.into()),
+        }
+    }
+}
