@@ -1,0 +1,57 @@
+use std::sync::Arc;
+
+use bytes::Bytes;
+use greentic_policy::SecretResolver;
+use http::{Request, Response};
+
+use crate::client::Clients;
+use crate::{Resolver, SystemResolver, Tape};
+
+/// The connection pools and the recording, shared by every component. It is cheap to clone.
+#[derive(Clone)]
+pub struct Egress {
+    pub(crate) clients: Arc<Clients>,
+    pub(crate) secrets: Arc<dyn SecretResolver>,
+    pub(crate) tape: Option<Arc<Tape>>,
+}
+
+impl Egress {
+    pub fn new(secrets: Arc<dyn SecretResolver>) -> Self {
+        Self { clients: Arc::new(Clients::new(Arc::new(SystemResolver))), secrets, tape: None }
+    }
+
+    /// An egress that opens no connection: `handler` answers every request, which still holds its secret handles.
+    pub fn intercepted(handler: impl Fn(Request<Bytes>) -> Response<Bytes> + Send + Sync + 'static) -> Self {
+        Self::new(Arc::new(greentic_policy::LocalSecrets)).with_tape(Tape::answered_by(Box::new(handler)))
+    }
+
+    pub fn with_resolver(self, resolver: Arc<dyn Resolver>) -> Self {
+        Self { clients: Arc::new(Clients::new(resolver)), ..self }
+    }
+
+    pub fn with_secrets(self, secrets: Arc<dyn SecretResolver>) -> Self {
+        Self { secrets, ..self }
+    }
+
+    pub fn with_tape(self, tape: Tape) -> Self {
+        Self { tape: Some(Arc::new(tape)), ..self }
+    }
+
+    /// The same pools without the recording, for token exchanges.
+    pub fn unrecorded(&self) -> Self {
+        Self { tape: None, ..self.clone() }
+    }
+
+    pub fn secrets(&self) -> &Arc<dyn SecretResolver> {
+        &self.secrets
+    }
+
+    /// Whether replies come from a recording or a handler. Nothing is then dialled or started, and no grant is needed.
+    pub fn is_replaying(&self) -> bool {
+        self.tape.as_ref().is_some_and(|tape| !tape.is_recording())
+    }
+
+    pub fn is_recording(&self) -> bool {
+        self.tape.as_ref().is_some_and(|tape| tape.is_recording())
+    }
+}

@@ -1,0 +1,111 @@
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use greentic_catalog::{Attempt, Denial, MAX_MESSAGE_BYTES};
+use greentic_policy::{DeclaredSecret, Grant, NetworkRefusal, Origin, Place, SecretPermit, address_class, normal_name};
+
+use crate::{Egress, Session};
+
+/// One component's way to the network, under its grant.
+pub struct Gate {
+    pub(crate) egress: Egress,
+    component: String,
+    grant: Grant,
+    pub(crate) declared: Vec<DeclaredSecret>,
+}
+
+impl Gate {
+    pub fn new(egress: Egress, component: impl Into<String>, grant: Grant, declared: Vec<DeclaredSecret>) -> Arc<Self> {
+        Arc::new(Self { egress, component: component.into(), grant, declared })
+    }
+
+    pub fn open(self: &Arc<Self>, attempt: &Attempt) -> Session {
+        Session::new(self.clone(), attempt.clone())
+    }
+
+    pub fn component(&self) -> &str {
+        &self.component
+    }
+
+    pub fn grant(&self) -> &Grant {
+        &self.grant
+    }
+
+    pub fn egress(&self) -> &Egress {
+        &self.egress
+    }
+
+    /// The largest request, reply or result, in bytes.
+    pub fn message_limit(&self) -> usize {
+        self.grant.limits.message_mb.map_or(MAX_MESSAGE_BYTES, |megabytes| (megabytes as usize) << 20)
+    }
+
+    /// A denial whose message is the component's name, then `wanted`.
+    pub fn denial(&self, wanted: impl std::fmt::Display, fix: impl Into<String>) -> Denial {
+        Denial { component: self.component.clone(), message: format!("`{}` {wanted}", self.component), fix: fix.into() }
+    }
+
+    /// How to say that `line` belongs in this component's part of a bindings file.
+    pub fn bindings_line(&self, line: impl std::fmt::Display) -> String {
+        format!("`{line}` under `components.{}` in a --bindings file", self.component)
+    }
+
+    pub(crate) fn network_denial(&self, origin: &Origin, refusal: NetworkRefusal) -> Denial {
+        let reason = match refusal {
+            NetworkRefusal::NotAllowed => "which is not on its allowlist".to_owned(),
+            NetworkRefusal::NotPublic(class) => format!("a {class} address, which no wildcard covers"),
+        };
+        let line = self.bindings_line(format_args!("network: {{allow: [\"{origin}\"]}}"));
+        self.denial(
+            format_args!("may not reach {origin}, {reason}"),
+            format!("allow it with --allow-net {origin}, or {line}"),
+        )
+    }
+
+    pub(crate) fn address_denial(&self, origin: &Origin, address: IpAddr) -> Denial {
+        let class = address_class(address).unwrap_or("refused");
+        let line = self.bindings_line(format_args!("network: {{allow: [\"{origin}\"], private: [\"{address}\"]}}"));
+        let wanted = format!("may not reach {origin}, which resolves to the {class} address {address}");
+        self.denial(wanted, format!("if that is your own network, put {line}"))
+    }
+
+    pub(crate) fn unbound_denial(&self, name: &str) -> Denial {
+        // The name is the guest's text, and the fix is something that people paste into a shell.
+        let plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "._-/".contains(c));
+        let name = if plain { name.to_owned() } else { normal_name(name) };
+        let wanted = format!("asked for the secret `{name}`, which is not granted to it");
+        let fix = match self.grant.unassigned_secrets.iter().find(|secret| secret.matches(&name)) {
+            Some(shared) => format!(
+                "with several components, say whose it is: --secret {}:{name}={}, or under `components.{}.secrets`",
+                self.component, shared.source, self.component
+            ),
+            None => format!("grant it with --secret {name}=env:VAR (or file:PATH, store:NAME)"),
+        };
+        self.denial(wanted, fix)
+    }
+
+    pub(crate) fn secret_origin_denial(&self, name: &str, permit: &SecretPermit, origin: &Origin) -> Denial {
+        let reason = match &permit.origins[..] {
+            [] => "it may reach several origins and none was chosen for that secret".to_owned(),
+            origins => format!("that secret is for {}", listed(origins)),
+        };
+        let line = self.bindings_line(format_args!("secrets: {{{name}: {{env: VAR, origins: [\"{origin}\"]}}}}"));
+        let fix = format!("if it belongs there, use --secret {name}=env:VAR@{origin}, or {line}");
+        self.denial(format_args!("may not send the secret `{name}` to {origin}: {reason}"), fix)
+    }
+
+    pub(crate) fn secret_place_denial(&self, name: &str, permit: &SecretPermit, place: Option<&Place>) -> Denial {
+        let allowed = listed(&permit.places);
+        let Some(place) = place else {
+            let wanted = format!("may not put the secret `{name}` in a name, or beside a separator");
+            return self.denial(wanted, format!("the tool must send it as the value of {allowed}"));
+        };
+        let line = self.bindings_line(format_args!("secrets: {{{name}: {{env: VAR, in: \"{place}\"}}}}"));
+        let wanted = format!("may not put the secret `{name}` in {place}: its place is {allowed}");
+        self.denial(wanted, format!("if it belongs there, put {line}"))
+    }
+}
+
+fn listed(items: &[impl ToString]) -> String {
+    items.iter().map(ToString::to_string).collect::<Vec<_>>().join(" or ")
+}

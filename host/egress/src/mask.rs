@@ -1,0 +1,220 @@
+//! Hiding secrets that a server sends back.
+//!
+//! Encoders disagree on which characters to escape and how, so the forms are not listed. Each character that is not a
+//! letter or digit may stand raw, percent-encoded or JSON-escaped, in the value itself and in its base64 forms.
+
+use std::borrow::Cow;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+
+/// Shorter text turns up in replies by chance, and masking it would corrupt them.
+pub(crate) const MIN_MASKED_BYTES: usize = 8;
+pub(crate) const MASK: &str = "[secret]";
+
+/// The longest spelling of one byte is `\u0000`.
+const MAX_ESCAPE_BYTES: usize = 6;
+
+struct Pattern {
+    text: String,
+    secret: usize,
+}
+
+pub(crate) struct Masker {
+    /// Longest first, so that a form is not cut short by one that it starts with.
+    patterns: Vec<Pattern>,
+    names: Vec<String>,
+    /// A bit for each pair of bytes that a form can start with. Almost every position fails this one test.
+    starts: Box<[u64; 1024]>,
+    longest: usize,
+    spans_lines: bool,
+}
+
+impl Masker {
+    /// `None` if there is nothing to hide.
+    pub(crate) fn new<'a>(secrets: impl IntoIterator<Item = (&'a str, &'a str)>) -> Option<Self> {
+        let (mut patterns, mut names) = (Vec::new(), Vec::new());
+        for (name, value) in secrets {
+            let password = value.split_once(':').map(|(_, password)| password);
+            let plain = [value, value.trim()].into_iter().chain(password).map(str::to_owned);
+            let forms = plain.chain(base64_forms(value)).filter(|text| text.len() >= MIN_MASKED_BYTES);
+            patterns.extend(forms.map(|text| Pattern { text, secret: names.len() }));
+            names.push(name.to_owned());
+        }
+        patterns.sort_by_key(|pattern| std::cmp::Reverse(pattern.text.len()));
+        let longest = patterns.first()?.text.len() * MAX_ESCAPE_BYTES;
+        let mut starts = Box::new([0; 1024]);
+        for pattern in &patterns {
+            let (first, second) = (pattern.text.as_bytes()[0], pattern.text.as_bytes()[1]);
+            let mut mark = |a, b| starts[pair(a, b) / 64] |= 1 << (pair(a, b) % 64);
+            match (first.is_ascii_alphanumeric(), second.is_ascii_alphanumeric()) {
+                (true, true) => mark(first, second),
+                (true, false) => [second, b'%', b'\\', b'+'].into_iter().for_each(|b| mark(first, b)),
+                (false, _) => [first, b'%', b'\\', b'+'].into_iter().for_each(|a| (0..=255).for_each(|b| mark(a, b))),
+            }
+        }
+        let spans_lines = patterns.iter().any(|pattern| pattern.text.contains('\n'));
+        Some(Self { patterns, names, starts, longest, spans_lines })
+    }
+
+    pub(crate) fn mask<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+        self.replace(bytes, bytes.len(), |_| MASK.into()).0
+    }
+
+    /// As [`Self::mask`], with a label made from each secret's name.
+    pub(crate) fn label<'a>(&self, bytes: &'a [u8], label: impl Fn(&str) -> String) -> Cow<'a, [u8]> {
+        self.replace(bytes, bytes.len(), label).0
+    }
+
+    /// Masks as much of a stream's `bytes` as no later byte can change, and says how many that was.
+    ///
+    /// How much is held back does not depend on the secret's characters, or a guest could guess them one by one.
+    /// Whole lines go at once, since an event stream may then stay silent.
+    pub(crate) fn mask_settled<'a>(&self, bytes: &'a [u8]) -> (Cow<'a, [u8]>, usize) {
+        let line_end = memchr::memrchr(b'\n', bytes).filter(|_| !self.spans_lines).map_or(0, |at| at + 1);
+        self.replace(bytes, line_end.max(bytes.len().saturating_sub(self.longest)), |_| MASK.into())
+    }
+
+    /// Replaces the forms that start before `end`. The output covers the returned number of bytes.
+    fn replace<'a>(&self, bytes: &'a [u8], end: usize, label: impl Fn(&str) -> String) -> (Cow<'a, [u8]>, usize) {
+        let (mut output, mut copied) = (Vec::new(), 0);
+        for (at, two) in bytes.windows(2).take(end).enumerate() {
+            let bit = pair(two[0], two[1]);
+            if self.starts[bit / 64] >> (bit % 64) & 1 == 0 || at < copied {
+                continue;
+            }
+            let found = self.patterns.iter().find_map(|pattern| Some((pattern, after(&pattern.text, &bytes[at..])?)));
+            if let Some((pattern, rest)) = found {
+                output.extend_from_slice(&bytes[copied..at]);
+                output.extend_from_slice(label(&self.names[pattern.secret]).as_bytes());
+                copied = bytes.len() - rest.len();
+            }
+        }
+        if copied == 0 {
+            return (Cow::Borrowed(&bytes[..end]), end);
+        }
+        output.extend_from_slice(&bytes[copied..end.max(copied)]);
+        (Cow::Owned(output), end.max(copied))
+    }
+}
+
+fn pair(first: u8, second: u8) -> usize {
+    usize::from(u16::from_le_bytes([first, second]))
+}
+
+/// The value as it shows in Basic credentials: after a user name of any length, at the end or before more text.
+fn base64_forms(value: &str) -> impl Iterator<Item = String> {
+    let alone = BASE64_STANDARD.encode(format!("{value}:"));
+    let shifted = [(0, 0), (1, 2), (2, 3)].into_iter().flat_map(move |(offset, mixed)| {
+        let encoded = BASE64_STANDARD.encode(format!("{}{value}", " ".repeat(offset)));
+        let certain = (offset + value.len()) * 8 / 6;
+        [encoded.get(mixed..), encoded.get(mixed..certain)].map(|form| form.unwrap_or_default().to_owned())
+    });
+    shifted.chain([alone])
+}
+
+/// What follows in `bytes` if they start with some spelling of `text`.
+fn after<'a>(text: &str, mut bytes: &'a [u8]) -> Option<&'a [u8]> {
+    for (at, c) in text.char_indices() {
+        let raw = bytes.strip_prefix(&text.as_bytes()[at..at + c.len_utf8()]);
+        let escaped = if c.is_ascii_alphanumeric() { None } else { after_escape(c, bytes) };
+        bytes = match (raw, escaped) {
+            // `%` and `\` start their own escapes, so both readings must be tried.
+            (Some(raw), Some(escaped)) => match after(&text[at + 1..], escaped) {
+                Some(rest) => return Some(rest),
+                None => raw,
+            },
+            (raw, escaped) => raw.or(escaped)?,
+        };
+    }
+    Some(bytes)
+}
+
+fn after_escape(c: char, bytes: &[u8]) -> Option<&[u8]> {
+    match (bytes, c) {
+        ([b'+', rest @ ..], ' ') => Some(rest),
+        ([b'%', ..], _) => {
+            c.encode_utf8(&mut [0; 4]).bytes().try_fold(bytes, |rest, byte| after_hex(rest, b"%", 2, byte.into()))
+        }
+        ([b'\\', b'u', ..], _) => {
+            c.encode_utf16(&mut [0; 2]).iter().try_fold(bytes, |rest, unit| after_hex(rest, b"\\u", 4, *unit))
+        }
+        ([b'\\', b'n', rest @ ..], '\n') | ([b'\\', b'r', rest @ ..], '\r') | ([b'\\', b't', rest @ ..], '\t') => {
+            Some(rest)
+        }
+        ([b'\\', same, rest @ ..], '"' | '\\' | '/') if char::from(*same) == c => Some(rest),
+        _ => None,
+    }
+}
+
+fn after_hex<'a>(bytes: &'a [u8], prefix: &[u8], digits: usize, number: u16) -> Option<&'a [u8]> {
+    let (hex, rest) = bytes.strip_prefix(prefix)?.split_at_checked(digits)?;
+    (u16::from_str_radix(str::from_utf8(hex).ok()?, 16) == Ok(number)).then_some(rest)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+    use rand::{RngExt, SeedableRng, rngs::StdRng};
+
+    fn in_chunks(masker: &Masker, text: &[u8], random: &mut StdRng) -> String {
+        let (mut held, mut output, mut rest) = (Vec::new(), Vec::new(), text);
+        while !rest.is_empty() {
+            let chunk;
+            (chunk, rest) = rest.split_at(random.random_range(1..=rest.len().min(40)));
+            held.extend_from_slice(chunk);
+            let (masked, used) = masker.mask_settled(&held);
+            output.extend_from_slice(&masked);
+            held.drain(..used);
+        }
+        output.extend_from_slice(&masker.mask(&held));
+        String::from_utf8(output).unwrap()
+    }
+
+    #[test]
+    fn every_form_is_masked_wherever_the_chunks_end() {
+        let mut random = StdRng::seed_from_u64(4);
+        let alphabet: Vec<char> = "abcXYZ019+/=%\"\\<é😀-".chars().collect();
+        for _ in 0..300 {
+            let value: String =
+                (0..random.random_range(8..24)).map(|_| alphabet[random.random_range(0..alphabet.len())]).collect();
+            let json = serde_json::to_string(&value).unwrap()[1..].strip_suffix('"').unwrap().to_owned();
+            let forms = [
+                value.clone(),
+                utf8_percent_encode(&value, NON_ALPHANUMERIC).to_string(),
+                url::form_urlencoded::byte_serialize(value.as_bytes()).collect(),
+                json.replace('/', "\\/")
+                    .replace('<', "\\u003c")
+                    .replace('é', "\\u00E9")
+                    .replace('😀', "\\ud83d\\ude00"),
+                json,
+                BASE64_STANDARD.encode(&value),
+                BASE64_STANDARD.encode(format!("{value}:")).replace('=', "%3d"),
+            ];
+            let masker = Masker::new([("key", value.as_str())]).unwrap();
+            let filler = [" ~ ", "\n", &" ".repeat(300)][random.random_range(0..3)].to_owned();
+            assert_eq!(
+                in_chunks(&masker, forms.join(&filler).as_bytes(), &mut random),
+                [MASK; 7].join(&filler),
+                "{value}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_password_is_masked_after_a_user_name_of_any_length() {
+        let masker = Masker::new([("key", "hunter2-hunter2")]).unwrap();
+        for user in ["a", "ab", "abc"] {
+            let credentials = BASE64_STANDARD.encode(format!("{user}:hunter2-hunter2"));
+            let masked = String::from_utf8(masker.mask(credentials.as_bytes()).into_owned()).unwrap();
+            assert!(masked.ends_with(MASK) && masked.len() <= 6 + MASK.len(), "{masked}");
+        }
+    }
+
+    #[test]
+    fn a_finished_line_is_not_held_back() {
+        let masker = Masker::new([("key", "hunter2-hunter2")]).unwrap();
+        assert_eq!(masker.mask_settled(b"data: 1\n\ndata: hunt"), (b"data: 1\n\n".as_slice().into(), 9));
+    }
+}

@@ -1,0 +1,223 @@
+//! A reply's body on its way in: decompress, cap, mask, record.
+
+use std::borrow::Cow;
+use std::io::{self, Write};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use bytes::{Bytes, BytesMut};
+use flate2::write::{MultiGzDecoder, ZlibDecoder};
+use greentic_catalog::{Attempt, Failure, FailureKind};
+use http_body::{Body, Frame, SizeHint};
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+
+use crate::mask::Masker;
+use crate::tape::Take;
+
+/// A streaming body. Trailers are dropped, since nothing masks them.
+pub struct Reply {
+    source: Source,
+    /// Set while this reply is being recorded.
+    pub(crate) take: Option<Box<Take>>,
+}
+
+enum Source {
+    Whole(Option<Bytes>),
+    Network(Box<Stream>),
+}
+
+pub(crate) struct Stream {
+    pub(crate) body: Incoming,
+    pub(crate) decoder: Option<Decoder>,
+    pub(crate) masker: Option<Arc<Masker>>,
+    pub(crate) held: BytesMut,
+    pub(crate) received: usize,
+    pub(crate) limit: usize,
+    pub(crate) origin: String,
+    pub(crate) attempt: Attempt,
+}
+
+impl Reply {
+    pub(crate) fn streaming(stream: Stream) -> Self {
+        Self { source: Source::Network(Box::new(stream)), take: None }
+    }
+
+    /// The whole body.
+    pub async fn bytes(self) -> Result<Bytes, Failure> {
+        Ok(self.collect().await?.to_bytes())
+    }
+
+    /// Starts the size limit afresh: for the reader of an event stream, after each whole event.
+    pub fn restart_limit(&mut self) {
+        if let Source::Network(stream) = &mut self.source {
+            stream.received = 0;
+        }
+    }
+}
+
+impl From<Bytes> for Reply {
+    fn from(bytes: Bytes) -> Self {
+        Self { source: Source::Whole(Some(bytes).filter(|bytes| !bytes.is_empty())), take: None }
+    }
+}
+
+impl Body for Reply {
+    type Data = Bytes;
+    type Error = Failure;
+
+    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Failure>>> {
+        let chunk = loop {
+            let stream = match &mut self.source {
+                Source::Whole(bytes) => break bytes.take(),
+                Source::Network(stream) => stream,
+            };
+            let (chunk, is_last) = match ready!(Pin::new(&mut stream.body).poll_frame(context)) {
+                Some(Ok(frame)) => {
+                    let is_last = stream.body.is_end_stream();
+                    (stream.pass(frame.into_data().unwrap_or_default(), is_last), is_last)
+                }
+                Some(Err(error)) => (Err(stream.broken(&error).transient()), true),
+                None => (stream.pass(Bytes::new(), true), true),
+            };
+            if let Err(failure) = &chunk {
+                stream.attempt.note_cause(failure.clone());
+                self.take.iter_mut().for_each(|take| take.discard());
+            }
+            if is_last || chunk.is_err() {
+                self.source = Source::Whole(None);
+            }
+            match chunk {
+                Ok(chunk) if chunk.is_empty() => {}
+                Ok(chunk) => break Some(chunk),
+                Err(failure) => return Poll::Ready(Some(Err(failure))),
+            }
+        };
+        if let Some(take) = &mut self.take {
+            take.body.extend_from_slice(chunk.as_deref().unwrap_or_default());
+        }
+        if self.is_end_stream()
+            && let Some(Err(failure)) = self.take.take().map(|mut take| take.save())
+        {
+            return Poll::Ready(Some(Err(failure)));
+        }
+        Poll::Ready(chunk.map(|chunk| Ok(Frame::data(chunk))))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        matches!(self.source, Source::Whole(None))
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        match &self.source {
+            Source::Whole(bytes) => SizeHint::with_exact(bytes.as_ref().map_or(0, Bytes::len) as u64),
+            Source::Network(_) => SizeHint::default(),
+        }
+    }
+}
+
+impl Stream {
+    fn pass(&mut self, mut chunk: Bytes, is_last: bool) -> Result<Bytes, Failure> {
+        let room = self.limit - self.received;
+        if let Some(decoder) = &mut self.decoder {
+            chunk = match decoder.decode(&chunk, is_last, room) {
+                Err(error) if error.kind() == io::ErrorKind::FileTooLarge => {
+                    return Err(too_large(&self.origin, self.limit));
+                }
+                decoded => decoded.map_err(|error| self.broken(&error))?,
+            };
+        }
+        if chunk.len() > room {
+            return Err(too_large(&self.origin, self.limit));
+        }
+        self.received += chunk.len();
+        let Some(masker) = &self.masker else { return Ok(chunk) };
+        if !self.held.is_empty() {
+            self.held.extend_from_slice(&chunk);
+            chunk = self.held.split().freeze();
+        }
+        let (masked, used) = if is_last { (masker.mask(&chunk), chunk.len()) } else { masker.mask_settled(&chunk) };
+        self.held.extend_from_slice(&chunk[used..]);
+        Ok(match masked {
+            Cow::Borrowed(_) => chunk.slice(..used),
+            Cow::Owned(masked) => masked.into(),
+        })
+    }
+
+    fn broken(&self, error: &(dyn std::error::Error + 'static)) -> Failure {
+        Failure::new(FailureKind::Network, format!("the reply from {} broke off: {}", self.origin, root_cause(error)))
+    }
+}
+
+pub(crate) fn too_large(origin: &str, limit: usize) -> Failure {
+    Failure::new(FailureKind::Limit, format!("the reply from {origin} is larger than the limit of {} MiB", limit >> 20))
+        .hint("ask for less, or raise `limits: {message_mb: N}` in a bindings file")
+}
+
+pub(crate) fn causes<'a>(
+    error: &'a (dyn std::error::Error + 'static),
+) -> impl Iterator<Item = &'a (dyn std::error::Error + 'static)> {
+    // An I/O error's `source` skips the error that it wraps.
+    std::iter::successors(Some(error), |error| match error.downcast_ref::<io::Error>().and_then(io::Error::get_ref) {
+        Some(inner) => Some(inner as _),
+        None => error.source(),
+    })
+}
+
+pub(crate) fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    causes(error).last().unwrap_or(error).to_string()
+}
+
+pub(crate) enum Decoder {
+    Gzip(MultiGzDecoder<Capped>),
+    Deflate(ZlibDecoder<Capped>),
+}
+
+impl Decoder {
+    pub(crate) fn for_encoding(encoding: &str) -> Option<Self> {
+        match encoding {
+            "gzip" | "x-gzip" => Some(Self::Gzip(MultiGzDecoder::new(Capped::default()))),
+            "deflate" => Some(Self::Deflate(ZlibDecoder::new(Capped::default()))),
+            _ => None,
+        }
+    }
+
+    fn decode(&mut self, chunk: &[u8], is_last: bool, room: usize) -> io::Result<Bytes> {
+        self.output().room = room;
+        match self {
+            Self::Gzip(gzip) => {
+                gzip.write_all(chunk).and_then(|()| if is_last { gzip.try_finish() } else { gzip.flush() })?
+            }
+            Self::Deflate(zlib) => {
+                zlib.write_all(chunk).and_then(|()| if is_last { zlib.try_finish() } else { zlib.flush() })?
+            }
+        }
+        Ok(std::mem::take(&mut self.output().bytes).into())
+    }
+
+    fn output(&mut self) -> &mut Capped {
+        match self {
+            Self::Gzip(gzip) => gzip.get_mut(),
+            Self::Deflate(zlib) => zlib.get_mut(),
+        }
+    }
+}
+
+/// Stops a compression bomb inside one chunk.
+#[derive(Default)]
+pub(crate) struct Capped {
+    bytes: Vec<u8>,
+    room: usize,
+}
+
+impl Write for Capped {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.room = self.room.checked_sub(bytes.len()).ok_or(io::ErrorKind::FileTooLarge)?;
+        self.bytes.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

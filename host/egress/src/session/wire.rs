@@ -1,0 +1,195 @@
+//! An allowed request on the wire, and what its fate means for retries.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use bytes::{Bytes, BytesMut};
+use greentic_catalog::{Failure, FailureKind};
+use greentic_policy::{IpNet, Origin};
+use http::header::{
+    ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, RANGE, RETRY_AFTER, TE, TRANSFER_ENCODING, USER_AGENT,
+};
+use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Uri};
+use http_body::Body;
+use http_body_util::Full;
+use hyper::body::Incoming;
+
+use super::Session;
+use crate::Reply;
+use crate::client::RefusedAddress;
+use crate::handle::Outgoing;
+use crate::mask::Masker;
+use crate::reply::{Decoder, Stream, causes, root_cause, too_large};
+
+/// Many servers take the real method from one of these.
+const METHOD_OVERRIDES: [&str; 3] = ["x-http-method-override", "x-http-method", "x-method-override"];
+
+impl Session {
+    pub(super) async fn transmit(
+        &self,
+        origin: &Origin,
+        private: &[IpNet],
+        mut outgoing: Outgoing,
+        masker: Option<Arc<Masker>>,
+    ) -> Result<Response<Reply>, Failure> {
+        let holds_secret = !self.gate.grant().secrets.is_empty();
+        let asks_for = |method: &str| {
+            let overrides = METHOD_OVERRIDES.iter().flat_map(|name| outgoing.headers.get_all(*name));
+            let mut methods = overrides.map(HeaderValue::as_bytes).chain([outgoing.method.as_str().as_bytes()]);
+            methods.any(|asked| asked.eq_ignore_ascii_case(method.as_bytes()))
+        };
+        if asks_for("CONNECT") || holds_secret && (asks_for("TRACE") || asks_for("TRACK")) {
+            return Err(self.refuse(
+                "may not open a tunnel or have its request echoed",
+                "use another method than CONNECT or TRACE",
+            ));
+        }
+        if self.insert_secrets(origin, &mut outgoing)? && outgoing.headers.contains_key(RANGE) {
+            let wanted = "may not send Range with a secret, since part of an echoed secret cannot be masked";
+            return Err(self.refuse(wanted, "ask for the whole resource"));
+        }
+        let decode = holds_secret || self.gate.egress.is_recording();
+        if decode {
+            // A range of compressed bytes cannot be decompressed.
+            let encoding = if outgoing.headers.contains_key(RANGE) { "identity" } else { "gzip" };
+            outgoing.headers.insert(ACCEPT_ENCODING, HeaderValue::from_static(encoding));
+            outgoing.headers.remove(TE);
+        }
+        // Some APIs refuse a request that has none.
+        outgoing
+            .headers
+            .entry(USER_AGENT)
+            .or_insert(HeaderValue::from_static(concat!("greentic/", env!("CARGO_PKG_VERSION"))));
+        if outgoing.body.is_empty() && [Method::POST, Method::PUT, Method::PATCH].contains(&outgoing.method) {
+            outgoing.headers.insert(CONTENT_LENGTH, 0.into());
+        }
+
+        let client = self.gate.egress.clients.get(origin.scheme, private, self.gate.grant().network.ca_file.as_deref());
+        let client = client.map_err(|cause| Failure::new(FailureKind::Unavailable, cause))?;
+        // Built from the checked origin, so that no second parser can read the host differently.
+        let uri = Uri::builder().scheme(origin.scheme.as_str()).authority(origin.authority());
+        let uri = uri.path_and_query(outgoing.path_and_query()).build();
+        let uri = uri
+            .map_err(|error| self.refuse(format!("made a request that cannot be sent: {error}"), "correct the URL"))?;
+        let is_write = self.begin(&outgoing);
+        let mut request = Request::new(Full::new(outgoing.body));
+        (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) = (outgoing.method, uri, outgoing.headers);
+
+        let response = client.request(request).await.map_err(|error| self.unanswered(origin, &error, is_write))?;
+        self.note_status(response.status(), response.headers(), is_write);
+        self.receive(origin.to_string(), response, decode, masker)
+    }
+
+    /// A recorded reply has the same effect on retries as it had live.
+    pub(super) fn replay(
+        &self,
+        outgoing: &Outgoing,
+        reply: Result<Response<Bytes>, Failure>,
+    ) -> Result<Response<Reply>, Failure> {
+        let response = reply?;
+        self.note_status(response.status(), response.headers(), self.begin(outgoing));
+        Ok(response.map(Reply::from))
+    }
+
+    /// Says whether the request is a write.
+    fn begin(&self, outgoing: &Outgoing) -> bool {
+        let is_write = ![Method::GET, Method::HEAD, Method::OPTIONS].contains(&outgoing.method)
+            || METHOD_OVERRIDES.iter().any(|name| outgoing.headers.contains_key(*name));
+        if is_write {
+            self.attempt.begin_write();
+        }
+        is_write
+    }
+
+    fn note_status(&self, status: StatusCode, headers: &HeaderMap, is_write: bool) {
+        if is_write && status == StatusCode::TOO_MANY_REQUESTS {
+            self.attempt.write_had_no_effect();
+        }
+        if matches!(status.as_u16(), 429 | 502..=504) {
+            self.attempt.note_transient(retry_after(headers));
+        }
+    }
+
+    fn unanswered(&self, origin: &Origin, error: &hyper_util::client::legacy::Error, is_write: bool) -> Failure {
+        if is_write && error.is_connect() {
+            self.attempt.write_had_no_effect();
+        }
+        if let Some(RefusedAddress(address)) = causes(error).find_map(|cause| cause.downcast_ref()) {
+            return self.attempt.deny(self.gate.address_denial(origin, *address));
+        }
+        let what = if error.is_connect() { "cannot connect to" } else { "no reply came from" };
+        let failure = Failure::new(FailureKind::Network, format!("{what} {origin}: {}", root_cause(error)));
+        match causes(error).find_map(|cause| cause.downcast_ref()) {
+            Some(rustls::Error::InvalidCertificate(_)) => failure
+                .hint(format!("to trust a private CA, put {}", self.gate.bindings_line("network: {ca_file: CA.pem}"))),
+            Some(_) => failure.hint("if the server does not speak TLS, its origin starts with http://"),
+            None => failure.transient(),
+        }
+    }
+
+    fn receive(
+        &self,
+        origin: String,
+        response: Response<Incoming>,
+        decode: bool,
+        masker: Option<Arc<Masker>>,
+    ) -> Result<Response<Reply>, Failure> {
+        let (mut head, body) = response.into_parts();
+        // hyper keeps a server's own reason phrase here, unmasked.
+        head.extensions.clear();
+        if let Some(masker) = &masker {
+            mask_headers(&mut head.headers, masker);
+        }
+        if body.is_end_stream() {
+            return Ok(Response::from_parts(head, Bytes::new().into()));
+        }
+        let limit = self.gate.message_limit();
+        if body.size_hint().lower() > limit as u64 {
+            return Err(too_large(&origin, limit));
+        }
+        let decoder = if decode { decoder(&mut head.headers, &origin)? } else { None };
+        if decoder.is_some() || masker.is_some() {
+            head.headers.remove(CONTENT_LENGTH);
+        }
+        let attempt = self.attempt.clone();
+        let stream = Stream { body, decoder, masker, held: BytesMut::new(), received: 0, limit, origin, attempt };
+        Ok(Response::from_parts(head, Reply::streaming(stream)))
+    }
+}
+
+fn mask_headers(headers: &mut HeaderMap, masker: &Masker) {
+    let named: Vec<_> =
+        headers.keys().filter(|name| matches!(masker.mask(name.as_ref()), Cow::Owned(_))).cloned().collect();
+    named.into_iter().for_each(|name| drop(headers.remove(name)));
+    for value in headers.values_mut() {
+        if let Cow::Owned(masked) = masker.mask(value.as_bytes()) {
+            *value = masked.try_into().expect("the mask is valid in a header");
+        }
+    }
+}
+
+fn decoder(headers: &mut HeaderMap, origin: &str) -> Result<Option<Decoder>, Failure> {
+    let values = headers.get_all(CONTENT_ENCODING).iter().chain(headers.get_all(TRANSFER_ENCODING));
+    let listed = values
+        .map(|value| String::from_utf8_lossy(value.as_bytes()).to_ascii_lowercase())
+        .collect::<Vec<_>>()
+        .join(",");
+    headers.remove(CONTENT_ENCODING);
+    // Some object stores put a character set here.
+    let encodings =
+        listed.split(',').map(str::trim).filter(|name| !["", "identity", "chunked", "utf-8"].contains(name));
+    match encodings.collect::<Vec<_>>().join(", ") {
+        none if none.is_empty() => Ok(None),
+        encoding => Decoder::for_encoding(&encoding).map(Some).ok_or_else(|| {
+            let message = format!("{origin} replied in the encoding `{encoding}`, in which secrets cannot be masked");
+            Failure::new(FailureKind::Network, message).hint("the server must honour `Accept-Encoding: gzip`")
+        }),
+    }
+}
+
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let text = headers.get(RETRY_AFTER)?.to_str().ok()?;
+    let until_date = || httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok();
+    text.parse().ok().map(Duration::from_secs).or_else(until_date)
+}
