@@ -1,0 +1,116 @@
+//! Flow files, and the little that a pack has to know of their nodes.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use greentic_document::Document;
+use serde_json::{Value, json};
+
+use crate::component::Origin;
+use crate::root::{Root, parent, stem};
+use crate::{Component, Result, Source};
+
+/// The keys of a node that are not its operation.
+const RESERVED_KEYS: [&str; 12] = [
+    "routing",
+    "telemetry",
+    "operation",
+    "output",
+    "in_map",
+    "out_map",
+    "err_map",
+    "retry",
+    "timeout",
+    "when",
+    "annotations",
+    "meta",
+];
+
+#[derive(Clone)]
+pub struct FlowFile {
+    pub id: String,
+    pub tags: Vec<String>,
+    pub document: Arc<Document>,
+}
+
+/// The flow at `path`, or `None` if there is no such file.
+pub(crate) fn read(source: &mut Source, root: &Arc<Root>, path: &str) -> Result<Option<FlowFile>> {
+    source.watch(root, path);
+    let Some(bytes) = root.read(path)? else { return Ok(None) };
+    let mut document = Document::from_bytes(root.shown(path).display(), bytes)?;
+    apply_sidecar(source, root, path, &mut document)?;
+    let id = document.scalar_text("/id").unwrap_or_else(|| stem(path));
+    Ok(Some(FlowFile { id, tags: Vec::new(), document: Arc::new(document) }))
+}
+
+pub(crate) fn nodes(flow: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    flow["nodes"].as_object().into_iter().flatten()
+}
+
+pub(crate) fn operation_key(node: &Value) -> Option<&str> {
+    let keys = || node.as_object().into_iter().flatten().map(|(key, _)| key.as_str());
+    keys().find(|key| *key == "component.exec").or_else(|| keys().find(|key| !RESERVED_KEYS.contains(key)))
+}
+
+/// Whether an operation key is one that a runner knows, and so does not name a component.
+pub(crate) fn is_node_kind(key: &str) -> bool {
+    const KINDS: [&str; 9] = [
+        "mcp",
+        "mcp.exec",
+        "component.exec",
+        "qa.process",
+        "templating.handlebars",
+        "messaging.emit",
+        "questions",
+        "template",
+        "agent",
+    ];
+    const FAMILIES: [&str; 5] = ["emit", "flow", "session", "state", "var"];
+    KINDS.contains(&key) || key.split_once('.').is_some_and(|(family, _)| FAMILIES.contains(&family))
+}
+
+/// A node may give only an operation, and leave its component to `<flow>.resolve.json`. It becomes a `component.exec`.
+fn apply_sidecar(source: &mut Source, root: &Arc<Root>, path: &str, flow: &mut Document) -> Result<()> {
+    let bare = |node| operation_key(node).filter(|key| !key.contains('.') && !is_node_kind(key)).map(str::to_owned);
+    let bare: Vec<_> = nodes(&flow.value).filter_map(|(id, node)| Some((id.clone(), bare(node)?))).collect();
+    if bare.is_empty() {
+        return Ok(());
+    }
+    let sidecar = format!("{path}.resolve.json");
+    source.watch(root, &sidecar);
+    let Some(bytes) = root.read(&sidecar)? else { return Ok(()) };
+    let sidecar = Document::from_bytes(root.shown(&sidecar).display(), bytes)?;
+    for (id, operation) in bare {
+        let from = &sidecar.value["nodes"][&id]["source"];
+        let origin = match (from["path"].as_str(), from["ref"].as_str()) {
+            (Some(file), _) => parent(Path::new(path)).join(file.trim_start_matches("file://")).display().to_string(),
+            (_, Some(reference)) if reference.starts_with(crate::oci::SCHEME) => reference.to_owned(),
+            _ => continue,
+        };
+        let component = component_at(source, root, origin);
+        if let Some(node) = flow.value["nodes"][&id].as_object_mut() {
+            let input = node.shift_remove(&operation);
+            let call = json!({"component": component, "operation": operation, "input": input});
+            node.insert("component.exec".to_owned(), call);
+        }
+    }
+    Ok(())
+}
+
+/// The name of the component whose file is `path`. One that the pack does not declare is named after its path.
+fn component_at(source: &mut Source, root: &Arc<Root>, path: String) -> String {
+    let real = root.absolute(&path).canonicalize().ok();
+    let is_there = |file: &std::path::PathBuf| real.is_some() && file.canonicalize().ok() == real;
+    let known = source.components.iter().find(|known| known.name == path || known.files().iter().any(is_there));
+    if let Some(component) = known {
+        return component.name.clone();
+    }
+    let short = match stem(&path) {
+        name if name == "component" => stem(parent(Path::new(&path))),
+        name => name,
+    };
+    let taken = source.components.iter().any(|component| component.name == short);
+    let name = if taken || short.is_empty() { path.clone() } else { short };
+    source.add(Component::new(name.clone(), Origin::of(root, path)));
+    name
+}

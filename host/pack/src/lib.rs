@@ -1,0 +1,26 @@
+//! Everything that can be named as a source: pack folders, `.gtpack` archives, tool maps, lone files and OCI
+//! references. Opening one reads what it declares. A component is read only when its bytes are asked for.
+
+mod archive;
+mod component;
+mod digest;
+mod flows;
+mod folder;
+mod lone;
+mod lookup;
+mod manifest;
+mod oci;
+mod root;
+mod source;
+mod toolmap;
+mod trust;
+
+pub use archive::{Archive, PublicKey, SigningKey, build};
+pub use component::Component;
+pub use digest::Sha256;
+pub use flows::FlowFile;
+pub use oci::{Artifact, Progress, Reference, pull, push};
+pub use source::{Kind, Source};
+pub use toolmap::{MapItem, ToolMap};
+
+type Result<T, E = greentic_document::Diagnostic> = std::result::Result<T, E>;

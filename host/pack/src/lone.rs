@@ -1,0 +1,49 @@
+//! A single file as a source.
+
+use std::path::Path;
+
+use crate::component::Origin;
+use crate::flows::{nodes, operation_key};
+use crate::root::{Reach, Root, parent, stem};
+use crate::{Component, Kind, Result, Source, flows, toolmap};
+
+pub(crate) fn component(path: &Path, kind: Kind) -> Result<Source> {
+    let (root, file) = (Root::new(parent(path), Reach::Anywhere)?, file_name(path));
+    let mut source = Source::empty(kind, stem(path), path)?;
+    let origin = match kind {
+        Kind::Description => Origin::Description { root, path: file },
+        _ => Origin::Files { root, paths: vec![file] },
+    };
+    source.add(Component::new(stem(path), origin));
+    Ok(source)
+}
+
+/// A flow, with those items of a tool map beside it that its nodes name.
+pub(crate) fn flow(path: &Path) -> Result<Source> {
+    let root = Root::new(parent(path), Reach::Anywhere)?;
+    let mut source = Source::empty(Kind::Flow, stem(path), path)?;
+    let mut beside = source.clone();
+    let flow = flows::read(&mut source, &root, &file_name(path))?;
+    source.flows.extend(flow);
+    let map = toolmap::read_beside(&mut beside, &root);
+    beside.keep(map);
+    beside.refuse_duplicates();
+    let is_named = |name: &str| {
+        source.flows.iter().flat_map(|flow| nodes(&flow.document.value)).any(|(_, node)| {
+            let key = operation_key(node).unwrap_or_default();
+            node[key]["component"] == name || key.rsplit_once('.').is_some_and(|(component, _)| component == name)
+        })
+    };
+    beside.components.retain(|component| is_named(&component.name));
+    // The flow may have nothing to do with that map, whose faults then must not stop it.
+    let matters = !beside.components.is_empty();
+    source.findings.extend(beside.findings.into_iter().map(|fault| if matters { fault } else { fault.warning() }));
+    source.watched.append(&mut beside.watched);
+    source.components.append(&mut beside.components);
+    source.refuse_duplicates();
+    Ok(source)
+}
+
+fn file_name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}

@@ -1,0 +1,157 @@
+//! Talking to a registry. This is the one HTTP client outside egress, and it takes only references that the operator typed.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{anyhow, bail};
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt};
+use greentic_storage::Home;
+use oci_client::client::{ClientConfig, ClientProtocol};
+use oci_client::errors::{OciDistributionError as Error, OciErrorCode};
+use oci_client::manifest::{IMAGE_MANIFEST_MEDIA_TYPE, OCI_IMAGE_INDEX_MEDIA_TYPE, OCI_IMAGE_MEDIA_TYPE};
+use oci_client::secrets::RegistryAuth;
+use oci_client::{Client, RegistryOperation};
+use serde_json::json;
+
+use super::cache::{self, Layer};
+use super::{Artifact, Progress, Reference, credentials};
+use crate::{Archive, Kind, Sha256};
+
+const PACK_TYPE: &str = "application/vnd.greentic.gtpack.v1+zip";
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+/// Between two reads of a download. An upload has none, since its reply comes only once it has all been sent.
+const READ_TIMEOUT: Duration = Duration::from_secs(60);
+const UPLOAD_PIECE_BYTES: usize = 64 << 10;
+
+/// Downloads what `reference` names now, and pins its tag to that. Nothing is stored until all of it has been checked.
+pub async fn pull(reference: &Reference, home: &Home, progress: Progress) -> anyhow::Result<Artifact> {
+    let (client, login) = connect(reference, Some(READ_TIMEOUT))?;
+    let failed = |error| explain("pull", reference, &error);
+    let accepted = [OCI_IMAGE_MEDIA_TYPE, IMAGE_MANIFEST_MEDIA_TYPE, OCI_IMAGE_INDEX_MEDIA_TYPE];
+    let (manifest, _) = client.pull_manifest_raw(&reference.0, &login, &accepted).await.map_err(failed)?;
+    let pinned = Sha256::of(&manifest);
+    let Layer { kind, digest, size } = Layer::of(&manifest, reference)?;
+    if cache::read_blob(digest, home).is_none() {
+        let mut pieces = client.pull_blob_stream(&reference.0, digest.to_string().as_str()).await.map_err(failed)?;
+        let mut bytes = Vec::new();
+        // The stream ends in an error if the digest is wrong.
+        while let Some(piece) = pieces.try_next().await.map_err(|error| failed(error.into()))? {
+            bytes.extend_from_slice(&piece);
+            if bytes.len() as u64 > size {
+                bail!("cannot pull {reference}: the registry sent more than the {size} bytes that it announced");
+            }
+            progress(bytes.len() as u64, size);
+        }
+        cache::write_blob(digest, &bytes, home)?;
+    }
+    cache::write_blob(pinned, &manifest, home)?;
+    if reference.digest().is_none() {
+        cache::set_pin(reference, pinned, home)?;
+    }
+    Ok(Artifact { pinned: reference.at(pinned), kind, path: cache::blob_path(digest, home), digest })
+}
+
+/// Uploads a `.gtpack` or a component, and returns the reference that names it by digest.
+pub async fn push(file: &Path, reference: &Reference, progress: Progress) -> anyhow::Result<Reference> {
+    if reference.digest().is_some() {
+        bail!("cannot push to a digest\nhint: name a tag, as in {}:1.0.0", reference.repository());
+    }
+    let (kind, bytes) = read_artifact(file)?;
+    let (digest, size) = (Sha256::of(&bytes).to_string(), bytes.len() as u64);
+    // No time of creation is recorded, so that one file always has one digest.
+    let (layer_type, extension, config_type, config) = match kind {
+        Kind::Archive => (PACK_TYPE, "gtpack", "application/vnd.oci.empty.v1+json", json!({})),
+        _ => {
+            let config = json!({
+                "created": "1970-01-01T00:00:00Z", "architecture": "wasm", "os": "wasip2",
+                "layerDigests": [digest], "component": {"exports": [], "imports": []},
+            });
+            ("application/wasm", "wasm", "application/vnd.wasm.config.v0+json", config)
+        }
+    };
+    let config = config.to_string();
+    let config_digest = Sha256::of(config.as_bytes()).to_string();
+    let title = json!({"org.opencontainers.image.title": format!("{}.{extension}", reference.name())});
+    let mut manifest = json!({
+        "schemaVersion": 2,
+        "mediaType": OCI_IMAGE_MEDIA_TYPE,
+        "config": {"mediaType": config_type, "digest": config_digest, "size": config.len()},
+        "layers": [{"mediaType": layer_type, "digest": digest, "size": size, "annotations": title}],
+    });
+    if kind == Kind::Archive {
+        manifest["artifactType"] = PACK_TYPE.into();
+    }
+    let manifest = manifest.to_string();
+    let pinned = reference.at(Sha256::of(manifest.as_bytes()));
+
+    let (client, login) = connect(reference, None)?;
+    let (image, failed) = (&reference.0, |error| explain("push", reference, &error));
+    client.auth(image, &login, RegistryOperation::Push).await.map_err(failed)?;
+    if !client.blob_exists(image, &digest).await.unwrap_or(false) {
+        let pieces = futures::stream::iter((0..bytes.len()).step_by(UPLOAD_PIECE_BYTES)).map(move |start| {
+            let end = bytes.len().min(start + UPLOAD_PIECE_BYTES);
+            progress(end as u64, size);
+            Ok(bytes.slice(start..end))
+        });
+        client.push_blob_stream(image, pieces, &digest, Some(size)).await.map_err(failed)?;
+    }
+    client.push_blob(image, config, &config_digest).await.map_err(failed)?;
+    client.push_manifest_raw(image, manifest, OCI_IMAGE_MEDIA_TYPE.parse()?).await.map_err(failed)?;
+    Ok(pinned)
+}
+
+fn read_artifact(file: &Path) -> anyhow::Result<(Kind, Bytes)> {
+    const COMPONENT_HEADER: &[u8] = b"\0asm\x0d\0\x01\0";
+    let wrong =
+        || anyhow!("{} is not a .gtpack or a component\nhint: `greentic pack build` makes an archive", file.display());
+    let metadata = fs_err::metadata(file)?;
+    if !metadata.is_file() || metadata.len() > crate::archive::MAX_ARCHIVE_BYTES {
+        return Err(wrong());
+    }
+    let bytes = Bytes::from(fs_err::read(file)?);
+    if bytes.starts_with(COMPONENT_HEADER) {
+        return Ok((Kind::Component, bytes));
+    }
+    if !bytes.starts_with(b"PK") {
+        return Err(wrong());
+    }
+    Archive::open(file)?.verify().pop().map_or(Ok((Kind::Archive, bytes)), |fault| Err(fault.into()))
+}
+
+fn connect(reference: &Reference, read_timeout: Option<Duration>) -> anyhow::Result<(Client, RegistryAuth)> {
+    // This fails only if it has been installed already.
+    #[expect(deprecated)]
+    rustls::crypto::ring::default_provider().install_default().ok();
+    let registry = reference.0.resolve_registry();
+    let host = registry.split(':').next().unwrap_or_default();
+    let is_local = host == "localhost" || host.parse::<std::net::IpAddr>().is_ok_and(|address| address.is_loopback());
+    let client = Client::try_from(ClientConfig {
+        protocol: if is_local { ClientProtocol::Http } else { ClientProtocol::Https },
+        use_monolithic_push: true,
+        connect_timeout: Some(CONNECT_TIMEOUT),
+        read_timeout,
+        user_agent: concat!("greentic/", env!("CARGO_PKG_VERSION")),
+        ..ClientConfig::default()
+    })?;
+    Ok((client, credentials::for_registry(registry)?))
+}
+
+fn explain(verb: &str, reference: &Reference, error: &Error) -> anyhow::Error {
+    let says = |codes: &[OciErrorCode]| matches!(error, Error::RegistryError { envelope, .. } if envelope.errors.iter().any(|one| codes.contains(&one.code)));
+    let is_refusal = matches!(
+        error,
+        Error::UnauthorizedError { .. } | Error::AuthenticationFailure(_) | Error::ServerError { code: 401 | 403, .. }
+    );
+    let registry = reference.0.registry();
+    let cause = if is_refusal || says(&[OciErrorCode::Unauthorized, OciErrorCode::Denied]) {
+        format!("the registry refused access\nhint: log in with `docker login {registry}`")
+    } else if says(&[OciErrorCode::ManifestUnknown, OciErrorCode::NameUnknown]) {
+        "the registry has no such name or tag".to_owned()
+    } else {
+        // The outer layers repeat the URL, which for a redirect to storage holds a token.
+        let causes = std::iter::successors(Some(error as &dyn std::error::Error), |cause| cause.source());
+        causes.last().map(ToString::to_string).unwrap_or_default()
+    };
+    anyhow!("cannot {verb} {reference}: {cause}")
+}

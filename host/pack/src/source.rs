@@ -1,0 +1,134 @@
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use greentic_document::{Diagnostic, Document, Severity};
+use greentic_policy::{Hints, Trust};
+use greentic_storage::Home;
+
+use crate::lookup::{self, Found};
+use crate::root::Root;
+use crate::{Archive, Component, FlowFile, Reference, Result, ToolMap, archive, folder, lone, oci, toolmap, trust};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    /// A folder with a `pack.yaml`.
+    Folder,
+    Archive,
+    Flow,
+    ToolMap,
+    Component,
+    Description,
+}
+
+#[derive(Clone)]
+pub struct Source {
+    pub name: String,
+    /// The canonical path or the OCI repository, which is the key of stored grants.
+    pub identity: String,
+    pub kind: Kind,
+    pub version: Option<String>,
+    pub components: Vec<Component>,
+    pub flows: Vec<FlowFile>,
+    pub hints: Hints,
+    /// The files whose change makes this source out of date. Some may not exist yet.
+    pub watched: Vec<PathBuf>,
+    /// What is wrong with its files. After [`Self::open`] these are only warnings.
+    pub findings: Vec<Diagnostic>,
+    /// The tool map that it is, or that lies in it.
+    pub map: Option<ToolMap>,
+    /// The `pack.yaml` of a folder.
+    pub manifest: Option<Arc<Document>>,
+    pub(crate) archive: Option<Arc<Archive>>,
+}
+
+impl Source {
+    /// Opens a source to be run. An `oci://` reference that is not in the cache is pulled first.
+    pub async fn open(reference: &str, home: &Home, trust: &Trust) -> anyhow::Result<Self> {
+        if let Some(remote) = Reference::detect(reference)? {
+            oci::fetch_once(&remote, home).await?;
+        }
+        let source = Self::inspect(reference, home, trust)?;
+        match source.findings.iter().find(|finding| finding.severity == Severity::Error) {
+            Some(error) => Err(error.clone().into()),
+            None => Ok(source),
+        }
+    }
+
+    /// Reads as much as it can without the network, and leaves the faults in [`Self::findings`].
+    /// What it returns is for checking, and must not be run.
+    pub fn inspect(reference: &str, home: &Home, trust: &Trust) -> Result<Self> {
+        let mut source = match Reference::detect(reference)? {
+            Some(remote) => oci::open(&remote, home)?,
+            None => match lookup::find(reference)? {
+                Found::Folder(manifest) => folder::open(&manifest)?,
+                Found::Archive(path) => archive::open(&path, path.display(), home)?,
+                Found::Map(path) => toolmap::open(&path)?,
+                Found::Flow(path) => lone::flow(&path)?,
+                Found::Component(path) => lone::component(&path, Kind::Component)?,
+                Found::Description(path) => lone::component(&path, Kind::Description)?,
+            },
+        };
+        trust::apply(&mut source, trust);
+        Ok(source)
+    }
+
+    /// The file or folder that a local reference leads to, even if it cannot be read.
+    pub fn locate(reference: &str) -> Option<PathBuf> {
+        lookup::locate(reference).ok().and_then(|path| path.canonicalize().ok())
+    }
+
+    pub(crate) fn empty(kind: Kind, name: String, path: &Path) -> Result<Self> {
+        Ok(Self {
+            name,
+            identity: crate::root::canonical(path)?.to_string_lossy().into_owned(),
+            kind,
+            version: None,
+            components: Vec::new(),
+            flows: Vec::new(),
+            hints: Hints::default(),
+            watched: Vec::new(),
+            findings: Vec::new(),
+            map: None,
+            manifest: None,
+            archive: None,
+        })
+    }
+
+    /// Notes a fault and goes on, so that one pass finds them all.
+    pub(crate) fn keep<T>(&mut self, outcome: Result<T>) -> Option<T> {
+        outcome.map_err(|fault| self.findings.push(fault)).ok()
+    }
+
+    pub(crate) fn watch(&mut self, root: &Root, path: impl AsRef<Path>) {
+        self.watched.push(root.absolute(path));
+    }
+
+    pub(crate) fn add(&mut self, component: Component) {
+        self.watched.extend(component.files());
+        self.components.push(component);
+    }
+
+    /// Keeps the first component and flow of each name.
+    pub(crate) fn refuse_duplicates(&mut self) {
+        let twice = |what: &str, name: &str| format!("there is already a {what} named `{name}`");
+        let mut names = std::collections::HashSet::new();
+        self.components.retain(|component| {
+            let is_new = names.insert(component.name.clone());
+            if !is_new {
+                let fault = component.name_fault("duplicate-name", twice("component or tool", &component.name));
+                self.findings.push(fault.fix("give each a name of its own"));
+            }
+            is_new
+        });
+        names.clear();
+        self.flows.retain(|flow| {
+            let is_new = names.insert(flow.id.clone());
+            if !is_new {
+                let fault = flow.document.error("duplicate-name", "/id", twice("flow", &flow.id));
+                self.findings.push(fault.fix("give each an `id` of its own"));
+            }
+            is_new
+        });
+    }
+}

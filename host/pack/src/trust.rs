@@ -1,0 +1,65 @@
+//! The operator's pinned digests and trusted signers.
+
+use greentic_document::{Diagnostic, name_list};
+use greentic_policy::Trust;
+
+use crate::component::Pin;
+use crate::{Kind, PublicKey, Result, Sha256, Source};
+
+pub(crate) fn apply(source: &mut Source, trust: &Trust) {
+    let outcome = pin(source, trust).and_then(|pinned| match trust.require_signature && !pinned {
+        true => check_signers(source, trust),
+        false => Ok(()),
+    });
+    source.keep(outcome);
+}
+
+/// Returns whether the pins cover the whole source, which then needs no signature.
+fn pin(source: &mut Source, trust: &Trust) -> Result<bool> {
+    let file = &source.identity;
+    let pin_for = |name: &str| {
+        let Some(text) = trust.digests.get(name) else { return Ok(None) };
+        Sha256::parse(text).map(Some).ok_or_else(|| {
+            Diagnostic::new("invalid-value", file, format!("the digest pinned for `{name}` is not a SHA-256"))
+                .fix("write `sha256:` and 64 hex digits")
+        })
+    };
+    let names_component = source.components.iter().any(|component| component.name == source.name);
+    if let Some(pinned) = pin_for(&source.name)? {
+        match source.archive.as_ref().map(|archive| archive.file_digest()).transpose()?.flatten() {
+            Some(found) if found == pinned => return Ok(true),
+            _ if names_component => {}
+            found => {
+                let found = found.map_or("is not an archive".to_owned(), |found| format!("has digest {found}"));
+                let message = format!("`{}` {found}, but the bindings pin {pinned}", source.name);
+                return Err(Diagnostic::new("digest-mismatch", file, message)
+                    .fix("get the expected archive again or, if you trust this one, update the digest"));
+            }
+        }
+    }
+    let mut all_pinned = true;
+    for component in &mut source.components {
+        match pin_for(&component.name)? {
+            Some(digest) => component.pins.push(Pin { digest, set_by: "the bindings file" }),
+            None => all_pinned = false,
+        }
+    }
+    Ok(all_pinned && matches!(source.kind, Kind::Component | Kind::Description | Kind::ToolMap))
+}
+
+fn check_signers(source: &Source, trust: &Trust) -> Result<()> {
+    let refuse = |code, message: String| Diagnostic::new(code, &source.identity, message);
+    let trusted: Result<Vec<_>, _> = trust.signers.iter().map(|signer| PublicKey::parse_or_read(signer)).collect();
+    let trusted = trusted.map_err(|fault| refuse("invalid-value", format!("a trusted signer is unusable: {fault}")))?;
+    let signers = source.archive.as_ref().map_or(&[][..], |archive| archive.signers());
+    if signers.is_empty() {
+        return Err(refuse("unsigned", "the bindings require a signature, and this source has none".to_owned())
+            .fix("use an archive signed with `greentic pack sign`, or pin its digest in the bindings"));
+    }
+    if signers.iter().any(|signer| trusted.contains(signer)) {
+        return Ok(());
+    }
+    let signers: Vec<_> = signers.iter().map(PublicKey::to_string).collect();
+    let message = format!("no trusted key signed this pack: it has {}", name_list(signers.iter().map(String::as_str)));
+    Err(refuse("untrusted-signer", message).fix("if its author confirms that key, add it to the trusted signers"))
+}
