@@ -1,0 +1,51 @@
+use aes_gcm::aead::{Aead, Payload};
+use aes_gcm::{Aes256Gcm, KeyInit};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use secrecy::SecretString;
+
+pub(crate) type KeyBytes = [u8; 32];
+type Nonce = [u8; 12];
+
+/// AES-256-GCM. The label is authenticated too, so sealed text cannot be moved to another name.
+#[derive(Clone)]
+pub(crate) struct Cipher(Aes256Gcm);
+
+impl Cipher {
+    pub(crate) fn new(key: KeyBytes) -> Self {
+        Self(Aes256Gcm::new(&key.into()))
+    }
+
+    /// A fresh nonce and the ciphertext, in base64.
+    pub(crate) fn seal(&self, label: &str, text: &str) -> String {
+        let nonce: Nonce = rand::random();
+        let sealed = self.0.encrypt(&nonce.into(), Payload { msg: text.as_bytes(), aad: label.as_bytes() });
+        STANDARD.encode([&nonce[..], &sealed.expect("GCM takes up to 64 GiB")].concat())
+    }
+
+    /// `None` if the key or the label is another, or the text was changed.
+    pub(crate) fn open(&self, label: &str, sealed: &str) -> Option<SecretString> {
+        let bytes = STANDARD.decode(sealed).ok()?;
+        let (nonce, msg): (&Nonce, _) = bytes.split_first_chunk()?;
+        let text = self.0.decrypt(&(*nonce).into(), Payload { msg, aad: label.as_bytes() }).ok()?;
+        String::from_utf8(text).ok().map(SecretString::from)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use secrecy::ExposeSecret;
+
+    use super::*;
+
+    #[test]
+    fn sealed_text_opens_only_with_its_key_and_label_and_never_repeats() {
+        let cipher = Cipher::new([1; 32]);
+        let sealed = cipher.seal("name", "value");
+        assert_eq!(cipher.open("name", &sealed).unwrap().expose_secret(), "value");
+        assert!(cipher.open("other", &sealed).is_none());
+        assert!(Cipher::new([2; 32]).open("name", &sealed).is_none());
+        assert!(cipher.open("name", &sealed[..8]).is_none());
+        assert_ne!(cipher.seal("name", "value"), sealed);
+    }
+}

@@ -1,0 +1,84 @@
+//! Where the store's key comes from: the operator, or else the OS keyring.
+
+use anyhow::{Context, anyhow, bail};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use greentic_document::Document;
+
+use crate::cipher::{Cipher, KeyBytes};
+
+pub(crate) const KEY_VARIABLE: &str = "GREENTIC_STORE_KEY";
+pub(crate) const KEY_FILE_VARIABLE: &str = "GREENTIC_STORE_KEY_FILE";
+const KEYRING_SERVICE: &str = "greentic";
+const MAKE_ONE: &str = "make one with `openssl rand -base64 32`";
+
+/// The key that the operator named, if they named one.
+pub(crate) fn from_operator() -> anyhow::Result<Option<Cipher>> {
+    let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
+    let (text, origin) = match (variable(KEY_VARIABLE), variable(KEY_FILE_VARIABLE)) {
+        (None, None) => return Ok(None),
+        (Some(_), Some(_)) => bail!("both {KEY_VARIABLE} and {KEY_FILE_VARIABLE} are set\nhint: unset one of them"),
+        (Some(text), None) => (text.to_string_lossy().into_owned(), KEY_VARIABLE.to_owned()),
+        (None, Some(path)) => {
+            let bytes =
+                Document::read_bytes(path.as_ref()).with_context(|| format!("cannot use {KEY_FILE_VARIABLE}"))?;
+            (String::from_utf8_lossy(&bytes).into_owned(), path.display().to_string())
+        }
+    };
+    let key = parse(&text).with_context(|| {
+        format!("{origin} does not hold a key for the secret store: 32 bytes in base64 or hex\nhint: {MAKE_ONE}")
+    })?;
+    Ok(Some(Cipher::new(key)))
+}
+
+/// A passphrase is not taken, since a stolen store could then be opened by guessing.
+fn parse(text: &str) -> Option<KeyBytes> {
+    let text = text.trim_start_matches('\u{feff}').trim();
+    hex::decode(text).or_else(|_| STANDARD.decode(text)).ok()?.try_into().ok()
+}
+
+/// `None` if the keyring works and has no such entry.
+pub(crate) fn from_keyring(account: &str) -> anyhow::Result<Option<Cipher>> {
+    match keyring::Entry::new(KEYRING_SERVICE, account).and_then(|entry| entry.get_password()) {
+        Ok(text) => Ok(parse(&text).map(Cipher::new)),
+        Err(keyring::Error::NoEntry) => Ok(None),
+        Err(error) => Err(anyhow!(
+            "cannot read the secret store's key from the OS keyring: {}\n\
+             hint: unlock the keyring, and run this in your desktop session (on Linux, with DBUS_SESSION_BUS_ADDRESS set)",
+            cause(&error)
+        )),
+    }
+}
+
+/// Makes a key under a new account, so that it can never replace the key of another store.
+pub(crate) fn create_in_keyring() -> anyhow::Result<(String, Cipher)> {
+    let account = format!("secret-store-{}", hex::encode(rand::random::<[u8; 8]>()));
+    let key: KeyBytes = rand::random();
+    match keyring::Entry::new(KEYRING_SERVICE, &account).and_then(|entry| entry.set_password(&STANDARD.encode(key))) {
+        Ok(()) => Ok((account, Cipher::new(key))),
+        Err(error) => Err(anyhow!(
+            "there is no OS keyring to hold the secret store's key: {}\n\
+             hint: put a key in a file and set {KEY_FILE_VARIABLE} to its path, or put it in {KEY_VARIABLE}; {MAKE_ONE}",
+            cause(&error)
+        )),
+    }
+}
+
+/// When the keyring did not start, an entry's own error says only that there is none.
+fn cause(error: &keyring::Error) -> &keyring::Error {
+    keyring::Entry::store_status().as_ref().err().unwrap_or(error)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_is_32_bytes_in_base64_or_hex_however_its_file_was_saved() {
+        let key = [0xfb; 32];
+        assert_eq!(parse(&format!("\u{feff}{}\r\n", STANDARD.encode(key))), Some(key));
+        assert_eq!(parse(&hex::encode_upper(key)), Some(key));
+        assert_eq!(parse(&STANDARD.encode([7; 16])), None);
+        assert_eq!(parse("correct horse battery staple"), None);
+    }
+}

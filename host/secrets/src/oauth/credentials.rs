@@ -1,0 +1,77 @@
+//! What an access token is bought with. These types hold secrets, so none of them is `Debug`.
+
+use std::path::Path;
+
+use anyhow::{Context, anyhow};
+use jsonwebtoken::{Algorithm, EncodingKey, Header};
+use secrecy::{ExposeSecret, SecretString};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+/// Google takes at most an hour, and the rest allows for a clock that is ahead.
+const ASSERTION_SECONDS: u64 = 1800;
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) enum Credentials {
+    Client(Client),
+    /// With the scopes to ask for.
+    ServiceAccount(ServiceAccount, Vec<String>),
+}
+
+/// As JSON, this is also what the store holds for a login.
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Client {
+    pub token_url: String,
+    pub client_id: String,
+    pub client_secret: Option<String>,
+    pub refresh_token: Option<String>,
+    pub scopes: Vec<String>,
+}
+
+impl Client {
+    pub(crate) fn from_stored(json: &SecretString) -> anyhow::Result<Self> {
+        serde_json::from_str(json.expose_secret())
+            .map_err(|_| anyhow!("a stored login cannot be read\nhint: run `greentic secret login` again"))
+    }
+}
+
+/// A key file as Google Cloud issues it.
+#[derive(Clone, PartialEq, Eq, Hash, Deserialize)]
+pub(crate) struct ServiceAccount {
+    pub token_uri: String,
+    client_email: String,
+    private_key: String,
+    private_key_id: Option<String>,
+}
+
+impl ServiceAccount {
+    pub(crate) fn parse(file: &Path, json: &SecretString) -> anyhow::Result<Self> {
+        // The parser's own message may quote the key.
+        serde_json::from_str(json.expose_secret()).map_err(|error| {
+            anyhow!(
+                "{}:{}:{}: this is not a service account's key file\n\
+                 hint: use the JSON key from Google Cloud, which has `client_email`, `private_key` and `token_uri`",
+                file.display(),
+                error.line(),
+                error.column()
+            )
+        })
+    }
+
+    /// The signed claim of RFC 7523.
+    pub(crate) fn assertion(&self, scopes: &[String]) -> anyhow::Result<String> {
+        let now = jsonwebtoken::get_current_timestamp();
+        let claims = json!({
+            "iss": self.client_email,
+            "aud": self.token_uri,
+            "scope": scopes.join(" "),
+            "iat": now,
+            "exp": now + ASSERTION_SECONDS,
+        });
+        let header = Header { kid: self.private_key_id.clone(), ..Header::new(Algorithm::RS256) };
+        EncodingKey::from_rsa_pem(self.private_key.as_bytes())
+            .and_then(|key| jsonwebtoken::encode(&header, &claims, &key))
+            .ok()
+            .with_context(|| format!("the `private_key` of {} is not an RSA key in PEM", self.client_email))
+    }
+}

@@ -1,0 +1,99 @@
+use std::sync::Arc;
+
+use anyhow::{Context, anyhow, bail};
+use async_trait::async_trait;
+use greentic_egress::Egress;
+use greentic_policy::{LocalSecrets, Network, OAuth, SecretResolver, SecretSource};
+use greentic_storage::Home;
+use secrecy::{ExposeSecret, SecretString};
+
+use crate::oauth::{Client, Credentials, Endpoints, ServiceAccount, Tokens};
+use crate::store::Opened;
+use crate::{Kind, Store};
+
+/// Resolves every kind of source. Making one reads nothing.
+pub struct Secrets {
+    store: Arc<Store>,
+    pub(crate) tokens: Arc<Tokens>,
+}
+
+#[async_trait]
+impl SecretResolver for Secrets {
+    async fn resolve(&self, source: &SecretSource) -> Result<SecretString, String> {
+        self.value(source).await.map_err(|error| format!("{error:#}"))
+    }
+}
+
+impl Secrets {
+    /// Token requests use the pools of `egress`, and the private ranges and CA file of `network`.
+    pub fn new(home: &Home, egress: &Egress, network: &Network) -> Self {
+        let endpoints = Endpoints { egress: egress.unrecorded(), network: network.clone() };
+        Self { store: Arc::new(Store::new(home)), tokens: Arc::new(Tokens::new(home, endpoints)) }
+    }
+
+    pub fn store(&self) -> &Arc<Store> {
+        &self.store
+    }
+
+    async fn value(&self, source: &SecretSource) -> anyhow::Result<SecretString> {
+        let credentials = match source {
+            SecretSource::OAuth(oauth) => self.credentials(oauth).await?,
+            _ => match self.open(source).await? {
+                Opened { kind: Kind::Value, text } => return Ok(text),
+                Opened { kind: Kind::Login, text } => Credentials::Client(Client::from_stored(&text)?),
+            },
+        };
+        self.tokens.access_token(credentials).await
+    }
+
+    async fn credentials(&self, oauth: &OAuth) -> anyhow::Result<Credentials> {
+        Ok(match oauth {
+            OAuth::ServiceAccount { file, scopes } => {
+                let json = self.open(&SecretSource::File(file.clone())).await?.text;
+                Credentials::ServiceAccount(ServiceAccount::parse(file, &json)?, scopes.clone())
+            }
+            OAuth::Client { token_url, client_id, client_secret, refresh_token, scopes } => {
+                Credentials::Client(Client {
+                    token_url: token_url.clone(),
+                    client_id: client_id.clone(),
+                    client_secret: self.part(client_secret.as_ref(), |login| login.client_secret).await?,
+                    refresh_token: self.part(refresh_token.as_ref(), |login| login.refresh_token).await?,
+                    scopes: scopes.clone(),
+                })
+            }
+        })
+    }
+
+    /// One credential of an `oauth:` source. A stored login gives its own credential of that kind.
+    async fn part(
+        &self,
+        source: Option<&SecretSource>,
+        of_login: fn(Client) -> Option<String>,
+    ) -> anyhow::Result<Option<String>> {
+        let Some(source) = source else { return Ok(None) };
+        Ok(match self.open(source).await? {
+            Opened { kind: Kind::Value, text } => Some(text.expose_secret().to_owned()),
+            Opened { kind: Kind::Login, text } => of_login(Client::from_stored(&text)?),
+        })
+    }
+
+    async fn open(&self, source: &SecretSource) -> anyhow::Result<Opened> {
+        match source {
+            SecretSource::Store(name) => match self.store.cached(name) {
+                Some(opened) => Ok(opened),
+                None => {
+                    // The keyring may wait for its owner to unlock it.
+                    let (store, name) = (self.store.clone(), name.clone());
+                    tokio::task::spawn_blocking(move || store.open(&name)).await.context("the store was not read")?
+                }
+            },
+            SecretSource::OAuth(_) => {
+                bail!("one `oauth` source is inside another\nhint: give its credentials as env:, file: or store:")
+            }
+            SecretSource::Env(_) | SecretSource::File(_) => {
+                let text = LocalSecrets.resolve(source).await.map_err(|cause| anyhow!(cause))?;
+                Ok(Opened { kind: Kind::Value, text })
+            }
+        }
+    }
+}
