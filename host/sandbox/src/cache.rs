@@ -1,0 +1,107 @@
+//! Compiled code and tool lists on disk. Each entry ends in a checksum, and any that cannot be trusted is a miss.
+
+use std::fs::{self, File};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::{BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use greentic_storage::write_cache;
+use wasmtime::Engine;
+use wasmtime::component::Component;
+
+/// Each edit of a component leaves an entry behind. One that is still wanted after this long is made again.
+const MAX_AGE: Duration = Duration::from_secs(60 * 24 * 60 * 60);
+const CHECKSUM_BYTES: u64 = 4;
+
+pub(crate) struct Cache {
+    folder: PathBuf,
+}
+
+impl Cache {
+    pub(crate) fn new(folder: PathBuf) -> Self {
+        Self { folder }
+    }
+
+    pub(crate) fn compiled(&self, engine: &Engine, digest: &blake3::Hash, wasm: &[u8]) -> wasmtime::Result<Component> {
+        let mut settings = DefaultHasher::new();
+        engine.precompile_compatibility_hash().hash(&mut settings);
+        let path = self.folder.join(format!("{digest}-{:016x}.cwasm", settings.finish()));
+        if let Some(component) = map(engine, &path) {
+            return Ok(component);
+        }
+        let component = Component::from_binary(engine, wasm)?;
+        self.prune();
+        self.store(&path, component.serialize()?);
+        Ok(component)
+    }
+
+    pub(crate) fn listing(&self, digest: &blake3::Hash) -> Option<String> {
+        let (mut file, length) = open(&self.listing_path(digest))?;
+        let mut bytes = Vec::with_capacity((length + CHECKSUM_BYTES) as usize);
+        file.read_to_end(&mut bytes).ok()?;
+        let checksum = bytes.split_off(bytes.len().min(length as usize));
+        String::from_utf8(bytes).ok().filter(|text| checksum == crc32fast::hash(text.as_bytes()).to_le_bytes())
+    }
+
+    pub(crate) fn store_listing(&self, digest: &blake3::Hash, text: &str) {
+        self.store(&self.listing_path(digest), text.into());
+    }
+
+    /// Another release may list the same component differently.
+    fn listing_path(&self, digest: &blake3::Hash) -> PathBuf {
+        self.folder.join(format!("{digest}-{}.tools", env!("CARGO_PKG_VERSION")))
+    }
+
+    /// A full disk or a read-only home costs only speed.
+    fn store(&self, path: &Path, mut bytes: Vec<u8>) {
+        bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+        write_cache(path, &bytes).ok();
+    }
+
+    fn prune(&self) {
+        for entry in fs::read_dir(&self.folder).into_iter().flatten().flatten() {
+            let age =
+                entry.metadata().and_then(|metadata| metadata.modified()).ok().and_then(|time| time.elapsed().ok());
+            if age.is_some_and(|age| age > MAX_AGE) {
+                fs::remove_file(entry.path()).ok();
+            }
+        }
+    }
+}
+
+/// The file and its length without the checksum, unless somebody else could have written it.
+fn open(path: &Path) -> Option<(File, u64)> {
+    let file = File::open(path).ok()?;
+    let metadata = file.metadata().ok()?;
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::MetadataExt;
+        if ![0, rustix::process::geteuid().as_raw()].contains(&metadata.uid()) || metadata.mode() & 0o022 != 0 {
+            return None;
+        }
+    }
+    Some((file, metadata.len().checked_sub(CHECKSUM_BYTES)?))
+}
+
+#[expect(unsafe_code, reason = "loading compiled code")]
+fn map(engine: &Engine, path: &Path) -> Option<Component> {
+    let (file, length) = open(path)?;
+    let mut code = BufReader::with_capacity(64 << 10, &file).take(length);
+    let mut checksum = crc32fast::Hasher::new();
+    while let chunk @ [_, ..] = code.fill_buf().ok()? {
+        checksum.update(chunk);
+        let read = chunk.len();
+        code.consume(read);
+    }
+    let mut stored = [0; CHECKSUM_BYTES as usize];
+    code.into_inner().read_exact(&mut stored).ok()?;
+    if stored != checksum.finalize().to_le_bytes() {
+        return None;
+    }
+    // Mapping the checked file itself leaves no moment in which another could be put under its name.
+    #[cfg(target_os = "linux")]
+    let path = format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&file));
+    // SAFETY: only this user can have written the file, its checksum holds, and entries are replaced, never changed.
+    unsafe { Component::deserialize_file(engine, path) }.ok()
+}

@@ -1,0 +1,187 @@
+use std::sync::{Arc, OnceLock};
+
+use greentic_catalog::{Failure, Outcome, Query, Schema, Tool, ToolList};
+use greentic_document::did_you_mean;
+use greentic_egress::Session;
+use greentic_policy::Hints;
+use serde_json::Value;
+
+use crate::abi::{Request, TOOL_INVOKE};
+use crate::listing::Listing;
+use crate::program::{Program, off_thread};
+use crate::{Fault, Sandbox, World};
+
+type Reader = Box<dyn Fn() -> anyhow::Result<Vec<u8>> + Send + Sync>;
+
+/// What the file that names a component says about it.
+#[derive(Clone, Default)]
+pub struct Usage {
+    pub name: String,
+    /// For messages.
+    pub location: String,
+    /// A tool map's `entry`.
+    pub entry: Option<String>,
+    /// From a manifest, for a node component that cannot list its own.
+    pub operations: Vec<Tool>,
+}
+
+/// Some wasm under a name. Nothing is read until it is asked something.
+pub struct Component {
+    usage: Usage,
+    code: Arc<Code>,
+    view: OnceLock<Result<View, Fault>>,
+}
+
+struct Code {
+    sandbox: Arc<Sandbox>,
+    read: Reader,
+    program: OnceLock<Result<Arc<Program>, Fault>>,
+}
+
+/// How the program's own tools appear under this name.
+enum View {
+    AsListed,
+    /// The manifest's operations. Any other name is passed on too.
+    Declared(Arc<ToolList>),
+    /// A tool map's item: one tool under the item's name.
+    Item {
+        tools: Arc<ToolList>,
+        target: String,
+        as_json: bool,
+    },
+}
+
+impl Component {
+    /// `read` may block.
+    pub fn new(
+        sandbox: Arc<Sandbox>,
+        usage: Usage,
+        read: impl Fn() -> anyhow::Result<Vec<u8>> + Send + Sync + 'static,
+    ) -> Self {
+        let code = Arc::new(Code { sandbox, read: Box::new(read), program: OnceLock::new() });
+        Self { usage, code, view: OnceLock::new() }
+    }
+
+    /// Succeeds only for a component that compiles, links, lists its tools and has its entry.
+    pub async fn world(&self) -> Result<World, Fault> {
+        Ok(self.open().await?.0.world())
+    }
+
+    /// What the component itself asks for.
+    pub async fn hints(&self) -> Result<Hints, Fault> {
+        self.listing().await?.hints().map_err(|fault| self.blame(fault))
+    }
+
+    pub async fn tools(&self) -> Result<Arc<ToolList>, Fault> {
+        Ok(match self.open().await? {
+            (listing, View::AsListed) => listing.tools().clone(),
+            (_, View::Declared(tools) | View::Item { tools, .. }) => tools.clone(),
+        })
+    }
+
+    pub async fn tool(&self, name: &str) -> Result<Option<Arc<Tool>>, Fault> {
+        let (listing, view) = self.open().await?;
+        let unlisted = || listing.world().takes_any_name().then(|| Arc::new(Tool::new(name, "", Schema::open())));
+        Ok(match view {
+            View::AsListed => listing.tool(name).or_else(unlisted),
+            View::Declared(tools) => tools.get(name).cloned().or_else(unlisted),
+            View::Item { tools, target, .. } => {
+                tools.first().filter(|tool| tool.name == name || same_export(target, name)).cloned()
+            }
+        })
+    }
+
+    /// Compiles the component, or maps its cached code.
+    pub async fn prepare(&self) -> Result<(), Fault> {
+        self.program().await?.linked().await.map(drop).map_err(|fault| self.blame(fault))
+    }
+
+    pub async fn call(&self, tool: &Tool, arguments: &Value, session: Session) -> Result<Outcome, Failure> {
+        let (listing, view) = self.open().await?;
+        let (name, as_json) = match view {
+            View::Item { target, as_json, .. } => (target.as_str(), *as_json),
+            View::AsListed | View::Declared(_) => (tool.name.as_str(), false),
+        };
+        let mut answered = None;
+        if let Some(answer) = session.attempt().answer() {
+            let with_answers = answered.insert(arguments.clone());
+            answer.values.iter().for_each(|(name, value)| with_answers[name] = value.clone());
+        }
+        let program = self.program().await?;
+        let abi = &program.linked().await?.abi;
+        let request = abi.request(listing.world(), name, answered.as_ref().unwrap_or(arguments), as_json)?;
+        program.run(session, request).await
+    }
+
+    /// See [`greentic_catalog::ToolSource::query`].
+    pub async fn query(&self, query: &Query, session: Session) -> Result<Option<Value>, Failure> {
+        if !matches!(self.open().await?, (listing, View::AsListed) if listing.world() == World::Router) {
+            return Ok(None);
+        }
+        Ok(self.program().await?.run(session, Request::Query(query.clone())).await?.structured)
+    }
+
+    async fn program(&self) -> Result<&Arc<Program>, Fault> {
+        if self.code.program.get().is_none() {
+            let code = self.code.clone();
+            off_thread(move || drop(code.program.get_or_init(|| code.load()).clone())).await;
+        }
+        self.code.program.wait().as_ref().map_err(Fault::clone)
+    }
+
+    async fn listing(&self) -> Result<&Listing, Fault> {
+        self.program().await?.listing().await.map_err(|fault| self.blame(fault))
+    }
+
+    async fn open(&self) -> Result<(&Listing, &View), Fault> {
+        let listing = self.listing().await?;
+        let view = self.view.get_or_init(|| self.view_of(listing).map_err(|fault| self.blame(fault)));
+        Ok((listing, view.as_ref().map_err(Fault::clone)?))
+    }
+
+    fn view_of(&self, listing: &Listing) -> Result<View, Fault> {
+        let Usage { name, entry, operations, .. } = &self.usage;
+        let world = listing.world();
+        let entry = match entry {
+            None if world == World::Node => return Ok(View::Declared(Arc::new(operations.iter().cloned().collect()))),
+            Some(entry) if !(world.lists_tools() && same_export(entry, TOOL_INVOKE)) => entry,
+            _ => return Ok(View::AsListed),
+        };
+        let plain = listing.plain_functions().iter().find(|function| same_export(function, entry));
+        let listed = || {
+            listing.tool(entry).or_else(|| listing.tools().iter().find(|tool| same_export(&tool.name, entry)).cloned())
+        };
+        let tool = match (plain, listed()) {
+            (Some(function), _) => Tool::new(function, format!("Calls `{function}` with JSON."), Schema::open()),
+            (None, Some(tool)) => Tool::clone(&tool),
+            (None, None) if world.takes_any_name() => Tool::new(entry, format!("Runs `{entry}`."), Schema::open()),
+            (None, None) => {
+                let fix = did_you_mean(entry, listing.tools().iter().map(|tool| tool.name.as_str()));
+                return Err(Fault::new("missing-entry", format!("it has no export or tool `{entry}`"), fix));
+            }
+        };
+        let tools = Arc::new([Tool { name: name.clone(), ..tool.clone() }].into_iter().collect());
+        Ok(View::Item { tools, target: tool.name, as_json: plain.is_some() })
+    }
+
+    fn blame(&self, fault: Fault) -> Fault {
+        fault.about(&self.usage.name, &self.usage.location)
+    }
+}
+
+impl Code {
+    fn load(&self) -> Result<Arc<Program>, Fault> {
+        let unreadable = |error: anyhow::Error| {
+            let text = format!("{error:#}");
+            let (message, fix) =
+                text.split_once("\nhint: ").map_or((&*text, None), |(message, fix)| (message, Some(fix.into())));
+            Fault { code: "unreadable", message: message.to_owned(), fix }
+        };
+        Ok(self.sandbox.program((self.read)().map_err(unreadable)?))
+    }
+}
+
+/// WIT names have hyphens where the languages that they are written in have underscores.
+fn same_export(a: &str, b: &str) -> bool {
+    a.replace('_', "-") == b.replace('_', "-")
+}

@@ -1,0 +1,118 @@
+use std::collections::HashMap;
+use std::sync::atomic::AtomicUsize;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
+
+use greentic_storage::Home;
+use tokio::sync::Semaphore;
+use wasmtime::component::Linker;
+use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig};
+
+use crate::Fault;
+use crate::cache::Cache;
+use crate::instance::State;
+use crate::program::Program;
+use crate::schedule::Ticker;
+
+/// A component built from one Rust crate has one memory and two tables; each one composed with it adds as many.
+pub(crate) const TABLES_PER_SLOT: u32 = 4;
+/// Python and JavaScript runtimes need about 10,000.
+pub(crate) const MAX_TABLE_ELEMENTS: usize = 200_000;
+
+/// The engine, the instance pool and the compile cache. The engine starts at the first use that needs it.
+pub struct Sandbox {
+    pub(crate) cache: Cache,
+    pub(crate) slot_count: u32,
+    pub(crate) slots: Arc<Semaphore>,
+    pub(crate) waiting: AtomicUsize,
+    /// The linear memory of all running instances, in bytes.
+    pub(crate) memory_in_use: AtomicUsize,
+    machine: OnceLock<Result<Machine, Fault>>,
+    programs: Mutex<HashMap<blake3::Hash, Weak<Program>>>,
+}
+
+pub(crate) struct Machine {
+    pub(crate) engine: Engine,
+    pub(crate) linker: Linker<State>,
+    pub(crate) ticker: Arc<Ticker>,
+}
+
+impl Sandbox {
+    /// At most `slots` instances run at once. Each slot costs a little start-up time and 4 GiB of address space.
+    pub fn new(home: &Home, slots: u32) -> Arc<Self> {
+        Arc::new(Self {
+            cache: Cache::new(home.cache.join("components")),
+            slot_count: slots,
+            slots: Arc::new(Semaphore::new(slots as usize)),
+            waiting: AtomicUsize::new(0),
+            memory_in_use: AtomicUsize::new(0),
+            machine: OnceLock::new(),
+            programs: Mutex::default(),
+        })
+    }
+
+    pub(crate) fn machine(&self) -> Result<&Machine, Fault> {
+        let start = || {
+            let engine = Engine::new(&engine_config(self.slot_count)).or_else(|_| Engine::new(&frugal_config()))?;
+            let linker = crate::imports::linker(&engine)?;
+            Ok(Machine { ticker: Ticker::start(&engine)?, engine, linker })
+        };
+        let explain = |error: wasmtime::Error| {
+            Fault::new(
+                "engine",
+                format!("wasmtime cannot start: {error:#}"),
+                "check this process's limits with `ulimit -a`",
+            )
+        };
+        self.machine.get_or_init(|| start().map_err(explain)).as_ref().map_err(Fault::clone)
+    }
+
+    /// The one program for these bytes.
+    pub(crate) fn program(self: &Arc<Self>, wasm: Vec<u8>) -> Arc<Program> {
+        let digest = blake3::hash(&wasm);
+        let mut programs = self.programs.lock().unwrap_or_else(PoisonError::into_inner);
+        programs.get(&digest).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let program = Arc::new(Program::new(self.clone(), digest, wasm));
+            programs.retain(|_, program| program.strong_count() > 0);
+            programs.insert(digest, Arc::downgrade(&program));
+            program
+        })
+    }
+}
+
+/// The settings that calls run under.
+pub fn engine_config(slots: u32) -> Config {
+    let mut pool = PoolingAllocationConfig::new();
+    pool.total_component_instances(slots)
+        .total_stacks(slots)
+        .total_memories(slots)
+        .total_tables(slots * TABLES_PER_SLOT)
+        .table_elements(MAX_TABLE_ELEMENTS)
+        .max_tables_per_module(TABLES_PER_SLOT)
+        .max_memories_per_module(2)
+        // These three reserve nothing, and language runtimes exceed their defaults.
+        .total_core_instances(slots * 1024)
+        .max_core_instance_size(16 << 20)
+        .max_component_instance_size(64 << 20)
+        // Resetting the pages that a call touched is cheaper than handing them back and faulting them in again.
+        .linear_memory_keep_resident(2 << 20)
+        .table_keep_resident(512 << 10)
+        .pagemap_scan(Enabled::Auto);
+    let mut config = common_config();
+    config.allocation_strategy(pool);
+    config
+}
+
+/// For a process that may not reserve the pool's address space: bounds checks take the place of guard regions.
+fn frugal_config() -> Config {
+    let mut config = common_config();
+    config.memory_reservation(0).memory_reservation_for_growth(8 << 20).memory_guard_size(64 << 10);
+    config
+}
+
+fn common_config() -> Config {
+    let mut config = Config::new();
+    // A trap is reported by its cause, so nothing reads backtraces, address maps or native unwind tables.
+    config.epoch_interruption(true).wasm_backtrace_max_frames(None).generate_address_map(false);
+    config.native_unwind_info(cfg!(windows));
+    config
+}

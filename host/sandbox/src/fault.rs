@@ -1,0 +1,26 @@
+use greentic_catalog::{Failure, FailureKind};
+
+/// Why a component cannot be used at all.
+#[derive(Clone, Debug)]
+pub struct Fault {
+    /// Stable across releases, for the doctor's findings.
+    pub code: &'static str,
+    pub message: String,
+    pub fix: Option<String>,
+}
+
+impl Fault {
+    pub(crate) fn new(code: &'static str, message: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { code, message: message.into(), fix: Some(fix.into()) }
+    }
+
+    pub(crate) fn about(self, name: &str, location: &str) -> Self {
+        Self { message: format!("cannot load `{name}` ({location}): {}", self.message), ..self }
+    }
+}
+
+impl From<Fault> for Failure {
+    fn from(fault: Fault) -> Self {
+        Self { hint: fault.fix, ..Self::new(FailureKind::Unavailable, fault.message) }
+    }
+}

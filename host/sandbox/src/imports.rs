@@ -1,0 +1,68 @@
+//! Everything that a guest can import.
+
+mod greentic;
+mod wasi_http;
+
+use greentic_document::name_list;
+use wasmtime::Engine;
+use wasmtime::component::types::ComponentItem;
+use wasmtime::component::{Component, Linker};
+
+pub(crate) use wasi_http::Outbound;
+
+use crate::Fault;
+use crate::instance::State;
+
+/// What an import's name starts with, and what its version must start with.
+const OFFERED: [(&str, &[&str]); 11] = [
+    ("wasi:cli/", &["0.2."]),
+    ("wasi:clocks/", &["0.2."]),
+    ("wasi:filesystem/", &["0.2."]),
+    ("wasi:http/", &["0.2."]),
+    ("wasi:io/", &["0.2."]),
+    ("wasi:random/", &["0.2."]),
+    ("wasi:sockets/", &["0.2."]),
+    ("wasi:logging/logging", &["0.1.0-draft"]),
+    ("greentic:secrets-store/secrets-store", &["1.0."]),
+    ("greentic:http/http-client", &["1.0."]),
+    ("greentic:component/control", &["0.4.", "0.5.", "0.6."]),
+];
+
+pub(crate) fn linker(engine: &Engine) -> wasmtime::Result<Linker<State>> {
+    let mut linker = Linker::new(engine);
+    wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
+    wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
+    greentic::add_to_linker(&mut linker)?;
+    Ok(linker)
+}
+
+/// wasmtime names only the first import that does not link, and not what is offered instead.
+pub(crate) fn explain(component: &Component, error: &wasmtime::Error) -> Fault {
+    let (engine, ty) = (component.engine(), component.component_type());
+    let mut missing = Vec::new();
+    for (name, import) in ty.imports(engine) {
+        // An interface that holds only types needs no implementation.
+        let needs_code = match import.ty {
+            ComponentItem::ComponentInstance(instance) => {
+                instance.exports(engine).any(|(_, export)| matches!(export.ty, ComponentItem::ComponentFunc(_)))
+            }
+            other => !matches!(other, ComponentItem::Type(_)),
+        };
+        let version = name.split_once('@').map_or("", |(_, version)| version);
+        match OFFERED.iter().find(|(start, _)| name.starts_with(start)) {
+            _ if !needs_code => {}
+            Some((_, versions)) if versions.iter().any(|offered| version.starts_with(offered)) => {}
+            Some((_, versions)) => {
+                let versions: Vec<_> = versions.iter().map(|version| version.trim_end_matches('.')).collect();
+                missing.push(format!("`{name}` (this host has version {})", versions.join(", ")));
+            }
+            None => missing.push(format!("`{name}`")),
+        }
+    }
+    let message = match missing.is_empty() {
+        true => format!("an import does not link: {error:#}"),
+        false => format!("it imports what this host lacks: {}", missing.join(", ")),
+    };
+    let others = name_list(OFFERED.iter().filter(|(start, _)| !start.ends_with('/')).map(|(name, _)| *name));
+    Fault::new("missing-import", message, format!("build it against WASI 0.2 with wasi:http, {others}"))
+}

@@ -1,0 +1,196 @@
+//! One attempt: a store with exactly what was granted, under its limits.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use greentic_catalog::{Failure, FailureKind, Outcome};
+use greentic_egress::Session;
+use wasmtime::component::ResourceTable;
+use wasmtime::{ResourceLimiter, Store, Trap};
+use wasmtime_wasi::{FsPerms, I32Exit, WasiCtx, WasiCtxView, WasiView};
+use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
+
+use crate::Sandbox;
+use crate::abi::Request;
+use crate::engine::MAX_TABLE_ELEMENTS;
+use crate::imports::Outbound;
+use crate::output::Output;
+use crate::program::Linked;
+
+const DEFAULT_MEMORY_MB: u32 = 128;
+/// For all running instances together, unless one component alone is granted more.
+const TOTAL_MEMORY_MB: usize = 4096;
+/// Streams, files, requests and the like. Each can hold memory or a descriptor in the host.
+const MAX_RESOURCES: usize = 1024;
+const MAX_HEADER_BYTES: usize = 64 << 10;
+/// The host makes random bytes without yielding.
+const MAX_RANDOM_BYTES: u64 = 1 << 20;
+
+pub(crate) struct State {
+    wasi: WasiCtx,
+    http: WasiHttpCtx,
+    table: ResourceTable,
+    pub(crate) outbound: Outbound,
+    pub(crate) output: Output,
+    memory: Memory,
+}
+
+pub(crate) async fn run(
+    sandbox: Arc<Sandbox>,
+    linked: Arc<Linked>,
+    session: Session,
+    request: Request,
+) -> Result<Outcome, Failure> {
+    let mut store = Store::new(linked.pre.engine(), State::new(sandbox, session)?);
+    store.limiter(|state| &mut state.memory);
+    store.set_hostcall_fuel(store.data().session().gate().message_limit());
+    store.set_epoch_deadline(1);
+    let ticker = linked.ticker.clone();
+    store.epoch_deadline_callback(move |_| Ok(ticker.on_epoch()));
+
+    let ran = match linked.pre.instantiate_async(&mut store).await {
+        Ok(instance) => linked.abi.run(&mut store, instance, request).await,
+        Err(error) => Err(error),
+    };
+    let state = store.data();
+    let mut result = ran.unwrap_or_else(|error| Err(state.explain(error)));
+    state.session().scrub(&mut result);
+    result
+}
+
+impl State {
+    fn new(sandbox: Arc<Sandbox>, session: Session) -> Result<Self, Failure> {
+        let (gate, output) = (session.gate(), Output::default());
+        let mut wasi = WasiCtx::builder();
+        wasi.stdout(output.clone()).stderr(output.clone()).max_random_size(MAX_RANDOM_BYTES);
+        wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
+        for (name, value) in gate.grant().env.values() {
+            wasi.env(name, value);
+        }
+        for dir in &gate.grant().dirs {
+            let permissions = if dir.write { FsPerms::ReadWrite } else { FsPerms::ReadOnly };
+            wasi.preopened_dir(&dir.host, &dir.guest, permissions).map_err(|error| {
+                let message =
+                    format!("cannot open the folder {} for `{}`: {error}", dir.host.display(), gate.component());
+                Failure::new(FailureKind::Unavailable, message).hint("create it, or correct `dirs` in the bindings")
+            })?;
+            if dir.write {
+                session.attempt().begin_write();
+            }
+        }
+        let (mut table, mut http) = (ResourceTable::new(), WasiHttpCtx::new());
+        table.set_max_capacity(MAX_RESOURCES);
+        http.set_field_size_limit(MAX_HEADER_BYTES);
+        let limit = (gate.grant().limits.memory_mb.unwrap_or(DEFAULT_MEMORY_MB) as usize) << 20;
+        let memory = Memory { sandbox, limit, used: 0 };
+        Ok(Self { wasi: wasi.build(), http, table, outbound: Outbound::new(session), output, memory })
+    }
+
+    pub(crate) fn session(&self) -> &Session {
+        &self.outbound.session
+    }
+
+    fn explain(&self, error: wasmtime::Error) -> Failure {
+        let gate = self.session().gate();
+        let name = gate.component();
+        let over = |what: String, key| {
+            Failure::new(FailureKind::Limit, format!("`{name}` {what}"))
+                .hint(format!("if it needs that, put {}", gate.bindings_line(format_args!("limits: {{{key}: N}}"))))
+        };
+        if let Some(failure) = error.downcast_ref::<Failure>() {
+            return failure.clone();
+        }
+        match error.downcast_ref::<OutOfMemory>() {
+            Some(OutOfMemory::Own) => {
+                return over(format!("ran out of memory at its limit of {} MiB", self.memory.limit >> 20), "memory_mb");
+            }
+            Some(OutOfMemory::Total) => {
+                let message =
+                    format!("`{name}` ran out of memory: running calls hold all {TOTAL_MEMORY_MB} MiB that they share");
+                return Failure::new(FailureKind::Busy, message).hint("make fewer calls at once").transient();
+            }
+            None => {}
+        }
+        let cause = match (error.downcast_ref::<Trap>(), error.downcast_ref::<I32Exit>()) {
+            (Some(trap), _) => trap.to_string(),
+            (_, Some(I32Exit(status))) => format!("it exited with status {status}"),
+            _ => format!("{error:#}"),
+        };
+        // wasmtime's error for this has no public type.
+        if cause.contains("fuel allocated for hostcalls") {
+            return over(
+                format!("passed the host more than the limit of {} MiB", gate.message_limit() >> 20),
+                "message_mb",
+            );
+        }
+        let printed = self.session().hide(&self.output.text());
+        let last_lines = printed.trim_end().lines().rev().take(4).collect::<Vec<_>>();
+        let said: String = last_lines.into_iter().rev().map(|line| format!("\n  {line:.500}")).collect();
+        Failure::new(FailureKind::Trap, format!("`{name}` crashed: {cause}{said}"))
+    }
+}
+
+/// Here, so that the output of a call that timed out is reported too.
+impl Drop for State {
+    fn drop(&mut self) {
+        self.output.report(&self.outbound.session);
+    }
+}
+
+impl WasiView for State {
+    fn ctx(&mut self) -> WasiCtxView<'_> {
+        WasiCtxView { ctx: &mut self.wasi, table: &mut self.table }
+    }
+}
+
+impl WasiHttpView for State {
+    fn http(&mut self) -> WasiHttpCtxView<'_> {
+        WasiHttpCtxView { ctx: &mut self.http, table: &mut self.table, hooks: &mut self.outbound }
+    }
+}
+
+/// Counts all of an instance's memories against its own limit and the host's.
+struct Memory {
+    sandbox: Arc<Sandbox>,
+    limit: usize,
+    used: usize,
+}
+
+#[derive(Debug)]
+enum OutOfMemory {
+    Own,
+    Total,
+}
+
+impl std::fmt::Display for OutOfMemory {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("out of memory")
+    }
+}
+
+impl std::error::Error for OutOfMemory {}
+
+impl ResourceLimiter for Memory {
+    /// An error stops the guest at once, where a plain refusal would surface as a crash with no cause.
+    fn memory_growing(&mut self, current: usize, desired: usize, _maximum: Option<usize>) -> wasmtime::Result<bool> {
+        let more = desired.saturating_sub(current);
+        if more > self.limit - self.used {
+            return Err(OutOfMemory::Own.into());
+        }
+        self.used += more;
+        if self.sandbox.memory_in_use.fetch_add(more, Relaxed) + more > (TOTAL_MEMORY_MB << 20).max(self.limit) {
+            return Err(OutOfMemory::Total.into());
+        }
+        Ok(true)
+    }
+
+    fn table_growing(&mut self, _current: usize, desired: usize, _maximum: Option<usize>) -> wasmtime::Result<bool> {
+        Ok(desired <= MAX_TABLE_ELEMENTS)
+    }
+}
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        self.sandbox.memory_in_use.fetch_sub(self.used, Relaxed);
+    }
+}

@@ -1,0 +1,21 @@
+//! Components in wasmtime: a fresh, limited instance for every call.
+//!
+//! A [`Sandbox`] lives as long as the process. A [`Component`] is one named use of some wasm; components with the same
+//! bytes share a program, which holds the compiled code and the tool list. An instance lives for one attempt.
+
+mod abi;
+mod cache;
+mod component;
+mod engine;
+mod fault;
+mod imports;
+mod instance;
+mod listing;
+mod output;
+mod program;
+mod schedule;
+
+pub use abi::World;
+pub use component::{Component, Usage};
+pub use engine::{Sandbox, engine_config};
+pub use fault::Fault;

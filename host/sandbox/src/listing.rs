@@ -1,0 +1,97 @@
+//! What a component says of itself, as JSON lines: a summary, then a tool a line, so that a call parses only its own.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use greentic_catalog::{Tool, ToolList};
+use greentic_document::Document;
+use greentic_policy::{DeclaredSecret, Hints};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use wasmparser::Payload;
+
+use crate::{Fault, World};
+
+/// Holds hints as JSON. The generator writes it, and so may any guest.
+const HINTS_SECTION: &str = "greentic.hints";
+
+#[derive(Serialize, Deserialize)]
+struct Summary {
+    world: World,
+    /// Exports that take one string, which a tool map may call with JSON.
+    plain_functions: Vec<String>,
+    hints: Vec<String>,
+    /// From the meta of Greentic's generated tools.
+    secret_requirements: Vec<Value>,
+}
+
+pub(crate) struct Listing {
+    summary: Summary,
+    text: String,
+    found: Mutex<HashMap<String, Arc<Tool>>>,
+    all: OnceLock<Arc<ToolList>>,
+}
+
+impl Listing {
+    pub(crate) fn write(world: World, plain_functions: Vec<String>, wasm: &[u8], tools: &[Tool]) -> String {
+        let sections = wasmparser::Parser::new(0).parse_all(wasm).filter_map(|payload| match payload {
+            Ok(Payload::CustomSection(section)) if section.name() == HINTS_SECTION => Some(section.data()),
+            _ => None,
+        });
+        let hints = sections.map(|data| String::from_utf8_lossy(data).into_owned()).collect();
+        let requirements = tools.iter().filter_map(|tool| tool.meta.get("secret_requirements")?.as_array());
+        let summary =
+            Summary { world, plain_functions, hints, secret_requirements: requirements.flatten().cloned().collect() };
+        let lines = [serde_json::to_string(&summary)].into_iter().chain(tools.iter().map(serde_json::to_string));
+        lines.map(|line| line.expect("tools serialise") + "\n").collect()
+    }
+
+    pub(crate) fn read(text: String) -> Option<Self> {
+        let summary = serde_json::from_str(text.lines().next()?).ok()?;
+        Some(Self { summary, text, found: Mutex::default(), all: OnceLock::new() })
+    }
+
+    pub(crate) fn world(&self) -> World {
+        self.summary.world
+    }
+
+    pub(crate) fn plain_functions(&self) -> &[String] {
+        &self.summary.plain_functions
+    }
+
+    pub(crate) fn hints(&self) -> Result<Hints, Fault> {
+        let mut hints = Hints::default();
+        for section in &self.summary.hints {
+            let read =
+                Document::from_bytes(HINTS_SECTION, section.as_str()).and_then(|hints| Hints::from_document(&hints));
+            hints.add(&read.map_err(|fault| Fault::new("invalid-hints", fault.to_string(), "rebuild the component"))?);
+        }
+        let requirements = Document::from_value("", self.summary.secret_requirements.clone().into());
+        // Meta is free-form, so another shape under that key is somebody else's data.
+        hints.add(&Hints { secrets: DeclaredSecret::list(&requirements, "").unwrap_or_default(), ..Hints::default() });
+        Ok(hints)
+    }
+
+    pub(crate) fn tools(&self) -> &Arc<ToolList> {
+        self.all.get_or_init(|| Arc::new(self.text.lines().skip(1).filter_map(parse).collect()))
+    }
+
+    pub(crate) fn tool(&self, name: &str) -> Option<Arc<Tool>> {
+        if let Some(all) = self.all.get() {
+            return all.get(name).cloned();
+        }
+        let mut found = self.found.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(tool) = found.get(name) {
+            return Some(tool.clone());
+        }
+        let line_start = format!("\n{{\"name\":{},", Value::from(name));
+        let at = memchr::memmem::find(self.text.as_bytes(), line_start.as_bytes())?;
+        let tool = Arc::new(parse(self.text[at + 1..].lines().next()?)?);
+        found.insert(name.to_owned(), tool.clone());
+        Some(tool)
+    }
+}
+
+fn parse(line: &str) -> Option<Tool> {
+    serde_json::from_str(line).ok()
+}

@@ -1,0 +1,131 @@
+//! A short call stays on the thread that made it. One that uses up a time slice moves to a pool of threads of lower
+//! priority, where it takes turns with others of its kind.
+
+use std::cell::Cell;
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, OnceLock, Weak};
+use std::task::{Context, Poll};
+use std::thread::Thread;
+use std::time::Duration;
+
+use tokio::runtime::{Handle, Runtime};
+use tokio_util::task::AbortOnDropHandle;
+use wasmtime::{Engine, UpdateDeadline};
+
+const TICK: Duration = Duration::from_millis(1);
+/// The first tick may come at once, so a slice is between one and two ticks long.
+const TICKS_PER_SLICE: u64 = 2;
+/// Waking the ticker is a system call, which calls that follow each other closely should not pay.
+const IDLE_TICKS_BEFORE_SLEEP: u32 = 50;
+
+thread_local! {
+    /// The tick at which the guest on this thread was last resumed, until it has used up its slice.
+    static SLICE_START: Cell<Option<u64>> = const { Cell::new(None) };
+}
+
+/// Advances the engine's epoch while guest code runs, and sleeps while none does.
+#[derive(Default)]
+pub(crate) struct Ticker {
+    ticks: AtomicU64,
+    running: AtomicUsize,
+    asleep: AtomicBool,
+    thread: OnceLock<Thread>,
+}
+
+impl Ticker {
+    pub(crate) fn start(engine: &Engine) -> std::io::Result<Arc<Self>> {
+        let ticker = Arc::<Self>::default();
+        let (weak, engine) = (Arc::downgrade(&ticker), engine.weak());
+        let builder = std::thread::Builder::new().name("epoch".to_owned()).stack_size(64 << 10);
+        let thread =
+            builder.spawn(move || tick(&weak, || engine.upgrade().iter().for_each(Engine::increment_epoch)))?;
+        ticker.thread.get_or_init(|| thread.thread().clone());
+        Ok(ticker)
+    }
+
+    /// Called by a running guest at each new epoch.
+    pub(crate) fn on_epoch(&self) -> UpdateDeadline {
+        if SLICE_START.get().is_some_and(|start| self.ticks.load(SeqCst) - start < TICKS_PER_SLICE) {
+            return UpdateDeadline::Continue(1);
+        }
+        SLICE_START.set(None);
+        UpdateDeadline::Yield(1)
+    }
+
+    /// Drives `guest`. Dropping the returned future stops it within one slice.
+    pub(crate) async fn run<T: Send + 'static>(self: &Arc<Self>, guest: impl Future<Output = T> + Send + 'static) -> T {
+        let mut guest = Box::pin(guest);
+        let finished = poll_fn(|context| match self.resume(guest.as_mut(), context) {
+            Poll::Pending if SLICE_START.get().is_none() => Poll::Ready(None),
+            poll => poll.map(Some),
+        });
+        if let Some(output) = finished.await {
+            return output;
+        }
+        let (ticker, home) = (self.clone(), Handle::current());
+        let moved = poll_fn(move |context| {
+            // Connections that it opens are shared with other calls, so their tasks stay out of the slow pool.
+            let _home = home.enter();
+            ticker.resume(guest.as_mut(), context)
+        });
+        let Some(pool) = slow_pool() else { return moved.await };
+        let joined = AbortOnDropHandle::new(pool.spawn(moved)).await;
+        joined.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+    }
+
+    fn resume<F: Future>(&self, guest: Pin<&mut F>, context: &mut Context<'_>) -> Poll<F::Output> {
+        self.running.fetch_add(1, SeqCst);
+        if self.asleep.load(SeqCst) {
+            self.wake();
+        }
+        SLICE_START.set(Some(self.ticks.load(SeqCst)));
+        let poll = guest.poll(context);
+        self.running.fetch_sub(1, SeqCst);
+        poll
+    }
+
+    fn wake(&self) {
+        self.thread.get().into_iter().for_each(Thread::unpark);
+    }
+}
+
+impl Drop for Ticker {
+    fn drop(&mut self) {
+        self.wake();
+    }
+}
+
+fn tick(ticker: &Weak<Ticker>, increment_epoch: impl Fn()) {
+    let mut idle = 0;
+    loop {
+        std::thread::sleep(TICK);
+        let Some(ticker) = ticker.upgrade() else { return };
+        ticker.asleep.store(idle >= IDLE_TICKS_BEFORE_SLEEP, SeqCst);
+        if ticker.running.load(SeqCst) > 0 {
+            idle = 0;
+            ticker.ticks.fetch_add(1, SeqCst);
+            increment_epoch();
+        } else if idle < IDLE_TICKS_BEFORE_SLEEP {
+            idle += 1;
+        } else {
+            drop(ticker);
+            std::thread::park();
+            idle = 0;
+        }
+    }
+}
+
+fn slow_pool() -> Option<&'static Runtime> {
+    static POOL: OnceLock<Option<Runtime>> = OnceLock::new();
+    let start =
+        || tokio::runtime::Builder::new_multi_thread().thread_name("guest").on_thread_start(step_back).build().ok();
+    POOL.get_or_init(start).as_ref()
+}
+
+/// Lets the threads that serve short calls take a core from this one at once. Only Linux has a priority per thread.
+fn step_back() {
+    #[cfg(target_os = "linux")]
+    rustix::process::nice(10).ok();
+}
