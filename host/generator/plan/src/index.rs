@@ -1,0 +1,96 @@
+//! The plan as bytes. In order, with numbers as little-endian `u32`:
+//! the whole length, the slot count, the listings' offset, a hash table of the operations' offsets,
+//! then the `About`, the operations and the listings, each in postcard's encoding.
+//!
+//! There is no version, because a plan is only ever read by the guest that it is stamped into.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{About, Listing, Operation};
+
+const WORD: usize = size_of::<u32>();
+const SLOT_COUNT: usize = 1;
+const LISTINGS: usize = 2;
+const FIRST_SLOT: usize = 3;
+
+#[derive(Clone, Copy)]
+pub struct Plan<'a>(pub &'a [u8]);
+
+impl<'a> Plan<'a> {
+    pub fn encode(about: &About, operations: &[&Operation], listings: &[&Listing]) -> Vec<u8> {
+        // Half the slots stay empty, so that a search ends soon.
+        let slots = 2 * operations.len() + 1;
+        let mut bytes = vec![0; (FIRST_SLOT + slots) * WORD];
+        set_word(&mut bytes, SLOT_COUNT, slots);
+        append(&mut bytes, about);
+        for operation in operations {
+            let free = probe(&operation.name, slots).find(|slot| Plan(&bytes).word(*slot) == 0);
+            let offset = append(&mut bytes, operation);
+            set_word(&mut bytes, free.expect("there are more slots than operations"), offset);
+        }
+        let offset = append(&mut bytes, listings);
+        set_word(&mut bytes, LISTINGS, offset);
+        let length = bytes.len();
+        set_word(&mut bytes, 0, length);
+        bytes
+    }
+
+    pub fn about(self) -> About {
+        self.read((FIRST_SLOT + self.word(SLOT_COUNT)) * WORD).unwrap_or_default()
+    }
+
+    pub fn listings(self) -> Vec<Listing> {
+        self.read(self.word(LISTINGS)).unwrap_or_default()
+    }
+
+    /// Reads this operation and no other, however many there are.
+    pub fn operation(self, name: &str) -> Option<Operation> {
+        let offsets = probe(name, self.word(SLOT_COUNT)).map(|slot| self.word(slot));
+        let offset = offsets.take_while(|offset| *offset != 0).find(|offset| self.read(*offset) == Some(name))?;
+        self.read(offset)
+    }
+
+    fn word(self, position: usize) -> usize {
+        u32::from_le_bytes(self.0.as_chunks().0[position]) as usize
+    }
+
+    fn read<T: Deserialize<'a>>(self, offset: usize) -> Option<T> {
+        postcard::from_bytes(&self.0[offset..]).ok()
+    }
+}
+
+fn probe(name: &str, slots: usize) -> impl Iterator<Item = usize> + use<> {
+    let start = fnv(0, name.as_bytes()) as usize % slots;
+    (0..slots).map(move |step| FIRST_SLOT + (start + step) % slots)
+}
+
+/// FNV-1a, which gives the same number in the host and in the guest.
+pub(crate) fn fnv(seed: u32, bytes: &[u8]) -> u32 {
+    bytes.iter().fold(seed ^ 0x811c_9dc5, |hash, byte| (hash ^ u32::from(*byte)).wrapping_mul(0x0100_0193))
+}
+
+fn set_word(bytes: &mut [u8], position: usize, value: usize) {
+    bytes.as_chunks_mut().0[position] = u32::try_from(value).expect("the generator caps a plan's size").to_le_bytes();
+}
+
+fn append(bytes: &mut Vec<u8>, value: &(impl Serialize + ?Sized)) -> usize {
+    let offset = bytes.len();
+    bytes.extend(postcard::to_allocvec(value).expect("a plan serialises"));
+    offset
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_of_many_operations_is_found_by_name() {
+        let operation = |n| Operation { name: format!("tool_{n}"), path: format!("/{n}"), ..Operation::default() };
+        let operations: Vec<_> = (0..1000).map(operation).collect();
+        let bytes = Plan::encode(&About::default(), &operations.iter().collect::<Vec<_>>(), &[]);
+        for wanted in &operations {
+            assert_eq!(Plan(&bytes).operation(&wanted.name).unwrap().path, wanted.path);
+        }
+        assert!(Plan(&bytes).operation("tool_1000").is_none());
+    }
+}

@@ -1,0 +1,96 @@
+use greentic_document::Diagnostic;
+use greentic_plan::{About, BASE_URL_VARIABLE, Listing, Operation, Plan};
+use indexmap::IndexSet;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::files::Input;
+use crate::lower::origin;
+use crate::stamp::stamp;
+
+/// A description's tools, ready to become a component.
+pub struct Api {
+    pub about: About,
+    pub tools: Vec<GeneratedTool>,
+    pub secrets: Vec<Secret>,
+    /// One for each operation that is too flawed to have a tool.
+    pub left_out: Vec<Diagnostic>,
+    pub warnings: Vec<Diagnostic>,
+    pub(crate) neighbours: Vec<Input>,
+}
+
+pub struct GeneratedTool {
+    pub listing: Listing,
+    pub operation: Operation,
+    /// Whether the schema says less than the description does, in order to fit its budget.
+    pub shortened: bool,
+    /// Its key under `paths`.
+    pub path: String,
+    pub tags: Vec<String>,
+    pub scopes: Vec<String>,
+    pub(crate) needs_credential: bool,
+}
+
+/// A secret that some tool sends. It serialises as an item of the hints' `secrets.required`.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Secret {
+    pub key: String,
+    /// Whether no call that needs a credential can do without this one.
+    pub required: bool,
+    pub description: String,
+    #[serde(rename = "in")]
+    pub places: IndexSet<String>,
+    #[serde(skip_serializing_if = "IndexSet::is_empty")]
+    pub origins: IndexSet<String>,
+}
+
+impl GeneratedTool {
+    /// About what it adds to MCP's `tools/list`.
+    pub fn listing_bytes(&self) -> usize {
+        const KEYS_AND_ANNOTATIONS: usize = 100;
+        let Listing { name, description, input_schema, meta, .. } = &self.listing;
+        let meta: usize = meta.iter().map(|(key, value)| key.len() + value.len()).sum();
+        KEYS_AND_ANNOTATIONS + name.len() + description.len() + input_schema.len() + meta
+    }
+}
+
+impl Api {
+    pub fn component(&self) -> Vec<u8> {
+        let (operations, listings): (Vec<_>, Vec<_>) =
+            self.tools.iter().map(|tool| (&tool.operation, &tool.listing)).unzip();
+        stamp(&Plan::encode(&self.about, &operations, &listings), &self.hints().to_string())
+    }
+
+    /// Whether some tool has nowhere to go until the operator sets a base URL.
+    pub fn lacks_host(&self) -> bool {
+        self.tools.iter().any(|tool| origin(&tool.operation.base_url).is_none())
+    }
+
+    pub fn origins(&self) -> IndexSet<&str> {
+        self.tools.iter().filter_map(|tool| origin(&tool.operation.base_url)).collect()
+    }
+
+    /// The content of `<stem>.component-meta.json`.
+    pub fn metadata(&self) -> Value {
+        let servers = self.tools.iter().map(|tool| &tool.operation.base_url).filter(|url| !url.is_empty());
+        json!({
+            "version": 1,
+            "name": self.about.name,
+            "title": self.about.title,
+            "protocol": "25.06.18",
+            "servers": servers.collect::<IndexSet<_>>(),
+            "secret_requirements": self.secrets,
+            "oauth_scopes": self.tools.iter().flat_map(|tool| &tool.scopes).collect::<IndexSet<_>>(),
+            "tools": self.tools.iter().map(|tool| &tool.listing.name).collect::<Vec<_>>(),
+        })
+    }
+
+    fn hints(&self) -> Value {
+        let mut hints =
+            json!({"version": 1, "network": {"allow": self.origins()}, "secrets": {"required": self.secrets}});
+        if self.lacks_host() {
+            hints["env"] = json!({"passthrough": [BASE_URL_VARIABLE]});
+        }
+        hints
+    }
+}

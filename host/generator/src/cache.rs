@@ -1,0 +1,79 @@
+//! Components for descriptions that are run directly. Each description has one entry:
+//! a hash of the rest, a line of JSON that says what it was made from, and the component.
+
+use std::path::{Path, PathBuf};
+
+use greentic_document::Document;
+use greentic_storage::{Home, write_cache};
+use serde::{Deserialize, Serialize};
+
+use crate::description::real_path;
+use crate::files::{Input, read_regular_file};
+use crate::{Description, Options};
+
+/// More would bury a command's own output. The generator's command shows them all.
+const MAX_WARNINGS_SHOWN: usize = 5;
+
+#[derive(Serialize, Deserialize)]
+struct Header {
+    /// Stands in for a format version, since it changes with any change to this crate.
+    generator: String,
+    inputs: Vec<Input>,
+    warnings: Vec<String>,
+}
+
+/// The component for a description with the default options, made again only when it or a neighbour changes.
+pub fn component_for(description: &Path, home: &Home) -> anyhow::Result<Vec<u8>> {
+    if let Some(component) = cached_component(description, home) {
+        return Ok(component);
+    }
+    let bytes = Document::read_bytes(description)?;
+    let own = real_path(description).map(|path| Input::new(path, Some(&bytes)));
+    let document = Document::from_bytes(description.display(), bytes)?;
+    let api = Description::at(document, description)?.lower(&Options::default())?;
+    let component = api.component();
+
+    let mut warnings: Vec<_> = api.left_out.iter().take(MAX_WARNINGS_SHOWN).map(ToString::to_string).collect();
+    if let Some(more @ 1..) = api.left_out.len().checked_sub(MAX_WARNINGS_SHOWN) {
+        warnings.push(format!("{more} more operations are left out\nhint: see them with `greentic gen --list-tools`"));
+    }
+    warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    let inputs = own.into_iter().chain(api.neighbours).collect();
+    let header = Header { generator: env!("GENERATOR_FINGERPRINT").to_owned(), inputs, warnings };
+    if let Err(error) = store(description, home, &header, &component) {
+        tracing::debug!("the generated component is not cached: {error:#}");
+    }
+    Ok(component)
+}
+
+/// The component, if it needs no making. This parses nothing, so it is also the quick way to know a description.
+pub fn cached_component(description: &Path, home: &Home) -> Option<Vec<u8>> {
+    let mut entry = std::fs::read(entry_path(description, home)?).ok()?;
+    let (hash, rest) = entry.split_first_chunk::<{ blake3::OUT_LEN }>()?;
+    let line = &rest[..rest.iter().position(|byte| *byte == b'\n')?];
+    let header: Header = serde_json::from_slice(line).ok()?;
+    let unchanged =
+        |input: &Input| *input == Input::new(input.path.clone(), read_regular_file(&input.path).ok().as_deref());
+    if header.generator != env!("GENERATOR_FINGERPRINT")
+        || blake3::hash(rest) != *hash
+        || !header.inputs.iter().all(unchanged)
+    {
+        return None;
+    }
+    header.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    let start = hash.len() + line.len() + 1;
+    entry.drain(..start);
+    Some(entry)
+}
+
+fn store(description: &Path, home: &Home, header: &Header, component: &[u8]) -> anyhow::Result<()> {
+    let mut entry = [&[0; blake3::OUT_LEN][..], &serde_json::to_vec(header)?, b"\n", component].concat();
+    let (hash, rest) = entry.split_at_mut(blake3::OUT_LEN);
+    hash.copy_from_slice(blake3::hash(rest).as_bytes());
+    entry_path(description, home).map_or(Ok(()), |path| write_cache(&path, &entry))
+}
+
+fn entry_path(description: &Path, home: &Home) -> Option<PathBuf> {
+    let key = blake3::hash(real_path(description)?.as_os_str().as_encoded_bytes());
+    Some(home.cache.join("generated").join(&key.to_hex()[..32]))
+}

@@ -1,0 +1,25 @@
+//! OpenAPI, Swagger and Google Discovery documents into components, with no compiler.
+//!
+//! A [`Description`] is lowered to an [`Api`], whose plan is stamped into one prebuilt guest.
+
+mod api;
+mod cache;
+mod description;
+mod discovery;
+mod files;
+mod findings;
+mod lower;
+mod names;
+mod node;
+mod options;
+mod profile;
+mod schema;
+mod stamp;
+
+pub use api::{Api, GeneratedTool, Secret};
+pub use cache::{cached_component, component_for};
+pub use description::{Description, is_description};
+pub use discovery::repair_discovery_url;
+pub use greentic_plan::BASE_URL_VARIABLE;
+pub use options::{DEFAULT_SCHEMA_BUDGET, Fetch, Options};
+pub use profile::Profile;

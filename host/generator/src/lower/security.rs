@@ -1,0 +1,219 @@
+//! Which secrets an operation sends, and where.
+
+use std::cell::RefCell;
+
+use greentic_plan::{Credential, Location, Presentation};
+use indexmap::{IndexMap, IndexSet};
+use serde_json::json;
+
+use super::{Site, parameters, servers};
+use crate::files::Files;
+use crate::findings::Findings;
+use crate::names::made_fit;
+use crate::node::Node;
+use crate::schema::shorten;
+use crate::{GeneratedTool, Secret};
+
+/// Asked for by the tools of a description that says nothing of credentials, as GitHub's does.
+const UNDECLARED_TOKEN: &str = "token";
+
+pub(super) struct Schemes<'a> {
+    /// By the name that requirements use.
+    declared: IndexMap<&'a str, Credential>,
+    /// Whether schemes are defined and nothing says where they apply.
+    unapplied: bool,
+    /// By secret name.
+    descriptions: RefCell<IndexMap<String, String>>,
+}
+
+#[derive(Default)]
+pub(crate) struct Security {
+    pub(super) alternatives: Vec<Vec<Credential>>,
+    /// Whether the API also answers a call that has none of them.
+    pub(super) optional: bool,
+    pub(super) scopes: IndexSet<String>,
+}
+
+impl<'a> Schemes<'a> {
+    pub(super) fn read(root: Node<'a>, sites: &[Site<'a>], files: &Files<'a>, findings: &Findings<'a>) -> Self {
+        let components = root.get("components").and_then(|node| files.resolve(node).ok());
+        let lists = components.and_then(|node| node.get("securitySchemes")).into_iter();
+        let lists = lists.chain(root.get("securityDefinitions")).filter_map(|node| files.resolve(node).ok());
+        let (mut declared, mut descriptions) = (IndexMap::new(), IndexMap::new());
+        for (name, scheme) in lists.flat_map(Node::members) {
+            match files.resolve(scheme).ok().and_then(|scheme| Some((scheme, credential(name, scheme)?))) {
+                Some((scheme, credential)) => {
+                    descriptions.insert(credential.secret.clone(), describe(scheme, &credential));
+                    declared.insert(name, credential);
+                }
+                None => findings.note(format!("the security scheme `{name}` is not supported, and is never sent")),
+            }
+        }
+        let unapplied =
+            root.get("security").is_none() && sites.iter().all(|site| site.operation.get("security").is_none());
+        Self { declared, unapplied, descriptions: RefCell::new(descriptions) }
+    }
+
+    pub(super) fn of(&self, root: Node<'a>, site: &Site<'a>, findings: &Findings<'a>) -> Security {
+        if self.unapplied {
+            let alternatives = self.declared.values().map(|credential| vec![credential.clone()]).collect();
+            return Security { alternatives, optional: true, scopes: IndexSet::new() };
+        }
+        let mut security = Security::default();
+        for requirement in site.operation.get("security").map_or(root, |_| site.operation).list("security") {
+            let mut together = Vec::<Credential>::new();
+            for (name, scopes) in requirement.members() {
+                match self.declared.get(name) {
+                    Some(credential) if together.iter().any(|other| same_place(other, credential)) => {}
+                    Some(credential) => together.push(credential.clone()),
+                    None => findings.note(format!("`security` asks for `{name}`, which is not a usable scheme")),
+                }
+                security.scopes.extend(scopes.items().filter_map(|scope| Some(scope.value.as_str()?.to_owned())));
+            }
+            security.optional |= together.is_empty();
+            if !together.is_empty() && !security.alternatives.contains(&together) {
+                security.alternatives.push(together);
+            }
+        }
+        security.optional |= security.alternatives.is_empty();
+        security
+    }
+
+    /// Takes over a parameter that is really a credential, so that no model is asked for a key.
+    pub(super) fn absorb(&self, name: &str, location: Location, parameter: Node<'a>, into: &mut Security) -> bool {
+        let own =
+            Credential { secret: made_fit(name), location, name: name.to_owned(), presentation: Presentation::Plain };
+        if into.alternatives.iter().flatten().any(|credential| same_place(credential, &own)) {
+            return true;
+        }
+        let declared = self.declared.values().find(|credential| same_place(credential, &own));
+        let description = parameter.text("description").unwrap_or_default();
+        let credential = match declared {
+            Some(credential) => credential.clone(),
+            None if is_credential(&own, description, into.alternatives.is_empty()) => {
+                let mut descriptions = self.descriptions.borrow_mut();
+                descriptions.entry(own.secret.clone()).or_insert_with(|| describe(parameter, &own));
+                own
+            }
+            None => return false,
+        };
+        let bare = std::mem::take(&mut into.alternatives);
+        let added = bare.iter().map(|together| [&together[..], std::slice::from_ref(&credential)].concat());
+        into.alternatives = added.chain(bare.iter().cloned()).chain([vec![credential.clone()]]).collect();
+        // Each such parameter doubles the list, whose longest and likeliest alternatives come first.
+        into.alternatives.sort_by_key(|together| std::cmp::Reverse(together.len()));
+        into.alternatives.truncate(MAX_ALTERNATIVES);
+        into.optional &= parameter.flag("required") != Some(true);
+        true
+    }
+
+    /// What is tried when nothing is known. It is not declared, since the API may well need none.
+    pub(super) fn fall_back(&self, security: &mut Security) {
+        if self.declared.is_empty() && security.alternatives.is_empty() {
+            security.alternatives.push(vec![authorization(UNDECLARED_TOKEN.to_owned(), bearer())]);
+        }
+    }
+
+    /// The secrets that the tools use. Each tool's listing is told of its own, where Greentic's hosts look.
+    pub(super) fn secrets(&self, tools: &mut [GeneratedTool]) -> Vec<Secret> {
+        let descriptions = self.descriptions.borrow();
+        let mut secrets = IndexMap::<String, Secret>::new();
+        for tool in tools.iter() {
+            for Credential { secret: key, location, name, .. } in tool.operation.security.iter().flatten() {
+                let Some(description) = descriptions.get(key) else { continue };
+                let secret = secrets.entry(key.clone()).or_insert_with(|| Secret {
+                    key: key.clone(),
+                    required: is_needed(key, tools),
+                    description: description.clone(),
+                    ..Secret::default()
+                });
+                secret.places.insert(format!("{}:{name}", location.as_str()));
+                secret.origins.extend(servers::origin(&tool.operation.base_url).map(str::to_owned));
+            }
+        }
+        for tool in tools {
+            let keys: IndexSet<_> = tool.operation.security.iter().flatten().map(|each| &each.secret).collect();
+            let own = keys.into_iter().filter_map(|key| secrets.get(key));
+            let own: Vec<_> = own.map(|secret| json!({"key": secret.key, "required": secret.required})).collect();
+            let entries = [("secret_requirements", json!(own)), ("oauth_scopes", json!(tool.scopes))];
+            let entries = entries.into_iter().filter(|(_, list)| list.get(0).is_some());
+            tool.listing.meta.extend(entries.map(|(key, list)| (key.to_owned(), list.to_string())));
+        }
+        secrets.into_values().collect()
+    }
+}
+
+/// More than any real operation has.
+const MAX_ALTERNATIVES: usize = 32;
+
+/// Whether no tool that needs a credential can do without this one.
+fn is_needed(key: &str, tools: &[GeneratedTool]) -> bool {
+    let mut secured = tools.iter().filter(|tool| tool.needs_credential).peekable();
+    let has = |together: &Vec<Credential>| together.iter().any(|credential| credential.secret == key);
+    secured.peek().is_some() && secured.all(|tool| tool.operation.security.iter().all(has))
+}
+
+fn credential(name: &str, scheme: Node<'_>) -> Option<Credential> {
+    let secret = Some(made_fit(name)).filter(|name| !name.is_empty()).unwrap_or_else(|| "credential".to_owned());
+    let lower = |key| scheme.text(key).unwrap_or_default().to_ascii_lowercase();
+    match (lower("type").as_str(), lower("scheme").as_str()) {
+        ("apikey", _) => {
+            let location = parameters::location(&lower("in")).filter(|location| *location != Location::Path)?;
+            let name = scheme.text("name").filter(|name| location == Location::Query || parameters::is_token(name))?;
+            Some(Credential { secret, location, name: name.to_owned(), presentation: Presentation::Plain })
+        }
+        ("oauth2" | "openidconnect", _) => Some(authorization(format!("auth.oauth2.{secret}.access_token"), bearer())),
+        ("basic", _) | ("http", "basic") => Some(authorization(secret, Presentation::Basic)),
+        ("bearer", _) | ("http", "bearer" | "") => Some(authorization(secret, bearer())),
+        // These answer a challenge or sign the request, which takes the secret's value.
+        ("http", "digest" | "negotiate" | "ntlm" | "oauth" | "hoba" | "mutual" | "aws4-hmac-sha256") => None,
+        ("http", word) if parameters::is_token(word) => {
+            Some(authorization(secret, Presentation::Scheme(scheme.text("scheme")?.to_owned())))
+        }
+        _ => None,
+    }
+}
+
+fn bearer() -> Presentation {
+    Presentation::Scheme("Bearer".to_owned())
+}
+
+fn authorization(secret: String, presentation: Presentation) -> Credential {
+    Credential { secret, location: Location::Header, name: "Authorization".to_owned(), presentation }
+}
+
+fn describe(scheme: Node<'_>, credential: &Credential) -> String {
+    let form = match &credential.presentation {
+        Presentation::Plain => {
+            format!("The whole value of the {} `{}`.", credential.location.as_str(), credential.name)
+        }
+        Presentation::Basic => "user:password, or a user name alone.".to_owned(),
+        Presentation::Scheme(word) => format!("A token, sent after `{word}`."),
+    };
+    let stated = shorten(scheme.text("description").unwrap_or_default(), 200);
+    [form.as_str()].into_iter().chain(stated.split_whitespace()).collect::<Vec<_>>().join(" ")
+}
+
+fn same_place(one: &Credential, other: &Credential) -> bool {
+    one.location == other.location
+        && (one.name == other.name || (one.location == Location::Header && one.name.eq_ignore_ascii_case(&other.name)))
+}
+
+/// An operation that has a credential already may well take a key as data, such as one to revoke.
+fn is_credential(parameter: &Credential, description: &str, has_no_other: bool) -> bool {
+    let letters = parameter.name.to_ascii_lowercase().replace(['-', '_'], "");
+    let opens_with = |words: &str| {
+        let opening = description[..description.floor_char_boundary(40)].to_ascii_lowercase();
+        opening.contains(words)
+    };
+    match letters.strip_prefix('x').unwrap_or(&letters) {
+        _ if parameter.location == Location::Path => false,
+        "authorization" => parameter.location == Location::Header,
+        "apikey" | "apitoken" | "accesstoken" | "authtoken" => has_no_other || parameter.location == Location::Header,
+        "key" | "appid" => has_no_other && opens_with("api key"),
+        "token" => {
+            opens_with("authentication token") || (has_no_other && (opens_with("api ") || opens_with("access token")))
+        }
+        _ => false,
+    }
+}

@@ -1,0 +1,103 @@
+//! A key of `paths`, in the many ways that real descriptions write one.
+
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+
+const NOT_IN_A_URL: &AsciiSet =
+    &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'\\').add(b'^').add(b'`').add(b'|').add(b'{').add(b'}');
+
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Template<'a> {
+    /// As the plan has it.
+    pub(crate) path: String,
+    /// Each name once, and whether its value may span segments.
+    pub(crate) placeholders: Vec<(&'a str, bool)>,
+    /// The `name=value` pairs that are always sent.
+    pub(crate) fixed_query: Vec<String>,
+    /// For each `name={placeholder}` in the query, the name and the placeholder.
+    pub(crate) query_placeholders: Vec<(&'a str, &'a str)>,
+}
+
+impl<'a> Template<'a> {
+    pub(crate) fn parse(key: &'a str) -> Result<Self, &'static str> {
+        let mut template = Self::default();
+        let mut rest = key.trim();
+        if !rest.is_empty() && !rest.starts_with('/') {
+            template.path.push('/');
+        }
+        loop {
+            let (literal, after) = rest.split_at(rest.find(['{', '?', '#']).unwrap_or(rest.len()));
+            if literal.contains('}') {
+                return Err("its path has a `}` with no `{`");
+            }
+            template.path.extend(utf8_percent_encode(literal, NOT_IN_A_URL));
+            if !after.starts_with('{') {
+                // A fragment only tells two operations at one path apart.
+                template.add_query(after.split('#').next().unwrap_or_default().trim_start_matches('?'));
+                return Ok(template);
+            }
+            let end = closing_brace(after).ok_or("its path has a `{` with no `}`")?;
+            template.add_placeholder(&after[1..end])?;
+            rest = &after[end + 1..];
+        }
+    }
+
+    fn add_placeholder(&mut self, inside: &'a str) -> Result<(), &'static str> {
+        // RFC 6570's `{?a,b}` only repeats the query parameters.
+        if inside.starts_with(['?', '&']) {
+            return Ok(());
+        }
+        // gRPC gateways write `{name=shelves/*}`, and some routers `{id:[0-9]+}`.
+        let (name, rule) = match inside.split_once(['=', ':']) {
+            Some((name, rule)) if rule.contains(['*', '+', '[', '\\', '/']) => (name, rule),
+            _ => (inside, ""),
+        };
+        let plain = name.trim_matches(['+', '*', '{', '}', ' ']);
+        if plain.is_empty() || plain.contains(['{', '}']) {
+            return Err("its path has a placeholder with no name");
+        }
+        let spans = name.contains(['+', '*']) || rule.contains("/*") || matches!(rule, "**" | ".*" | ".+");
+        if self.placeholders.iter().all(|(known, _)| *known != plain) {
+            self.placeholders.push((plain, spans));
+        }
+        self.path.extend(["{", plain, "}"]);
+        Ok(())
+    }
+
+    fn add_query(&mut self, query: &'a str) {
+        for pair in query.split('&').filter(|pair| !pair.is_empty()) {
+            let placeholder =
+                |(name, value): (&'a str, &'a str)| Some((name, value.strip_prefix('{')?.strip_suffix('}')?));
+            match pair.split_once('=').and_then(placeholder) {
+                Some(found) => self.query_placeholders.push(found),
+                None => self.fixed_query.push(utf8_percent_encode(pair, NOT_IN_A_URL).collect()),
+            }
+        }
+    }
+}
+
+fn closing_brace(text: &str) -> Option<usize> {
+    let mut depth = 0;
+    text.bytes().position(|byte| {
+        depth += i32::from(byte == b'{') - i32::from(byte == b'}');
+        depth == 0
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn routers_own_notations_become_plain_placeholders() {
+        let template = Template::parse("v1/{name=shelves/*}/{id:[0-9]{3}}/{key+}/é{?a,b}").unwrap();
+        assert_eq!(template.path, "/v1/{name}/{id}/{key}/%C3%A9");
+        assert_eq!(template.placeholders, [("name", true), ("id", false), ("key", true)]);
+    }
+
+    #[test]
+    fn a_query_is_kept_and_a_fragment_is_not() {
+        let template = Template::parse("/blob?comp=list&q={text}#second").unwrap();
+        assert_eq!((&*template.path, &template.fixed_query[..]), ("/blob", &["comp=list".to_owned()][..]));
+        assert_eq!(template.query_placeholders, [("q", "text")]);
+    }
+}

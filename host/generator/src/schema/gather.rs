@@ -1,0 +1,198 @@
+//! From a schema as it is written to the parts that apply to a value.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+
+use serde_json::Value;
+use typed_arena::Arena;
+
+use super::keywords::is_keyword;
+use super::patterns::Patterns;
+use super::shape::Slot;
+use super::{Schema, Shape, Types};
+use crate::description::Dialect;
+use crate::files::{Files, MAX_REFERENCE_CHAIN, endless};
+use crate::findings::{Findings, Flaw};
+use crate::node::Node;
+
+/// The most schemas that `allOf` and `$ref` may merge into one. Real ones stay under fifty.
+const MAX_PARTS: usize = 512;
+
+pub(crate) struct Schemas<'a> {
+    pub(crate) files: &'a Files<'a>,
+    findings: &'a Findings<'a>,
+    dialect: Dialect,
+    arena: &'a Arena<Shape<'a>>,
+    /// By the addresses of their parts.
+    shapes: RefCell<HashMap<Vec<usize>, &'a Shape<'a>>>,
+    /// By address, for the targets of references, which are met many times.
+    targets: RefCell<HashMap<usize, Schema<'a>>>,
+    patterns: Patterns<'a>,
+}
+
+#[derive(Default)]
+struct Gathered<'a> {
+    seen: Vec<usize>,
+    /// Those that say which values fit, the most general first.
+    parts: Vec<Node<'a>>,
+    name: &'a str,
+    description: &'a str,
+    default: Option<&'a Value>,
+    nullable: bool,
+    read_only: bool,
+    deprecated: bool,
+}
+
+impl<'a> Schemas<'a> {
+    pub(crate) fn new(
+        files: &'a Files<'a>,
+        findings: &'a Findings<'a>,
+        dialect: Dialect,
+        arena: &'a Arena<Shape<'a>>,
+    ) -> Self {
+        let (shapes, targets, patterns) = Default::default();
+        Self { files, findings, dialect, arena, shapes, targets, patterns }
+    }
+
+    /// With no node, the schema that takes anything.
+    pub(crate) fn read(&self, node: Option<Node<'a>>) -> Result<Schema<'a>, Flaw<'a>> {
+        self.merged(node.as_slice())
+    }
+
+    /// A nested schema that cannot be read takes anything, which leaves its tool usable.
+    pub(crate) fn of(&self, slot: &Slot<'a>) -> Schema<'a> {
+        *slot.schema.get_or_init(|| {
+            self.merged(&slot.nodes).unwrap_or_else(|flaw| {
+                self.findings.loosen(flaw);
+                self.finish(Gathered::default())
+            })
+        })
+    }
+
+    /// A schema that no description holds, for an argument that the generator adds.
+    pub(crate) fn plain(&self, types: Types, binary: bool) -> Schema<'a> {
+        let mut shape = Shape::default();
+        (shape.types, shape.keywords.binary) = (types, binary);
+        shape.keywords.settle(types, &self.patterns);
+        Schema { shape: self.arena.alloc(shape), ..self.finish(Gathered::default()) }
+    }
+
+    fn merged(&self, nodes: &[Node<'a>]) -> Result<Schema<'a>, Flaw<'a>> {
+        let target = match nodes {
+            [only] if only.members().count() == 1 => {
+                only.get("$ref").map(|text| self.files.follow(text)).transpose()?
+            }
+            _ => None,
+        };
+        if let Some(known) = target.and_then(|target| self.targets.borrow().get(&target.address()).copied()) {
+            return Ok(known);
+        }
+        let mut gathered = Gathered::default();
+        nodes.iter().try_for_each(|node| self.gather(*node, 0, &mut gathered))?;
+        let schema = self.finish(gathered);
+        self.targets.borrow_mut().extend(target.map(|target| (target.address(), schema)));
+        Ok(schema)
+    }
+
+    fn gather(&self, node: Node<'a>, depth: usize, into: &mut Gathered<'a>) -> Result<(), Flaw<'a>> {
+        if into.seen.contains(&node.address()) {
+            // Two branches may share a base, but references alone may not lead back to themselves.
+            return self.files.resolve(node).map(drop);
+        }
+        if depth > MAX_REFERENCE_CHAIN {
+            return Err(endless(node));
+        }
+        if into.seen.len() >= MAX_PARTS {
+            return Err(node.flaw(format!("more than {MAX_PARTS} schemas are merged into one"), "use fewer `allOf`"));
+        }
+        into.seen.push(node.address());
+
+        let (mut is_part, mut is_reference) = (false, false);
+        for (key, value) in node.members() {
+            match (key, value.value) {
+                ("$ref", Value::String(text)) => {
+                    is_reference = true;
+                    if into.name.is_empty() {
+                        into.name = text.rsplit('/').next().unwrap_or_default();
+                    }
+                    self.gather(self.files.follow(value)?, depth + 1, into)?;
+                }
+                ("allOf", _) => value.items().try_for_each(|branch| self.gather(branch, depth + 1, into))?,
+                ("anyOf" | "oneOf", _) => match lone_branch(value) {
+                    Some(branch) => {
+                        self.gather(branch, depth + 1, into)?;
+                        into.nullable |= value.items().any(is_null);
+                    }
+                    None => is_part = true,
+                },
+                _ => is_part |= is_structural(key) || is_keyword(key),
+            }
+        }
+        into.annotate(node);
+        // Before 3.1, what stands beside a reference does not narrow it.
+        if is_part && (!is_reference || self.dialect == Dialect::OpenApi31) {
+            into.parts.push(node);
+        }
+        Ok(())
+    }
+
+    fn finish(&self, gathered: Gathered<'a>) -> Schema<'a> {
+        let Gathered { seen, parts, name, description, default, nullable, read_only, deprecated } = gathered;
+        // A subtype that inherits its parent's list of subtypes has already made that choice.
+        let chosen = |branch| self.files.resolve(branch).is_ok_and(|branch| seen.contains(&branch.address()));
+        let keep_union = |union: Node<'a>| {
+            union.items().next().is_some() && lone_branch(union).is_none() && !union.items().any(chosen)
+        };
+        let key = parts.iter().map(|part| part.address()).collect();
+        let shape =
+            *self.shapes.borrow_mut().entry(key).or_insert_with(|| {
+                self.arena.alloc(Shape { name, ..Shape::merge(&parts, &self.patterns, keep_union) })
+            });
+        Schema { shape, description, default, nullable: nullable || shape.keywords.lists_null, read_only, deprecated }
+    }
+}
+
+impl<'a> Gathered<'a> {
+    fn annotate(&mut self, node: Node<'a>) {
+        for (key, value) in node.members() {
+            match (key, value.value) {
+                ("description", Value::String(text)) if !text.trim().is_empty() => self.description = text.trim(),
+                // A constant's title is what it means. Other titles only repeat a name.
+                ("title", Value::String(text)) if self.description.is_empty() && node.get("const").is_some() => {
+                    self.description = text;
+                }
+                ("default", default) => self.default = Some(default).filter(|default| !default.is_null()),
+                ("nullable" | "x-nullable", Value::Bool(true)) => self.nullable = true,
+                ("type", names @ Value::Array(_)) => self.nullable |= Types::named(names).has(Types::NULL),
+                ("readOnly", Value::Bool(flag)) => self.read_only = *flag,
+                ("deprecated", Value::Bool(flag)) => self.deprecated = *flag,
+                _ => {}
+            }
+        }
+    }
+}
+
+fn is_structural(key: &str) -> bool {
+    matches!(
+        key,
+        "type"
+            | "properties"
+            | "required"
+            | "additionalProperties"
+            | "unevaluatedProperties"
+            | "patternProperties"
+            | "items"
+            | "prefixItems"
+            | "discriminator"
+    )
+}
+
+/// The one branch of a union that has no other, or none but null.
+fn lone_branch(union: Node<'_>) -> Option<Node<'_>> {
+    let mut branches = union.items().filter(|branch| !is_null(*branch));
+    branches.next().filter(|_| branches.next().is_none())
+}
+
+fn is_null(branch: Node<'_>) -> bool {
+    branch.value.get("type").is_some_and(|name| Types::named(name) == Types::NULL)
+}

@@ -1,0 +1,15 @@
+//! Every dialect's schemas as one kind of graph, and that graph as a tool's input schema.
+//!
+//! Whatever is dropped or shortened on the way only ever lets more values through.
+
+mod gather;
+mod keywords;
+mod patterns;
+mod render;
+mod shape;
+mod types;
+
+pub(crate) use gather::Schemas;
+pub(crate) use render::{Argument, input_schema, shorten};
+pub(crate) use shape::{Extra, Schema, Shape};
+pub(crate) use types::Types;

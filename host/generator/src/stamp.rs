@@ -1,0 +1,93 @@
+//! Putting a plan into the prebuilt guest, as one more data segment past its initial memory.
+
+use wasm_encoder::{
+    Component, ConstExpr, CustomSection, DataCountSection, DataSection, MemorySection, MemoryType, Module,
+    ModuleSection, RawSection,
+};
+use wasmparser::{BinaryReader, DataSectionReader, MemorySectionReader};
+
+const GUEST: &[u8] = include_bytes!("../guest.wasm");
+const HINTS_SECTION: &str = "greentic.hints";
+const PAGE_BYTES: u64 = 1 << 16;
+
+const CORE_MODULE_SECTION: u8 = 1;
+const MEMORY_SECTION: u8 = 5;
+const DATA_SECTION: u8 = 11;
+const DATA_COUNT_SECTION: u8 = 12;
+
+pub(crate) fn stamp(plan: &[u8], hints: &str) -> Vec<u8> {
+    try_stamp(plan, hints).expect("the prebuilt guest is a valid component")
+}
+
+fn try_stamp(plan: &[u8], hints: &str) -> wasmparser::Result<Vec<u8>> {
+    let mut component = Component::new();
+    // First, so that a reader finds it without passing the rest.
+    component.section(&CustomSection { name: HINTS_SECTION.into(), data: hints.as_bytes().into() });
+    for section in sections(GUEST)? {
+        let inner = if section.id == CORE_MODULE_SECTION { sections(section.data)? } else { Vec::new() };
+        // The other modules are the small adapters that the component model needs, and have no memory.
+        if inner.iter().any(|section| section.id == MEMORY_SECTION) {
+            component.section(&ModuleSection(&with_plan(&inner, plan)?));
+        } else {
+            component.section(&section);
+        }
+    }
+    Ok(component.finish())
+}
+
+fn with_plan(sections: &[RawSection<'_>], plan: &[u8]) -> wasmparser::Result<Module> {
+    let (mut module, mut plan_address) = (Module::new(), 0);
+    for section in sections {
+        let mut reader = BinaryReader::new(section.data, 0);
+        match section.id {
+            MEMORY_SECTION => {
+                let mut memories = MemorySection::new();
+                for memory in MemorySectionReader::new(reader)? {
+                    let pages = memory?.initial;
+                    plan_address = pages * PAGE_BYTES;
+                    let minimum = pages + (plan.len() as u64).div_ceil(PAGE_BYTES);
+                    memories.memory(MemoryType {
+                        minimum,
+                        maximum: None,
+                        memory64: false,
+                        shared: false,
+                        page_size_log2: None,
+                    });
+                }
+                module.section(&memories)
+            }
+            DATA_COUNT_SECTION => module.section(&DataCountSection { count: reader.read_var_u32()? + 1 }),
+            DATA_SECTION => {
+                let mut data = DataSection::new();
+                for segment in DataSectionReader::new(reader)? {
+                    data.raw(&section.data[segment?.range]);
+                }
+                module.section(data.active(0, &ConstExpr::i32_const(plan_address as i32), plan.iter().copied()))
+            }
+            _ => module.section(section),
+        };
+    }
+    Ok(module)
+}
+
+/// The top-level sections of a module or a component, which are framed alike.
+fn sections(wasm: &[u8]) -> wasmparser::Result<Vec<RawSection<'_>>> {
+    const HEADER_BYTES: usize = 8;
+    let (mut reader, mut sections) = (BinaryReader::new(&wasm[HEADER_BYTES..], 0), Vec::new());
+    while !reader.eof() {
+        let (id, length) = (reader.read_u8()?, reader.read_var_u32()?);
+        sections.push(RawSection { id, data: reader.read_bytes(length as usize)? });
+    }
+    Ok(sections)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_stamped_guest_is_a_valid_component_that_holds_its_plan() {
+        let plan = vec![0xa5; 200_000];
+        let component = super::stamp(&plan, "{}");
+        wasmparser::Validator::new().validate_all(&component).unwrap();
+        assert!(component.len() > super::GUEST.len() + plan.len());
+    }
+}
