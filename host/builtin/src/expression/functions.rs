@@ -1,0 +1,188 @@
+//! Our own operators and methods. They count what they build, take views as well as the library's collections,
+//! and mix integers with decimals, since an API sends `20` one day and `20.5` the next.
+
+use std::cell::RefCell;
+use std::collections::HashSet;
+
+use cel::common::ast::operators;
+use cel::common::functions::Function;
+use cel::common::types::{CelDouble, CelInt, CelList, CelOptional, CelString, CelUInt, DYN_TYPE, Kind};
+use cel::common::types::{LIST_TYPE, STRING_TYPE};
+use cel::common::value::{CowVal, Val};
+use cel::{DeclarationError, Env, ExecutionError};
+use serde_json::Value;
+
+use super::json::{boolean, equal, field, members, mismatch, to_json};
+
+/// A few rounds can double a value until memory runs out, so rounds alone bound nothing.
+pub(super) const MAX_BUILT_BYTES: usize = 256 << 20;
+
+/// Roughly what a value takes beside its text.
+const VALUE_BYTES: usize = 32;
+
+pub(super) const CHARGE: &str = "@charge";
+pub(super) const RESULT: &str = "@result_of";
+pub(super) const OWN_METHODS: [&str; 4] = ["replace", "join", "distinct", "sum"];
+
+pub(super) const BINARY: [(&str, Function); 8] = [
+    (operators::EQUALS, |sides| Ok(CowVal::Owned(boolean(equal(&*sides[0], &*sides[1]))))),
+    (operators::NOT_EQUALS, |sides| Ok(CowVal::Owned(boolean(!equal(&*sides[0], &*sides[1]))))),
+    (operators::IN, is_in),
+    (operators::ADD, |sides| arithmetic("+", &*sides[0], &*sides[1])),
+    (operators::SUBSTRACT, |sides| arithmetic("-", &*sides[0], &*sides[1])),
+    (operators::MULTIPLY, |sides| arithmetic("*", &*sides[0], &*sides[1])),
+    (operators::DIVIDE, |sides| arithmetic("/", &*sides[0], &*sides[1])),
+    (operators::MODULO, |sides| arithmetic("%", &*sides[0], &*sides[1])),
+];
+
+type Evaluated<'b, 'v> = Result<CowVal<'b, 'v>, ExecutionError>;
+
+/// What the evaluation on this thread has built. The library gives functions no context of their own.
+#[derive(Default)]
+pub(super) struct Evaluation {
+    built: usize,
+    key_order: std::sync::Arc<[String]>,
+    pub(super) result: Value,
+}
+
+thread_local!(static EVALUATION: RefCell<Evaluation> = RefCell::default());
+
+impl Evaluation {
+    pub(super) fn start(key_order: std::sync::Arc<[String]>) {
+        EVALUATION.set(Self { key_order, ..Self::default() });
+    }
+
+    pub(super) fn finish() -> Self {
+        EVALUATION.take()
+    }
+
+    pub(super) fn is_over_budget(&self) -> bool {
+        self.built > MAX_BUILT_BYTES
+    }
+}
+
+pub(super) fn add(env: &mut Env) -> Result<(), DeclarationError> {
+    let methods: [(&str, Vec<_>, Function); 7] = [
+        (CHARGE, vec![DYN_TYPE], |mut arguments| charge(&*arguments[0]).map(|()| arguments.remove(0))),
+        (RESULT, vec![DYN_TYPE], keep_result),
+        ("@replace", vec![STRING_TYPE, STRING_TYPE, STRING_TYPE], replace),
+        ("@join", vec![LIST_TYPE], join),
+        ("@join", vec![LIST_TYPE, STRING_TYPE], join),
+        ("@distinct", vec![LIST_TYPE], distinct),
+        ("@sum", vec![LIST_TYPE], sum),
+    ];
+    let binary = BINARY.map(|(operator, function)| (format!("@{operator}"), vec![DYN_TYPE, DYN_TYPE], function));
+    let all = methods.into_iter().map(|(name, types, function)| (name.to_owned(), types, function)).chain(binary);
+    all.into_iter().try_for_each(|(name, types, function)| {
+        env.add_overload(&name, &format!("{name}/{}", types.len()), types, function)
+    })
+}
+
+fn spend(bytes: usize) -> Result<(), ExecutionError> {
+    EVALUATION.with_borrow_mut(|evaluation| {
+        evaluation.built = evaluation.built.saturating_add(bytes);
+        // Unlike an ordinary error, this one is not swallowed by `||` or `exists`.
+        if evaluation.is_over_budget() { Err(ExecutionError::Interrupted) } else { Ok(()) }
+    })
+}
+
+fn charge(value: &dyn Val) -> Result<(), ExecutionError> {
+    match value.get_type().kind() {
+        Kind::String | Kind::Bytes => {
+            let length = value.downcast_ref::<CelString>().map(|text| text.len());
+            spend(VALUE_BYTES + length.or(value.as_sizer().map(|bytes| *bytes.size().inner() as usize)).unwrap_or(0))
+        }
+        Kind::List => spend(VALUE_BYTES).and_then(|()| members(value).try_for_each(charge)),
+        Kind::Map => spend(VALUE_BYTES).and_then(|()| {
+            members(value)
+                .try_for_each(|key| charge(key).and(field(value, key).map_or(Ok(()), |member| charge(&*member))))
+        }),
+        _ => {
+            value.downcast_ref::<CelOptional>().and_then(CelOptional::inner).map_or_else(|| spend(VALUE_BYTES), charge)
+        }
+    }
+}
+
+fn keep_result<'b, 'v>(arguments: Vec<CowVal<'b, 'v>>) -> Evaluated<'b, 'v> {
+    EVALUATION.with_borrow_mut(|evaluation| {
+        evaluation.result = to_json(&*arguments[0], &evaluation.key_order, 0)?;
+        Ok(CowVal::Owned(boolean(true)))
+    })
+}
+
+fn is_in<'b, 'v>(sides: Vec<CowVal<'b, 'v>>) -> Evaluated<'b, 'v> {
+    let (wanted, collection) = (&*sides[0], &*sides[1]);
+    let found = match collection.get_type().kind() {
+        Kind::List => members(collection).any(|item| equal(item, wanted)),
+        _ => collection.as_container().ok_or_else(|| mismatch("in", wanted, collection))?.contains(wanted)?,
+    };
+    Ok(CowVal::Owned(boolean(found)))
+}
+
+fn arithmetic<'b, 'v>(operator: &str, left: &(dyn Val + 'v), right: &(dyn Val + 'v)) -> Evaluated<'b, 'v> {
+    let kinds = (left.get_type().kind(), right.get_type().kind());
+    if kinds.0 != kinds.1 {
+        return match (decimal(left), decimal(right)) {
+            (Some(left), Some(right)) if kinds.0 == Kind::Double || kinds.1 == Kind::Double => {
+                arithmetic(operator, &left, &right)
+            }
+            _ => Err(mismatch(operator, left, right)),
+        };
+    }
+    if matches!(kinds.0, Kind::List | Kind::String | Kind::Bytes) {
+        charge(left).and(charge(right))?;
+    }
+    let result = match operator {
+        "+" if kinds.0 == Kind::List => Some(Ok(list(members(left).chain(members(right))))),
+        "+" => left.as_adder().map(|left| left.add(right)),
+        "-" => left.as_subtractor().map(|left| left.sub(right)),
+        "*" => left.as_multiplier().map(|left| left.mul(right)),
+        "/" => left.as_divider().map(|left| left.div(right)),
+        _ => left.as_modder().map(|left| left.modulo(right)),
+    };
+    result.unwrap_or_else(|| Err(mismatch(operator, left, right))).map(|value| CowVal::Owned(value.into_owned()))
+}
+
+fn decimal(value: &dyn Val) -> Option<CelDouble> {
+    let signed = value.downcast_ref::<CelInt>().map(|number| *number.inner() as f64);
+    let unsigned = value.downcast_ref::<CelUInt>().map(|number| *number.inner() as f64);
+    signed.or(unsigned).or(value.downcast_ref::<CelDouble>().map(|number| *number.inner())).map(CelDouble::from)
+}
+
+fn list<'a, 'b, 'v: 'a>(items: impl Iterator<Item = &'a (dyn Val + 'v)>) -> CowVal<'b, 'v> {
+    CowVal::owned(CelList::from(items.map(|item| item.clone_as_boxed()).collect::<Vec<_>>()))
+}
+
+fn text<'b>(value: &'b (dyn Val + '_)) -> Result<&'b str, ExecutionError> {
+    let not_text = || ExecutionError::function_error("", format!("a {} is not text", value.get_type().name()));
+    value.downcast_ref::<CelString>().map(CelString::inner).ok_or_else(not_text)
+}
+
+fn replace<'b, 'v>(arguments: Vec<CowVal<'b, 'v>>) -> Evaluated<'b, 'v> {
+    let (whole, old, new) = (text(&*arguments[0])?, text(&*arguments[1])?, text(&*arguments[2])?);
+    spend(whole.matches(old).count().saturating_mul(new.len()).saturating_add(whole.len()))?;
+    Ok(CowVal::owned(CelString::from(whole.replace(old, new))))
+}
+
+fn join<'b, 'v>(arguments: Vec<CowVal<'b, 'v>>) -> Evaluated<'b, 'v> {
+    let separator = arguments.get(1).map_or(Ok(""), |separator| text(&**separator))?;
+    let parts = members(&*arguments[0]).map(text).collect::<Result<Vec<_>, _>>()?;
+    parts.iter().try_for_each(|part| spend(part.len() + separator.len()))?;
+    Ok(CowVal::owned(CelString::from(parts.join(separator))))
+}
+
+/// The library's takes quadratic time.
+fn distinct<'b, 'v>(arguments: Vec<CowVal<'b, 'v>>) -> Evaluated<'b, 'v> {
+    charge(&*arguments[0])?;
+    let (mut seen, mut kept) = (HashSet::new(), Vec::new());
+    for item in members(&*arguments[0]) {
+        if seen.insert(to_json(item, &[], 0)?) {
+            kept.push(item);
+        }
+    }
+    Ok(list(kept.into_iter()))
+}
+
+fn sum<'b, 'v>(arguments: Vec<CowVal<'b, 'v>>) -> Evaluated<'b, 'v> {
+    members(&*arguments[0]).try_fold(CowVal::owned(CelInt::from(0)), |total, item| arithmetic("+", &*total, item))
+}

@@ -1,0 +1,195 @@
+//! CEL over JSON, within a work budget. An expression reads its inputs where they lie, without copying them.
+
+mod functions;
+mod json;
+mod rewrite;
+
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use cel::{Context, Deadline, Env, ExecutionError, IdedExpr, RuntimeOptions, extensions};
+use serde_json::Value;
+
+use functions::Evaluation;
+use rewrite::Rewriter;
+
+/// The parser recurses, so these two bound its stack.
+const MAX_SOURCE_BYTES: usize = 8 << 10;
+const MAX_NESTING: u16 = 24;
+
+/// Rounds of `map`, `filter`, `all` and the like, in all.
+const MAX_ITERATIONS: u64 = 1_000_000;
+
+/// A backstop for rounds that each search a long list.
+const MAX_TIME: Duration = Duration::from_secs(5);
+
+static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
+    let mut env = Env::stdlib().with_optional_support(true);
+    env.set_options(RuntimeOptions::default().with_max_iterations(MAX_ITERATIONS));
+    let libraries =
+        [extensions::strings, extensions::lists, extensions::math, extensions::two_var_comprehensions, functions::add];
+    libraries.into_iter().try_for_each(|library| env.add_extension(library)).expect("the libraries do not overlap");
+    Arc::new(env)
+});
+
+pub struct Expression {
+    tree: IdedExpr,
+    inputs: Vec<Input>,
+    /// The keys of its map literals as they were written, which CEL's own maps do not keep.
+    key_order: Arc<[String]>,
+}
+
+/// A path that an expression reads, such as `data.items[0].name`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Input {
+    pub path: Vec<String>,
+    /// It stands in `has(...)`, so only its presence matters.
+    pub is_test: bool,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum EvaluationError {
+    /// The result depends on the input at this position, which is absent.
+    Missing(usize),
+    OverBudget(String),
+    Other(String),
+}
+
+impl Expression {
+    /// The error is a message, with a `hint:` after a line break where there is one.
+    pub fn compile(source: &str) -> Result<Self, String> {
+        if source.len() > MAX_SOURCE_BYTES {
+            return Err(format!("it is longer than the limit of {MAX_SOURCE_BYTES} bytes"));
+        }
+        let parser = ENV.parser().max_recursion_depth(MAX_NESTING).enable_ident_escape_syntax(true);
+        let mut tree = parser.parse(&rewrite::prepare(source)?).map_err(|faults| match faults.errors.first() {
+            Some(fault) => {
+                let cause = fault.msg.trim_start_matches("Syntax error: ");
+                format!("{} (at character {})", cause.split(" expecting {").next().unwrap_or(cause), fault.pos.1)
+            }
+            None => faults.to_string(),
+        })?;
+        let mut rewriter = Rewriter::default();
+        rewriter.visit(&mut tree)?;
+        // Only `Context::resolve` enforces the limits, and it cannot return a view, so a function takes the result.
+        rewrite::wrap(functions::RESULT, &mut tree);
+        Ok(Self { tree, inputs: rewriter.inputs, key_order: rewriter.key_order.into() })
+    }
+
+    pub fn inputs(&self) -> &[Input] {
+        &self.inputs
+    }
+
+    /// `values` holds what is at each of [`Self::inputs`], if anything is.
+    pub fn evaluate<'a>(&self, values: impl IntoIterator<Item = Option<&'a Value>>) -> Result<Value, EvaluationError> {
+        let deadline = Deadline::after(MAX_TIME);
+        let mut context = Context::with_env(ENV.clone());
+        context.set_interrupt(&deadline);
+        for (position, (input, value)) in self.inputs.iter().zip(values).enumerate() {
+            let value = match (input.is_test, value) {
+                (true, value) => json::boolean(value.is_some()),
+                (false, Some(value)) => json::view(value),
+                (false, None) => continue,
+            };
+            context.add_variable_as_val(rewrite::variable(position), value);
+        }
+        Evaluation::start(self.key_order.clone());
+        let outcome = context.resolve(&self.tree);
+        let evaluation = Evaluation::finish();
+        outcome.map_err(|error| describe(error, &evaluation))?;
+        Ok(evaluation.result)
+    }
+}
+
+fn describe(error: ExecutionError, evaluation: &Evaluation) -> EvaluationError {
+    use EvaluationError::{Missing, Other, OverBudget};
+    match error {
+        _ if evaluation.is_over_budget() => {
+            OverBudget(format!("it builds more than {} MiB", functions::MAX_BUILT_BYTES >> 20))
+        }
+        ExecutionError::IterationBudgetExceeded { limit } => OverBudget(format!("it takes more than {limit} rounds")),
+        ExecutionError::Interrupted => OverBudget(format!("it takes more than {} seconds", MAX_TIME.as_secs())),
+        ExecutionError::UndeclaredReference(name) => match rewrite::position_of(&name) {
+            Some(position) => Missing(position),
+            None => Other(format!("`{name}` cannot be called that way")),
+        },
+        ExecutionError::NoSuchKey(key) => Other(format!("there is no field `{key}`")),
+        ExecutionError::IndexOutOfBounds(_) => Other("an index is past the end of its list".to_owned()),
+        ExecutionError::DivisionByZero(_) | ExecutionError::RemainderByZero(_) => {
+            Other("it divides by zero".to_owned())
+        }
+        ExecutionError::Overflow(..) => Other("a number does not fit in 64 bits".to_owned()),
+        ExecutionError::FunctionError { message, .. } => Other(message),
+        ExecutionError::NoSuchOverload(overload) => Other(format!(
+            "`{}` does not take {}",
+            overload.function().trim_matches(['_', '@']),
+            overload.argument_types().join(" and ")
+        )),
+        other => Other(other.to_string().chars().take(200).collect()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    fn evaluate(source: &str) -> Result<Value, EvaluationError> {
+        let state =
+            json!({"in": {"n": 20, "id": u64::MAX, "tags": ["a", "b"], "rows": [{"z": 1, "a": 2}, {"z": 3, "a": 4}]}});
+        let expression = Expression::compile(source).unwrap();
+        expression
+            .evaluate(expression.inputs().iter().map(|input| state.pointer(&format!("/{}", input.path.join("/")))))
+    }
+
+    #[test]
+    fn json_behaves_as_cel_values_do() {
+        for (source, expected) in [
+            ("in.n + 1", "21"),
+            ("in.n * 1.5", "30.0"),
+            ("in.id", "18446744073709551615"),
+            ("'a' in in.tags && !('in.x' in in['tags'])", "true"),
+            ("['a', 'b'] == in.tags && in.rows[0] != {'z': 1} && {'a': 4, 'z': 3} in in.rows", "true"),
+            ("in.rows.filter(row, row.z > 1)", r#"[{"z":3,"a":4}]"#),
+            ("in.rows.map(row, {'y': row.a, 'b': row})[0]", r#"{"y":2,"b":{"z":1,"a":2}}"#),
+            ("(in.tags + in.tags).distinct().join('-').replace('-', '+')", r#""a+b""#),
+            ("in.rows.sortBy(row, -row.z).map(row, row.z)", "[3,1]"),
+            ("has(in.no.such) ? in.no.such : size(in.rows[1])", "2"),
+            ("in.rows.all(row, has(row.z) && !has(row.q) && 'a' in row)", "true"),
+            ("[in.?no.orValue(1), math.greatest(in.rows.map(row, row.z)), in.rows.map(row, row.a).sum()]", "[1,3,6]"),
+            ("type(in.tags) == list && in.tags[size(in.tags) - 1] == 'b'", "true"),
+        ] {
+            assert_eq!(evaluate(source).map(|value| value.to_string()).as_deref(), Ok(expected), "{source}");
+        }
+    }
+
+    #[test]
+    fn an_absent_input_matters_only_when_it_is_needed() {
+        assert_eq!(evaluate("in.n > 1 || in.no > 1"), Ok(json!(true)));
+        assert_eq!(evaluate("in.n < 1 || in.no > 1"), Err(EvaluationError::Missing(1)));
+    }
+
+    #[test]
+    fn growth_is_stopped() {
+        let doubled = |step: &str| format!("['{}']{}", "x".repeat(4000), format!(".map(x, {step})").repeat(18));
+        for source in [doubled("x + x"), doubled("[x, x]"), doubled("x.replace('x', x)")] {
+            assert!(matches!(evaluate(&source), Err(EvaluationError::OverBudget(_))), "{source}");
+        }
+    }
+
+    #[test]
+    fn what_would_exhaust_the_stack_is_refused() {
+        for source in ["1+".repeat(4000) + "1", "(".repeat(4000), "a".to_owned() + &".b".repeat(4000), "!".repeat(8000)]
+        {
+            assert!(Expression::compile(&source).is_err());
+        }
+        assert!(Expression::compile(&("1+".repeat(rewrite::MAX_OPERATORS) + "1")).is_err());
+        assert_eq!(evaluate(&("1+".repeat(40) + "1")), Ok(json!(41)));
+    }
+
+    #[test]
+    fn an_unknown_function_is_corrected() {
+        let fault = Expression::compile("a.startWith('x')").err().unwrap();
+        assert_eq!(fault, "there is no function `startWith`\nhint: did you mean `startsWith`?");
+    }
+}

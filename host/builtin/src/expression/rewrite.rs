@@ -1,0 +1,231 @@
+//! Makes a parsed expression read only the paths that it names, and pay for what it builds.
+
+use cel::IdedExpr;
+use cel::common::ast::{CallExpr, EntryExpr, Expr, LiteralValue, operators};
+use greentic_document::did_you_mean;
+
+use super::Input;
+use super::functions::{BINARY, CHARGE, OWN_METHODS};
+
+/// A chain such as `a + b + c` deepens the tree, and so the stack, without any nesting in the text.
+pub(super) const MAX_OPERATORS: usize = 512;
+const MAX_TREE_DEPTH: usize = 64;
+
+/// `in` is an operator of CEL and the input of a flow. This stands for the latter, and keeps columns as they are.
+const INPUT_ALIAS: &str = "_I";
+
+const NAMESPACES: [&str; 3] = ["math", "optional", "strings"];
+const TYPES: [&str; 9] = ["bool", "bytes", "double", "int", "list", "map", "null_type", "string", "uint"];
+
+#[rustfmt::skip]
+const FUNCTIONS: [&str; 46] = [
+    "size", "type", "dyn", "bool", "bytes", "double", "int", "string", "uint",
+    "contains", "startsWith", "endsWith", "matches", "charAt", "indexOf", "lastIndexOf", "lowerAscii", "upperAscii",
+    "trim", "replace", "split", "substring", "format", "quote", "join", "reverse",
+    "slice", "flatten", "distinct", "sort", "sum",
+    "ceil", "floor", "round", "trunc", "abs", "sign", "sqrt", "isNaN", "isFinite",
+    "of", "none", "or", "orValue", "hasValue", "value",
+];
+
+/// Of those, the ones whose result can be as large as their arguments.
+const BUILDERS: [&str; 13] = [
+    "bytes",
+    "string",
+    "lowerAscii",
+    "upperAscii",
+    "trim",
+    "split",
+    "substring",
+    "format",
+    "quote",
+    "reverse",
+    "slice",
+    "flatten",
+    "sort",
+];
+
+pub(super) fn variable(position: usize) -> String {
+    format!("@{position}")
+}
+
+pub(super) fn position_of(variable: &str) -> Option<usize> {
+    variable.strip_prefix('@')?.parse().ok()
+}
+
+/// The text with `in` renamed wherever an operand is due.
+pub(super) fn prepare(source: &str) -> Result<String, String> {
+    let (mut prepared, mut rest) = (String::new(), source);
+    let (mut operand_due, mut operators) = (true, 0);
+    while let Some(first) = rest.chars().next() {
+        let in_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
+        let length = match first {
+            '"' | '\'' | '`' => quoted_length(rest, prepared.ends_with(['r', 'R'])),
+            '/' if rest.starts_with("//") => rest.find('\n').unwrap_or(rest.len()),
+            _ if in_word(first) => rest.find(|c| !in_word(c)).unwrap_or(rest.len()),
+            _ => first.len_utf8(),
+        };
+        let token;
+        (token, rest) = rest.split_at(length);
+        let is_input = token == "in" && operand_due;
+        prepared += if is_input { INPUT_ALIAS } else { token };
+        if !first.is_whitespace() && !token.starts_with("//") {
+            operand_due = (token == "in" && !is_input) || !(in_word(first) || "\"'`)]}".contains(first));
+            operators += usize::from(operand_due && !",:".contains(first));
+        }
+    }
+    if operators > MAX_OPERATORS {
+        return Err(format!("it has more than {MAX_OPERATORS} operators"));
+    }
+    Ok(prepared)
+}
+
+fn quoted_length(text: &str, is_raw: bool) -> usize {
+    let quote = if text.starts_with("\"\"\"") || text.starts_with("'''") { &text[..3] } else { &text[..1] };
+    let mut at = quote.len();
+    while at < text.len() && !text.as_bytes()[at..].starts_with(quote.as_bytes()) {
+        at += if text.as_bytes()[at] == b'\\' && !is_raw { 2 } else { 1 };
+    }
+    (at + quote.len()).min(text.len())
+}
+
+#[derive(Default)]
+pub(super) struct Rewriter {
+    pub(super) inputs: Vec<Input>,
+    pub(super) key_order: Vec<String>,
+    /// The variables of the comprehensions around the present node.
+    bound: Vec<String>,
+    depth: usize,
+}
+
+impl Rewriter {
+    pub(super) fn visit(&mut self, node: &mut IdedExpr) -> Result<(), String> {
+        self.depth += 1;
+        if self.depth > MAX_TREE_DEPTH {
+            return Err(format!("it chains or nests more than {MAX_TREE_DEPTH} operations"));
+        }
+        let input = match &node.expr {
+            Expr::Select(select) if select.test => {
+                self.path(&select.operand).map(|path| ([path, vec![plain(&select.field)]].concat(), true))
+            }
+            Expr::Ident(name) if TYPES.contains(&name.as_str()) => None,
+            _ => self.path(node).map(|path| (path, false)),
+        };
+        match input {
+            Some((path, is_test)) => {
+                node.expr = Expr::Ident(variable(self.inputs.len()));
+                self.inputs.push(Input { path, is_test });
+            }
+            None => self.visit_parts(node)?,
+        }
+        self.depth -= 1;
+        Ok(())
+    }
+
+    fn visit_parts(&mut self, node: &mut IdedExpr) -> Result<(), String> {
+        match &mut node.expr {
+            Expr::Select(select) => {
+                select.field = plain(&select.field);
+                self.visit(&mut select.operand)?;
+            }
+            Expr::List(list) => list.elements.iter_mut().try_for_each(|item| self.visit_charged(item))?,
+            Expr::Map(map) => {
+                for entry in &mut map.entries {
+                    let EntryExpr::MapEntry(entry) = &mut entry.expr else { continue };
+                    if let Expr::Literal(LiteralValue::String(key)) = &entry.key.expr {
+                        self.key_order.push(key.inner().to_owned());
+                    }
+                    self.visit_charged(&mut entry.key)?;
+                    self.visit_charged(&mut entry.value)?;
+                }
+            }
+            Expr::Comprehension(fold) => {
+                self.visit(&mut fold.iter_range)?;
+                self.visit(&mut fold.accu_init)?;
+                let outer = self.bound.len();
+                self.bound.extend([&fold.iter_var, &fold.accu_var].into_iter().chain(&fold.iter_var2).cloned());
+                [&mut fold.loop_cond, &mut fold.loop_step, &mut fold.result]
+                    .into_iter()
+                    .try_for_each(|part| self.visit(part))?;
+                self.bound.truncate(outer);
+            }
+            Expr::Call(call) => {
+                let builds = BUILDERS.contains(&call.func_name.as_str());
+                self.visit_call(call)?;
+                if builds {
+                    wrap(CHARGE, node);
+                }
+            }
+            Expr::Struct(_) | Expr::Unspecified => return Err("a map is written {'key': value}".to_owned()),
+            Expr::Ident(_) | Expr::Literal(_) => {}
+        }
+        Ok(())
+    }
+
+    fn visit_charged(&mut self, node: &mut IdedExpr) -> Result<(), String> {
+        self.visit(node)?;
+        wrap(CHARGE, node);
+        Ok(())
+    }
+
+    fn visit_call(&mut self, call: &mut CallExpr) -> Result<(), String> {
+        let name = call.func_name.clone();
+        if name.chars().all(char::is_alphanumeric) && !FUNCTIONS.contains(&name.as_str()) {
+            return Err(format!("there is no function `{name}`\nhint: {}", did_you_mean(&name, FUNCTIONS)));
+        }
+        // The library appends in place only to an accumulator whose step it recognises.
+        let accumulates =
+            matches!(call.args.first(), Some(IdedExpr { expr: Expr::Ident(name), .. }) if name.starts_with('@'));
+        if let Some(target) = &mut call.target
+            && !matches!(&target.expr, Expr::Ident(name) if NAMESPACES.contains(&name.as_str()))
+        {
+            self.visit(target)?;
+        }
+        for (position, argument) in call.args.iter_mut().enumerate() {
+            match name.ends_with("@mapInsert") && position > 0 {
+                true => self.visit_charged(argument)?,
+                false => self.visit(argument)?,
+            }
+        }
+        if OWN_METHODS.contains(&name.as_str()) {
+            call.args.splice(0..0, call.target.take().map(|target| *target));
+            call.func_name = format!("@{name}");
+        } else if BINARY.iter().any(|(operator, _)| *operator == name) && !accumulates {
+            call.func_name = format!("@{name}");
+        }
+        Ok(())
+    }
+
+    /// The steps of a chain of fields and constant indexes that starts at a free variable.
+    fn path(&self, mut node: &IdedExpr) -> Option<Vec<String>> {
+        let mut steps = Vec::new();
+        loop {
+            match &node.expr {
+                Expr::Ident(name) if !self.bound.contains(name) => {
+                    return Some([plain(name)].into_iter().chain(steps.into_iter().rev()).collect());
+                }
+                Expr::Select(select) if !select.test => {
+                    steps.push(plain(&select.field));
+                    node = &select.operand;
+                }
+                Expr::Call(call) if call.func_name == operators::INDEX => {
+                    steps.push(match &call.args.get(1)?.expr {
+                        Expr::Literal(LiteralValue::String(key)) => key.inner().to_owned(),
+                        Expr::Literal(LiteralValue::Int(index)) => index.inner().to_string(),
+                        _ => return None,
+                    });
+                    node = &call.args[0];
+                }
+                _ => return None,
+            }
+        }
+    }
+}
+
+fn plain(name: &str) -> String {
+    if name == INPUT_ALIAS { "in" } else { name }.to_owned()
+}
+
+pub(super) fn wrap(function: &str, node: &mut IdedExpr) {
+    let argument = std::mem::take(node);
+    node.expr = Expr::Call(CallExpr { func_name: function.to_owned(), target: None, args: vec![argument] });
+}

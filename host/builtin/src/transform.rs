@@ -1,0 +1,56 @@
+use std::sync::{Arc, Mutex, PoisonError};
+
+use greentic_catalog::{Failure, FailureKind, Outcome, Tool};
+use serde_json::{Value, json};
+
+use crate::source::invalid;
+use crate::{DATA_TRANSFORM, EvaluationError, Expression};
+
+pub(crate) fn tool() -> Tool {
+    let schema = json!({"type": "object", "required": ["expression"], "properties": {
+        "expression": {"type": "string", "description": "CEL, in which `data` is the data, as in `data.rows.map(row, row.name)`"},
+        "data": {"description": "Any JSON value"},
+    }});
+    let mut tool = Tool::new(DATA_TRANSFORM, "Works out a CEL expression over JSON data.", schema);
+    tool.annotations.read_only_hint = Some(true);
+    tool.annotations.open_world_hint = Some(false);
+    tool
+}
+
+#[derive(Default)]
+pub(crate) struct Transform {
+    /// A fan-out repeats one expression, and parsing costs far more than evaluating.
+    latest: Mutex<Option<(String, Arc<Expression>)>>,
+}
+
+impl Transform {
+    pub(crate) fn apply(&self, arguments: &Value) -> Result<Outcome, Failure> {
+        let expression = self.compile(arguments["expression"].as_str().unwrap_or_default())?;
+        let values = expression.inputs().iter().map(|input| {
+            let data = arguments.get("data").filter(|_| input.path[0] == "data")?;
+            input.path[1..].iter().try_fold(data, |value, step| {
+                value.get(step).or(value.get(step.parse::<usize>().unwrap_or(usize::MAX)))
+            })
+        });
+        expression.evaluate(values).map(Outcome::json).map_err(|error| match error {
+            EvaluationError::Missing(position) => {
+                invalid(format!("`{}` is missing", expression.inputs()[position].path.join(".")))
+                    .hint("paths start from `data`; test one that may be absent with `has(...)`")
+            }
+            EvaluationError::OverBudget(why) => {
+                Failure::new(FailureKind::Limit, format!("the expression is stopped: {why}"))
+            }
+            EvaluationError::Other(why) => invalid(format!("the expression cannot be worked out: {why}")),
+        })
+    }
+
+    fn compile(&self, source: &str) -> Result<Arc<Expression>, Failure> {
+        let mut latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, expression)) = latest.as_ref().filter(|(known, _)| known == source) {
+            return Ok(expression.clone());
+        }
+        let expression =
+            Expression::compile(source).map_err(|fault| invalid(format!("not a valid expression: {fault}")))?;
+        Ok(latest.insert((source.to_owned(), Arc::new(expression))).1.clone())
+    }
+}
