@@ -1,0 +1,236 @@
+//! The loop from node to node.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Instant;
+
+use greentic_catalog::{End, Failure, FailureKind, Span, Start, Trace};
+
+use crate::data::Data;
+use crate::flow::{Flow, Node};
+use crate::mapping::Mapping;
+use crate::nodes::{Action, Done};
+use crate::routing::{Next, Target};
+use crate::run::over_limit;
+use crate::state::{Frame, Halt, Progress, Record, Resume, Scope};
+use crate::{NodeStatus, NodeSummary, Runner, Waiting};
+
+/// Nodes that one flow runs between two waits, as in Greentic.
+pub(crate) const MAX_STEPS: usize = 10_000;
+
+/// The same for a flow with all of its sub-flows and fan-out items, which would otherwise multiply.
+const MAX_TOTAL_STEPS: usize = 1_000_000;
+
+/// What everything shares from one stop of a run to the next.
+pub(crate) struct Turn<'a> {
+    pub(crate) runner: &'a Runner,
+    pub(crate) is_attended: bool,
+    calls: &'a AtomicUsize,
+    steps: AtomicUsize,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Context<'a> {
+    pub(crate) turn: &'a Turn<'a>,
+    pub(crate) trace: &'a Trace,
+    /// How many flows wait for this one.
+    pub(crate) depth: usize,
+}
+
+impl<'a> Turn<'a> {
+    pub(crate) fn new(runner: &'a Runner, is_attended: bool, calls: &'a AtomicUsize) -> Self {
+        Self { runner, is_attended, calls, steps: AtomicUsize::new(0) }
+    }
+
+    pub(crate) async fn step(&self) -> Result<(), Failure> {
+        // Nodes that never wait must still let a signal or a deadline through.
+        tokio::task::coop::consume_budget().await;
+        if self.steps.fetch_add(1, Ordering::Relaxed) < MAX_TOTAL_STEPS {
+            return Ok(());
+        }
+        let message = format!("the run has taken {MAX_TOTAL_STEPS} steps, which is the limit");
+        Err(over_limit(message, "look for a loop with no way out, or split the work over several runs"))
+    }
+
+    /// Counts a call from when it starts, unless it turns out to have been refused before it did anything.
+    pub(crate) async fn counted<T>(&self, call: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+        use FailureKind::{Busy, Denied, InvalidArguments, NotFound, Unavailable};
+        self.calls.fetch_add(1, Ordering::Relaxed);
+        call.await.inspect_err(|failure| {
+            if matches!(failure.kind, Busy | Denied | InvalidArguments | NotFound | Unavailable) {
+                self.calls.fetch_sub(1, Ordering::Relaxed);
+            }
+        })
+    }
+}
+
+pub(crate) async fn run_flow(
+    context: Context<'_>,
+    flow: &Flow,
+    frame: &mut Frame,
+    resume: Option<Resume>,
+    summaries: Option<&mut Vec<NodeSummary>>,
+) -> Result<Data, Halt> {
+    let span = {
+        let input = context.trace.is_heard().then(|| frame.input.value().ok()).flatten().unwrap_or_default();
+        context.trace.span(Start::Flow { id: &flow.id, input: &input })
+    };
+    let result = run_nodes(Context { trace: span.trace(), ..context }, flow, frame, resume, summaries).await;
+    end(span, result.as_ref().map(Some));
+    result
+}
+
+fn end(span: Span, result: Result<Option<&Data>, &Halt>) {
+    let is_heard = span.trace().is_heard();
+    match result {
+        Ok(Some(data)) if is_heard => span.end(data.value().as_deref().map_or(End::Done, End::Value)),
+        Err(Halt::Failed(failure)) => span.end(End::Failed(failure)),
+        _ => span.end(End::Done),
+    }
+}
+
+async fn run_nodes(
+    context: Context<'_>,
+    flow: &Flow,
+    frame: &mut Frame,
+    mut resume: Option<Resume>,
+    mut summaries: Option<&mut Vec<NodeSummary>>,
+) -> Result<Data, Halt> {
+    for _ in 0..MAX_STEPS {
+        let Some(position) = frame.at else { break };
+        let node = &flow.nodes[position];
+        let locate = |failure| Halt::Failed(flow.locate(node, failure));
+        context.turn.step().await.map_err(locate)?;
+        if let Some(resume) = resume.take_if(|resume| matches!(resume.pause.progress, Progress::Routing)) {
+            frame.receive(resume.reply);
+            frame.at = follow_routes(flow, node, frame, &locate)?;
+            continue;
+        }
+        let (started, span) = (Instant::now(), context.trace.span(Start::Node { id: &node.id, kind: &node.kind }));
+        let result = visit(Context { trace: span.trace(), ..context }, flow, position, frame, resume.take()).await;
+        let has_run = matches!(result, Ok(Visit::Ran | Visit::Chose(_)));
+        end(span, result.as_ref().map(|_| frame.records[position].payload.as_ref().filter(|_| has_run)));
+        let mut note = |status, failure: Option<&Failure>| {
+            let Some(summaries) = &mut summaries else { return };
+            let component = if let Action::Call(call) = &node.action { &call.label } else { &node.kind }.clone();
+            let (duration_ms, failure) = (started.elapsed().as_millis() as u64, failure.cloned().map(Box::new));
+            summaries.push(NodeSummary { node_id: node.id.clone(), component, status, duration_ms, failure });
+        };
+        frame.at = match result {
+            Ok(visit) => {
+                note(if has_run { NodeStatus::Ok } else { NodeStatus::Skipped }, None);
+                match visit {
+                    Visit::Chose(target) => target,
+                    Visit::Ran | Visit::Skipped => follow_routes(flow, node, frame, &locate)?,
+                }
+            }
+            Err(Halt::Failed(failure)) => {
+                note(NodeStatus::Error, Some(&failure));
+                rescue(flow, position, frame, failure).map_err(locate)?
+            }
+            Err(Halt::Paused(mut pause)) => {
+                pause.waiting.node = node.id.to_string();
+                return Err(Halt::Paused(pause));
+            }
+        };
+    }
+    if let Some(position) = frame.at {
+        let message = format!("the flow has run {MAX_STEPS} nodes without ending, which is the limit");
+        return Err(flow.locate(&flow.nodes[position], over_limit(message, "give the loop a way out")).into());
+    }
+    Ok(result_of(frame))
+}
+
+enum Visit {
+    Ran,
+    Skipped,
+    Chose(Target),
+}
+
+async fn visit(
+    context: Context<'_>,
+    flow: &Flow,
+    position: usize,
+    frame: &mut Frame,
+    resume: Option<Resume>,
+) -> Result<Visit, Halt> {
+    let node = &flow.nodes[position];
+    if let (Some(when), None) = (&node.when, &resume)
+        && !when.holds(Scope::new(flow, frame))?
+    {
+        frame.records[position] = Record::default();
+        return Ok(Visit::Skipped);
+    }
+    let record = match &node.fan_out {
+        Some(fan_out) => Box::pin(fan_out.run(context, &node.action, Scope::new(flow, frame), resume)).await?,
+        None => match node.action.run(context, flow, frame, resume).await? {
+            Done::Record(record) => record,
+            // `prev` stays as it was, so that a branch can stand between a node and the one that reads it.
+            Done::Choice(choice) => {
+                frame.records[position] = Record::of(frame.prev.output());
+                return Ok(choice.map_or(Visit::Ran, Visit::Chose));
+            }
+        },
+    };
+    keep(flow, position, frame, record, node.out_map.as_ref())?;
+    Ok(Visit::Ran)
+}
+
+/// Makes `record` the node's, with its payload replaced by `mapping`, which sees the original.
+fn keep(
+    flow: &Flow,
+    position: usize,
+    frame: &mut Frame,
+    record: Record,
+    mapping: Option<&Mapping>,
+) -> Result<(), Failure> {
+    frame.prev = record;
+    if let Some(mapping) = mapping {
+        frame.records[position] = frame.prev.clone();
+        frame.prev.payload = Some(mapping.evaluate(Scope::new(flow, frame))?);
+    }
+    frame.records[position] = frame.prev.clone();
+    frame.prev.payload.iter().try_for_each(Data::check_wrapping)
+}
+
+fn follow_routes(
+    flow: &Flow,
+    node: &Node,
+    frame: &mut Frame,
+    locate: &impl Fn(Failure) -> Halt,
+) -> Result<Target, Halt> {
+    match node.routing.next(Scope::new(flow, frame)).map_err(locate)? {
+        Next::Go(target) => Ok(target),
+        Next::AwaitInput => {
+            // The output is what the next input replies to, such as a menu.
+            if !matches!(node.action, Action::Emit(_) | Action::Wait(_) | Action::Ask(_) | Action::Branch(_)) {
+                frame.emitted.push(frame.prev.output());
+            }
+            let message = Some("none of its routes matches the input so far".to_owned());
+            Err(Halt::pause(Waiting { node: node.id.to_string(), message, ..Waiting::default() }, Progress::Routing))
+        }
+    }
+}
+
+fn rescue(flow: &Flow, position: usize, frame: &mut Frame, failure: Failure) -> Result<Target, Failure> {
+    let node = &flow.nodes[position];
+    if !node.routing.routes.iter().any(|route| route.takes_failures()) {
+        return Err(failure);
+    }
+    let record = Record::failed(&failure);
+    frame.error = record.error.clone();
+    keep(flow, position, frame, record.clone(), None)?;
+    let target = node.routing.rescue(Scope::new(flow, frame), &failure)?.ok_or(failure)?;
+    keep(flow, position, frame, record, node.err_map.as_ref()).map(|()| target)
+}
+
+/// As in Greentic: the last output or, if anything was emitted, a list of that and then the last output.
+fn result_of(frame: &mut Frame) -> Data {
+    let (mut results, last) = (std::mem::take(&mut frame.emitted), frame.prev.output());
+    match results.last() {
+        None => return last,
+        Some(emitted) if last.is_null() || emitted.is_same(&last) => {}
+        Some(_) if last.list_length().is_some() => results.extend(last.items()),
+        Some(_) => results.push(last),
+    }
+    Data::list(results)
+}

@@ -1,0 +1,94 @@
+//! A flow in its checked form.
+
+use std::sync::Arc;
+
+use greentic_catalog::Failure;
+use greentic_document::{Document, child};
+use indexmap::IndexMap;
+
+use crate::condition::Condition;
+use crate::data::Data;
+use crate::fan_out::FanOut;
+use crate::mapping::Mapping;
+use crate::nodes::Action;
+use crate::reader::InputUse;
+use crate::routing::{Routing, Target};
+
+pub(crate) struct Flow {
+    pub(crate) id: String,
+    pub(crate) document: Arc<Document>,
+    pub(crate) parameters: Data,
+    pub(crate) nodes: Vec<Node>,
+    pub(crate) start: Target,
+    pub(crate) entrypoints: IndexMap<String, usize>,
+    pub(crate) input: InputUse,
+}
+
+pub(crate) struct Node {
+    pub(crate) id: Arc<str>,
+    /// Its operation key.
+    pub(crate) kind: Arc<str>,
+    pub(crate) action: Action,
+    pub(crate) routing: Routing,
+    pub(crate) when: Option<Condition>,
+    pub(crate) fan_out: Option<FanOut>,
+    pub(crate) out_map: Option<Mapping>,
+    pub(crate) err_map: Option<Mapping>,
+}
+
+/// A way out of a node.
+pub(crate) struct Exit {
+    pub(crate) target: Target,
+    pub(crate) label: Option<String>,
+    pub(crate) on_failure: bool,
+}
+
+impl Flow {
+    /// A title or description, unless it is only the key of a translation.
+    pub(crate) fn wording(&self, key: &str) -> Option<String> {
+        self.document.value[key].as_str().filter(|text| !text.starts_with("i18n:")).map(str::to_owned)
+    }
+
+    /// The failure of a node, with where that node stands.
+    pub(crate) fn locate(&self, node: &Node, failure: Failure) -> Failure {
+        let message = format!("node `{}` failed: {}", node.id, failure.message);
+        Failure { message: self.document.key_error("", &node.pointer(), message).to_string(), ..failure }
+    }
+
+    /// Which nodes can run after one of `starts`, those included.
+    pub(crate) fn reachable(&self, starts: impl IntoIterator<Item = usize>) -> Vec<bool> {
+        let (mut seen, mut pending) = (vec![false; self.nodes.len()], Vec::from_iter(starts));
+        while let Some(node) = pending.pop() {
+            if !std::mem::replace(&mut seen[node], true) {
+                pending.extend(self.nodes[node].successors());
+            }
+        }
+        seen
+    }
+}
+
+impl Node {
+    pub(crate) fn pointer(&self) -> String {
+        child("/nodes", &self.id)
+    }
+
+    pub(crate) fn exits(&self) -> Vec<Exit> {
+        let branch = if let Action::Branch(branch) = &self.action { Some(branch) } else { None };
+        let mut exits = branch.map(|branch| branch.exits()).unwrap_or_default();
+        let falls_through = branch.is_none_or(|branch| !branch.is_exhaustive()) || self.when.is_some();
+        let routes = &self.routing.routes;
+        exits.extend(routes.iter().map(|route| Exit {
+            target: route.target,
+            label: route.label(),
+            on_failure: route.takes_failures(),
+        }));
+        if falls_through && !routes.iter().any(|route| route.is_plain() || route.is_condition_on_success()) {
+            exits.push(Exit { target: None, label: None, on_failure: false });
+        }
+        exits
+    }
+
+    pub(crate) fn successors(&self) -> impl Iterator<Item = usize> {
+        self.exits().into_iter().filter_map(|exit| exit.target)
+    }
+}

@@ -1,0 +1,176 @@
+//! The flows of one pack.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use greentic_catalog::Catalog;
+use greentic_document::{Diagnostic, Document, Severity, did_you_mean, name_list};
+use indexmap::IndexMap;
+
+use crate::Graph;
+use crate::check::Checker;
+use crate::flow::Flow;
+use crate::nodes::{AGENT, Action};
+use crate::parse::{Parsed, parse};
+
+/// Each flow is parsed when it is first needed, and only once. Clones share them.
+#[derive(Clone, Default)]
+pub struct Flows {
+    files: Arc<IndexMap<String, File>>,
+}
+
+struct File {
+    tags: Vec<String>,
+    document: Arc<Document>,
+    parsed: OnceLock<Parsed>,
+}
+
+/// What flows need in order to run.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Uses {
+    /// Components and MCP servers by name. `local` and `agent` count as components.
+    pub components: BTreeSet<String>,
+    /// The secrets that `local` and `agent` ask for, as (component, name).
+    pub secrets: Vec<(String, String)>,
+    /// An agent picks tools by pattern, so it may use sources that no node names.
+    pub any_component: bool,
+}
+
+/// Why a flow cannot start. It displays as one diagnostic after another.
+#[derive(Clone, Debug)]
+pub struct Faults(pub Vec<Diagnostic>);
+
+impl Flows {
+    /// From each flow's id, tags and document.
+    pub fn new(files: impl IntoIterator<Item = (String, Vec<String>, Arc<Document>)>) -> Self {
+        let files =
+            files.into_iter().map(|(id, tags, document)| (id, File { tags, document, parsed: OnceLock::new() }));
+        Self { files: Arc::new(files.collect()) }
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = &str> {
+        self.files.keys().map(String::as_str)
+    }
+
+    /// Those that are not tagged `internal` and have nodes.
+    pub fn public_ids(&self) -> impl Iterator<Item = &str> {
+        let has_nodes =
+            |id: &&str| self.files[*id].document.value["nodes"].as_object().is_none_or(|nodes| !nodes.is_empty());
+        self.ids().filter(|id| !self.has_tag(id, "internal")).filter(has_nodes)
+    }
+
+    /// The id of the flow that was asked for or, if none was, of the pack's main flow.
+    pub fn choose(&self, wanted: Option<&str>) -> anyhow::Result<&str> {
+        if let Some(wanted) = wanted {
+            let unknown = || anyhow::anyhow!("there is no flow `{wanted}`\nhint: {}", did_you_mean(wanted, self.ids()));
+            return self.ids().find(|id| *id == wanted).ok_or_else(unknown);
+        }
+        let public: Vec<_> = self.public_ids().collect();
+        let candidates = if public.is_empty() { self.ids().collect() } else { public };
+        let tagged = candidates.iter().find(|id| self.has_tag(id, "default"));
+        match (tagged.or(candidates.iter().find(|id| ["default", "main"].contains(id))), &candidates[..]) {
+            (Some(id), _) | (None, [id]) => Ok(id),
+            (None, []) => anyhow::bail!("it has no flows\nhint: call one of its tools with `greentic call`"),
+            (None, ids) => anyhow::bail!(
+                "it has several flows, and none is tagged `default`\nhint: choose with --flow from {}",
+                name_list(ids.iter().copied())
+            ),
+        }
+    }
+
+    /// Of one flow and its sub-flows, or of all.
+    pub fn uses(&self, flow: Option<&str>) -> Uses {
+        let mut uses = Uses::default();
+        for parsed in self.with_subflows(flow) {
+            for node in &parsed.flow.nodes {
+                let (component, secret) = match &node.action {
+                    Action::Call(call) => (call.component.as_str(), call.secret(&parsed.flow)),
+                    Action::Agent(agent) => {
+                        uses.any_component |= agent.has_tools();
+                        (AGENT, agent.secret.clone())
+                    }
+                    _ => continue,
+                };
+                uses.components.insert(component.to_owned());
+                let secret = secret.map(|name| (component.to_owned(), name));
+                uses.secrets.extend(secret.filter(|secret| !uses.secrets.contains(secret)));
+            }
+        }
+        uses
+    }
+
+    /// Every fault of every flow. It lists the tools of the entries that flows name, and calls none.
+    pub async fn check(&self, catalog: &Catalog) -> Vec<Diagnostic> {
+        self.check_except(catalog, &[]).await
+    }
+
+    /// As [`Self::check`], without listing the entries of these names. What flows ask of them is taken on trust.
+    pub async fn check_except(&self, catalog: &Catalog, unlisted: &[String]) -> Vec<Diagnostic> {
+        Checker { flows: self, catalog, unlisted }.check(None).await
+    }
+
+    /// Fails if the flow has errors of its own.
+    pub fn graph(&self, id: &str) -> Result<Graph, Faults> {
+        self.get(id).map(|flow| Graph::of(flow, self.files[id].tags.clone()))
+    }
+
+    fn has_tag(&self, id: &str, tag: &str) -> bool {
+        let file = &self.files[id];
+        let own = file.document.value["tags"].as_array();
+        file.tags.iter().any(|given| given == tag) || own.is_some_and(|tags| tags.iter().any(|given| given == tag))
+    }
+
+    pub(crate) fn parsed(&self, id: &str) -> Option<&Parsed> {
+        let file = self.files.get(id)?;
+        Some(file.parsed.get_or_init(|| parse(id, &file.document)))
+    }
+
+    /// A flow that may run.
+    pub(crate) fn get(&self, id: &str) -> Result<&Flow, Faults> {
+        let unknown = || Diagnostic::new("unknown-flow", id, "there is no such flow").fix(did_you_mean(id, self.ids()));
+        let parsed = self.parsed(id).ok_or_else(|| Faults(vec![unknown()]))?;
+        Faults::among(&parsed.faults).map(|()| &parsed.flow)
+    }
+
+    /// A flow and all that it may call, or every flow.
+    pub(crate) fn with_subflows(&self, flow: Option<&str>) -> Vec<&Parsed> {
+        let mut ids: indexmap::IndexSet<&str> = self.ids().filter(|id| flow.is_none_or(|flow| flow == *id)).collect();
+        let mut found = Vec::new();
+        while let Some(parsed) = ids.get_index(found.len()).and_then(|id| self.parsed(id)) {
+            found.push(parsed);
+            for node in &parsed.flow.nodes {
+                if let Action::Subflow(call) = &node.action {
+                    ids.extend(call.candidates(&parsed.flow, self));
+                }
+            }
+        }
+        found
+    }
+}
+
+pub(crate) fn has_errors(faults: &[Diagnostic]) -> bool {
+    faults.iter().any(|fault| fault.severity == Severity::Error)
+}
+
+impl Faults {
+    /// Fails with the errors, if there are any.
+    pub(crate) fn among(faults: &[Diagnostic]) -> Result<(), Self> {
+        let errors: Vec<_> = faults.iter().filter(|fault| fault.severity == Severity::Error).cloned().collect();
+        if errors.is_empty() { Ok(()) } else { Err(Self(errors)) }
+    }
+}
+
+impl fmt::Display for Faults {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"))
+    }
+}
+
+impl std::error::Error for Faults {}
+
+impl From<Faults> for greentic_catalog::Failure {
+    fn from(faults: Faults) -> Self {
+        Self::new(greentic_catalog::FailureKind::Unavailable, faults.to_string())
+    }
+}

@@ -1,0 +1,123 @@
+//! The nodes that only make a value: `templating.handlebars`, `data.transform`, `emit.*`, `var.set` and `flow.return`.
+
+use greentic_catalog::Failure;
+
+use crate::condition::Formula;
+use crate::data::Data;
+use crate::flow::Flow;
+use crate::mapping::Mapping;
+use crate::reader::{Reader, Setting, Spot};
+use crate::state::{Frame, Scope};
+use crate::template::Template;
+
+pub(crate) struct Text {
+    template: Template,
+    data: Option<Mapping>,
+}
+
+/// It is worked out in place. As a call, its data would be copied into the arguments.
+pub(crate) struct Transform {
+    formula: Formula,
+    data: Option<Mapping>,
+}
+
+pub(crate) struct Emit(Mapping);
+
+pub(crate) struct SetVariable {
+    name: String,
+    value: Mapping,
+}
+
+pub(crate) struct Return(Option<Mapping>);
+
+/// A node's `data`, and what it makes of the names that are no root.
+fn read_data<'a>(reader: &mut Reader<'a>, at: &Spot<'a>) -> (Option<Mapping>, Setting) {
+    match at.get("data") {
+        Some(spot) => (Mapping::read(reader, &spot), Setting::Section),
+        None => (None, Setting::Plain),
+    }
+}
+
+impl Text {
+    pub(super) fn read<'a>(reader: &mut Reader<'a>, at: &Spot<'a>) -> Option<Self> {
+        if let Some(partials) = at.get("partials").filter(|spot| spot.entries().next().is_some()) {
+            return reader.fail(
+                "unsupported-key",
+                &partials,
+                "partials are not supported",
+                "render that text in an earlier node",
+            );
+        }
+        reader.keys(at, &["text", "template", "data", "partials"])?;
+        let ((data, setting), spot) = (read_data(reader, at), reader.required(at, &["text", "template"])?);
+        let text = reader.scalar(&spot)?;
+        Some(Self { template: Template::read(reader, &spot, &text, setting)?, data })
+    }
+
+    pub(super) fn run(&self, scope: Scope<'_>) -> Result<Data, Failure> {
+        let data = self.data.as_ref().map(|data| data.evaluate(scope)).transpose()?;
+        let text = self.template.render(scope, data)?;
+        Ok(Data::of(serde_json::Map::from_iter([("text".to_owned(), text.into())])))
+    }
+}
+
+impl Transform {
+    pub(super) fn read<'a>(reader: &mut Reader<'a>, at: &Spot<'a>) -> Option<Self> {
+        if at.value.is_string() {
+            return Some(Self { formula: Formula::read(reader, at, Setting::Plain)?, data: None });
+        }
+        reader.keys(at, &["expression", "data"])?;
+        let ((data, setting), spot) = (read_data(reader, at), reader.required(at, &["expression"])?);
+        Some(Self { formula: Formula::read(reader, &spot, setting)?, data })
+    }
+
+    pub(super) fn run(&self, scope: Scope<'_>) -> Result<Data, Failure> {
+        let data = self.data.as_ref().map(|data| data.evaluate(scope)).transpose()?;
+        self.formula.evaluate(scope, data.map(|data| Data::map([("data", data)])).as_ref()).map(Data::of)
+    }
+}
+
+impl Emit {
+    pub(super) fn read<'a>(reader: &mut Reader<'a>, at: &Spot<'a>) -> Option<Self> {
+        let nested = at.get("input").or_else(|| at.get("payload")).filter(|_| at.entries().count() == 1);
+        Mapping::read(reader, nested.as_ref().unwrap_or(at)).map(Self)
+    }
+
+    pub(super) fn run(&self, flow: &Flow, frame: &mut Frame) -> Result<Data, Failure> {
+        let value = self.0.evaluate(Scope::new(flow, frame))?;
+        value.weigh(&mut frame.emitted_bytes)?;
+        frame.emitted.push(value.clone());
+        Ok(value)
+    }
+}
+
+impl SetVariable {
+    pub(super) fn read<'a>(reader: &mut Reader<'a>, at: &Spot<'a>) -> Option<Self> {
+        reader.keys(at, &["name", "value"])?;
+        let name = reader.required(at, &["name"]).and_then(|spot| reader.text(&spot));
+        let value = reader.required(at, &["value"]).and_then(|spot| Mapping::read(reader, &spot));
+        Some(Self { name: name?.to_owned(), value: value? })
+    }
+
+    pub(super) fn run(&self, flow: &Flow, frame: &mut Frame) -> Result<Data, Failure> {
+        let value = self.value.evaluate(Scope::new(flow, frame))?;
+        value.check_wrapping()?;
+        frame.vars.insert(self.name.clone(), value.clone());
+        Ok(value)
+    }
+}
+
+impl Return {
+    pub(super) fn read<'a>(reader: &mut Reader<'a>, at: &Spot<'a>, node: &Spot<'a>) -> Option<Self> {
+        reader.keys(at, &["payload"])?;
+        let goes_on = |route: &Spot<'_>| route.get("to").or(route.get("next")).is_some_and(|to| *to.value != "out");
+        if let Some(route) = node.get("routing").and_then(|routing| routing.items().find(goes_on)) {
+            return reader.fail("invalid-route", &route, "nothing runs after `flow.return`", "remove the route");
+        }
+        Some(Self(at.get("payload").and_then(|spot| Mapping::read(reader, &spot))))
+    }
+
+    pub(super) fn run(&self, scope: Scope<'_>) -> Result<Data, Failure> {
+        self.0.as_ref().map_or_else(|| Ok(scope.frame.prev.output()), |payload| payload.evaluate(scope))
+    }
+}

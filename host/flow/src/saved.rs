@@ -1,0 +1,151 @@
+//! Runs that wait for input, kept on disk between commands.
+//!
+//! A run holds its input and what tools returned. Neither holds a granted secret, which never leaves egress.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use anyhow::{Context, bail};
+use greentic_catalog::{Failure, FailureKind};
+use greentic_storage::{Home, check_version, read_if_present, write_private};
+use serde::{Deserialize, Serialize};
+
+use crate::data::MAX_VALUE_BYTES;
+use crate::state::{Frame, Pause};
+use crate::{Flows, NodeSummary, Run, Runner};
+
+const VERSION: u64 = 1;
+const ID_LENGTH: usize = 12;
+
+pub struct SavedRuns {
+    folder: PathBuf,
+}
+
+/// What must be read before the rest can be.
+#[derive(Deserialize)]
+struct Heading {
+    version: Option<u64>,
+    flow: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Saved<F, P, N> {
+    version: u64,
+    flow: String,
+    /// The identity of the pack.
+    source: String,
+    /// Of the flow and its sub-flows, since the state refers to nodes by position.
+    fingerprint: String,
+    frame: F,
+    pause: P,
+    nodes: N,
+}
+
+impl SavedRuns {
+    pub fn new(home: &Home) -> Self {
+        Self { folder: home.data.join("runs") }
+    }
+
+    pub fn new_id() -> String {
+        format!("{:012x}", rand::random::<u64>() >> 16)
+    }
+
+    /// Saves a run that waits, in place of any earlier state under that id.
+    pub fn save(&self, id: &str, source: &str, runner: &Runner, run: &Run) -> anyhow::Result<()> {
+        let saved = Saved {
+            version: VERSION,
+            flow: run.flow().to_owned(),
+            source: source.to_owned(),
+            fingerprint: fingerprint(&runner.flows, run.flow()),
+            frame: &run.frame,
+            pause: run.pause.as_ref().context("only a run that waits can be saved")?,
+            nodes: &run.nodes,
+        };
+        let mut bytes = Capped(Vec::new());
+        serde_json::to_writer(&mut bytes, &saved).context("cannot save the run")?;
+        write_private(&self.path(id)?, &bytes.0)
+    }
+
+    /// The flow that a saved run belongs to.
+    pub fn flow_of(&self, id: &str) -> anyhow::Result<String> {
+        self.read(id).map(|(flow, _)| flow)
+    }
+
+    /// Takes a run out of the store, so that nobody else can go on from the same place and repeat its calls.
+    /// Also gives what was saved, for [`Self::put_back`].
+    pub async fn take(&self, id: &str, source: &str, runner: &Runner) -> anyhow::Result<(Run, Vec<u8>)> {
+        runner.check(&self.flow_of(id)?).await?;
+        let path = self.path(id)?;
+        let _lock = greentic_storage::lock(&self.folder.join("runs"))?;
+        let (flow, bytes) = self.read(id)?;
+        let saved: Saved<Frame, Pause, Vec<NodeSummary>> =
+            serde_json::from_slice(&bytes).with_context(|| damaged(id))?;
+        if saved.source != source {
+            bail!("the run {id} belongs to {}\nhint: name that pack", saved.source);
+        }
+        if saved.fingerprint != fingerprint(&runner.flows, &flow) {
+            bail!(
+                "the flow `{flow}` has changed since the run {id} stopped\nhint: undo the change, or start a new run"
+            );
+        }
+        anyhow::ensure!(saved.frame.fits(runner.flows.get(&flow)?), damaged(id));
+        std::fs::remove_file(&path).with_context(|| format!("cannot remove {}", path.display()))?;
+        Ok((Run::new(saved.frame, Some(saved.pause), saved.nodes), bytes))
+    }
+
+    /// For a run that failed again before any tool did anything, so that it can be tried once more.
+    pub fn put_back(&self, id: &str, saved: &[u8]) -> anyhow::Result<()> {
+        write_private(&self.path(id)?, saved)
+    }
+
+    fn read(&self, id: &str) -> anyhow::Result<(String, Vec<u8>)> {
+        let path = self.path(id)?;
+        let bytes = read_if_present(&path)?.with_context(|| {
+            format!("no run {id} is waiting\nhint: it has ended or is being resumed; start a new one")
+        })?;
+        let heading: Heading = serde_json::from_slice(&bytes).with_context(|| damaged(id))?;
+        check_version(&path, heading.version, VERSION)?;
+        Ok((heading.flow.with_context(|| damaged(id))?, bytes))
+    }
+
+    fn path(&self, id: &str) -> anyhow::Result<PathBuf> {
+        if id.len() != ID_LENGTH || !id.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+            bail!(
+                "`{id}` is not the id of a run\nhint: a run prints its id, of {ID_LENGTH} hex digits, when it stops to wait"
+            );
+        }
+        Ok(self.folder.join(id).with_extension("json"))
+    }
+}
+
+fn damaged(id: &str) -> String {
+    format!("the saved run {id} is damaged")
+}
+
+pub(crate) fn mismatch() -> Failure {
+    Failure::new(FailureKind::Unavailable, "the saved run does not fit its flow")
+}
+
+fn fingerprint(flows: &Flows, flow: &str) -> String {
+    let mut hasher = blake3::Hasher::new();
+    for parsed in flows.with_subflows(Some(flow)) {
+        hasher.update(parsed.flow.document.value.to_string().as_bytes());
+    }
+    hasher.finalize().to_hex().to_string()
+}
+
+/// Values that nodes share are written once for each, which can come to far more than is in memory.
+struct Capped(Vec<u8>);
+
+impl Write for Capped {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.0.len() + bytes.len() > MAX_VALUE_BYTES {
+            return Err(io::Error::other(format!("it is larger than the limit of {} MiB", MAX_VALUE_BYTES >> 20)));
+        }
+        self.0.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,129 @@
+//! A pack's flows as tools. A flow's questions are its input schema, and one that must still ask does so by elicitation.
+
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use greentic_catalog::{
+    Attempt, Elicitation, Failure, FailureKind, Outcome, Schema, Tool, ToolList, ToolSource, async_trait,
+};
+use indexmap::IndexMap;
+use serde_json::{Value, json};
+
+use crate::flow::Flow;
+use crate::nodes::Action;
+use crate::question::schema_of;
+use crate::state::invalid;
+use crate::{Run, Runner, Stop, Waiting, as_text};
+
+/// Clients that never answer must not fill the memory, so the oldest run gives way.
+const MAX_WAITING: usize = 256;
+
+/// Lists the flows that have nodes and are not tagged `internal`.
+pub struct FlowTools {
+    runner: Arc<Runner>,
+    tools: OnceLock<Arc<ToolList>>,
+    /// By a token that works once. A run's state stays here, since it holds results that the client may not see.
+    waiting: Mutex<IndexMap<String, Run>>,
+}
+
+impl FlowTools {
+    pub fn new(runner: Arc<Runner>) -> Self {
+        Self { runner, tools: OnceLock::new(), waiting: Mutex::default() }
+    }
+
+    fn describe(&self, id: &str) -> Tool {
+        // A broken flow is still listed, and calling it says what is wrong.
+        let Ok(flow) = self.runner.flows.get(id) else {
+            return Tool::new(id, format!("The flow `{id}`, which has errors."), Schema::open());
+        };
+        let description = flow.wording("description").or_else(|| flow.wording("title"));
+        let description = description.unwrap_or_else(|| format!("Runs the flow `{id}`."));
+        Tool { title: flow.wording("title"), ..Tool::new(id, description, input_schema(flow)) }
+    }
+
+    fn waiting(&self) -> MutexGuard<'_, IndexMap<String, Run>> {
+        self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn elicit(&self, run: Run, waiting: Waiting) -> Outcome {
+        let token = format!("{:032x}", rand::random::<u128>());
+        let mut runs = self.waiting();
+        if runs.len() == MAX_WAITING {
+            runs.shift_remove_index(0);
+        }
+        runs.insert(token.clone(), run);
+        let emitted = waiting.emitted.iter().map(|value| as_text(value).unwrap_or_else(|| value.to_string()));
+        let problems = waiting
+            .questions
+            .iter()
+            .filter_map(|question| Some(format!("{}: {}", question.id, question.problem.as_ref()?)));
+        let message = emitted.chain(waiting.message).chain(problems).collect::<Vec<_>>().join("\n");
+        let schema = match &waiting.questions[..] {
+            [] => json!({"type": "object", "properties": {"text": {"type": "string", "description": "Your reply"}}}),
+            questions => schema_of(questions.iter().map(|question| (question, question.is_required()))),
+        };
+        let message = if message.is_empty() { "The flow needs more input.".to_owned() } else { message };
+        let elicitation = Elicitation { title: None, message, schema, state: Some(token) };
+        Outcome { elicitation: Some(Box::new(elicitation)), ..Outcome::default() }
+    }
+}
+
+#[async_trait]
+impl ToolSource for FlowTools {
+    async fn tools(&self) -> Result<Arc<ToolList>, Failure> {
+        let list = || Arc::new(self.runner.flows.public_ids().map(|id| self.describe(id)).collect());
+        Ok(self.tools.get_or_init(list).clone())
+    }
+
+    async fn call(&self, tool: &Tool, arguments: &Value, attempt: &Attempt) -> Result<Outcome, Failure> {
+        attempt.begin_write();
+        let (mut run, reply) = match attempt.answer() {
+            None => (self.runner.start(&tool.name, None, arguments.clone()).await?, Default::default()),
+            Some(answer) => {
+                let run = answer.state.as_ref().and_then(|token| self.waiting().shift_remove(token));
+                let gone =
+                    || invalid("the run that asked is no longer waiting").hint("call the tool again from the start");
+                (run.filter(|run| run.flow() == tool.name).ok_or_else(gone)?, answer.values.clone())
+            }
+        };
+        match self.runner.resume(&mut run, reply, attempt.trace()).await {
+            Ok(Stop::Finished(result)) => Ok(as_text(&result).map_or_else(|| Outcome::json(result), Outcome::text)),
+            Ok(Stop::Waiting(waiting)) => Ok(self.elicit(run, waiting)),
+            // The caller's own name and arguments were fine, and an inner tool's result is not the flow's.
+            Err(failure) => {
+                let is_inner = matches!(failure.kind, FailureKind::NotFound | FailureKind::InvalidArguments);
+                Err(Failure {
+                    kind: if is_inner { FailureKind::Tool } else { failure.kind },
+                    transient: false,
+                    outcome: None,
+                    ..failure
+                })
+            }
+        }
+    }
+}
+
+/// Its questions, and the other fields of the input that it reads. Required are the questions that it is sure to ask
+/// before any tool has run: one that comes later may be about a result, as a confirmation is.
+pub(crate) fn input_schema(flow: &Flow) -> Value {
+    let (mut opening, mut next) = (HashSet::new(), flow.start);
+    while let Some(position) = next.filter(|position| flow.nodes[*position].when.is_none() && opening.insert(*position))
+    {
+        let node = &flow.nodes[position];
+        let is_quiet =
+            matches!(node.action, Action::Ask(_) | Action::Text(_) | Action::Emit(_) | Action::SetVariable(_));
+        next = if let ([only], true) = (&node.exits()[..], is_quiet) { only.target } else { None };
+    }
+    let questions = flow.nodes.iter().enumerate().flat_map(|(position, node)| {
+        let is_opening = opening.contains(&position);
+        node.action.questions().map(move |question| (question, is_opening && question.is_required()))
+    });
+    let mut schema = schema_of(questions);
+    if let Some(properties) = schema["properties"].as_object_mut() {
+        for field in &flow.input.fields {
+            properties.entry(field).or_insert(json!({}));
+        }
+    }
+    schema["additionalProperties"] = flow.input.is_open.into();
+    schema
+}
