@@ -104,9 +104,11 @@ impl Reader<'_> {
             file if file.is_file() => file.to_string_lossy().into_owned(),
             _ => signer,
         };
+        let signers: Vec<_> = self.list(signers)?.into_iter().map(key_or_file).collect();
         Ok(Trust {
-            require_signature: self.document.typed_at::<Option<bool>>(required)?.unwrap_or(false),
-            signers: self.list(signers)?.into_iter().map(key_or_file).collect(),
+            // Whoever lists signers expects them to be checked.
+            require_signature: self.document.typed_at::<Option<bool>>(required)?.unwrap_or(!signers.is_empty()),
+            signers,
             digests: self.document.typed_at(digests)?,
         })
     }
