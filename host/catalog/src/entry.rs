@@ -94,6 +94,9 @@ impl Entry {
 
     /// See [`ToolSource::query`].
     pub async fn query(&self, query: &Query, trace: &Trace) -> Result<Option<Value>, Failure> {
+        if !self.source.takes_queries() {
+            return Ok(None);
+        }
         self.source.prepare().await?;
         let attempt = Attempt::new(trace.clone(), self.policy.timeout);
         let answer = tokio::time::timeout(attempt.timeout(), self.source.query(query, &attempt)).await;

@@ -94,6 +94,10 @@ impl ToolSource for FixedArguments {
         self.inner.call(&original, &arguments, attempt).await
     }
 
+    fn takes_queries(&self) -> bool {
+        self.inner.takes_queries()
+    }
+
     async fn query(&self, query: &Query, attempt: &Attempt) -> Result<Option<Value>, Failure> {
         self.inner.query(query, attempt).await
     }

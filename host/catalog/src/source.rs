@@ -24,6 +24,11 @@ pub trait ToolSource: Send + Sync {
     /// Makes one attempt. `arguments` is an object that has passed the tool's schema.
     async fn call(&self, tool: &Tool, arguments: &Value, attempt: &Attempt) -> Result<Outcome, Failure>;
 
+    /// False if [`Self::query`] never has an answer, so that the source is not prepared just to say so.
+    fn takes_queries(&self) -> bool {
+        true
+    }
+
     /// MCP's result for `query`, or `None` from a source that has no resources, prompts or completions.
     async fn query(&self, _query: &Query, _attempt: &Attempt) -> Result<Option<Value>, Failure> {
         Ok(None)

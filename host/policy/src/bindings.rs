@@ -39,11 +39,14 @@ impl Bindings {
         Self::from_document(&Document::read(path)?, absolute.parent().unwrap_or(&absolute))
     }
 
-    /// Our own format or one of Greentic's. Relative paths start at `folder`.
+    /// Our own format, one of Greentic's, or an MCP client's. Relative paths start at `folder`.
     pub fn from_document(document: &Document, folder: &Path) -> Result<Self, Diagnostic> {
         let reader = Reader { document, folder };
         if document.value.get("tenant").is_some() {
             return reader.upstream_bindings();
+        }
+        if let Some(at) = ServerBinding::place_in_client_file(document) {
+            return reader.client_file(at);
         }
         let shared = reader.grant("", &["version", "components", "mcp", "trust"])?;
         if document.typed_at::<Option<u64>>("/version")?.is_some_and(|version| version != FORMAT_VERSION) {

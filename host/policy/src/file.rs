@@ -88,12 +88,6 @@ impl Reader<'_> {
     /// `other_keys` may stand beside the grant's own.
     pub(crate) fn grant(&self, at: &str, other_keys: &[&str]) -> Result<Grant, Diagnostic> {
         self.only_keys(at, &[&GRANT_KEYS, other_keys].concat())?;
-        let limits: Limits = self.document.typed_at(&child(at, "limits"))?;
-        if [limits.timeout_ms, limits.memory_mb.map(u64::from), limits.message_mb.map(u64::from)].contains(&Some(0)) {
-            return Err(self
-                .invalid(&child(at, "limits"), "a limit of 0 lets no call finish")
-                .fix("raise it or leave it out"));
-        }
         let mut secrets = self.each_key(&child(at, "secrets"), |name, at| self.secret(name, at, &[]))?;
         // The last match counts, so a name wins over a pattern.
         secrets.sort_by_key(|secret| !secret.name.contains('*'));
@@ -105,12 +99,24 @@ impl Reader<'_> {
             env: self.env(&child(at, "env"))?,
             dirs: dirs.into_iter().map(|dir| Dir { host: self.path(&dir.host), ..dir }).collect(),
             args: self.document.typed_at(&child(at, "args"))?,
-            limits,
-            idempotent: match self.document.value.pointer(&child(at, "idempotent")) {
-                Some(Value::Bool(all)) => all.then(|| "*".to_owned()).into_iter().collect(),
-                _ => self.list(&child(at, "idempotent"))?,
-            },
+            limits: self.limits(&child(at, "limits"))?,
+            idempotent: self.idempotent(&child(at, "idempotent"))?,
         })
+    }
+
+    pub(crate) fn limits(&self, at: &str) -> Result<Limits, Diagnostic> {
+        let limits: Limits = self.document.typed_at(at)?;
+        if [limits.timeout_ms, limits.memory_mb.map(u64::from), limits.message_mb.map(u64::from)].contains(&Some(0)) {
+            return Err(self.invalid(at, "a limit of 0 lets no call finish").fix("raise it or leave it out"));
+        }
+        Ok(limits)
+    }
+
+    pub(crate) fn idempotent(&self, at: &str) -> Result<Vec<String>, Diagnostic> {
+        match self.document.value.pointer(at) {
+            Some(Value::Bool(all)) => Ok(all.then(|| "*".to_owned()).into_iter().collect()),
+            _ => self.list(at),
+        }
     }
 
     pub(crate) fn network(&self, at: &str) -> Result<Network, Diagnostic> {

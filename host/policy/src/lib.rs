@@ -21,6 +21,6 @@ pub use bindings::{Bindings, Trust};
 pub use grant::{Dir, Env, Grant, Limits};
 pub use hints::{DeclaredSecret, Hints};
 pub use secret::{Place, SecretGrant, SecretPermit, normal_name};
-pub use servers::{ServerBinding, Transport};
+pub use servers::{Header, ServerBinding, Transport};
 pub use source::{LocalSecrets, OAuth, SecretResolver, SecretSource};
 pub use stored::StoredGrants;

@@ -1,40 +1,332 @@
 //! Remote MCP servers, as the operator binds them.
 
-use greentic_document::{Diagnostic, child};
-use serde_json::Value;
+mod client_file;
 
-use crate::Env;
+use std::path::{Path, PathBuf};
+
+use greentic_document::{Diagnostic, Document, child};
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
 use crate::file::Reader;
+use crate::{AllowRule, Grant, Origin, Place, SecretGrant, SecretSource};
+
+/// The host writes these itself.
+const OWN_HEADERS: [&str; 5] = ["host", "content-type", "content-length", "mcp-session-id", "mcp-protocol-version"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ServerBinding {
     pub name: String,
     pub transport: Transport,
+    /// A command gets `env`, and each of `secrets` as the variable of its name. An endpoint is reached under `network`.
+    pub grant: Grant,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Transport {
-    Http { endpoint: String },
-    Stdio { command: String, args: Vec<String>, env: Env },
+    /// Streamable HTTP, or the older HTTP+SSE if that is all the server speaks or `sse` says so.
+    Http {
+        endpoint: String,
+        sse: bool,
+        headers: Vec<(String, Header)>,
+    },
+    Stdio {
+        command: String,
+        args: Vec<String>,
+        cwd: Option<PathBuf>,
+    },
+}
+
+/// The value of a header that goes with every request.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Header {
+    Text(String),
+    Secret {
+        prefix: String,
+        source: SecretSource,
+        mask: bool,
+    },
+    /// The secret is `user:password`.
+    Basic {
+        source: SecretSource,
+        mask: bool,
+    },
+}
+
+#[derive(Clone, Copy, Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+enum Kind {
+    #[serde(alias = "streamable-http", alias = "streamable_http", alias = "streamableHttp")]
+    Http,
+    Sse,
+    Stdio,
+}
+
+impl ServerBinding {
+    /// The list at `pointer`, each item as under `mcp.servers`. Relative paths start at `folder`.
+    pub fn list(document: &Document, pointer: &str, folder: &Path) -> Result<Vec<Self>, Diagnostic> {
+        Reader { document, folder }.servers(pointer)
+    }
+
+    /// A server at `endpoint`. It needs a grant for that origin unless its text looks public.
+    pub fn http(name: &str, endpoint: &str, headers: Vec<(String, Header)>) -> Result<Self, String> {
+        let origin = endpoint_origin(endpoint)?;
+        headers.iter().try_for_each(|(name, value)| check_header(name, value))?;
+        let mut grant = Grant::default();
+        grant.network.allow.extend((!origin.is_private()).then_some(AllowRule::Exact(origin)));
+        let transport = Transport::Http { endpoint: endpoint.to_owned(), sse: false, headers };
+        Ok(Self { name: checked_name(name)?, transport, grant })
+    }
+
+    pub fn stdio(name: &str, command: String, args: Vec<String>) -> Result<Self, String> {
+        let transport = Transport::Stdio { command, args, cwd: None };
+        Ok(Self { name: checked_name(name)?, transport, grant: Grant::default() })
+    }
+
+    /// What egress enforces for this server: each secret may go only where this binding puts it.
+    pub fn effective_grant(&self) -> Grant {
+        let mut grant = self.grant.clone();
+        match &self.transport {
+            Transport::Stdio { .. } => grant.secrets.iter_mut().for_each(|secret| secret.reveal = true),
+            Transport::Http { endpoint, headers, .. } => {
+                let secret = |(name, header): &(String, Header)| match header {
+                    Header::Text(_) => None,
+                    Header::Secret { source, mask, .. } | Header::Basic { source, mask } => Some(SecretGrant {
+                        origins: Origin::of_url(endpoint).into_iter().collect(),
+                        places: vec![Place::Header(name.to_ascii_lowercase())],
+                        mask: *mask,
+                        ..SecretGrant::new(name, source.clone())
+                    }),
+                };
+                grant.secrets = headers.iter().filter_map(secret).collect();
+            }
+        }
+        grant
+    }
+
+    /// `http`, `sse` or `stdio`.
+    pub fn transport_name(&self) -> &'static str {
+        match self.transport {
+            Transport::Http { sse: false, .. } => "http",
+            Transport::Http { sse: true, .. } => "sse",
+            Transport::Stdio { .. } => "stdio",
+        }
+    }
+
+    /// The endpoint or the command, without the query or arguments, which can hold a key.
+    pub fn location(&self) -> &str {
+        match &self.transport {
+            Transport::Http { endpoint, .. } => endpoint.split(['?', '#']).next().unwrap_or(endpoint),
+            Transport::Stdio { command, .. } => command,
+        }
+    }
+
+    /// As an item of `mcp.servers`.
+    pub fn to_json(&self) -> Value {
+        let mut written = json!({"name": self.name, "transport": self.transport_name()});
+        match &self.transport {
+            Transport::Stdio { command, args, cwd } => {
+                (written["command"], written["args"], written["cwd"]) = (json!(command), json!(args), json!(cwd));
+            }
+            Transport::Http { endpoint, headers, .. } => {
+                written["endpoint"] = json!(endpoint);
+                let secret = |source: &SecretSource, mask| {
+                    SecretGrant { mask, ..SecretGrant::new("", source.clone()) }.to_json()
+                };
+                for (name, header) in headers {
+                    match header {
+                        Header::Text(text) => written["headers"][name] = json!(text),
+                        Header::Basic { source, mask } => written["auth"]["basic"] = secret(source, *mask),
+                        Header::Secret { prefix, source, mask } => {
+                            written["headers"][name] = secret(source, *mask);
+                            written["headers"][name]["prefix"] = json!(prefix);
+                        }
+                    }
+                }
+            }
+        }
+        for (key, value) in self.grant.to_json().as_object().into_iter().flatten() {
+            written[if key == "args" { "fixed_args" } else { key }] = value.clone();
+        }
+        written
+    }
+}
+
+fn checked_name(name: &str) -> Result<String, String> {
+    if name.trim().is_empty() || name.contains(|c: char| c.is_control() || c == '#') {
+        return Err(format!("{name:?} cannot name a server; use letters, digits, `_` and `-`"));
+    }
+    Ok(name.to_owned())
+}
+
+fn endpoint_origin(endpoint: &str) -> Result<Origin, String> {
+    if !endpoint.contains("://") {
+        return Err("an endpoint is a whole URL, such as https://mcp.example.com/mcp".to_owned());
+    }
+    Origin::of_url(endpoint)
+}
+
+fn check_header(name: &str, value: &Header) -> Result<(), String> {
+    if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "!#$%&'+-.^_`|~".contains(c)) {
+        return Err(format!("`{name}` is not a header's name"));
+    }
+    if OWN_HEADERS.iter().any(|own| own.eq_ignore_ascii_case(name)) {
+        return Err(format!("the header {name} is the host's to set"));
+    }
+    match value {
+        Header::Text(text) | Header::Secret { prefix: text, .. } if text.contains(char::is_control) => {
+            Err(format!("the header {name} holds a line break or another control character"))
+        }
+        _ => Ok(()),
+    }
 }
 
 impl Reader<'_> {
     pub(crate) fn servers(&self, at: &str) -> Result<Vec<ServerBinding>, Diagnostic> {
-        (0..self.list::<Value>(at)?.len()).map(|index| self.server(&child(at, index))).collect()
+        let mut names = std::collections::HashSet::new();
+        let read = |index| match self.server(&child(at, index))? {
+            server if names.insert(server.name.clone()) => Ok(server),
+            server => Err(self
+                .invalid(&child(&child(at, index), "name"), format!("two servers are called `{}`", server.name))
+                .fix("rename one")),
+        };
+        (0..self.list::<Value>(at)?.len()).map(read).collect()
     }
 
     fn server(&self, at: &str) -> Result<ServerBinding, Diagnostic> {
-        self.only_keys(at, &["name", "transport", "endpoint", "caps", "command", "args", "env"])?;
-        let text = |key| self.document.typed_at::<String>(&child(at, key));
-        let transport = match text("transport")?.as_str() {
-            "http" => Transport::Http { endpoint: text("endpoint")? },
-            "stdio" => Transport::Stdio {
-                command: text("command")?,
-                args: self.list(&child(at, "args"))?,
-                env: self.env(&child(at, "env"))?,
-            },
-            other => return Err(self.invalid(&child(at, "transport"), format!("`{other}` is neither http nor stdio"))),
+        let key = |name| child(at, name);
+        let has_command = self.document.value.pointer(&key("command")).is_some();
+        let kind: Option<Kind> = self.document.typed_at(&key("transport"))?;
+        let kind = kind.unwrap_or(if has_command { Kind::Stdio } else { Kind::Http });
+        let own_keys: &[&str] = match kind {
+            Kind::Stdio => &["command", "args", "cwd", "env", "secrets"],
+            Kind::Http | Kind::Sse => &["endpoint", "auth", "headers", "network"],
         };
-        Ok(ServerBinding { name: text("name")?, transport })
+        self.only_keys(at, &[&["name", "transport", "caps", "limits", "idempotent", "fixed_args"], own_keys].concat())?;
+        let name = self.required_text(at, "name")?;
+        let mut server = match kind {
+            Kind::Stdio => {
+                self.command_server(&name, at, self.required_text(at, "command")?, self.texts(&key("args"))?)
+            }
+            Kind::Http | Kind::Sse => {
+                let mut headers = self.each_key(&key("headers"), |name, at| Ok((name.to_owned(), self.header(at)?)))?;
+                if let Some((name, value)) = self.auth(&key("auth"))? {
+                    if headers.iter().any(|(other, _)| other.eq_ignore_ascii_case(&name)) {
+                        return Err(self.invalid(&key("auth"), format!("`auth` and `headers` both set {name}")));
+                    }
+                    headers.push((name, value));
+                }
+                self.endpoint_server(&name, at, &self.required_text(at, "endpoint")?, kind, headers)
+            }
+        }?;
+        // `args` is the command's here, so the rest of the grant is read without it.
+        server.grant.add(Grant {
+            network: self.network(&key("network"))?,
+            secrets: self.each_key(&key("secrets"), |name, at| self.secret(name, at, &[]))?,
+            env: self.env(&key("env"))?,
+            args: self.document.typed_at(&key("fixed_args"))?,
+            limits: self.limits(&key("limits"))?,
+            idempotent: self.idempotent(&key("idempotent"))?,
+            ..Grant::default()
+        });
+        Ok(server)
+    }
+
+    /// A file of the operator's that spells out `localhost` or an address is the grant for it.
+    fn endpoint_server(
+        &self,
+        name: &str,
+        at: &str,
+        endpoint: &str,
+        kind: Kind,
+        headers: Vec<(String, Header)>,
+    ) -> Result<ServerBinding, Diagnostic> {
+        let mut server = ServerBinding::http(name, endpoint, headers).map_err(|cause| self.unquoted(at, cause))?;
+        server.grant.network.allow = Origin::of_url(endpoint).into_iter().map(AllowRule::Exact).collect();
+        if let Transport::Http { sse, .. } = &mut server.transport {
+            *sse = kind == Kind::Sse;
+        }
+        Ok(server)
+    }
+
+    /// The child starts in a folder of its own, so paths that are plainly relative to this file are made absolute.
+    fn command_server(
+        &self,
+        name: &str,
+        at: &str,
+        command: String,
+        args: Vec<String>,
+    ) -> Result<ServerBinding, Diagnostic> {
+        let cwd: Option<PathBuf> = self.document.typed_at(&child(at, "cwd"))?;
+        let absolute = |text: String| self.path(text.as_ref()).to_string_lossy().into_owned();
+        let command = if command.contains('/') { absolute(command) } else { command };
+        let is_relative = |arg: &str| cwd.is_none() && (arg == "." || arg.starts_with("./") || arg.starts_with("../"));
+        let args = args.into_iter().map(|arg| if is_relative(&arg) { absolute(arg) } else { arg }).collect();
+        let transport = Transport::Stdio { command, args, cwd: cwd.as_deref().map(|cwd| self.path(cwd)) };
+        let name = checked_name(name).map_err(|cause| self.unquoted(at, cause))?;
+        Ok(ServerBinding { name, transport, grant: Grant::default() })
+    }
+
+    fn header(&self, at: &str) -> Result<Header, Diagnostic> {
+        match self.document.scalar_text(at) {
+            Some(text) => Ok(Header::Text(text)),
+            None => {
+                self.secret_header(at, &self.document.scalar_text(&child(at, "prefix")).unwrap_or_default(), "prefix")
+            }
+        }
+    }
+
+    fn secret_header(&self, at: &str, prefix: &str, other_key: &str) -> Result<Header, Diagnostic> {
+        Ok(Header::Secret {
+            prefix: prefix.to_owned(),
+            source: self.source(at, &["mask", other_key])?,
+            mask: self.mask(at)?,
+        })
+    }
+
+    fn mask(&self, at: &str) -> Result<bool, Diagnostic> {
+        Ok(self.document.typed_at::<Option<bool>>(&child(at, "mask"))?.unwrap_or(true))
+    }
+
+    fn auth(&self, at: &str) -> Result<Option<(String, Header)>, Diagnostic> {
+        if self.document.value.pointer(at).is_none_or(|auth| auth.is_null() || auth == "none") {
+            return Ok(None);
+        }
+        self.only_keys(at, &["bearer", "basic", "api_key", "oauth"])?;
+        let kinds: Map<String, Value> = self.document.typed_at(at)?;
+        let authorization = |header| Ok(Some(("Authorization".to_owned(), header)));
+        match kinds.keys().map(|kind| (kind.as_str(), child(at, kind))).collect::<Vec<_>>().as_slice() {
+            [("bearer", at)] => authorization(self.secret_header(at, "Bearer ", "mask")?),
+            [("oauth", _)] => authorization(self.secret_header(at, "Bearer ", "mask")?),
+            [("basic", at)] => {
+                authorization(Header::Basic { source: self.source(at, &["mask"])?, mask: self.mask(at)? })
+            }
+            [("api_key", at)] => {
+                let value = self.secret_header(at, "", "header")?;
+                Ok(Some((self.required_text(at, "header")?, value)))
+            }
+            _ => Err(self.unquoted(at, "`auth` takes one of bearer, basic, api_key and oauth")),
+        }
+    }
+
+    fn required_text(&self, at: &str, key: &str) -> Result<String, Diagnostic> {
+        self.document.scalar_text(&child(at, key)).ok_or_else(|| {
+            Diagnostic { code: "missing-key", ..self.unquoted(at, format!("`{key}` is missing")) }
+                .fix(format!("add `{key}: ...`"))
+        })
+    }
+
+    /// A list of scalars as they were typed, so that a port or a version needs no quotes.
+    fn texts(&self, at: &str) -> Result<Vec<String>, Diagnostic> {
+        let items: Option<Vec<Value>> = self.document.typed_at(at)?;
+        let text = |at: String| self.document.scalar_text(&at).ok_or_else(|| self.unquoted(&at, "text is needed here"));
+        (0..items.map_or(0, |items| items.len())).map(|index| text(child(at, index))).collect()
+    }
+
+    /// An error that does not quote its line, on which a key may stand.
+    fn unquoted(&self, at: &str, message: impl Into<String>) -> Diagnostic {
+        let mut fault = self.invalid(at, message);
+        fault.place.iter_mut().for_each(|place| place.hide_quote());
+        fault
     }
 }

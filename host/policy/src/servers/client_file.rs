@@ -1,0 +1,166 @@
+//! The files in which Claude Desktop, Cursor and VS Code list their servers.
+
+use greentic_document::{Diagnostic, Document, child, name_list};
+use serde_json::{Map, Value};
+
+use super::{Header, Kind, ServerBinding};
+use crate::file::Reader;
+use crate::{Bindings, SecretGrant, SecretSource};
+
+const URL_KEYS: [&str; 3] = ["url", "serverUrl", "httpUrl"];
+const OTHER_KEYS: [&str; 9] =
+    ["type", "transport", "disabled", "description", "command", "args", "cwd", "env", "headers"];
+
+/// Every client passes these on unasked, so no such file lists them, and `npx` needs them.
+const IMPLIED_VARIABLES: [&str; 2] = ["PATH", "HOME"];
+
+impl ServerBinding {
+    /// Where a client's file lists its servers, if this is such a file.
+    pub fn place_in_client_file(document: &Document) -> Option<&'static str> {
+        ["/mcpServers", "/servers"].into_iter().find(|at| document.value.pointer(at).is_some_and(Value::is_object))
+    }
+}
+
+impl Reader<'_> {
+    /// A server that needs a variable which is not set is left out with a note, and the others still work.
+    pub(crate) fn client_file(&self, at: &str) -> Result<Bindings, Diagnostic> {
+        let mut bindings = Bindings::default();
+        for (name, at) in self.each_key(at, |name, at| Ok((name.to_owned(), at.to_owned())))? {
+            let keys: Map<String, Value> = self.document.typed_at(&at)?;
+            if keys.get("disabled").is_some_and(|disabled| *disabled == true) {
+                continue;
+            }
+            let unused =
+                keys.keys().map(String::as_str).filter(|key| !URL_KEYS.contains(key) && !OTHER_KEYS.contains(key));
+            if unused.clone().next().is_some() {
+                let message = format!("these keys of `{name}` have no effect here: {}", name_list(unused));
+                bindings.notes.push(Diagnostic { code: "ignored-keys", ..self.unquoted(&at, message) }.warning());
+            }
+            match self.client_server(&name, &at, &keys) {
+                Ok(server) => bindings.servers.push(server),
+                Err(fault) if fault.code == "unset-variable" => {
+                    let message = format!("the server `{name}` is left out: {}", fault.message);
+                    bindings.notes.push(Diagnostic { message, ..fault }.warning());
+                }
+                Err(fault) => return Err(fault),
+            }
+        }
+        Ok(bindings)
+    }
+
+    fn client_server(&self, name: &str, at: &str, keys: &Map<String, Value>) -> Result<ServerBinding, Diagnostic> {
+        let expanded = |key| self.expand(&child(at, key), &self.required_text(at, key)?);
+        if let Some(url) = URL_KEYS.into_iter().find(|key| keys.contains_key(*key)) {
+            let kind_key = if keys.contains_key("type") { "type" } else { "transport" };
+            let kind: Option<Kind> = self.document.typed_at(&child(at, kind_key))?;
+            let headers =
+                self.each_key(&child(at, "headers"), |name, at| Ok((name.to_owned(), self.client_header(at)?)))?;
+            return self.endpoint_server(name, at, &expanded(url)?, kind.unwrap_or(Kind::Http), headers);
+        }
+        if !keys.contains_key("command") {
+            return Err(self.unquoted(at, format!("`{name}` has neither `command` nor `url`")).fix("add one of them"));
+        }
+        let args = self.texts(&child(at, "args"))?;
+        let args = args.iter().map(|arg| self.expand(&child(at, "args"), arg)).collect::<Result<_, _>>()?;
+        let mut server = self.command_server(name, at, expanded("command")?, args)?;
+        if let super::Transport::Stdio { cwd: Some(cwd), .. } = &mut server.transport {
+            *cwd = self.path(expanded("cwd")?.as_ref());
+        }
+        let grant = &mut server.grant;
+        grant.env.passthrough = IMPLIED_VARIABLES.map(str::to_owned).into();
+        for (name, at) in self.each_key(&child(at, "env"), |name, at| Ok((name.to_owned(), at.to_owned())))? {
+            let text = self.value_text(&at)?;
+            // A reference stays a reference, so that `server add` never writes the variable's value down.
+            match trailing_variable(&text) {
+                Some(("", variable)) if variable == name => grant.env.passthrough.push(name),
+                Some(("", variable)) => {
+                    let source = SecretSource::Env(variable.to_owned());
+                    grant.secrets.push(SecretGrant { mask: false, ..SecretGrant::new(name, source) });
+                }
+                _ => drop(grant.env.set.insert(name, self.expand(&at, &text)?)),
+            }
+        }
+        Ok(server)
+    }
+
+    fn client_header(&self, at: &str) -> Result<Header, Diagnostic> {
+        let text = self.value_text(at)?;
+        Ok(match trailing_variable(&text) {
+            Some((prefix, variable)) => {
+                Header::Secret { prefix: prefix.to_owned(), source: SecretSource::Env(variable.to_owned()), mask: true }
+            }
+            None => Header::Text(self.expand(at, &text)?),
+        })
+    }
+
+    fn value_text(&self, at: &str) -> Result<String, Diagnostic> {
+        self.document.scalar_text(at).ok_or_else(|| self.unquoted(at, "text is needed here"))
+    }
+
+    /// Fills in `${VAR}`, `${env:VAR}`, `${VAR:-default}`, `${userHome}` and `${workspaceFolder}`.
+    fn expand(&self, at: &str, mut text: &str) -> Result<String, Diagnostic> {
+        let mut filled = String::new();
+        while let Some((before, (inner, after))) =
+            text.split_once("${").and_then(|(before, rest)| Some((before, rest.split_once('}')?)))
+        {
+            let (name, default) = inner.split_once(":-").map_or((inner, None), |(name, default)| (name, Some(default)));
+            let in_settings_folder = self.folder.ends_with(".vscode") || self.folder.ends_with(".cursor");
+            let workspace = self.folder.parent().filter(|_| in_settings_folder).unwrap_or(self.folder);
+            let value = match name {
+                "workspaceFolder" => Some(workspace.display().to_string()),
+                "userHome" => std::env::home_dir().map(|home| home.display().to_string()),
+                _ => variable_name(name).and_then(|name| std::env::var(name).ok()),
+            };
+            let value = value.or(default.map(str::to_owned)).ok_or_else(|| {
+                let fault = self.unquoted(at, format!("`${{{inner}}}` has no value"));
+                Diagnostic { code: "unset-variable", ..fault }.fix("refer to a variable that is set, as ${env:NAME}")
+            })?;
+            filled.extend([before, &value]);
+            text = after;
+        }
+        Ok(filled + text)
+    }
+}
+
+fn variable_name(reference: &str) -> Option<&str> {
+    let name = reference.strip_prefix("env:").unwrap_or(reference);
+    let is_name = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    (is_name && !["workspaceFolder", "userHome"].contains(&name)).then_some(name)
+}
+
+/// `Bearer ${TOKEN}` as its prefix and its variable.
+fn trailing_variable(text: &str) -> Option<(&str, &str)> {
+    let (prefix, reference) = text.strip_suffix('}')?.split_once("${")?;
+    Some((prefix, variable_name(reference)?))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use serde_json::json;
+
+    use super::*;
+
+    fn read(file: Value) -> Bindings {
+        Bindings::from_document(&Document::from_value("mcp.json", file), Path::new("/work/.cursor")).unwrap()
+    }
+
+    #[test]
+    fn a_clients_servers_become_bindings_that_can_be_written_and_read_back() {
+        let bindings = read(json!({"mcpServers": {
+            "files": {"command": "npx", "args": ["-y", 8, "${workspaceFolder}/a"], "env": {"A": "${env:B}", "C": "c"}},
+            "docs": {"type": "sse", "url": "https://example.com/sse", "headers": {"Authorization": "Bearer ${KEY}"}},
+            "off": {"command": "x", "disabled": true},
+            "asks": {"url": "https://example.com/${input:key}"},
+        }}));
+        let written: Vec<_> = bindings.servers.iter().map(ServerBinding::to_json).collect();
+        assert_eq!(written.len(), 2);
+        assert_eq!(written[0]["args"], json!(["-y", "8", "/work/a"]));
+        assert_eq!(written[0]["env"], json!({"passthrough": ["PATH", "HOME"], "set": {"C": "c"}}));
+        assert_eq!(written[0]["secrets"], json!({"A": {"env": "B", "mask": false}}));
+        assert_eq!(written[1]["headers"], json!({"Authorization": {"env": "KEY", "prefix": "Bearer "}}));
+        assert_eq!(bindings.notes[0].message, "the server `asks` is left out: `${input:key}` has no value");
+        assert_eq!(read(json!({"mcp": {"servers": written}})).servers, bindings.servers);
+    }
+}
