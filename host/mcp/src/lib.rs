@@ -4,7 +4,11 @@
 //! owned tree and starts a service for each HTTP request, and because each outgoing request needs its own call's
 //! egress session.
 
+mod client;
 mod protocol;
+mod registry;
 mod server;
 
+pub use client::{Remote, remote_entries, remote_entry};
+pub use registry::{Checked, Registry};
 pub use server::{Authentication, FetchKeys, HttpOptions, HttpServer, Jwt, Server, ServerOptions};

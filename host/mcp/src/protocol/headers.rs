@@ -34,6 +34,16 @@ fn base64_part(value: &str) -> Option<&str> {
     value.strip_prefix(BASE64_HEADER_PREFIX)?.strip_suffix(BASE64_HEADER_SUFFIX)
 }
 
+/// `text` as it is if a header can carry it unchanged, else in base64.
+pub(crate) fn encode(text: &str) -> HeaderValue {
+    let is_plain = text.bytes().all(|byte| (b' '..=b'~').contains(&byte)) && text.trim() == text;
+    let value = match is_plain && base64_part(text).is_none() {
+        true => text.to_owned(),
+        false => format!("{BASE64_HEADER_PREFIX}{}{BASE64_HEADER_SUFFIX}", BASE64_STANDARD.encode(text)),
+    };
+    value.try_into().expect("it is printable ASCII")
+}
+
 /// Says what is wrong unless the header is there exactly when `expected` is, once, and agrees with it.
 pub(crate) fn check(headers: &HeaderMap, name: &HeaderName, expected: Option<&str>) -> Result<(), String> {
     let mut values = headers.get_all(name).iter();

@@ -3,17 +3,20 @@
 pub(crate) mod headers;
 mod lines;
 mod message;
+mod waiting;
 
 use rmcp::model::{Implementation, ProtocolVersion};
 
 pub(crate) use lines::{Line, LineReader};
 pub(crate) use message::{Incoming, Message, error_reply, notification, reply, request};
+pub(crate) use waiting::{Registered, Waiting};
 
 /// The keys of `_meta` that the protocol defines.
 pub(crate) mod meta {
     pub(crate) const RESERVED: &str = "io.modelcontextprotocol/";
     pub(crate) const VERSION: &str = "io.modelcontextprotocol/protocolVersion";
     pub(crate) const CLIENT_CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilities";
+    pub(crate) const CLIENT_INFO: &str = "io.modelcontextprotocol/clientInfo";
     pub(crate) const SUBSCRIPTION_ID: &str = "io.modelcontextprotocol/subscriptionId";
     pub(crate) const PROGRESS_TOKEN: &str = "progressToken";
     pub(crate) const TRACEPARENT: &str = "traceparent";

@@ -17,8 +17,7 @@ use tokio::sync::oneshot;
 use super::Server;
 use super::request::{Extras, Reply, Request};
 use super::result::tool_reply;
-use super::waiting::Waiting;
-use crate::protocol;
+use crate::protocol::{self, Waiting};
 
 /// A person has to read the question and may have to look something up.
 const TIME_TO_ANSWER: Duration = Duration::from_secs(15 * 60);

@@ -14,7 +14,6 @@ mod result;
 mod search;
 mod stdio;
 mod tools;
-mod waiting;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -28,7 +27,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use http::{Authentication, FetchKeys, HttpOptions, HttpServer, Jwt};
 
-use waiting::Waiting;
+use crate::protocol::Waiting;
 
 pub struct ServerOptions {
     /// Each request opens a span under this.

@@ -1,6 +1,6 @@
 use std::collections::HashMap;
 use std::hash::Hash;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 /// Work that a later message may refer to by a key.
 pub(crate) struct Waiting<K, V>(Arc<Mutex<HashMap<K, V>>>);
@@ -22,12 +22,24 @@ impl<K: Hash + Eq, V> Waiting<K, V> {
     where
         K: Clone,
     {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).insert(key.clone(), value);
+        self.entries().insert(key.clone(), value);
         Registered { all: Self(self.0.clone()), key }
     }
 
     pub(crate) fn take(&self, key: &K) -> Option<V> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).remove(key)
+        self.entries().remove(key)
+    }
+
+    pub(crate) fn take_all(&self) -> Vec<V> {
+        self.entries().drain().map(|(_, value)| value).collect()
+    }
+
+    pub(crate) fn look<T>(&self, key: &K, read: impl FnOnce(&V) -> T) -> Option<T> {
+        self.entries().get(key).map(read)
+    }
+
+    fn entries(&self) -> MutexGuard<'_, HashMap<K, V>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -1,0 +1,173 @@
+//! A server that is a child process.
+
+use std::collections::VecDeque;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::Duration;
+
+use greentic_catalog::{Failure, FailureKind};
+use greentic_egress::Session;
+use tokio::io::AsyncWriteExt;
+use tokio::process::{Child, ChildStderr, ChildStdin, Command};
+use tokio::sync::mpsc;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::inbox::Inbox;
+use super::trouble;
+use crate::protocol::{Line, LineReader, size_in_words};
+
+/// Messages that may wait for a child that is slow to read.
+const QUEUE: usize = 256;
+/// How much of its stderr explains why a child stopped.
+const LAST_LINES: usize = 10;
+const MAX_LOG_LINE: usize = 2000;
+const TIME_TO_EXIT: Duration = Duration::from_secs(1);
+
+/// Dropping it closes the child's stdin, and then ends its whole process group.
+pub(super) struct Process {
+    input: mpsc::Sender<Vec<u8>>,
+    _work: AbortOnDropHandle<()>,
+}
+
+impl Process {
+    /// `session` gives the environment and the secrets, and masks those in whatever the child prints.
+    pub(super) async fn start(
+        session: Session,
+        (command, args): (&str, &[String]),
+        folder: &Path,
+        inbox: Arc<Inbox>,
+    ) -> Result<Self, Failure> {
+        let (server, grant) = (session.gate().component(), session.gate().grant());
+        let mut variables = grant.env.values();
+        for secret in &grant.secrets {
+            variables.extend(session.secret(&secret.name).await?.map(|value| (secret.name.clone(), value)));
+        }
+        let cannot_start = |cause: &dyn std::fmt::Display| {
+            trouble(FailureKind::Unavailable, server, format!("cannot be started in {}: {cause}", folder.display()))
+        };
+        let program = find_program(command).ok_or_else(|| {
+            trouble(FailureKind::Unavailable, server, format!("cannot be started: there is no `{command}` on the PATH"))
+                .hint("install it, or give its whole path")
+        })?;
+        let mut launch = Command::new(program);
+        launch.args(args).current_dir(folder).env_clear().envs(variables);
+        launch.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let keeper = keep(&mut launch).map_err(|error| cannot_start(&format_args!("/bin/sh: {error}")))?;
+        let child = launch.spawn().map_err(|error| cannot_start(&format_args!("{command}: {error}")))?;
+        let (input, queued) = mpsc::channel(QUEUE);
+        let replies = input.downgrade();
+        let work = tokio::spawn(async move {
+            let cause = run(child, queued, replies, &session, &inbox).await;
+            inbox.close(cause.clone());
+            inbox.fail_all(&cause);
+            drop(keeper);
+        });
+        Ok(Self { input, _work: AbortOnDropHandle::new(work) })
+    }
+
+    /// If the child has stopped, the inbox says why.
+    pub(super) async fn send(&self, message: Vec<u8>) {
+        self.input.send(message).await.ok();
+    }
+}
+
+/// Puts the child in a process group that ends when the returned process's stdin closes. That happens however we end,
+/// even by SIGKILL, which no code of our own could answer.
+#[cfg(unix)]
+fn keep(launch: &mut Command) -> io::Result<Child> {
+    const SCRIPT: &str = "trap '' TERM; read -r _; sleep 0.5; kill -TERM -$$; sleep 2; kill -KILL -$$";
+    let mut keeper = Command::new("/bin/sh");
+    keeper.args(["-c", SCRIPT]).current_dir("/").env_clear().process_group(0);
+    let keeper = keeper.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
+    launch.process_group(keeper.id().ok_or(io::ErrorKind::NotFound)? as i32);
+    Ok(keeper)
+}
+
+#[cfg(not(unix))]
+fn keep(launch: &mut Command) -> io::Result<Option<Child>> {
+    launch.kill_on_drop(true);
+    Ok(None)
+}
+
+/// Looks on our PATH, since the child may be given none, and never in the working folder, which may be a pack's.
+fn find_program(command: &str) -> Option<PathBuf> {
+    if command.contains(std::path::is_separator) {
+        return Some(command.into());
+    }
+    let path = std::env::var_os("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
+    std::env::split_paths(&path).filter(|it| it.is_absolute()).map(|it| it.join(command)).find(|it| it.is_file())
+}
+
+/// Carries messages both ways until the child stops, and says why it did.
+async fn run(
+    mut child: Child,
+    queued: mpsc::Receiver<Vec<u8>>,
+    replies: mpsc::WeakSender<Vec<u8>>,
+    session: &Session,
+    inbox: &Inbox,
+) -> Failure {
+    let (server, limit) = (session.gate().component(), session.gate().message_limit());
+    let piped = "all three are piped";
+    let (stdin, stdout) = (child.stdin.take().expect(piped), child.stdout.take().expect(piped));
+    let log = AbortOnDropHandle::new(tokio::spawn(last_words(child.stderr.take().expect(piped), session.clone())));
+    let _writer = AbortOnDropHandle::new(tokio::spawn(write(queued, stdin)));
+    let read = async {
+        let has_secrets = session.gate().grant().secrets.iter().any(|secret| secret.mask);
+        let mut lines = LineReader::new(stdout, limit);
+        while let Ok(Some(line)) = lines.next().await {
+            let answers = match line {
+                Line::Text(text) if has_secrets => {
+                    inbox.deliver(session.hide(&String::from_utf8_lossy(text)).as_bytes())
+                }
+                Line::Text(text) => inbox.deliver(text),
+                Line::TooLong => {
+                    // Nothing says whose reply it was.
+                    let what = format!("sent a message larger than the limit of {}", size_in_words(limit));
+                    let hint = "ask for less, or raise its `limits: {message_mb: N}`";
+                    inbox.fail_all(&trouble(FailureKind::Limit, server, what).hint(hint));
+                    continue;
+                }
+            };
+            if let Some(replies) = replies.upgrade() {
+                answers.into_iter().for_each(|answer| drop(replies.try_send(answer)));
+            }
+        }
+    };
+    // A grandchild can hold the pipes open after the child has gone.
+    let exited = async {
+        child.wait().await.ok();
+        tokio::time::sleep(TIME_TO_EXIT).await;
+    };
+    tokio::select! { () = read => {}, () = exited => {} }
+    inbox.close(trouble(FailureKind::Unavailable, server, "has stopped"));
+    let (status, log) =
+        tokio::join!(tokio::time::timeout(TIME_TO_EXIT, child.wait()), tokio::time::timeout(TIME_TO_EXIT, log));
+    let how = status.ok().and_then(Result::ok).map_or("closed its output".to_owned(), |it| format!("stopped ({it})"));
+    let said: String = log.into_iter().flatten().flatten().map(|line| format!("\n  {line}")).collect();
+    trouble(FailureKind::Unavailable, server, how + &said)
+        .hint("it gets no variable that is not listed; many servers need `env: {passthrough: [PATH, HOME]}`")
+}
+
+async fn write(mut queued: mpsc::Receiver<Vec<u8>>, mut stdin: ChildStdin) -> io::Result<()> {
+    while let Some(mut message) = queued.recv().await {
+        message.push(b'\n');
+        stdin.write_all(&message).await?;
+    }
+    Ok(())
+}
+
+async fn last_words(stderr: ChildStderr, session: Session) -> VecDeque<String> {
+    let (mut lines, mut last) = (LineReader::new(stderr, MAX_LOG_LINE), VecDeque::new());
+    while let Ok(Some(line)) = lines.next().await {
+        let Line::Text(text) = line else { continue };
+        let text = session.hide(String::from_utf8_lossy(text).trim_end()).replace(char::is_control, " ");
+        tracing::debug!("{}: {text}", session.gate().component());
+        if last.len() == LAST_LINES {
+            last.pop_front();
+        }
+        last.push_back(text);
+    }
+    last
+}

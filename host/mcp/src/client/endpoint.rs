@@ -1,0 +1,161 @@
+//! HTTP to a remote server: its headers and credentials, through egress.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
+use greentic_catalog::{Attempt, Failure, FailureKind};
+use greentic_egress::{Gate, Reply, Session};
+use greentic_policy::Header;
+use http::header::{ACCEPT, CONTENT_TYPE, LOCATION};
+use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode};
+use rmcp::transport::common::http_header::{EVENT_STREAM_MIME_TYPE, JSON_MIME_TYPE};
+use url::Url;
+
+use super::trouble;
+
+/// Python servers redirect between `/mcp` and `/mcp/`.
+const MAX_REDIRECTS: usize = 3;
+/// Enough of an error page to recognise it.
+const QUOTED_CHARACTERS: usize = 300;
+
+pub(super) struct Endpoint {
+    gate: Arc<Gate>,
+    url: Mutex<Url>,
+    headers: Vec<(String, Header)>,
+}
+
+impl Endpoint {
+    pub(super) fn new(gate: Arc<Gate>, url: &str, headers: &[(String, Header)]) -> Result<Self, Failure> {
+        let invalid = |error| trouble(FailureKind::Unavailable, gate.component(), format!("has no valid URL: {error}"));
+        Ok(Self { url: Mutex::new(Url::parse(url).map_err(invalid)?), headers: headers.to_vec(), gate })
+    }
+
+    pub(super) fn server(&self) -> &str {
+        self.gate.component()
+    }
+
+    /// The same server at another URL of its origin.
+    pub(super) fn at(&self, reference: &str) -> Result<Self, Failure> {
+        Ok(Self { gate: self.gate.clone(), url: Mutex::new(self.resolve(reference)?), headers: self.headers.clone() })
+    }
+
+    fn url(&self) -> Url {
+        self.url.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// Egress would hold back a secret from another origin, but not a header that is plain text.
+    fn resolve(&self, reference: &str) -> Result<Url, Failure> {
+        let here = self.url();
+        match here.join(reference) {
+            Ok(url) if url.origin() == here.origin() => Ok(url),
+            elsewhere => {
+                let place = elsewhere.map_or("no valid URL".to_owned(), |url| url.origin().ascii_serialization());
+                Err(trouble(FailureKind::Denied, self.server(), format!("points to another origin, {place}"))
+                    .hint("if you trust that origin, make it the server's endpoint"))
+            }
+        }
+    }
+
+    pub(super) async fn post(
+        &self,
+        attempt: &Attempt,
+        mut headers: HeaderMap,
+        body: Bytes,
+    ) -> Result<Response<Reply>, Failure> {
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static(JSON_MIME_TYPE));
+        headers.insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
+        self.send(attempt, Method::POST, headers, body).await
+    }
+
+    pub(super) async fn get_events(
+        &self,
+        attempt: &Attempt,
+        mut headers: HeaderMap,
+    ) -> Result<Response<Reply>, Failure> {
+        headers.insert(ACCEPT, HeaderValue::from_static(EVENT_STREAM_MIME_TYPE));
+        self.send(attempt, Method::GET, headers, Bytes::new()).await
+    }
+
+    pub(super) async fn send(
+        &self,
+        attempt: &Attempt,
+        method: Method,
+        headers: HeaderMap,
+        body: Bytes,
+    ) -> Result<Response<Reply>, Failure> {
+        let session = self.gate.open(attempt);
+        for _ in 0..=MAX_REDIRECTS {
+            let mut request = Request::builder().method(&method).uri(String::from(self.url()));
+            for (name, header) in &self.headers {
+                request = request.header(name, self.value(&session, name, header).await?);
+            }
+            let mut request = request.body(body.clone()).map_err(|error| {
+                trouble(FailureKind::Unavailable, self.server(), format!("cannot be sent a request: {error}"))
+            })?;
+            request.headers_mut().extend(headers.clone());
+            let response = session.send(request).await.map_err(|failure| self.explain(failure))?;
+            // The other redirects turn a POST into a GET.
+            let moved = matches!(response.status(), StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT);
+            match response.headers().get(LOCATION).and_then(|to| to.to_str().ok()).filter(|_| moved) {
+                Some(to) => *self.url.lock().unwrap_or_else(PoisonError::into_inner) = self.resolve(to)?,
+                None => return Ok(response),
+            }
+        }
+        Err(trouble(FailureKind::Network, self.server(), format!("redirected more than {MAX_REDIRECTS} times")))
+    }
+
+    async fn value(&self, session: &Session, name: &str, header: &Header) -> Result<String, Failure> {
+        let handle = async || {
+            session.secret(name).await.map(Option::unwrap_or_default).map_err(|it| in_own_entry(&self.gate, it))
+        };
+        Ok(match header {
+            Header::Text(text) => text.clone(),
+            Header::Secret { prefix, .. } => format!("{prefix}{}", handle().await?),
+            Header::Basic { .. } => format!("Basic {}", BASE64_STANDARD.encode(handle().await?)),
+        })
+    }
+
+    fn explain(&self, failure: Failure) -> Failure {
+        // Each secret is in the place that its grant names, so only the address can have been denied.
+        let message = match failure.kind {
+            FailureKind::Denied => format!("MCP servers must be on a public internet address: {}", failure.message),
+            _ => format!("the MCP server `{}` failed: {}", self.server(), failure.message),
+        };
+        in_own_entry(&self.gate, Failure { message, ..failure })
+    }
+
+    /// A reply whose status is not a success.
+    pub(super) fn refusal(&self, status: StatusCode, body: &[u8]) -> Failure {
+        let text = String::from_utf8_lossy(&body[..body.len().min(4 * QUOTED_CHARACTERS)]);
+        let text = serde_json::from_slice::<serde_json::Value>(body).ok().map_or(text.into_owned(), |json| {
+            json["error"]["message"].as_str().map_or_else(|| json.to_string(), str::to_owned)
+        });
+        let words: Vec<_> =
+            text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|it| !it.is_empty()).collect();
+        let quoted: String = words.join(" ").chars().take(QUOTED_CHARACTERS).collect();
+        let what = format!("answered {status}{}{quoted}", if quoted.is_empty() { "" } else { ": " });
+        let hint = match status.as_u16() {
+            401 | 403 => Some("check its credential: `auth` in a bindings file, or --bearer of `greentic server add`"),
+            300..=399 | 404 | 405 => Some("check the endpoint's URL; its path is often /mcp or /sse"),
+            _ => None,
+        };
+        Failure {
+            status: Some(status.as_u16()),
+            transient: matches!(status.as_u16(), 429 | 502..=504),
+            hint: hint.map(str::to_owned),
+            ..trouble(FailureKind::Network, self.server(), what)
+        }
+    }
+}
+
+/// Egress words its advice for a component, and a server's settings stand elsewhere.
+pub(super) fn in_own_entry(gate: &Gate, failure: Failure) -> Failure {
+    let for_components = gate.bindings_line("");
+    let for_servers = " in this server's entry under `mcp.servers` in a --bindings file";
+    let reword = |hint: String| {
+        (hint.replace(for_components.trim_start_matches('`'), for_servers))
+            .replace("name another source with --secret", "name another source")
+    };
+    Failure { hint: failure.hint.map(reword), ..failure }
+}

@@ -1,0 +1,55 @@
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
+use greentic_catalog::{Failure, FailureKind};
+use greentic_egress::Reply;
+use hyper::body::Body;
+use sse_stream::{Sse, SseStream};
+
+/// A server's event stream. The message limit holds for each event, since the stream may last for days.
+pub(super) struct Events {
+    stream: BoxStream<'static, Result<Sse, sse_stream::Error>>,
+    had_event: Arc<AtomicBool>,
+}
+
+impl Events {
+    pub(super) fn new(mut body: Reply) -> Self {
+        let had_event = Arc::new(AtomicBool::new(false));
+        let restart = had_event.clone();
+        let frames = stream::poll_fn(move |context| {
+            if restart.swap(false, Ordering::Relaxed) {
+                body.restart_limit();
+            }
+            std::pin::Pin::new(&mut body).poll_frame(context)
+        });
+        let chunks = frames.map_ok(|frame| frame.into_data().unwrap_or_default());
+        Self { stream: SseStream::from_bytes_stream(chunks).boxed(), had_event }
+    }
+
+    pub(super) async fn next(&mut self) -> Result<Option<Sse>, Failure> {
+        let event = self.stream.try_next().await.map_err(|error| match &error {
+            sse_stream::Error::Body(cause) if let Some(failure) = cause.downcast_ref::<Failure>() => failure.clone(),
+            _ => Failure::new(FailureKind::Network, format!("an MCP server's event stream is malformed: {error}")),
+        });
+        self.had_event.store(true, Ordering::Relaxed);
+        event
+    }
+
+    /// Reads on to the end in the background, so that the connection can be used again.
+    pub(super) fn finish(self) {
+        tokio::spawn(tokio::time::timeout(Duration::from_secs(1), self.stream.count()));
+    }
+}
+
+/// The message in an event. Servers also send events that are empty, or of other types.
+pub(super) fn message(event: &Sse) -> &[u8] {
+    event
+        .data
+        .as_deref()
+        .filter(|_| event.event.as_deref().is_none_or(|kind| kind == "message"))
+        .unwrap_or("")
+        .as_bytes()
+}

@@ -1,0 +1,46 @@
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use greentic_catalog::{Failure, FailureKind};
+
+/// A server that hangs must not hold up every listing for its whole time limit.
+const TIMEOUT_REMEMBERED: Duration = Duration::from_secs(30);
+
+/// A value that is costly to make. Those who need it at one time share one try, and its failure.
+pub(super) struct Kept<T> {
+    value: Mutex<Option<T>>,
+    last_failure: tokio::sync::Mutex<Option<(Instant, Failure)>>,
+}
+
+impl<T> Default for Kept<T> {
+    fn default() -> Self {
+        Self { value: Mutex::default(), last_failure: Default::default() }
+    }
+}
+
+impl<T: Clone> Kept<T> {
+    pub(super) async fn get<Making: Future<Output = Result<T, Failure>>>(
+        &self,
+        is_good: impl Fn(&T) -> bool,
+        make: impl FnOnce() -> Making,
+    ) -> Result<T, Failure> {
+        let good = || self.value.lock().unwrap_or_else(PoisonError::into_inner).clone().filter(&is_good);
+        if let Some(value) = good() {
+            return Ok(value);
+        }
+        let asked = Instant::now();
+        let mut last_failure = self.last_failure.lock().await;
+        if let Some(value) = good() {
+            return Ok(value);
+        }
+        if let Some((at, failure)) = &*last_failure
+            && (*at > asked || failure.kind == FailureKind::Timeout && at.elapsed() < TIMEOUT_REMEMBERED)
+        {
+            return Err(failure.clone());
+        }
+        let made = Box::pin(make()).await;
+        *last_failure = made.as_ref().err().map(|failure| (Instant::now(), failure.clone()));
+        *self.value.lock().unwrap_or_else(PoisonError::into_inner) = made.as_ref().ok().cloned();
+        made
+    }
+}

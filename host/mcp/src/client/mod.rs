@@ -1,0 +1,49 @@
+//! Remote MCP servers as tool sources.
+
+mod cache;
+mod child;
+mod connection;
+mod endpoint;
+mod events;
+mod inbox;
+mod kept;
+mod results;
+mod source;
+mod sse;
+mod streamable;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use greentic_catalog::{CallPolicy, Entry, Failure, FailureKind, FixedArguments, Retry};
+use greentic_egress::Egress;
+use greentic_policy::ServerBinding;
+use greentic_storage::Home;
+
+pub use source::Remote;
+
+use crate::Registry;
+
+/// The bound servers, then those of the registry that no binding replaces. Nothing is connected or started.
+pub fn remote_entries(bound: &[ServerBinding], home: &Home, egress: &Egress) -> anyhow::Result<Vec<Arc<Entry>>> {
+    let servers = Registry::new(home, egress).after(bound)?;
+    Ok(servers.into_iter().map(|server| remote_entry(server, home, egress)).collect())
+}
+
+pub fn remote_entry(server: ServerBinding, home: &Home, egress: &Egress) -> Arc<Entry> {
+    let (name, grant) = (server.name.clone(), server.grant.clone());
+    let source = FixedArguments::wrap(Arc::new(Remote::new(server, home, egress)), &grant.args);
+    let (limits, usual) = (grant.limits, CallPolicy::default());
+    let backoff = limits.retry_backoff_ms.map_or(Retry::default().backoff, Duration::from_millis);
+    let policy = CallPolicy {
+        timeout: limits.timeout_ms.map_or(usual.timeout, Duration::from_millis),
+        retry: limits.max_retries.map(|max_retries| Retry { max_retries, backoff }),
+        idempotent: grant.idempotent,
+    };
+    Arc::new(Entry { policy, ..Entry::new(name, source) })
+}
+
+/// A failure whose message is the server's name, then `what`.
+fn trouble(kind: FailureKind, server: &str, what: impl std::fmt::Display) -> Failure {
+    Failure::new(kind, format!("the MCP server `{server}` {what}"))
+}

@@ -1,0 +1,100 @@
+//! The remote servers that this user has added, which every command can reach without a bindings file.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{anyhow, ensure};
+use greentic_catalog::{Failure, ToolList};
+use greentic_document::{Document, did_you_mean};
+use greentic_egress::Egress;
+use greentic_policy::ServerBinding;
+use greentic_storage::{Home, check_version, lock, read_if_present, write_private};
+use serde_json::json;
+
+use crate::Remote;
+
+const FORMAT_VERSION: u64 = 1;
+
+pub struct Registry {
+    home: Home,
+    egress: Egress,
+    path: PathBuf,
+}
+
+/// What a server said when it was asked just now.
+pub struct Checked {
+    pub revision: String,
+    pub tools: Arc<ToolList>,
+}
+
+impl Registry {
+    pub fn new(home: &Home, egress: &Egress) -> Self {
+        Self { home: home.clone(), egress: egress.unrecorded(), path: home.config.join("servers.json") }
+    }
+
+    pub fn list(&self) -> anyhow::Result<Vec<ServerBinding>> {
+        let Some(bytes) = read_if_present(&self.path)? else { return Ok(Vec::new()) };
+        let document = Document::from_bytes(self.path.display(), bytes)?;
+        check_version(&self.path, document.value["version"].as_u64(), FORMAT_VERSION)?;
+        Ok(ServerBinding::list(&document, "/servers", &self.home.config)?)
+    }
+
+    /// `bound`, then the registered servers whose names it leaves free.
+    pub fn after(&self, bound: &[ServerBinding]) -> anyhow::Result<Vec<ServerBinding>> {
+        let free = self.list()?.into_iter().filter(|server| bound.iter().all(|other| other.name != server.name));
+        Ok(bound.iter().cloned().chain(free).collect())
+    }
+
+    pub fn get(&self, name: &str) -> anyhow::Result<ServerBinding> {
+        let mut servers = self.list()?;
+        Ok(servers.swap_remove(position(&servers, name)?))
+    }
+
+    /// Connects and lists the tools, which also renews their cache. The server need not be registered.
+    pub async fn check(&self, server: &ServerBinding) -> Result<Checked, Failure> {
+        let remote = Remote::new(server.clone(), &self.home, &self.egress);
+        Ok(Checked { revision: remote.revision().await?, tools: remote.refresh().await? })
+    }
+
+    /// Registers `server` if it lists its tools. If it does not, the error is a [`Failure`].
+    pub async fn add(&self, server: ServerBinding) -> anyhow::Result<Checked> {
+        let is_free = |servers: &[ServerBinding]| {
+            let name = &server.name;
+            let is_taken = servers.iter().any(|other| other.name == *name);
+            ensure!(
+                !is_taken,
+                "a server `{name}` is registered already\nhint: remove it first, or choose another name"
+            );
+            Ok(())
+        };
+        is_free(&self.list()?)?;
+        let checked = self.check(&server).await?;
+        self.change(|servers| is_free(servers).map(|()| servers.push(server.clone())))?;
+        Ok(checked)
+    }
+
+    pub fn remove(&self, name: &str) -> anyhow::Result<()> {
+        self.change(|servers| {
+            Remote::forget(&self.home, &servers.remove(position(servers, name)?));
+            Ok(())
+        })
+    }
+
+    fn change(&self, change: impl FnOnce(&mut Vec<ServerBinding>) -> anyhow::Result<()>) -> anyhow::Result<()> {
+        let _lock = lock(&self.path)?;
+        let mut servers = self.list()?;
+        change(&mut servers)?;
+        let servers: Vec<_> = servers.iter().map(ServerBinding::to_json).collect();
+        write_private(&self.path, format!("{:#}\n", json!({"version": FORMAT_VERSION, "servers": servers})).as_bytes())
+    }
+}
+
+fn position(servers: &[ServerBinding], name: &str) -> anyhow::Result<usize> {
+    servers.iter().position(|server| server.name == name).ok_or_else(|| {
+        let hint = match servers {
+            [] => "add one with `greentic server add`".to_owned(),
+            _ => did_you_mean(name, servers.iter().map(|server| server.name.as_str())),
+        };
+        anyhow!("no server `{name}` is registered\nhint: {hint}")
+    })
+}
