@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{anyhow, ensure};
-use greentic_catalog::{Failure, ToolList};
+use greentic_catalog::{Failure, ToolList, Trace};
 use greentic_document::{Document, did_you_mean};
 use greentic_egress::Egress;
 use greentic_policy::ServerBinding;
@@ -52,7 +52,7 @@ impl Registry {
 
     /// Connects and lists the tools, which also renews their cache. The server need not be registered.
     pub async fn check(&self, server: &ServerBinding) -> Result<Checked, Failure> {
-        let remote = Remote::new(server.clone(), &self.home, &self.egress);
+        let remote = Remote::new(server.clone(), &self.home, &self.egress, &Trace::default());
         Ok(Checked { revision: remote.revision().await?, tools: remote.refresh().await? })
     }
 

@@ -7,7 +7,7 @@ use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
-use greentic_catalog::{Failure, FailureKind};
+use greentic_catalog::{Failure, FailureKind, Notice};
 use greentic_egress::Session;
 use tokio::io::AsyncWriteExt;
 use tokio::process::{Child, ChildStderr, ChildStdin, Command};
@@ -163,7 +163,7 @@ async fn last_words(stderr: ChildStderr, session: Session) -> VecDeque<String> {
     while let Ok(Some(line)) = lines.next().await {
         let Line::Text(text) = line else { continue };
         let text = session.hide(String::from_utf8_lossy(text).trim_end()).replace(char::is_control, " ");
-        tracing::debug!("{}: {text}", session.gate().component());
+        session.attempt().trace().notice(Notice::Log { source: session.gate().component(), text: &text });
         if last.len() == LAST_LINES {
             last.pop_front();
         }

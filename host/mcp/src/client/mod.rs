@@ -15,7 +15,7 @@ mod streamable;
 use std::sync::Arc;
 use std::time::Duration;
 
-use greentic_catalog::{CallPolicy, Entry, Failure, FailureKind, FixedArguments, Retry};
+use greentic_catalog::{CallPolicy, Entry, Failure, FailureKind, FixedArguments, Retry, Trace};
 use greentic_egress::Egress;
 use greentic_policy::ServerBinding;
 use greentic_storage::Home;
@@ -27,12 +27,13 @@ use crate::Registry;
 /// The bound servers, then those of the registry that no binding replaces. Nothing is connected or started.
 pub fn remote_entries(bound: &[ServerBinding], home: &Home, egress: &Egress) -> anyhow::Result<Vec<Arc<Entry>>> {
     let servers = Registry::new(home, egress).after(bound)?;
-    Ok(servers.into_iter().map(|server| remote_entry(server, home, egress)).collect())
+    Ok(servers.into_iter().map(|server| remote_entry(server, home, egress, &Trace::default())).collect())
 }
 
-pub fn remote_entry(server: ServerBinding, home: &Home, egress: &Egress) -> Arc<Entry> {
+/// One server under its own limits. Nothing is connected or started.
+pub fn remote_entry(server: ServerBinding, home: &Home, egress: &Egress, trace: &Trace) -> Arc<Entry> {
     let (name, grant) = (server.name.clone(), server.grant.clone());
-    let source = FixedArguments::wrap(Arc::new(Remote::new(server, home, egress)), &grant.args);
+    let source = FixedArguments::wrap(Arc::new(Remote::new(server, home, egress, trace)), &grant.args);
     let (limits, usual) = (grant.limits, CallPolicy::default());
     let backoff = limits.retry_backoff_ms.map_or(Retry::default().backoff, Duration::from_millis);
     let policy = CallPolicy {

@@ -3,7 +3,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
-use greentic_catalog::{Attempt, Failure, FailureKind, Outcome, Schema, Tool, ToolList, ToolSource, Trace};
+use greentic_catalog::{Attempt, Failure, FailureKind, Notice, Outcome, Schema, Tool, ToolList, ToolSource, Trace};
 use greentic_catalog::{MAX_NAME_LENGTH, async_trait, safe_name};
 use greentic_egress::{Egress, Gate};
 use greentic_policy::{ServerBinding, Transport};
@@ -35,6 +35,7 @@ const MAX_ROUNDS: usize = 10;
 pub struct Remote {
     server: ServerBinding,
     home: Home,
+    trace: Trace,
     /// For the traffic itself, which is never recorded: ids and sessions differ from run to run.
     wire: Arc<Gate>,
     /// Records or replays whole requests and their results.
@@ -53,13 +54,15 @@ struct Call<'a> {
 }
 
 impl Remote {
-    pub fn new(server: ServerBinding, home: &Home, egress: &Egress) -> Self {
+    /// `trace` hears of handshakes and listings, and what a child writes to stderr.
+    pub fn new(server: ServerBinding, home: &Home, egress: &Egress, trace: &Trace) -> Self {
         let gate = |egress| Gate::new(egress, &server.name, server.effective_grant(), Vec::new());
         Self {
             wire: gate(egress.unrecorded()),
             tape: (egress.is_recording() || egress.is_replaying()).then(|| gate(egress.clone())),
             server,
             home: home.clone(),
+            trace: trace.clone(),
             connection: Kept::default(),
             tools: Kept::default(),
             tools_changed: Arc::default(),
@@ -84,8 +87,7 @@ impl Remote {
     fn own_attempt(&self) -> Attempt {
         let usual =
             if matches!(self.server.transport, Transport::Stdio { .. }) { TIME_TO_START } else { TIME_TO_CONNECT };
-        Attempt::new(
-            Trace::default(),
+        Attempt::new(self.trace.clone(),
             usual.max(Duration::from_millis(self.server.grant.limits.timeout_ms.unwrap_or(0))),
         )
     }
@@ -197,7 +199,9 @@ impl Remote {
                 let checked = results::tool(listed)
                     .and_then(|tool| headers::mirrored(&tool.input_schema).map(drop).map(|()| tool));
                 tools.extend(
-                    checked.inspect_err(|fault| tracing::warn!("the tool {called} of `{name}` is left out: {fault}")),
+                    checked.inspect_err(|fault| {
+    self.trace.notice(Notice::Log { source: name, text: &format!("the tool {called} is left out: {fault}") });
+}),
                 );
             }
             match page.get("nextCursor").and_then(Value::as_str).filter(|cursor| !cursor.is_empty()) {

@@ -99,7 +99,7 @@ impl Server {
     /// The tools of every source that can be listed.
     pub(super) async fn listed(&self) -> Vec<Listed> {
         let mut listing = self.catalog().list().await;
-        listing.problems.iter().for_each(|problem| tracing::warn!("{problem}"));
+        listing.problems.iter().for_each(|problem| self.warn(problem));
         if self.options.unprefixed.is_some() {
             // A plain name can be another source's qualified one. The plain one comes first, and wins.
             let mut names = std::collections::HashSet::new();

@@ -32,6 +32,8 @@ use crate::protocol::Waiting;
 pub struct ServerOptions {
     /// Each request opens a span under this.
     pub trace: Trace,
+    /// Hears of trouble that no client is told of, such as a source that cannot be listed.
+    pub warn: fn(&str),
     /// The source whose tools and prompts go by their plain names.
     pub unprefixed: Option<String>,
     /// List three tools that search, describe and call the others.
@@ -49,6 +51,7 @@ impl Default for ServerOptions {
     fn default() -> Self {
         Self {
             trace: Trace::default(),
+            warn: |_| {},
             unprefixed: None,
             search: false,
             state_key: None,
@@ -87,6 +90,10 @@ impl Server {
     /// Serves `catalog` from now on, and tells clients so. Calls in flight finish on the old one.
     pub fn replace(&self, catalog: Catalog) {
         self.catalog.send_replace(Arc::new(catalog));
+    }
+
+    fn warn(&self, trouble: impl ToString) {
+        (self.options.warn)(&trouble.to_string());
     }
 
     fn catalog(&self) -> Arc<Catalog> {

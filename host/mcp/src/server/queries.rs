@@ -120,7 +120,7 @@ impl Server {
         let answers = join_all(catalog.entries().map(|entry| entry.query(query, trace))).await;
         let mut items = Vec::new();
         for (entry, answer) in catalog.entries().zip(answers) {
-            let answer = answer.inspect_err(|failure| tracing::warn!("{failure}")).ok().flatten().unwrap_or_default();
+            let answer = answer.inspect_err(|failure| self.warn(failure)).ok().flatten().unwrap_or_default();
             let listed = answer[key].as_array().into_iter().flatten().filter(|value| value.is_object());
             items.extend(listed.map(|value| Item { entry: entry.clone(), value: value.clone() }));
         }

@@ -55,7 +55,7 @@ impl Server {
                 Line::Text(text) => Incoming::parse(text),
                 Line::TooLong => {
                     let message = format!("a message is larger than the limit of {}", size_in_words(limit));
-                    tracing::warn!("{message}");
+                    self.warn(&message);
                     client.outbox.send(error_reply(None, &ErrorData::invalid_request(message, None))).await;
                     continue;
                 }

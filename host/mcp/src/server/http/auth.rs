@@ -41,14 +41,14 @@ impl Authentication {
     }
 
     /// The caller's name if the token has one, or why the request is refused.
-    pub(super) async fn check(&self, headers: &HeaderMap) -> Result<Option<Arc<str>>, String> {
+    pub(super) async fn check(&self, headers: &HeaderMap, warn: fn(&str)) -> Result<Option<Arc<str>>, String> {
         let given = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
         let (_, token) = (given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")))
             .ok_or("this server needs the header `Authorization: Bearer TOKEN`")?;
         match &self.0 {
             Method::Token(expected) if *expected == blake3::hash(token.trim().as_bytes()) => Ok(None),
             Method::Token(_) => Err("the bearer token is wrong".to_owned()),
-            Method::Jwt(jwt) => jwt.verify(token.trim()).await,
+            Method::Jwt(jwt) => jwt.verify(token.trim(), warn).await,
         }
     }
 }

@@ -62,12 +62,12 @@ impl Jwt {
         resource.join(&format!("{METADATA_PATH}{}", resource.path().trim_end_matches('/'))).ok()
     }
 
-    pub(super) async fn verify(&self, token: &str) -> Result<Option<Arc<str>>, String> {
+    pub(super) async fn verify(&self, token: &str, warn: fn(&str)) -> Result<Option<Arc<str>>, String> {
         let (digest, now) = (blake3::hash(token.as_bytes()), get_current_timestamp());
         if let Some(claims) = lock(&self.remembered).get(&digest).filter(|claims| claims.exp > now as f64) {
             return Ok(claims.sub.clone());
         }
-        let claims = self.check(token).await.map_err(|reason| format!("the token is not valid: {reason}"))?;
+        let claims = self.check(token, warn).await.map_err(|reason| format!("the token is not valid: {reason}"))?;
         let mut remembered = lock(&self.remembered);
         if remembered.len() >= MAX_REMEMBERED {
             remembered.clear();
@@ -76,10 +76,10 @@ impl Jwt {
         Ok(claims.sub)
     }
 
-    async fn check(&self, token: &str) -> Result<Claims, String> {
+    async fn check(&self, token: &str, warn: fn(&str)) -> Result<Claims, String> {
         let header = jsonwebtoken::decode_header(token).map_err(|_| "it is not a JWT")?;
         let mut reason = "none of the issuer's keys signed it".to_owned();
-        for (id, key) in self.keys(header.kid.as_deref()).await.iter() {
+        for (id, key) in self.keys(header.kid.as_deref(), warn).await.iter() {
             if id.is_some() && header.kid.is_some() && *id != header.kid {
                 continue;
             }
@@ -102,7 +102,7 @@ impl Jwt {
         Err(reason)
     }
 
-    async fn keys(&self, wanted: Option<&str>) -> Arc<[(Option<String>, DecodingKey)]> {
+    async fn keys(&self, wanted: Option<&str>, warn: fn(&str)) -> Arc<[(Option<String>, DecodingKey)]> {
         {
             let mut keys = lock(&self.keys);
             let is_known = wanted.is_none() || keys.all.iter().any(|(id, _)| id.is_none() || id.as_deref() == wanted);
@@ -113,7 +113,7 @@ impl Jwt {
         }
         match (self.fetch)().await.and_then(|bytes| parse_keys(&bytes)) {
             Ok(fresh) => lock(&self.keys).all = fresh.into(),
-            Err(error) => tracing::warn!("keeping the old JWT keys: {error:#}"),
+            Err(error) => warn(&format!("keeping the old JWT keys: {error:#}")),
         }
         lock(&self.keys).all.clone()
     }

@@ -101,7 +101,7 @@ impl HttpServer {
                     Ok((stream, _)) => drop(connections.spawn(self.site.clone().serve(stream))),
                     Err(error) => {
                         // Mostly a lack of descriptors, which passes as connections close.
-                        tracing::warn!("cannot accept a connection: {error}");
+                        self.site.server.warn(format_args!("cannot accept a connection: {error}"));
                         tokio::time::sleep(Duration::from_millis(100)).await;
                     }
                 },
@@ -117,7 +117,7 @@ impl HttpServer {
         }
         connections.close();
         if tokio::time::timeout(self.site.server.options.drain, connections.wait()).await.is_err() {
-            tracing::warn!("stopping with {} connections still at work", connections.len());
+            self.site.server.warn(format_args!("stopping with {} connections still at work", connections.len()));
         }
         Ok(())
     }

@@ -47,7 +47,7 @@ impl Site {
         }
         let caller = match &self.authentication {
             None => None,
-            Some(authentication) => match authentication.check(request.headers()).await {
+            Some(authentication) => match authentication.check(request.headers(), self.server.options.warn).await {
                 Ok(caller) => caller,
                 Err(reason) => return unauthorized(reason, jwt.and_then(|jwt| jwt.metadata_url())),
             },
