@@ -23,6 +23,8 @@ mod run;
 mod saved;
 mod state;
 mod template;
+#[cfg(test)]
+mod tests;
 mod tools;
 
 pub use flows::{Faults, Flows, Uses};

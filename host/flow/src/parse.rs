@@ -151,7 +151,6 @@ fn read_node<'a>(reader: &mut Reader<'a>, id: &str, at: &Spot<'a>) -> Option<Nod
     if nodes::is_outdated(at) {
         return nodes::refuse_outdated(reader, at);
     }
-    let routing = at.get("routing").map_or(Some(Routing::default()), |spot| Routing::read(reader, &spot));
     if let Some(telemetry) =
         at.get("telemetry").filter(|spot| !spot.entries().all(|(_, setting)| is_empty(setting.value)))
     {
@@ -159,11 +158,14 @@ fn read_node<'a>(reader: &mut Reader<'a>, id: &str, at: &Spot<'a>) -> Option<Nod
         reader.fail::<()>("unsupported-key", &telemetry, "a node's `telemetry` settings are not supported", fix);
     }
     let when = at.get("when").and_then(|spot| Condition::read(reader, &spot));
+    reader.is_after_node = true;
+    let routing = at.get("routing").map_or(Some(Routing::default()), |spot| Routing::read(reader, &spot));
     let mut mapping = |names: &[&str]| {
         let spot = reader.optional(at, names).filter(|spot| !is_empty(spot.value))?;
         Mapping::read(reader, &spot)
     };
     let (out_map, err_map) = (mapping(&["out_map", "output"]), mapping(&["err_map"]));
+    reader.is_after_node = false;
     let fan_out = at.get("for_each").map(|spot| FanOut::read(reader, &spot));
     let (kind, configuration) = operation(reader, at)?;
     let configuration = at.get("in_map").filter(|spot| !is_empty(spot.value)).unwrap_or(configuration);
@@ -233,7 +235,7 @@ fn check_order(reader: &mut Reader<'_>, flow: &Flow) {
         let Some(by) = &rank[need.by] else { continue };
         // The ranks settle nearly every case at once, which keeps a long chain linear.
         let is_earlier = rank[need.of].as_ref().is_some_and(|of| {
-            of.contains(&by.start)
+            (of.start + 1..of.end).contains(&by.start)
                 || after.entry(need.of).or_insert_with(|| flow.reachable(flow.nodes[need.of].successors()))[need.by]
         });
         if !is_earlier {

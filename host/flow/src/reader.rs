@@ -85,6 +85,8 @@ pub(crate) struct Reader<'a> {
     pub(crate) faults: Vec<Diagnostic>,
     /// The node being read.
     pub(crate) node: usize,
+    /// Whether the part being read is used after the node has run, as its routes are.
+    pub(crate) is_after_node: bool,
     /// What `for_each` calls its item, within the node that has it.
     pub(crate) item: Option<&'a str>,
     pub(crate) needs: Vec<Need>,
@@ -100,6 +102,7 @@ impl<'a> Reader<'a> {
             positions,
             faults: Vec::new(),
             node: 0,
+            is_after_node: false,
             item: None,
             needs: Vec::new(),
             input: InputUse::default(),
@@ -277,7 +280,9 @@ impl<'a> Reader<'a> {
                     format!("a node has `payload`, `ok`, `error` and `meta`: did you mean `{node}.payload.{field}`?");
                 return self.fail("dangling-reference", at, format!("`{node}` has no `{field}`"), fix);
             }
-            (Root::Output(of) | Root::Record(of), _) if is_needed && !field_first => {
+            (Root::Output(of) | Root::Record(of), _)
+                if is_needed && !field_first && (of != self.node || !self.is_after_node) =>
+            {
                 self.needs.push(Need { by: self.node, of, pointer: at.pointer.clone() });
             }
             (Root::Input | Root::Response, None | Some("input" | "metadata")) => {

@@ -13,9 +13,11 @@ use serde_json::Value;
 use functions::Evaluation;
 use rewrite::Rewriter;
 
-/// The parser recurses, so these two bound its stack.
 const MAX_SOURCE_BYTES: usize = 8 << 10;
-const MAX_NESTING: u16 = 24;
+const MAX_NESTING: u16 = 32;
+
+/// The generated parser needs more for that nesting than an ordinary thread has, so it runs on one of its own.
+const PARSER_STACK_BYTES: usize = 16 << 20;
 
 /// Rounds of `map`, `filter`, `all` and the like, in all.
 const MAX_ITERATIONS: u64 = 1_000_000;
@@ -61,13 +63,11 @@ impl Expression {
         if source.len() > MAX_SOURCE_BYTES {
             return Err(format!("it is longer than the limit of {MAX_SOURCE_BYTES} bytes"));
         }
-        let parser = ENV.parser().max_recursion_depth(MAX_NESTING).enable_ident_escape_syntax(true);
-        let mut tree = parser.parse(&rewrite::prepare(source)?).map_err(|faults| match faults.errors.first() {
-            Some(fault) => {
-                let cause = fault.msg.trim_start_matches("Syntax error: ");
-                format!("{} (at character {})", cause.split(" expecting {").next().unwrap_or(cause), fault.pos.1)
-            }
-            None => faults.to_string(),
+        let prepared = rewrite::prepare(source)?;
+        let mut tree = std::thread::scope(|scope| {
+            let parser =
+                std::thread::Builder::new().stack_size(PARSER_STACK_BYTES).spawn_scoped(scope, || parse(&prepared));
+            parser.map_err(|error| error.to_string())?.join().map_err(|_| "it cannot be parsed".to_owned())?
         })?;
         let mut rewriter = Rewriter::default();
         rewriter.visit(&mut tree)?;
@@ -99,6 +99,20 @@ impl Expression {
         outcome.map_err(|error| describe(error, &evaluation))?;
         Ok(evaluation.result)
     }
+}
+
+fn parse(source: &str) -> Result<IdedExpr, String> {
+    let parser = ENV.parser().max_recursion_depth(MAX_NESTING).enable_ident_escape_syntax(true);
+    parser.parse(source).map_err(|faults| match faults.errors.first() {
+        Some(fault) if fault.msg.contains("Recursion limit") => {
+            format!("it chains or nests more than {MAX_NESTING} operations\nhint: split it over several nodes")
+        }
+        Some(fault) => {
+            let cause = fault.msg.trim_start_matches("Syntax error: ");
+            format!("{} (at character {})", cause.split(" expecting {").next().unwrap_or(cause), fault.pos.1)
+        }
+        None => faults.to_string(),
+    })
 }
 
 fn describe(error: ExecutionError, evaluation: &Evaluation) -> EvaluationError {
@@ -184,7 +198,10 @@ mod tests {
             assert!(Expression::compile(&source).is_err());
         }
         assert!(Expression::compile(&("1+".repeat(rewrite::MAX_OPERATORS) + "1")).is_err());
-        assert_eq!(evaluate(&("1+".repeat(40) + "1")), Ok(json!(41)));
+        assert_eq!(evaluate(&("1+".repeat(30) + "1")), Ok(json!(31)));
+        assert_eq!(evaluate(&format!("{}1{}", "(".repeat(20), ")".repeat(20))), Ok(json!(1)));
+        assert!(Expression::compile(&format!("{}1{}", "[".repeat(200), "]".repeat(200))).is_err());
+        assert_eq!(evaluate(&format!("[1]{}", ".map(x, x)".repeat(28))), Ok(json!([1])));
     }
 
     #[test]

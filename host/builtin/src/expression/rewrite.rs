@@ -7,9 +7,8 @@ use greentic_document::did_you_mean;
 use super::Input;
 use super::functions::{BINARY, CHARGE, OWN_METHODS};
 
-/// A chain such as `a + b + c` deepens the tree, and so the stack, without any nesting in the text.
+/// The parser builds the whole of a chain such as `a + b + c` before it measures its depth, and frees it recursively.
 pub(super) const MAX_OPERATORS: usize = 512;
-const MAX_TREE_DEPTH: usize = 64;
 
 /// `in` is an operator of CEL and the input of a flow. This stands for the latter, and keeps columns as they are.
 const INPUT_ALIAS: &str = "_I";
@@ -94,15 +93,10 @@ pub(super) struct Rewriter {
     pub(super) key_order: Vec<String>,
     /// The variables of the comprehensions around the present node.
     bound: Vec<String>,
-    depth: usize,
 }
 
 impl Rewriter {
     pub(super) fn visit(&mut self, node: &mut IdedExpr) -> Result<(), String> {
-        self.depth += 1;
-        if self.depth > MAX_TREE_DEPTH {
-            return Err(format!("it chains or nests more than {MAX_TREE_DEPTH} operations"));
-        }
         let input = match &node.expr {
             Expr::Select(select) if select.test => {
                 self.path(&select.operand).map(|path| ([path, vec![plain(&select.field)]].concat(), true))
@@ -117,7 +111,6 @@ impl Rewriter {
             }
             None => self.visit_parts(node)?,
         }
-        self.depth -= 1;
         Ok(())
     }
 
