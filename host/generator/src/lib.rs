@@ -4,6 +4,7 @@
 
 mod api;
 mod cache;
+mod check;
 mod description;
 mod discovery;
 mod files;
@@ -18,8 +19,9 @@ mod stamp;
 
 pub use api::{Api, GeneratedTool, Secret};
 pub use cache::{cached_component, component_for};
+pub use check::Case;
 pub use description::{Description, is_description};
-pub use discovery::repair_discovery_url;
+pub use discovery::{is_discovery, repair_discovery_url};
 pub use greentic_plan::BASE_URL_VARIABLE;
-pub use options::{DEFAULT_SCHEMA_BUDGET, Fetch, Options};
+pub use options::{Auth, DEFAULT_SCHEMA_BUDGET, Fetch, Options};
 pub use profile::Profile;

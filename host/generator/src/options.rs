@@ -1,8 +1,11 @@
 use std::path::PathBuf;
+use std::str::FromStr;
 
+use greentic_plan::{Credential, Location, Presentation};
 use url::Url;
 
 use crate::Profile;
+use crate::lower::is_token;
 
 /// In bytes, which is about 4,000 tokens. Nearly every real operation fits whole.
 pub const DEFAULT_SCHEMA_BUDGET: usize = 16 << 10;
@@ -18,8 +21,32 @@ pub struct Options {
     pub schema_budget: Option<usize>,
     /// In place of the description's servers.
     pub base_url: Option<Url>,
+    /// Where requests go if the description names no host.
+    pub default_origin: Option<&'static str>,
+    /// In place of the description's security schemes.
+    pub auth: Option<Auth>,
     /// Folders besides the description's own that a `$ref` may lead into.
     pub reference_folders: Vec<PathBuf>,
     /// With none, no `$ref` reaches the network.
     pub fetch: Option<Fetch>,
+}
+
+/// How a secret named `token` is sent with every request.
+#[derive(Clone)]
+pub struct Auth(pub(crate) Credential);
+
+impl FromStr for Auth {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (location, name, presentation) = match text.split_once(':').unwrap_or((text, "")) {
+            ("bearer", "") => (Location::Header, "Authorization", Presentation::Scheme("Bearer".to_owned())),
+            ("basic", "") => (Location::Header, "Authorization", Presentation::Basic),
+            ("header", name) if is_token(name) => (Location::Header, name, Presentation::Plain),
+            ("cookie", name) if is_token(name) => (Location::Cookie, name, Presentation::Plain),
+            ("query", name) if !name.is_empty() => (Location::Query, name, Presentation::Plain),
+            _ => return Err("write bearer, basic, header:NAME, query:NAME or cookie:NAME"),
+        };
+        Ok(Self(Credential { secret: "token".to_owned(), location, name: name.to_owned(), presentation }))
+    }
 }

@@ -1,5 +1,10 @@
 //! An HTTP reply as a tool's result.
 
+use alloc::borrow::ToOwned;
+use alloc::format;
+use alloc::string::{String, ToString};
+use alloc::vec::Vec;
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use greentic_plan::{MediaKind, Operation, essence};
@@ -15,7 +20,7 @@ const MAX_ERROR_BODY_BYTES: usize = 64 << 10;
 /// The headers that a caller needs in order to go on: to the next page, to what was made, or to a safe update.
 const PASSED_HEADERS: [&str; 3] = ["etag", "link", "location"];
 
-pub(crate) fn result(operation: &Operation, authenticated: bool, reply: Reply) -> ToolResult {
+pub(crate) fn result(operation: &Operation, reply: Reply) -> ToolResult {
     let failed = !(200..300).contains(&reply.status);
     let entry = |key: &str, value| MetaEntry { key: key.to_owned(), value };
     let mut meta = Vec::new();
@@ -24,7 +29,7 @@ pub(crate) fn result(operation: &Operation, authenticated: bool, reply: Reply) -
     }
     let content = if failed {
         meta.push(entry("transient", matches!(reply.status, 429 | 502..=504).to_string()));
-        Some(text(failure(operation, authenticated, &reply)))
+        Some(text(failure(&reply)))
     } else {
         meta.extend(PASSED_HEADERS.iter().filter_map(|name| Some(entry(name, quoted(reply.header(name)?)))));
         (!reply.body.is_empty()).then(|| block(operation, reply))
@@ -38,7 +43,7 @@ pub(crate) fn result(operation: &Operation, authenticated: bool, reply: Reply) -
     }
 }
 
-fn failure(operation: &Operation, authenticated: bool, reply: &Reply) -> String {
+fn failure(reply: &Reply) -> String {
     let mut message = format!("HTTP {}", reply.status);
     if let Some(location) = reply.header("location") {
         message.extend([", redirecting to ", location]);
@@ -48,15 +53,11 @@ fn failure(operation: &Operation, authenticated: bool, reply: &Reply) -> String 
         let cut = if shown.len() < reply.body.len() { " [cut short]" } else { "" };
         message.extend([": ", String::from_utf8_lossy(shown).trim_ascii(), cut]);
     }
-    if let (401 | 403, false, Some(first)) = (reply.status, authenticated, operation.security.first()) {
-        message.push_str("\nhint: no credential was sent; grant one with");
-        first.iter().for_each(|credential| message.extend([" --secret ", &credential.secret, "=env:VARIABLE"]));
-    }
     message
 }
 
 fn block(operation: &Operation, mut reply: Reply) -> ContentBlock {
-    let mut bytes = std::mem::take(&mut reply.body);
+    let mut bytes = core::mem::take(&mut reply.body);
     let declared = reply.header("content-type").unwrap_or_default().to_ascii_lowercase();
     let kind = MediaKind::of(&declared);
     let says_text = declared.contains("charset=") && kind == MediaKind::Other && !bytes.contains(&0);

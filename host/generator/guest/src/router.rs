@@ -1,3 +1,8 @@
+use alloc::borrow::ToOwned;
+use alloc::format;
+use alloc::string::String;
+use alloc::vec::Vec;
+
 use greentic_plan::{BASE_URL_VARIABLE, Credential, Fault, Listing, Operation};
 
 use crate::exports::wasix::mcp::router::{
@@ -27,7 +32,7 @@ impl Guest for Router {
         })?;
         drop(arguments);
         let reply = http::send(&operation.method, request).map_err(ToolError::ExecutionError)?;
-        Ok(Response::Completed(reply::result(&operation, !credentials.is_empty(), reply)))
+        Ok(Response::Completed(reply::result(&operation, reply)))
     }
 
     fn name() -> String {

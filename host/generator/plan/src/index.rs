@@ -4,6 +4,9 @@
 //!
 //! There is no version, because a plan is only ever read by the guest that it is stamped into.
 
+use alloc::vec;
+use alloc::vec::Vec;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{About, Listing, Operation};
@@ -81,6 +84,8 @@ fn append(bytes: &mut Vec<u8>, value: &(impl Serialize + ?Sized)) -> usize {
 
 #[cfg(test)]
 mod tests {
+    use alloc::format;
+
     use super::*;
 
     #[test]

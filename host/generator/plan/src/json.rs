@@ -1,7 +1,9 @@
 //! JSON that is read one level at a time, so that numbers keep their digits and a body is copied as it came.
 
-use std::borrow::Cow;
-use std::fmt;
+use alloc::borrow::Cow;
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::fmt;
 
 use serde::Deserialize;
 use serde::de::{Deserializer, MapAccess, Visitor};
@@ -64,6 +66,6 @@ impl<'de> Visitor<'de> for InOrder {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Self::Value, A::Error> {
-        std::iter::from_fn(|| entries.next_entry().transpose()).collect()
+        core::iter::from_fn(|| entries.next_entry().transpose()).collect()
     }
 }

@@ -2,6 +2,10 @@
 //!
 //! The generator writes a plan and the guest reads it. This crate does no I/O.
 
+#![no_std]
+
+extern crate alloc;
+
 mod body;
 mod index;
 mod json;

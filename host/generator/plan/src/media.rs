@@ -1,3 +1,5 @@
+use alloc::string::String;
+
 /// What a media type says about the bytes that carry it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MediaKind {

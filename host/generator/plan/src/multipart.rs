@@ -1,5 +1,11 @@
 //! Multipart bodies, as RFC 7578 has them.
 
+use alloc::borrow::ToOwned;
+use alloc::format;
+use alloc::string::String;
+use alloc::vec;
+use alloc::vec::Vec;
+
 use crate::body::{Payload, decode, styling};
 use crate::index::fnv;
 use crate::json::{Json, Members, member};

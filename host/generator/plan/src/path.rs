@@ -1,5 +1,9 @@
 //! Filling in a path so that no value can lead to another endpoint.
 
+use alloc::borrow::ToOwned;
+use alloc::format;
+use alloc::string::String;
+
 use crate::json::{Json, Members};
 use crate::style::{Escape, Styling};
 use crate::{Fault, Location, Parameter};

@@ -1,3 +1,8 @@
+use alloc::borrow::ToOwned;
+use alloc::format;
+use alloc::string::{String, ToString};
+use alloc::vec::Vec;
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
@@ -67,7 +72,7 @@ impl Operation {
             payload = Some(media.after_metadata(payload));
         }
 
-        let query = join_pairs(std::mem::take(&mut fields.query), "&");
+        let query = join_pairs(core::mem::take(&mut fields.query), "&");
         for (position, part) in [&self.query, &query].into_iter().filter(|part| !part.is_empty()).enumerate() {
             target.push(if position == 0 { '?' } else { '&' });
             target.push_str(part);

@@ -16,6 +16,7 @@ use greentic_document::{Diagnostic, did_you_mean};
 use greentic_plan::About;
 use typed_arena::Arena;
 
+pub(crate) use parameters::{Declared, declared, is_token};
 pub(crate) use servers::origin;
 pub(crate) use site::{METHODS, Site};
 pub(crate) use tool::Lowered;
@@ -58,7 +59,7 @@ pub(crate) fn api(
     let shape_arena = Arena::new();
     let schemas = Schemas::new(&files, &findings, dialect, &shape_arena);
     let sites = site::all(root, &files, &findings);
-    let schemes = security::Schemes::read(root, &sites, &files, &findings);
+    let schemes = security::Schemes::read(root, &sites, options, &files, &findings);
     let context = Context { root, dialect, files: &files, schemas: &schemas, findings: &findings, options, schemes };
 
     let selected = select(file, sites, options)?;

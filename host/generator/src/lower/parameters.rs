@@ -203,7 +203,7 @@ pub(super) fn location(place: &str) -> Option<Location> {
         .find(|each| each.as_str() == place)
 }
 
-pub(super) fn is_token(name: &str) -> bool {
+pub(crate) fn is_token(name: &str) -> bool {
     http::HeaderName::from_bytes(name.as_bytes()).is_ok()
 }
 

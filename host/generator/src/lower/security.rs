@@ -12,10 +12,10 @@ use crate::findings::Findings;
 use crate::names::made_fit;
 use crate::node::Node;
 use crate::schema::shorten;
-use crate::{GeneratedTool, Secret};
+use crate::{Auth, GeneratedTool, Options, Secret};
 
-/// Asked for by the tools of a description that says nothing of credentials, as GitHub's does.
-const UNDECLARED_TOKEN: &str = "token";
+/// More than any real operation has.
+const MAX_ALTERNATIVES: usize = 32;
 
 pub(super) struct Schemes<'a> {
     /// By the name that requirements use.
@@ -35,7 +35,16 @@ pub(crate) struct Security {
 }
 
 impl<'a> Schemes<'a> {
-    pub(super) fn read(root: Node<'a>, sites: &[Site<'a>], files: &Files<'a>, findings: &Findings<'a>) -> Self {
+    pub(super) fn read(
+        root: Node<'a>,
+        sites: &[Site<'a>],
+        options: &Options,
+        files: &Files<'a>,
+        findings: &Findings<'a>,
+    ) -> Self {
+        if let Some(Auth(credential)) = &options.auth {
+            return Self::only(credential.clone(), "");
+        }
         let components = root.get("components").and_then(|node| files.resolve(node).ok());
         let lists = components.and_then(|node| node.get("securitySchemes")).into_iter();
         let lists = lists.chain(root.get("securityDefinitions")).filter_map(|node| files.resolve(node).ok());
@@ -43,15 +52,37 @@ impl<'a> Schemes<'a> {
         for (name, scheme) in lists.flat_map(Node::members) {
             match files.resolve(scheme).ok().and_then(|scheme| Some((scheme, credential(name, scheme)?))) {
                 Some((scheme, credential)) => {
-                    descriptions.insert(credential.secret.clone(), describe(scheme, &credential));
+                    descriptions.insert(credential.secret.clone(), describe(scheme.text("description"), &credential));
                     declared.insert(name, credential);
                 }
                 None => findings.note(format!("the security scheme `{name}` is not supported, and is never sent")),
             }
         }
+        // GitHub's description is one of many that tell of a 401 and not of how to avoid it.
+        let refuses = |site: &Site<'_>| site.operation.map("responses").any(|(status, _)| status == "401");
+        let takes_one = |site: &Site<'a>| {
+            let parameters = [site.item, site.operation].into_iter().flat_map(|owner| owner.list("parameters"));
+            parameters.filter_map(|node| files.resolve(node).ok()).any(|node| {
+                let location = node.text("in").and_then(parameters::location);
+                location
+                    .zip(node.text("name"))
+                    .is_some_and(|(location, name)| is_credential(name, location, node, true))
+            })
+        };
+        if declared.is_empty() && sites.iter().any(refuses) && !sites.iter().any(takes_one) {
+            return Self::only(
+                authorization("token".to_owned(), bearer()),
+                "The description names no scheme, so this is a guess.",
+            );
+        }
         let unapplied =
             root.get("security").is_none() && sites.iter().all(|site| site.operation.get("security").is_none());
         Self { declared, unapplied, descriptions: RefCell::new(descriptions) }
+    }
+
+    fn only(credential: Credential, remark: &str) -> Self {
+        let descriptions = [(credential.secret.clone(), describe(Some(remark), &credential))].into();
+        Self { declared: [("", credential)].into(), unapplied: true, descriptions: RefCell::new(descriptions) }
     }
 
     pub(super) fn of(&self, root: Node<'a>, site: &Site<'a>, findings: &Findings<'a>) -> Security {
@@ -87,12 +118,11 @@ impl<'a> Schemes<'a> {
             return true;
         }
         let declared = self.declared.values().find(|credential| same_place(credential, &own));
-        let description = parameter.text("description").unwrap_or_default();
         let credential = match declared {
             Some(credential) => credential.clone(),
-            None if is_credential(&own, description, into.alternatives.is_empty()) => {
+            None if is_credential(name, location, parameter, into.alternatives.is_empty()) => {
                 let mut descriptions = self.descriptions.borrow_mut();
-                descriptions.entry(own.secret.clone()).or_insert_with(|| describe(parameter, &own));
+                descriptions.entry(own.secret.clone()).or_insert_with(|| describe(parameter.text("description"), &own));
                 own
             }
             None => return false,
@@ -105,13 +135,6 @@ impl<'a> Schemes<'a> {
         into.alternatives.truncate(MAX_ALTERNATIVES);
         into.optional &= parameter.flag("required") != Some(true);
         true
-    }
-
-    /// What is tried when nothing is known. It is not declared, since the API may well need none.
-    pub(super) fn fall_back(&self, security: &mut Security) {
-        if self.declared.is_empty() && security.alternatives.is_empty() {
-            security.alternatives.push(vec![authorization(UNDECLARED_TOKEN.to_owned(), bearer())]);
-        }
     }
 
     /// The secrets that the tools use. Each tool's listing is told of its own, where Greentic's hosts look.
@@ -142,9 +165,6 @@ impl<'a> Schemes<'a> {
         secrets.into_values().collect()
     }
 }
-
-/// More than any real operation has.
-const MAX_ALTERNATIVES: usize = 32;
 
 /// Whether no tool that needs a credential can do without this one.
 fn is_needed(key: &str, tools: &[GeneratedTool]) -> bool {
@@ -182,7 +202,7 @@ fn authorization(secret: String, presentation: Presentation) -> Credential {
     Credential { secret, location: Location::Header, name: "Authorization".to_owned(), presentation }
 }
 
-fn describe(scheme: Node<'_>, credential: &Credential) -> String {
+fn describe(stated: Option<&str>, credential: &Credential) -> String {
     let form = match &credential.presentation {
         Presentation::Plain => {
             format!("The whole value of the {} `{}`.", credential.location.as_str(), credential.name)
@@ -190,7 +210,7 @@ fn describe(scheme: Node<'_>, credential: &Credential) -> String {
         Presentation::Basic => "user:password, or a user name alone.".to_owned(),
         Presentation::Scheme(word) => format!("A token, sent after `{word}`."),
     };
-    let stated = shorten(scheme.text("description").unwrap_or_default(), 200);
+    let stated = shorten(stated.unwrap_or_default(), 200);
     [form.as_str()].into_iter().chain(stated.split_whitespace()).collect::<Vec<_>>().join(" ")
 }
 
@@ -200,16 +220,17 @@ fn same_place(one: &Credential, other: &Credential) -> bool {
 }
 
 /// An operation that has a credential already may well take a key as data, such as one to revoke.
-fn is_credential(parameter: &Credential, description: &str, has_no_other: bool) -> bool {
-    let letters = parameter.name.to_ascii_lowercase().replace(['-', '_'], "");
+fn is_credential(name: &str, location: Location, parameter: Node<'_>, has_no_other: bool) -> bool {
+    let description = parameter.text("description").unwrap_or_default();
+    let letters = name.to_ascii_lowercase().replace(['-', '_'], "");
     let opens_with = |words: &str| {
         let opening = description[..description.floor_char_boundary(40)].to_ascii_lowercase();
         opening.contains(words)
     };
     match letters.strip_prefix('x').unwrap_or(&letters) {
-        _ if parameter.location == Location::Path => false,
-        "authorization" => parameter.location == Location::Header,
-        "apikey" | "apitoken" | "accesstoken" | "authtoken" => has_no_other || parameter.location == Location::Header,
+        _ if location == Location::Path => false,
+        "authorization" => location == Location::Header,
+        "apikey" | "apitoken" | "accesstoken" | "authtoken" => has_no_other || location == Location::Header,
         "key" | "appid" => has_no_other && opens_with("api key"),
         "token" => {
             opens_with("authentication token") || (has_no_other && (opens_with("api ") || opens_with("access token")))

@@ -8,9 +8,15 @@ use crate::node::{Node, scalar_text};
 
 /// A URL with no final slash. Only a path, or nothing, if the description names no host.
 pub(super) fn base_url(context: &Context<'_, '_>, site: &Site<'_>) -> String {
-    if let Some(chosen) = &context.options.base_url {
-        return tidy(chosen.as_str()).unwrap_or_default();
+    let chosen = context.options.base_url.as_ref().and_then(|url| tidy(url.as_str()));
+    let url = chosen.unwrap_or_else(|| stated(context, site));
+    match context.options.default_origin {
+        Some(default) if origin(&url).is_none() => format!("{default}{url}"),
+        _ => url,
     }
+}
+
+fn stated(context: &Context<'_, '_>, site: &Site<'_>) -> String {
     if context.dialect == Dialect::Swagger {
         return swagger(context.root, site).unwrap_or_default();
     }

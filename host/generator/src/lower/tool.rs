@@ -30,7 +30,6 @@ impl<'a> Lowered<'a> {
         let declared = parameters::declared(context, site)?;
         let mut security = context.schemes.of(context.root, site, context.findings);
         let inputs = parameters::inputs(context, site, &declared, &template, &mut security)?;
-        context.schemes.fall_back(&mut security);
         let draft = body::draft(context, site, &declared)?;
 
         let wire_names = inputs.iter().map(|input| input.parameter.name.as_str());
