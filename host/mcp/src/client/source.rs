@@ -87,7 +87,8 @@ impl Remote {
     fn own_attempt(&self) -> Attempt {
         let usual =
             if matches!(self.server.transport, Transport::Stdio { .. }) { TIME_TO_START } else { TIME_TO_CONNECT };
-        Attempt::new(self.trace.clone(),
+        Attempt::new(
+            self.trace.clone(),
             usual.max(Duration::from_millis(self.server.grant.limits.timeout_ms.unwrap_or(0))),
         )
     }
@@ -198,11 +199,10 @@ impl Remote {
                 let called = listed["name"].to_string();
                 let checked = results::tool(listed)
                     .and_then(|tool| headers::mirrored(&tool.input_schema).map(drop).map(|()| tool));
-                tools.extend(
-                    checked.inspect_err(|fault| {
-    self.trace.notice(Notice::Log { source: name, text: &format!("the tool {called} is left out: {fault}") });
-}),
-                );
+                tools.extend(checked.inspect_err(|fault| {
+                    self.trace
+                        .notice(Notice::Log { source: name, text: &format!("the tool {called} is left out: {fault}") });
+                }));
             }
             match page.get("nextCursor").and_then(Value::as_str).filter(|cursor| !cursor.is_empty()) {
                 Some(cursor) => params = json!({"cursor": cursor}),
