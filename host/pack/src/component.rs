@@ -29,7 +29,7 @@ pub struct Component {
 
 #[derive(Clone)]
 pub(crate) enum Origin {
-    /// Of several paths, the file that was changed last is used.
+    /// There is at least one path. Of several, the file that was changed last is used.
     Files {
         root: Arc<Root>,
         paths: Vec<String>,
@@ -93,13 +93,27 @@ impl Component {
     /// Where its bytes come from, for messages.
     pub fn location(&self) -> String {
         match &self.origin {
-            Origin::Files { root, paths } => {
-                let path = newest(root, paths).or(paths.first());
-                root.shown(path.map_or("", String::as_str)).display().to_string()
-            }
+            Origin::Files { root, paths } => root.shown(newest(root, paths).unwrap_or(&paths[0])).display().to_string(),
             Origin::Description { root, path } => root.shown(path).display().to_string(),
             Origin::Archived { archive, entry } => archive.shown(entry),
             Origin::Pulled(reference) => reference.clone(),
+        }
+    }
+
+    /// The absolute form of [`Self::location`], and the size of what is there, if anything is.
+    pub fn stat(&self, home: &Home) -> (String, Option<u64>) {
+        let of_file = |path: PathBuf| {
+            let size = path.metadata().ok().filter(|file| file.is_file()).map(|file| file.len());
+            (path.canonicalize().unwrap_or(path).display().to_string(), size)
+        };
+        match &self.origin {
+            Origin::Files { root, paths } => of_file(root.absolute(newest(root, paths).unwrap_or(&paths[0]))),
+            Origin::Description { root, path } => of_file(root.absolute(path)),
+            Origin::Archived { archive, entry } => archive.stat(entry),
+            Origin::Pulled(reference) => match Reference::parse(reference).and_then(|at| oci::cached(&at, home)) {
+                Ok(artifact) => of_file(artifact.path),
+                Err(_) => (reference.clone(), None),
+            },
         }
     }
 
@@ -107,9 +121,11 @@ impl Component {
     pub fn wasm(&self, home: &Home) -> anyhow::Result<Vec<u8>> {
         let wasm = match &self.origin {
             Origin::Files { root, paths } => read_file(&self.resolve(root, paths)?)?,
-            Origin::Description { root, path } => generate(&self.resolve(root, std::slice::from_ref(path))?, home)?,
+            Origin::Description { root, path } => {
+                greentic_generator::component_for(&self.resolve(root, std::slice::from_ref(path))?, home)?
+            }
             Origin::Archived { archive, entry } => archive.read(entry)?,
-            Origin::Pulled(reference) => oci::cached_component(&Reference::parse(reference)?, home)?,
+            Origin::Pulled(reference) => read_file(&oci::cached(&Reference::parse(reference)?, home)?.path)?,
         };
         if wasm.starts_with(b"\x7fELF") {
             let message = format!("`{}` is precompiled native code, which could leave the sandbox", self.name);
@@ -181,11 +197,10 @@ impl Component {
 }
 
 fn newest<'a>(root: &Root, paths: &'a [String]) -> Option<&'a String> {
+    if let [only] = paths {
+        return Some(only);
+    }
     let changed = |path| Some((root.absolute(path).metadata().and_then(|file| file.modified()).ok()?, path));
     // Of equals, `max_by_key` takes the last, and the first listed should win.
     paths.iter().rev().filter_map(changed).max_by_key(|(time, _)| *time).map(|(_, path)| path)
-}
-
-fn generate(description: &Path, _home: &Home) -> anyhow::Result<Vec<u8>> {
-    anyhow::bail!("{}: this build cannot generate components", description.display())
 }

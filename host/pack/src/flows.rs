@@ -11,7 +11,8 @@ use crate::root::{Root, parent, stem};
 use crate::{Component, Result, Source};
 
 /// The keys of a node that are not its operation.
-const RESERVED_KEYS: [&str; 12] = [
+const RESERVED_KEYS: [&str; 13] = [
+    "for_each",
     "routing",
     "telemetry",
     "operation",
@@ -52,9 +53,9 @@ pub(crate) fn operation_key(node: &Value) -> Option<&str> {
     keys().find(|key| *key == "component.exec").or_else(|| keys().find(|key| !RESERVED_KEYS.contains(key)))
 }
 
-/// Whether an operation key is one that a runner knows, and so does not name a component.
+/// Whether an operation key is one that Greentic's runner knows, and so does not name a component.
 pub(crate) fn is_node_kind(key: &str) -> bool {
-    const KINDS: [&str; 9] = [
+    const KINDS: [&str; 15] = [
         "mcp",
         "mcp.exec",
         "component.exec",
@@ -63,15 +64,23 @@ pub(crate) fn is_node_kind(key: &str) -> bool {
         "messaging.emit",
         "questions",
         "template",
-        "agent",
+        "flow.call",
+        "flow.goto",
+        "flow.return",
+        "session.wait",
+        "state.get",
+        "state.set",
+        "var.set",
     ];
-    const FAMILIES: [&str; 5] = ["emit", "flow", "session", "state", "var"];
-    KINDS.contains(&key) || key.split_once('.').is_some_and(|(family, _)| FAMILIES.contains(&family))
+    KINDS.contains(&key) || key.starts_with("emit.")
 }
 
 /// A node may give only an operation, and leave its component to `<flow>.resolve.json`. It becomes a `component.exec`.
 fn apply_sidecar(source: &mut Source, root: &Arc<Root>, path: &str, flow: &mut Document) -> Result<()> {
-    let bare = |node| operation_key(node).filter(|key| !key.contains('.') && !is_node_kind(key)).map(str::to_owned);
+    let bare = |node: &Value| {
+        let is_bare = |key: &&str| !key.contains(['.', '#']) && !is_node_kind(key) && node["operation"].is_null();
+        operation_key(node).filter(is_bare).map(str::to_owned)
+    };
     let bare: Vec<_> = nodes(&flow.value).filter_map(|(id, node)| Some((id.clone(), bare(node)?))).collect();
     if bare.is_empty() {
         return Ok(());

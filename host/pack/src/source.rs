@@ -7,7 +7,9 @@ use greentic_storage::Home;
 
 use crate::lookup::{self, Found};
 use crate::root::Root;
-use crate::{Archive, Component, FlowFile, Reference, Result, ToolMap, archive, folder, lone, oci, toolmap, trust};
+use crate::{
+    Archive, Component, FlowFile, Reference, Result, ToolMap, archive, flows, folder, lone, oci, toolmap, trust,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -69,6 +71,9 @@ impl Source {
                 Found::Description(path) => lone::component(&path, Kind::Description)?,
             },
         };
+        // Greentic's packs declare the built-in kinds of node as components, with empty files that nothing runs.
+        let is_stand_in = |name: &str| !source.flows.is_empty() && name.contains('.') && flows::is_node_kind(name);
+        source.components.retain(|component| !is_stand_in(&component.name));
         trust::apply(&mut source, trust);
         Ok(source)
     }

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use greentic_catalog::Retry;
-use greentic_document::{Document, child};
+use greentic_document::{Diagnostic, Document, child};
+
+use greentic_policy::ServerBinding;
 
 use crate::component::{Declared, Origin};
 use crate::root::{Reach, Root, parent};
@@ -32,7 +34,7 @@ pub struct MapItem {
     pub entry: String,
     /// As it was written.
     pub component: String,
-    pub resolved_path: PathBuf,
+
     pub timeout_ms: Option<u64>,
     pub max_retries: Option<u32>,
     pub retry_backoff_ms: Option<u64>,
@@ -47,9 +49,13 @@ impl MapItem {
 pub(crate) fn open(path: &Path) -> Result<Source> {
     let document = Document::read(path)?;
     if is_server_list(&document) {
-        return Err(document
-            .key_error("server-list", "/mcpServers", "this file lists MCP servers to start, so it is not a source")
-            .fix(format!("if you trust its commands, pass it as `--bindings {}`", path.display())));
+        // No line is quoted, since such files hold keys.
+        return Err(Diagnostic::new(
+            "server-list",
+            path.display(),
+            "this file lists MCP servers to start, so it is not a source",
+        )
+        .fix(format!("if you trust its commands, pass it as `--bindings {}`", path.display())));
     }
     let root = Root::new(parent(path), Reach::Anywhere)?;
     let mut source = Source::empty(Kind::ToolMap, root.name(), path)?;
@@ -61,8 +67,7 @@ pub(crate) fn open(path: &Path) -> Result<Source> {
 
 /// The file of servers that MCP clients keep, which may also be called `mcp.json`.
 pub(crate) fn is_server_list(document: &Document) -> bool {
-    let has = |key| document.value.get(key).is_some();
-    (has("mcpServers") || has("servers")) && !has("tools")
+    ServerBinding::place_in_client_file(document).is_some() && document.value.get("tools").is_none()
 }
 
 /// Adds the items of the tool map that lies in `root`, if there is one.
@@ -96,7 +101,7 @@ fn read(source: &mut Source, root: &Arc<Root>, path: PathBuf, document: Document
     let mut items = Vec::new();
     for pointer in (0..count).map(|index| child("/tools", index)) {
         source.findings.extend(document.unknown_keys(&pointer, &ITEM_KEYS).into_iter().map(|fault| fault.warning()));
-        let Some(item) = read_item(source, root, &document, &pointer) else { continue };
+        let Some(item) = read_item(source, &document, &pointer) else { continue };
         source.add(Component {
             entry: Some(item.entry.clone()),
             timeout: item.timeout_ms.map(Duration::from_millis),
@@ -110,18 +115,18 @@ fn read(source: &mut Source, root: &Arc<Root>, path: PathBuf, document: Document
     Ok(())
 }
 
-fn read_item(source: &mut Source, root: &Root, document: &Document, pointer: &str) -> Option<MapItem> {
+fn read_item(source: &mut Source, document: &Document, pointer: &str) -> Option<MapItem> {
     let [name, component, entry] =
         ["name", "component", "entry"].map(|key| source.keep(folder::required_text(document, pointer, key)));
     let [timeout_ms, max_retries, retry_backoff_ms] = ["timeout_ms", "max_retries", "retry_backoff_ms"]
         .map(|key| source.keep(whole_number(document, pointer, key)).flatten());
-    let component = component?;
+
     Some(MapItem {
         pointer: pointer.to_owned(),
         name: name?,
         entry: entry?,
-        resolved_path: root.absolute(&component),
-        component,
+
+        component: component?,
         timeout_ms: timeout_ms.map(u64::from),
         max_retries,
         retry_backoff_ms: retry_backoff_ms.map(u64::from),

@@ -61,7 +61,7 @@ impl Archive {
             .fix("make one with `greentic pack build`"));
         };
         let mut archive = Self {
-            path: path.to_owned(),
+            path: crate::root::canonical(path)?,
             digests: inventory::read(&container, &label)?,
             manifest: Document::from_value(&label, Default::default()),
             label,
@@ -157,6 +157,11 @@ impl Archive {
 
     fn document(&self, entry: &str) -> Result<Document> {
         cbor::document(self.shown(entry), self.read(entry)?)
+    }
+
+    pub(crate) fn stat(&self, entry: &str) -> (String, Option<u64>) {
+        let path = self.path.join(entry).display().to_string();
+        (path, self.container.has(entry).then(|| self.container.size(entry)))
     }
 
     pub(crate) fn shown(&self, entry: &str) -> String {

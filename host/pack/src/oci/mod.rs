@@ -13,7 +13,7 @@ use greentic_document::Diagnostic;
 use greentic_storage::Home;
 
 use crate::component::Origin;
-use crate::root::{read_file, stem};
+use crate::root::stem;
 use crate::{Component, Kind, Result, Sha256, Source, archive};
 
 pub use registry::{pull, push};
@@ -100,11 +100,7 @@ pub(crate) fn open(reference: &Reference, home: &Home) -> Result<Source> {
     Ok(source)
 }
 
-pub(crate) fn cached_component(reference: &Reference, home: &Home) -> Result<Vec<u8>> {
-    read_file(&cached(reference, home)?.path)
-}
-
-fn cached(reference: &Reference, home: &Home) -> Result<Artifact> {
+pub(crate) fn cached(reference: &Reference, home: &Home) -> Result<Artifact> {
     cache::find(reference, home)?.ok_or_else(|| {
         Diagnostic::new("not-pulled", reference, "this has not been downloaded")
             .fix(format!("run `greentic pack pull {reference}`"))
