@@ -7,15 +7,17 @@ struct Rule {
     written: Value,
     target: Option<usize>,
     takes_failure: bool,
-    holds: Box<dyn Fn(&Value) -> bool>,
+    holds: Predicate,
 }
+
+type Predicate = Box<dyn Fn(&Value) -> bool>;
 
 fn any_rule(random: &mut StdRng, from: usize, is_plain: bool) -> Rule {
     let (bound, word) = (random.random_range(0..4), pick(random, &["red", "green"]));
     let number = |output: &Value| output["n"].as_i64().unwrap();
     let status = |output: &Value| output["status"].as_str().unwrap().to_owned();
     let kind = if is_plain { 0 } else { random.random_range(1..8) };
-    let (mut written, holds): (Value, Box<dyn Fn(&Value) -> bool>) = match kind {
+    let (mut written, holds): (Value, Predicate) = match kind {
         0 => (json!({}), Box::new(|_| true)),
         1 => (json!({"status": word}), Box::new(move |output| status(output) == word)),
         2 => (json!({"condition": format!("n >= {bound}")}), Box::new(move |output| number(output) >= bound)),
