@@ -46,8 +46,7 @@ pub fn component_for(description: &Path, home: &Home) -> anyhow::Result<Vec<u8>>
     Ok(component)
 }
 
-/// The component, if it needs no making. This parses nothing, so it is also the quick way to know a description.
-pub fn cached_component(description: &Path, home: &Home) -> Option<Vec<u8>> {
+fn cached_component(description: &Path, home: &Home) -> Option<Vec<u8>> {
     let mut entry = std::fs::read(entry_path(description, home)?).ok()?;
     let (hash, rest) = entry.split_first_chunk::<{ blake3::OUT_LEN }>()?;
     let line = &rest[..rest.iter().position(|byte| *byte == b'\n')?];

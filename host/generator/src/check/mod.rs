@@ -33,10 +33,10 @@ impl Case {
 impl Description {
     /// For each tool, a call with only its required arguments and, if it has more, one with all of them.
     pub fn cases(&self, options: &Options) -> Result<(Api, Vec<Case>), Diagnostic> {
-        let (mut cases, strings) = (Vec::<Case>::new(), strings::Strings::default());
+        let mut cases = Vec::<Case>::new();
         let api = lower::api(self, options, |context, lowered| {
             for extent in [Extent::Required, Extent::Everything] {
-                let arguments = Sampler::new(context.schemas, &strings, extent).arguments(lowered);
+                let arguments = Sampler::new(context.schemas, extent).arguments(lowered);
                 let tool = lowered.operation.name.clone();
                 if cases.last().is_none_or(|last| last.tool != tool || last.arguments != arguments) {
                     let expected = Expected::new(context, lowered, arguments.as_ref().unwrap_or(&Value::Null));

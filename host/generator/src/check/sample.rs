@@ -4,7 +4,7 @@ use greentic_plan::{Format, Location};
 use indexmap::IndexSet;
 use serde_json::{Map, Value, json};
 
-use super::strings::{Manner, Strings};
+use super::strings::{self, Manner};
 use crate::lower::Lowered;
 use crate::schema::{Extra, Schema, Schemas, Shape, Types};
 
@@ -22,7 +22,6 @@ pub(super) enum Extent {
 
 pub(super) struct Sampler<'s, 'a> {
     schemas: &'s Schemas<'a>,
-    strings: &'s Strings,
     extent: Extent,
     manner: Manner,
     steps: usize,
@@ -31,8 +30,8 @@ pub(super) struct Sampler<'s, 'a> {
 }
 
 impl<'s, 'a> Sampler<'s, 'a> {
-    pub(super) fn new(schemas: &'s Schemas<'a>, strings: &'s Strings, extent: Extent) -> Self {
-        Self { schemas, strings, extent, manner: Manner::Awkward, steps: 0, serial: 0 }
+    pub(super) fn new(schemas: &'s Schemas<'a>, extent: Extent) -> Self {
+        Self { schemas, extent, manner: Manner::Awkward, steps: 0, serial: 0 }
     }
 
     pub(super) fn arguments(mut self, lowered: &Lowered<'a>) -> Result<Value, String> {
@@ -67,7 +66,7 @@ impl<'s, 'a> Sampler<'s, 'a> {
         if let Some((body, whole)) = body.and_then(|body| Some((body, arguments.get_mut(body.argument.as_ref()?)?))) {
             for field in body.fields.iter().filter(|field| field.file) {
                 if let Some(file @ Value::String(_)) = whole.get_mut(&field.name) {
-                    *file = super::strings::BYTES.into();
+                    *file = strings::BYTES.into();
                 }
             }
         }
@@ -108,14 +107,15 @@ impl<'s, 'a> Sampler<'s, 'a> {
             let chosen = usable.clone().nth(self.next() % usable.count().max(1));
             return chosen.or_else(|| common.next()).map(|choice| choice.clone().into_owned());
         }
-        let has_fields = shapes.iter().any(|shape| !shape.properties.is_empty() || !shape.required.is_empty());
+        let has_fields =
+            shapes.iter().any(|shape| !shape.properties.is_empty() || !self.schemas.required(shape).is_empty());
         let kinds = [json!(""), json!(0.5), json!(0), json!(true), json!([]), json!({})];
         let kind =
             if has_fields && admitted(&kinds[5]) { &kinds[5] } else { kinds.iter().find(|kind| admitted(kind))? };
         match kind {
             Value::String(_) => {
                 let serial = self.next();
-                self.strings.fitting(shapes, self.manner, serial).map(Value::from)
+                strings::fitting(shapes, &self.schemas.patterns, self.manner, serial).map(Value::from)
             }
             Value::Number(number) => self.number(shapes, number.is_f64()),
             Value::Array(_) => self.array(shapes, depth),
@@ -176,11 +176,12 @@ impl<'s, 'a> Sampler<'s, 'a> {
 
     fn object(&mut self, shapes: &[&'a Shape<'a>], depth: usize) -> Option<Value> {
         let (least, most) = counts(shapes, "minProperties", "maxProperties");
-        let required: IndexSet<&str> = shapes.iter().flat_map(|shape| shape.required.iter().copied()).collect();
+        let required: IndexSet<&str> =
+            shapes.iter().flat_map(|shape| self.schemas.required(shape).iter().copied()).collect();
         let named: IndexSet<&str> = shapes.iter().flat_map(|shape| shape.properties.keys().copied()).collect();
         let invented: Vec<_> =
             (0..least.max(usize::from(named.is_empty()))).map(|_| format!("key{}", self.next())).collect();
-        let generous = depth == 0 && named.is_empty() || self.extent == Extent::Everything && depth < OPTIONAL_DEPTH;
+        let generous = depth == 0 && required.is_empty() || self.extent == Extent::Everything && depth < OPTIONAL_DEPTH;
         let mut object = Map::new();
         for name in required.union(&named).copied().chain(invented.iter().map(String::as_str)) {
             let is_required = required.contains(name);

@@ -45,7 +45,13 @@ pub(super) fn draft<'a>(
         offered = media::listed(context, site, "consumes").into_iter().map(|each| (each, node)).collect();
         offered.extend(offered.is_empty().then_some((JSON, node)));
     }
-    let Some((media_type, entry)) = offered.iter().min_by_key(|(media_type, _)| media::rank(media_type)) else {
+    // A form has names, so it cannot carry a bare list.
+    let is_list = |entry: &Node<'a>| entry.get("schema").and_then(|schema| schema.text("type")) == Some("array");
+    let is_unfit = |media_type, entry| {
+        matches!(MediaKind::of(media_type), MediaKind::Form | MediaKind::Multipart) && is_list(entry)
+    };
+    let best = offered.iter().min_by_key(|(media_type, entry)| (is_unfit(media_type, entry), media::rank(media_type)));
+    let Some((media_type, entry)) = best else {
         return Ok(None);
     };
     let entry = context.files.resolve(*entry)?;
@@ -106,7 +112,7 @@ impl<'a> Draft<'a> {
         if is_record || format != Format::Json {
             let encoding = |name| entry.get("encoding").and_then(|all| all.get(name));
             for (name, schema) in named_fields(context, shape) {
-                let plain = field(name, is_record && shape.required.contains(name));
+                let plain = field(name, is_record && context.schemas.required(shape).contains(name));
                 self.fields.push((encoded(context, format, plain, schema.shape, encoding(name)), schema));
             }
         }
@@ -186,7 +192,7 @@ fn named_fields<'a>(context: &Context<'_, 'a>, shape: &'a Shape<'a>) -> IndexMap
     for (name, slot) in [shape].into_iter().chain(branches).flat_map(|shape| &shape.properties) {
         fields.entry(*name).or_insert_with(|| context.schemas.of(slot));
     }
-    for name in &shape.required {
+    for name in context.schemas.required(shape) {
         fields.entry(*name).or_insert_with(|| context.schemas.plain(Types::ANY, false));
     }
     fields.retain(|_, schema| !schema.read_only);

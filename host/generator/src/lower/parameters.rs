@@ -58,6 +58,13 @@ pub(crate) fn declared<'a>(context: &Context<'_, 'a>, site: &Site<'a>) -> Result
                 let fix = "give it `in: path`, `query`, `header` or `cookie`";
                 return Err(node.flaw("a parameter does not say where it goes", fix));
             }
+            // Postman exports the empty last row of its table as a parameter.
+            if node.scalar("name").is_some_and(|name| name.is_empty())
+                && node.flag("required") != Some(true)
+                && place != "body"
+            {
+                continue;
+            }
             let name = node.scalar("name").map(|name| name.trim().to_owned()).filter(|name| !name.is_empty());
             let name = name.or_else(|| (place == "body").then(String::new));
             let name = name.ok_or_else(|| node.flaw("a parameter has no name", "give it a `name`"))?;

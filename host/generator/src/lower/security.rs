@@ -114,7 +114,10 @@ impl<'a> Schemes<'a> {
     pub(super) fn absorb(&self, name: &str, location: Location, parameter: Node<'a>, into: &mut Security) -> bool {
         let own =
             Credential { secret: made_fit(name), location, name: name.to_owned(), presentation: Presentation::Plain };
-        if into.alternatives.iter().flatten().any(|credential| same_place(credential, &own)) {
+        let required = parameter.flag("required") == Some(true);
+        let has = |together: &Vec<Credential>| together.iter().any(|credential| same_place(credential, &own));
+        // Trello lists its key and its token as alternatives, and then requires both as parameters.
+        if into.alternatives.iter().any(has) && (!required || into.alternatives.iter().all(has)) {
             return true;
         }
         let declared = self.declared.values().find(|credential| same_place(credential, &own));
@@ -123,17 +126,18 @@ impl<'a> Schemes<'a> {
             None if is_credential(name, location, parameter, into.alternatives.is_empty()) => {
                 let mut descriptions = self.descriptions.borrow_mut();
                 descriptions.entry(own.secret.clone()).or_insert_with(|| describe(parameter.text("description"), &own));
-                own
+                own.clone()
             }
             None => return false,
         };
         let bare = std::mem::take(&mut into.alternatives);
-        let added = bare.iter().map(|together| [&together[..], std::slice::from_ref(&credential)].concat());
+        let lacking = bare.iter().filter(|together| !together.iter().any(|other| same_place(other, &credential)));
+        let added = lacking.map(|together| [&together[..], std::slice::from_ref(&credential)].concat());
         into.alternatives = added.chain(bare.iter().cloned()).chain([vec![credential.clone()]]).collect();
         // Each such parameter doubles the list, whose longest and likeliest alternatives come first.
         into.alternatives.sort_by_key(|together| std::cmp::Reverse(together.len()));
         into.alternatives.truncate(MAX_ALTERNATIVES);
-        into.optional &= parameter.flag("required") != Some(true);
+        into.optional &= !required;
         true
     }
 

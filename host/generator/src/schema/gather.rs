@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 
+use indexmap::IndexSet;
 use serde_json::Value;
 use typed_arena::Arena;
 
@@ -27,7 +28,7 @@ pub(crate) struct Schemas<'a> {
     shapes: RefCell<HashMap<Vec<usize>, &'a Shape<'a>>>,
     /// By address, for the targets of references, which are met many times.
     targets: RefCell<HashMap<usize, Schema<'a>>>,
-    patterns: Patterns<'a>,
+    pub(crate) patterns: Patterns<'a>,
 }
 
 #[derive(Default)]
@@ -67,6 +68,31 @@ impl<'a> Schemas<'a> {
                 self.finish(Gathered::default())
             })
         })
+    }
+
+    /// The properties that a caller has to give. A tree whose every node requires a parent has no root,
+    /// so a property that requires its own object again is taken as optional.
+    pub(crate) fn required(&self, shape: &'a Shape<'a>) -> &'a IndexSet<&'a str> {
+        let needed = |shape: &Shape<'a>, name: &str| {
+            Some(self.of(shape.properties.get(name)?)).filter(|schema| !schema.nullable)
+        };
+        let leads_back = |name: &&str| {
+            let mut chain = Vec::from_iter(needed(shape, name));
+            (0..MAX_REFERENCE_CHAIN).any(|position| {
+                let Some(link) = chain.get(position).map(|schema| schema.shape) else { return false };
+                chain.extend(
+                    link.required
+                        .iter()
+                        .take(MAX_REFERENCE_CHAIN)
+                        .filter_map(|name| needed(link, name))
+                        .filter(|next| !next.shape.required.is_empty()),
+                );
+                link.address() == shape.address()
+            })
+        };
+        let is_read_only = |name: &&str| shape.properties.get(name).is_some_and(|slot| self.of(slot).read_only);
+        let given = || shape.required.iter().copied().filter(|name| !is_read_only(name) && !leads_back(name)).collect();
+        shape.to_be_given.get_or_init(given)
     }
 
     /// A schema that no description holds, for an argument that the generator adds.

@@ -102,7 +102,7 @@ pub(super) fn as_one_of(types: Types, value: Cow<'_, Value>) -> Option<Cow<'_, V
 
 fn is_sound<'a>(key: &str, value: &'a Value, patterns: &Patterns<'a>) -> bool {
     match key {
-        "pattern" => value.as_str().is_some_and(|pattern| patterns.is_usable(pattern)),
+        "pattern" => value.as_str().is_some_and(|pattern| patterns.get(pattern).is_some()),
         "format" | "contentEncoding" | "contentMediaType" => value.as_str().is_some_and(|text| !text.is_empty()),
         "uniqueItems" => value == true,
         "multipleOf" => value.as_f64().is_some_and(|step| step > 0.0),

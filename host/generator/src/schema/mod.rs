@@ -10,6 +10,7 @@ mod shape;
 mod types;
 
 pub(crate) use gather::Schemas;
+pub(crate) use patterns::Patterns;
 pub(crate) use render::{Argument, input_schema, shorten};
 pub(crate) use shape::{Extra, Schema, Shape};
 pub(crate) use types::Types;

@@ -1,24 +1,74 @@
+//! Which patterns are kept. One that the host cannot compile, or that nothing matches, would refuse every call.
+
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::rc::Rc;
 
 use greentic_catalog::Schema;
+use regex_syntax::hir::{Class, Hir, HirKind};
 use serde_json::json;
 
-/// Which patterns the host can check arguments against. Each is judged once.
+/// Each pattern is judged once.
 #[derive(Default)]
-pub(super) struct Patterns<'a>(RefCell<HashMap<&'a str, bool>>);
+pub(crate) struct Patterns<'a>(RefCell<HashMap<&'a str, Option<Rc<Pattern>>>>);
+
+pub(crate) struct Pattern {
+    syntax: Hir,
+    schema: Schema,
+}
 
 impl<'a> Patterns<'a> {
-    pub(super) fn is_usable(&self, pattern: &'a str) -> bool {
-        *self.0.borrow_mut().entry(pattern).or_insert_with(|| !is_script_literal(pattern) && compiles(pattern))
+    pub(crate) fn get(&self, text: &'a str) -> Option<Rc<Pattern>> {
+        self.0.borrow_mut().entry(text).or_insert_with(|| Pattern::new(text).map(Rc::new)).clone()
     }
 }
 
-/// `/^a+$/i` is JavaScript's way to write a pattern, and as a pattern itself it matches nothing that was meant.
-fn is_script_literal(pattern: &str) -> bool {
-    pattern.len() > 2 && pattern.starts_with('/') && pattern.trim_end_matches(['g', 'i', 'm', 's', 'u']).ends_with('/')
+impl Pattern {
+    /// This also leaves out look-arounds and back-references, which some model providers refuse.
+    fn new(text: &str) -> Option<Self> {
+        // `/^a+$/i` is JavaScript's way to write a pattern, and `&&` is Java's intersection of classes.
+        let unflagged = text.trim_end_matches(['g', 'i', 'm', 's', 'u']);
+        if (text.len() > 2 && text.starts_with('/') && unflagged.ends_with('/')) || text.contains("&&") {
+            return None;
+        }
+        let syntax = regex_syntax::parse(&jsonschema_regex::to_rust_regex(text).ok()?).ok()?;
+        let pattern = Self { syntax, schema: json!({"properties": {"text": {"pattern": text}}}).into() };
+        [1, 0].into_iter().any(|count| pattern.matches(&pattern.example(count, 0))).then_some(pattern)
+    }
+
+    pub(crate) fn matches(&self, text: &str) -> bool {
+        self.schema.check(&json!({ "text": text }), false).is_ok()
+    }
+
+    /// Text that should match. It repeats `count` times where it may, and takes the `choice`th branch or character.
+    pub(crate) fn example(&self, count: usize, choice: usize) -> String {
+        let mut text = String::new();
+        write(&self.syntax, count, choice, &mut text, &mut { MAX_EXAMPLE_STEPS });
+        text
+    }
 }
 
-fn compiles(pattern: &str) -> bool {
-    Schema::from(json!({ "pattern": pattern })).fault().is_none()
+/// Counts multiply in nested repetitions.
+const MAX_EXAMPLE_STEPS: usize = 1 << 16;
+
+fn write(pattern: &Hir, count: usize, choice: usize, text: &mut String, steps: &mut usize) {
+    *steps = steps.saturating_sub(1);
+    match pattern.kind() {
+        _ if *steps == 0 => {}
+        HirKind::Empty | HirKind::Look(_) | HirKind::Class(Class::Bytes(_)) => {}
+        HirKind::Literal(literal) => text.push_str(&String::from_utf8_lossy(&literal.0)),
+        HirKind::Class(Class::Unicode(class)) => {
+            let holds = |wanted: &char| class.iter().any(|range| (range.start()..=range.end()).contains(wanted));
+            let usual: Vec<_> = ('a'..='f').chain('1'..='9').chain('A'..='F').filter(holds).collect();
+            let rare = || ('0'..='~').chain(' '..'0').find(holds).or_else(|| Some(class.iter().next()?.start()));
+            text.extend(usual.get(choice % usual.len().max(1)).copied().or_else(rare));
+        }
+        HirKind::Repetition(repeated) => {
+            let times = (count as u32).clamp(repeated.min, repeated.max.unwrap_or(u32::MAX));
+            (0..times.min(*steps as u32)).for_each(|_| write(&repeated.sub, count, choice, text, steps));
+        }
+        HirKind::Capture(group) => write(&group.sub, count, choice, text, steps),
+        HirKind::Concat(parts) => parts.iter().for_each(|part| write(part, count, choice, text, steps)),
+        HirKind::Alternation(branches) => write(&branches[choice % branches.len()], count, choice, text, steps),
+    }
 }

@@ -295,8 +295,7 @@ impl<'o, 'a> Writer<'o, 'a> {
             }
             self.close('}');
         }
-        let writable = |name: &&str| shape.properties.get(name).is_none_or(|slot| !schemas.of(slot).read_only);
-        self.required(shape.required.iter().copied().filter(writable));
+        self.required(schemas.required(shape).iter().copied());
         match &shape.extra {
             Extra::Unstated => {}
             Extra::Nothing => self.put(r#""additionalProperties":false,"#),

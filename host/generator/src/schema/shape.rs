@@ -52,7 +52,9 @@ pub(crate) struct Shape<'a> {
     pub(crate) types: Types,
     pub(crate) keywords: Keywords<'a>,
     pub(crate) properties: IndexMap<&'a str, Slot<'a>>,
-    pub(crate) required: IndexSet<&'a str>,
+    /// As written. See [`super::Schemas::required`].
+    pub(super) required: IndexSet<&'a str>,
+    pub(super) to_be_given: OnceCell<IndexSet<&'a str>>,
     pub(crate) extra: Extra<'a>,
     pub(crate) items: Option<Slot<'a>>,
     pub(crate) prefix_items: Vec<Slot<'a>>,
