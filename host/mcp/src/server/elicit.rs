@@ -1,14 +1,10 @@
 //! A tool's questions. An older client is asked while its call waits. A stateless one gets the question as a result,
 //! with sealed state, and calls again.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use aes_gcm::Aes256Gcm;
-use aes_gcm::aead::{Aead, KeyInit, Payload};
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use greentic_catalog::{Answer, CallOptions, Elicitation, Failure, FailureKind, Listed, Schema, safe_name};
 use rmcp::model::{ElicitResult, ElicitationAction, ErrorCode, ErrorData, RequestId};
-use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -20,7 +16,7 @@ use super::result::tool_reply;
 use crate::protocol::{self, Waiting};
 
 /// A person has to read the question and may have to look something up.
-const TIME_TO_ANSWER: Duration = Duration::from_secs(15 * 60);
+pub(super) const TIME_TO_ANSWER: Duration = Duration::from_secs(15 * 60);
 
 /// Questions that clients have yet to answer, by the id that they were sent under. An error arrives as `None`.
 pub(super) type Questions = Waiting<RequestId, oneshot::Sender<Option<Box<RawValue>>>>;
@@ -44,7 +40,8 @@ impl Server {
                 ErrorData::invalid_params(message, None)
             })?,
         };
-        let mut responses = Some(&request.params["inputResponses"]);
+        let (mut responses, mut state) =
+            (Some(&request.params["inputResponses"]), request.params["requestState"].as_str());
         loop {
             let response = if request.terms.is_stateless() {
                 // They answer one round: a tool that asks the same thing again is asking the user again.
@@ -56,6 +53,9 @@ impl Server {
                 self.ask(request, &question).await
             };
             let result = match response.and_then(|response| accepted(*question, response)) {
+                Ok(_) if state.take().is_some_and(|state| !self.sealer.spend(state)) => {
+                    return Err(ErrorData::invalid_params("`requestState` has been used; call again without it", None));
+                }
                 Ok(answer) => {
                     options.answer = Some(answer);
                     listed.entry.call(&listed.tool, arguments, &options).await
@@ -122,11 +122,15 @@ fn accepted(question: Elicitation, response: ElicitResult) -> Result<Answer, Fai
         return Err(Failure::new(FailureKind::Cancelled, message));
     }
     let given = response.content.unwrap_or_else(|| json!({}));
-    let checked = Schema::from(question.schema).check(&given, false).map_err(|failure| Failure {
+    let schema = Schema::from(question.schema);
+    let checked = schema.check(&given, false).map_err(|failure| Failure {
         message: format!("the answer does not fit the question: {}", failure.message),
         ..failure
     })?;
-    Ok(Answer { values: checked.as_object().cloned().unwrap_or_default(), state: question.state })
+    let mut values = checked.as_object().cloned().unwrap_or_default();
+    // Answers join the arguments, so one that was not asked for could replace an argument that the operator fixed.
+    values.retain(|name, _| schema.value()["properties"].get(name).is_some());
+    Ok(Answer { values, state: question.state })
 }
 
 /// State is good only for the caller, tool and arguments that it was made for.
@@ -134,55 +138,4 @@ fn identify(request: &Request<'_>, listed: &Listed, arguments: &Value) -> Vec<u8
     let mut call = json!([request.client.caller, listed.name, arguments]);
     call.sort_all_objects();
     call.to_string().into_bytes()
-}
-
-/// Encrypts as well as signs, because a flow's state holds results that were never meant for the client.
-pub(super) struct Sealer([u8; 32]);
-
-const NONCE_BYTES: usize = 12;
-
-impl Sealer {
-    pub(super) fn new(key: Option<&SecretString>) -> Self {
-        // The context names the format, so state of another version does not open.
-        let derive =
-            |key: &SecretString| blake3::derive_key("greentic request state 1", key.expose_secret().as_bytes());
-        Self(key.map_or_else(rand::random, derive))
-    }
-
-    fn seal(&self, question: &Elicitation, call: &[u8]) -> String {
-        self.seal_until(SystemTime::now() + TIME_TO_ANSWER, question, call)
-    }
-
-    fn seal_until(&self, expiry: SystemTime, question: &Elicitation, call: &[u8]) -> String {
-        let nonce: [u8; NONCE_BYTES] = rand::random();
-        let plain = json!([expiry, question]).to_string();
-        let sealed =
-            Aes256Gcm::new(&self.0.into()).encrypt(&nonce.into(), Payload { msg: plain.as_bytes(), aad: call });
-        BASE64_URL_SAFE_NO_PAD.encode([&nonce[..], &sealed.expect("state is far below GCM's limit")].concat())
-    }
-
-    fn open(&self, state: &str, call: &[u8]) -> Option<Box<Elicitation>> {
-        let bytes = BASE64_URL_SAFE_NO_PAD.decode(state).ok()?;
-        let (nonce, msg) = bytes.split_first_chunk::<NONCE_BYTES>()?;
-        let plain = Aes256Gcm::new(&self.0.into()).decrypt(&(*nonce).into(), Payload { msg, aad: call }).ok()?;
-        let (expiry, question): (SystemTime, _) = serde_json::from_slice(&plain).ok()?;
-        (SystemTime::now() < expiry).then_some(question)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn state_opens_only_in_time_with_the_same_key_for_the_same_call() {
-        let question = Elicitation { title: None, message: "Why?".into(), schema: json!({}), state: Some("s".into()) };
-        let sealer = |key: &str| Sealer::new(Some(&key.into()));
-        let state = sealer("one").seal(&question, b"call");
-        assert_eq!(sealer("one").open(&state, b"call").as_deref(), Some(&question));
-        assert_eq!(sealer("two").open(&state, b"call"), None);
-        assert_eq!(sealer("one").open(&state, b"another call"), None);
-        let expired = sealer("one").seal_until(SystemTime::UNIX_EPOCH, &question, b"call");
-        assert_eq!(sealer("one").open(&expired, b"call"), None);
-    }
 }

@@ -12,6 +12,7 @@ mod queries;
 mod request;
 mod result;
 mod search;
+mod state;
 mod stdio;
 mod tools;
 
@@ -65,7 +66,7 @@ impl Default for ServerOptions {
 pub struct Server {
     options: ServerOptions,
     catalog: watch::Sender<Arc<Catalog>>,
-    sealer: elicit::Sealer,
+    sealer: state::Sealer,
     calls: Arc<Semaphore>,
     /// By session and id, for `notifications/cancelled`.
     running: Waiting<(u128, RequestId), AbortHandle>,
@@ -78,7 +79,7 @@ impl Server {
     pub fn new(catalog: Catalog, options: ServerOptions) -> Arc<Self> {
         Arc::new(Self {
             catalog: watch::Sender::new(Arc::new(catalog)),
-            sealer: elicit::Sealer::new(options.state_key.as_ref()),
+            sealer: state::Sealer::new(options.state_key.as_ref()),
             calls: Arc::new(Semaphore::new(options.max_calls as usize)),
             running: Waiting::default(),
             questions: Waiting::default(),

@@ -1,0 +1,81 @@
+//! What a stateless client carries between the rounds of a call.
+
+use std::collections::HashSet;
+use std::sync::{Mutex, PoisonError};
+use std::time::SystemTime;
+
+use aes_gcm::Aes256Gcm;
+use aes_gcm::aead::{Aead, KeyInit, Payload};
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use greentic_catalog::Elicitation;
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::json;
+
+use super::elicit::TIME_TO_ANSWER;
+
+const NONCE_BYTES: usize = 12;
+/// Far more answers than people give before their states expire.
+const MAX_SPENT: usize = 100_000;
+
+/// Encrypts as well as signs, because a flow's state holds results that were never meant for the client.
+pub(super) struct Sealer {
+    key: [u8; 32],
+    /// The newer and the older half of the states that have been acted on.
+    spent: Mutex<[HashSet<blake3::Hash>; 2]>,
+}
+
+impl Sealer {
+    pub(super) fn new(key: Option<&SecretString>) -> Self {
+        // The context names the format, so state of another version does not open.
+        let derive =
+            |key: &SecretString| blake3::derive_key("greentic request state 1", key.expose_secret().as_bytes());
+        Self { key: key.map_or_else(rand::random, derive), spent: Mutex::default() }
+    }
+
+    pub(super) fn seal(&self, question: &Elicitation, call: &[u8]) -> String {
+        self.seal_until(SystemTime::now() + TIME_TO_ANSWER, question, call)
+    }
+
+    fn seal_until(&self, expiry: SystemTime, question: &Elicitation, call: &[u8]) -> String {
+        let nonce: [u8; NONCE_BYTES] = rand::random();
+        let plain = json!([expiry, question]).to_string();
+        let sealed =
+            Aes256Gcm::new(&self.key.into()).encrypt(&nonce.into(), Payload { msg: plain.as_bytes(), aad: call });
+        BASE64_URL_SAFE_NO_PAD.encode([&nonce[..], &sealed.expect("state is far below GCM's limit")].concat())
+    }
+
+    /// False if this process has acted on `state` before. A second use would repeat what a flow did after its question.
+    pub(super) fn spend(&self, state: &str) -> bool {
+        let digest = blake3::hash(state.as_bytes());
+        let [newer, older] = &mut *self.spent.lock().unwrap_or_else(PoisonError::into_inner);
+        if newer.len() == MAX_SPENT {
+            *older = std::mem::take(newer);
+        }
+        !older.contains(&digest) && newer.insert(digest)
+    }
+
+    pub(super) fn open(&self, state: &str, call: &[u8]) -> Option<Box<Elicitation>> {
+        let bytes = BASE64_URL_SAFE_NO_PAD.decode(state).ok()?;
+        let (nonce, msg) = bytes.split_first_chunk::<NONCE_BYTES>()?;
+        let plain = Aes256Gcm::new(&self.key.into()).decrypt(&(*nonce).into(), Payload { msg, aad: call }).ok()?;
+        let (expiry, question): (SystemTime, _) = serde_json::from_slice(&plain).ok()?;
+        (SystemTime::now() < expiry).then_some(question)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn state_opens_only_in_time_with_the_same_key_for_the_same_call() {
+        let question = Elicitation { title: None, message: "Why?".into(), schema: json!({}), state: Some("s".into()) };
+        let sealer = |key: &str| Sealer::new(Some(&key.into()));
+        let state = sealer("one").seal(&question, b"call");
+        assert_eq!(sealer("one").open(&state, b"call").as_deref(), Some(&question));
+        assert_eq!(sealer("two").open(&state, b"call"), None);
+        assert_eq!(sealer("one").open(&state, b"another call"), None);
+        let expired = sealer("one").seal_until(SystemTime::UNIX_EPOCH, &question, b"call");
+        assert_eq!(sealer("one").open(&expired, b"call"), None);
+    }
+}
