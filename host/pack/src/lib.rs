@@ -19,7 +19,7 @@ pub use archive::{Archive, PublicKey, SigningKey, build};
 pub use component::Component;
 pub use digest::Sha256;
 pub use flows::FlowFile;
-pub use oci::{Artifact, Progress, Reference, pull, push};
+pub use oci::{Artifact, Progress, Reference, Upload, pull, push};
 pub use source::{Kind, Source};
 pub use toolmap::{MapItem, ToolMap};
 

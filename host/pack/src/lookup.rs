@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use greentic_document::{Diagnostic, Document, name_list};
 
 use crate::root::{parent, unreadable};
-use crate::{Result, archive, folder, toolmap};
+use crate::{Result, ToolMap, archive, folder, toolmap};
 
 /// Greentic tries the first two.
 const SEARCHED: [&str; 4] = ["", "providers", "toolmaps", "toolmaps/providers"];
@@ -41,7 +41,7 @@ pub(crate) fn find(reference: &str) -> Result<Found> {
     let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
     Ok(match name.rsplit('.').next().unwrap_or_default().to_ascii_lowercase().as_str() {
         _ if folder::FILE_NAMES.contains(&&*name) => Found::Folder(path),
-        _ if toolmap::FILE_NAMES.contains(&&*name) => Found::Map(path),
+        _ if ToolMap::is_named_like_one(&path) => Found::Map(path),
         _ if name == archive::MANIFEST_NAMES[0] => Found::Archive(parent(&path).to_owned()),
         "wasm" | "cwasm" => Found::Component(path),
         "gtpack" => Found::Archive(path),

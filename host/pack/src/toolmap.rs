@@ -1,5 +1,6 @@
 //! Tool maps: a list of names, each with a component and its entry.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -23,7 +24,21 @@ const ITEM_KEYS: [&str; 7] =
 pub struct ToolMap {
     pub path: PathBuf,
     pub document: Arc<Document>,
-    pub items: Vec<MapItem>,
+    items: BTreeMap<String, MapItem>,
+}
+
+impl ToolMap {
+    pub fn is_named_like_one(path: &Path) -> bool {
+        FILE_NAMES.iter().any(|name| path.ends_with(name))
+    }
+
+    pub fn items(&self) -> impl Iterator<Item = &MapItem> {
+        self.items.values()
+    }
+
+    pub fn item(&self, name: &str) -> Option<&MapItem> {
+        self.items.get(name)
+    }
 }
 
 #[derive(Clone)]
@@ -98,7 +113,7 @@ fn read(source: &mut Source, root: &Arc<Root>, path: PathBuf, document: Document
             return Err(fault.fix("a tool map is `tools:` and a list of items with `name`, `component` and `entry`"));
         }
     };
-    let mut items = Vec::new();
+    let mut items = BTreeMap::new();
     for pointer in (0..count).map(|index| child("/tools", index)) {
         source.findings.extend(document.unknown_keys(&pointer, &ITEM_KEYS).into_iter().map(|fault| fault.warning()));
         let Some(item) = read_item(source, &document, &pointer) else { continue };
@@ -109,7 +124,7 @@ fn read(source: &mut Source, root: &Arc<Root>, path: PathBuf, document: Document
             declared: Some(Declared { document: document.clone(), pointer, name_key: "name", path_key: "component" }),
             ..Component::new(item.name.clone(), Origin::of(root, item.component.clone()))
         });
-        items.push(item);
+        items.entry(item.name.clone()).or_insert(item);
     }
     source.map = Some(ToolMap { path, document, items });
     Ok(())

@@ -1,6 +1,6 @@
 //! The operator's pinned digests and trusted signers.
 
-use greentic_document::{Diagnostic, name_list};
+use greentic_document::Diagnostic;
 use greentic_policy::Trust;
 
 use crate::component::Pin;
@@ -51,15 +51,9 @@ fn check_signers(source: &Source, trust: &Trust) -> Result<()> {
     let refuse = |code, message: String| Diagnostic::new(code, &source.identity, message);
     let trusted: Result<Vec<_>, _> = trust.signers.iter().map(|signer| PublicKey::parse_or_read(signer)).collect();
     let trusted = trusted.map_err(|fault| refuse("invalid-value", format!("a trusted signer is unusable: {fault}")))?;
-    let signers = source.archive.as_ref().map_or(&[][..], |archive| archive.signers());
-    if signers.is_empty() {
-        return Err(refuse("unsigned", "the bindings require a signature, and this source has none".to_owned())
-            .fix("use an archive signed with `greentic pack sign`, or pin its digest in the bindings"));
+    match &source.archive {
+        Some(archive) => archive.signed_by_one_of(&trusted),
+        None => Err(refuse("unsigned", "the bindings require a signature, which only an archive can have".to_owned())
+            .fix("use an archive signed with `greentic pack sign`, or pin the component's digest in the bindings")),
     }
-    if signers.iter().any(|signer| trusted.contains(signer)) {
-        return Ok(());
-    }
-    let signers: Vec<_> = signers.iter().map(PublicKey::to_string).collect();
-    let message = format!("no trusted key signed this pack: it has {}", name_list(signers.iter().map(String::as_str)));
-    Err(refuse("untrusted-signer", message).fix("if its author confirms that key, add it to the trusted signers"))
 }

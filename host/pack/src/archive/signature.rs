@@ -8,7 +8,7 @@ use anyhow::{Context, anyhow, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use ed25519_dalek::pkcs8::{DecodePrivateKey, DecodePublicKey, EncodePrivateKey, KeypairBytes};
 use ed25519_dalek::{Signature, Signer, VerifyingKey};
-use greentic_document::Diagnostic;
+use greentic_document::{Diagnostic, name_list};
 use greentic_storage::{Home, lock, write_private, write_public};
 use serde::{Deserialize, Serialize};
 
@@ -92,6 +92,20 @@ impl SigningKey {
 }
 
 impl Archive {
+    pub fn signed_by_one_of(&self, trusted: &[PublicKey]) -> Result<()> {
+        if self.signers.iter().any(|signer| trusted.contains(signer)) {
+            return Ok(());
+        }
+        if self.signers.is_empty() {
+            return Err(Diagnostic::new("unsigned", &self.label, "a signature is required, and this pack has none")
+                .fix("ask its author to run `greentic pack sign`, or pin its digest in the bindings"));
+        }
+        let signers: Vec<_> = self.signers.iter().map(PublicKey::to_string).collect();
+        let message =
+            format!("no trusted key signed this pack: it has {}", name_list(signers.iter().map(String::as_str)));
+        Err(Diagnostic::new("untrusted-signer", &self.label, message)
+            .fix("if its author confirms that key, add it to the trusted signers"))
+    }
     /// Replaces the file with one that also has this key's signature.
     pub fn sign(path: &Path, key: &SigningKey) -> anyhow::Result<()> {
         let archive = Self::open(path)?;

@@ -16,7 +16,7 @@ use crate::component::Origin;
 use crate::root::stem;
 use crate::{Component, Kind, Result, Sha256, Source, archive};
 
-pub use registry::{pull, push};
+pub use registry::{Upload, pull, push};
 
 pub(crate) const SCHEME: &str = "oci://";
 
@@ -48,8 +48,13 @@ impl Reference {
         })
     }
 
+    /// Whether a source is a registry's reference and not a path.
+    pub fn is_one(source: &str) -> bool {
+        source.starts_with(SCHEME)
+    }
+
     pub(crate) fn detect(text: &str) -> Result<Option<Self>> {
-        text.starts_with(SCHEME).then(|| Self::parse(text)).transpose()
+        Self::is_one(text).then(|| Self::parse(text)).transpose()
     }
 
     /// The last part of the repository's name, up to its first dot.

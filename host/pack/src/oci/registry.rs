@@ -53,11 +53,11 @@ pub async fn pull(reference: &Reference, home: &Home, progress: Progress) -> any
 }
 
 /// Uploads a `.gtpack` or a component, and returns the reference that names it by digest.
-pub async fn push(file: &Path, reference: &Reference, progress: Progress) -> anyhow::Result<Reference> {
+pub async fn push(upload: Upload, reference: &Reference, progress: Progress) -> anyhow::Result<Reference> {
     if reference.digest().is_some() {
         bail!("cannot push to a digest\nhint: name a tag, as in {}:1.0.0", reference.repository());
     }
-    let (kind, bytes) = read_artifact(file)?;
+    let Upload { kind, bytes } = upload;
     let (digest, size) = (Sha256::of(&bytes).to_string(), bytes.len() as u64);
     // No time of creation is recorded, so that one file always has one digest.
     let (layer_type, extension, config_type, config) = match kind {
@@ -101,22 +101,26 @@ pub async fn push(file: &Path, reference: &Reference, progress: Progress) -> any
     Ok(pinned)
 }
 
-fn read_artifact(file: &Path) -> anyhow::Result<(Kind, Bytes)> {
-    const COMPONENT_HEADER: &[u8] = b"\0asm\x0d\0\x01\0";
-    let wrong =
-        || anyhow!("{} is not a .gtpack or a component\nhint: `greentic pack build` makes an archive", file.display());
-    let metadata = fs_err::metadata(file)?;
-    if !metadata.is_file() || metadata.len() > crate::archive::MAX_ARCHIVE_BYTES {
-        return Err(wrong());
+/// A component, or an archive that has passed its checks.
+pub struct Upload {
+    kind: Kind,
+    bytes: Bytes,
+}
+
+impl Upload {
+    pub fn read(file: &Path) -> anyhow::Result<Self> {
+        const COMPONENT_HEADER: &[u8] = b"\0asm\x0d\0\x01\0";
+        let metadata = fs_err::metadata(file)?;
+        let is_fit = metadata.is_file() && metadata.len() <= crate::archive::MAX_ARCHIVE_BYTES;
+        let bytes = Bytes::from(if is_fit { fs_err::read(file)? } else { Vec::new() });
+        if bytes.starts_with(COMPONENT_HEADER) {
+            return Ok(Self { kind: Kind::Component, bytes });
+        }
+        if !bytes.starts_with(b"PK") {
+            bail!("{} is not a .gtpack or a component\nhint: `greentic pack build` makes an archive", file.display());
+        }
+        Archive::open(file)?.verify().pop().map_or(Ok(Self { kind: Kind::Archive, bytes }), |fault| Err(fault.into()))
     }
-    let bytes = Bytes::from(fs_err::read(file)?);
-    if bytes.starts_with(COMPONENT_HEADER) {
-        return Ok((Kind::Component, bytes));
-    }
-    if !bytes.starts_with(b"PK") {
-        return Err(wrong());
-    }
-    Archive::open(file)?.verify().pop().map_or(Ok((Kind::Archive, bytes)), |fault| Err(fault.into()))
 }
 
 fn connect(reference: &Reference, read_timeout: Option<Duration>) -> anyhow::Result<(Client, RegistryAuth)> {
