@@ -79,6 +79,7 @@ pub(crate) async fn run_flow(
     result
 }
 
+/// A span that ends as done, with no value, is one that waits for input.
 fn end(span: Span, result: Result<Option<&Data>, &Halt>) {
     let is_heard = span.trace().is_heard();
     match result {
@@ -105,10 +106,21 @@ async fn run_nodes(
             frame.at = follow_routes(flow, node, frame, &locate)?;
             continue;
         }
-        let (started, span) = (Instant::now(), context.trace.span(Start::Node { id: &node.id, kind: &node.kind }));
-        let result = visit(Context { trace: span.trace(), ..context }, flow, position, frame, resume.take()).await;
-        let has_run = matches!(result, Ok(Visit::Ran | Visit::Chose(_)));
-        end(span, result.as_ref().map(|_| frame.records[position].payload.as_ref().filter(|_| has_run)));
+        let started = Instant::now();
+        let when = node.when.as_ref().filter(|_| resume.is_none());
+        let is_due = when.map_or(Ok(true), |when| when.holds(Scope::new(flow, frame)));
+        let result = if matches!(is_due, Ok(false)) {
+            frame.records[position] = Record::default();
+            Ok(Visit::Skipped)
+        } else {
+            let span = context.trace.span(Start::Node { id: &node.id, kind: &node.kind });
+            let result = match is_due {
+                Ok(_) => visit(Context { trace: span.trace(), ..context }, flow, position, frame, resume.take()).await,
+                Err(failure) => Err(failure.into()),
+            };
+            end(span, result.as_ref().map(|_| frame.records[position].payload.as_ref()));
+            result
+        };
         let mut note = |status, failure: Option<&Failure>| {
             let Some(summaries) = &mut summaries else { return };
             let component = if let Action::Call(call) = &node.action { &call.label } else { &node.kind }.clone();
@@ -117,7 +129,7 @@ async fn run_nodes(
         };
         frame.at = match result {
             Ok(visit) => {
-                note(if has_run { NodeStatus::Ok } else { NodeStatus::Skipped }, None);
+                note(if matches!(visit, Visit::Skipped) { NodeStatus::Skipped } else { NodeStatus::Ok }, None);
                 match visit {
                     Visit::Chose(target) => target,
                     Visit::Ran | Visit::Skipped => follow_routes(flow, node, frame, &locate)?,
@@ -154,12 +166,6 @@ async fn visit(
     resume: Option<Resume>,
 ) -> Result<Visit, Halt> {
     let node = &flow.nodes[position];
-    if let (Some(when), None) = (&node.when, &resume)
-        && !when.holds(Scope::new(flow, frame))?
-    {
-        frame.records[position] = Record::default();
-        return Ok(Visit::Skipped);
-    }
     let record = match &node.fan_out {
         Some(fan_out) => Box::pin(fan_out.run(context, &node.action, Scope::new(flow, frame), resume)).await?,
         None => match node.action.run(context, flow, frame, resume).await? {

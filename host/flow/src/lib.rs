@@ -29,7 +29,7 @@ mod tools;
 
 pub use flows::{Faults, Flows, Uses};
 pub use graph::{Edge, Graph, GraphNode};
-pub use nodes::AGENT;
+pub use nodes::{AGENT, CHAT, INVALID_CALL};
 pub use output::as_text;
 pub use question::Question;
 pub use run::{NodeStatus, NodeSummary, Run, Runner, Stop, Waiting};

@@ -154,7 +154,8 @@ impl Runner {
         }
     }
 
-    pub(crate) async fn check(&self, flow: &str) -> Result<(), Faults> {
+    /// What [`Self::start`] checks, for a run that is taken from disk instead.
+    pub async fn check(&self, flow: &str) -> Result<(), Faults> {
         let checked = || self.checked.lock().unwrap_or_else(PoisonError::into_inner);
         if !checked().contains(flow) {
             Faults::among(

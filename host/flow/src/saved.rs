@@ -73,8 +73,7 @@ impl SavedRuns {
 
     /// Takes a run out of the store, so that nobody else can go on from the same place and repeat its calls.
     /// Also gives what was saved, for [`Self::put_back`].
-    pub async fn take(&self, id: &str, source: &str, runner: &Runner) -> anyhow::Result<(Run, Vec<u8>)> {
-        runner.check(&self.flow_of(id)?).await?;
+    pub fn take(&self, id: &str, source: &str, runner: &Runner) -> anyhow::Result<(Run, Vec<u8>)> {
         let path = self.path(id)?;
         let _lock = greentic_storage::lock(&self.folder.join("runs"))?;
         let (flow, bytes) = self.read(id)?;

@@ -22,6 +22,10 @@ use crate::state::{Record, Scope, invalid};
 /// The component whose grants the model's requests are under.
 pub const AGENT: &str = "agent";
 
+/// In events, the tool of [`AGENT`] that stands for a call that could not be made. Its arguments are the `name` and
+/// `arguments` that the model gave: the model's own text must not become a label of metrics.
+pub const INVALID_CALL: &str = "invalid_call";
+
 const DEFAULT_ROUNDS: u64 = 8;
 const MAX_ROUNDS: u64 = 64;
 
@@ -242,10 +246,9 @@ impl Round<'_> {
         });
         let arguments = call.parsed().map_err(|cause| invalid(format!("the arguments are not valid JSON: {cause}")));
         let (listed, arguments) = listed.and_then(|listed| Ok((listed, arguments?))).inspect_err(|failure| {
-            // The name is the model's own text, which must not become a label of metrics.
             let arguments = json!({"name": call.name, "arguments": call.arguments});
             trace
-                .span(Start::Call { source: AGENT, tool: "invalid_call", arguments: &arguments })
+                .span(Start::Call { source: AGENT, tool: INVALID_CALL, arguments: &arguments })
                 .end(End::Failed(failure));
         })?;
         let options = CallOptions { trace: trace.clone(), convert_text: true, ..CallOptions::default() };

@@ -27,7 +27,10 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
 /// In one reply.
 const MAX_CALLS: usize = 128;
 
-static CHAT: LazyLock<Tool> = LazyLock::new(|| Tool::new("chat", "", Schema::open()));
+/// In events and grants, the tool of [`AGENT`] that stands for a request to the model.
+pub const CHAT: &str = "chat";
+
+static TOOL: LazyLock<Tool> = LazyLock::new(|| Tool::new(CHAT, "", Schema::open()));
 
 pub(super) struct Model {
     gate: Arc<Gate>,
@@ -97,7 +100,7 @@ impl Model {
         };
         let entry = Entry { policy, ..Entry::new(AGENT, Arc::new(exchange)) };
         let outcome =
-            entry.call(&CHAT, request, &CallOptions { trace: trace.clone(), retry, ..CallOptions::default() }).await?;
+            entry.call(&TOOL, request, &CallOptions { trace: trace.clone(), retry, ..CallOptions::default() }).await?;
         serde_json::from_value(outcome.into_payload()).map_err(unreadable)
     }
 }
@@ -105,7 +108,7 @@ impl Model {
 #[async_trait]
 impl ToolSource for Exchange {
     async fn tools(&self) -> Result<Arc<ToolList>, Failure> {
-        Ok(Arc::new([CHAT.clone()].into_iter().collect()))
+        Ok(Arc::new([TOOL.clone()].into_iter().collect()))
     }
 
     async fn call(&self, _: &Tool, request: &Value, attempt: &Attempt) -> Result<Outcome, Failure> {
