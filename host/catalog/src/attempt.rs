@@ -23,6 +23,7 @@ struct Record {
     cause: Option<Failure>,
     denials: Vec<Denial>,
     unbound_secrets: Vec<Denial>,
+    needs_secret: bool,
     got_secret: bool,
 }
 
@@ -93,8 +94,11 @@ impl Attempt {
     }
 
     /// Guests try several names for one credential, so these are reported only if the attempt gets no secret at all.
-    pub fn note_unbound_secret(&self, denial: Denial) {
-        add_new(&mut self.record().unbound_secrets, &denial);
+    /// One that is declared optional is reported only if the attempt fails as well.
+    pub fn note_unbound_secret(&self, denial: Denial, is_optional: bool) {
+        let mut record = self.record();
+        add_new(&mut record.unbound_secrets, &denial);
+        record.needs_secret |= !is_optional;
     }
 
     pub fn note_bound_secret(&self) {
@@ -114,7 +118,7 @@ impl Attempt {
         let mut record = self.record();
         let mut denials = std::mem::take(&mut record.denials);
         let refused = denials.first().cloned();
-        if !record.got_secret {
+        if !record.got_secret && (record.needs_secret || result.is_err()) {
             record.unbound_secrets.iter().for_each(|denial| self.trace().notice(Notice::Denial(denial)));
             denials.append(&mut record.unbound_secrets);
         }

@@ -13,7 +13,7 @@ mod reply;
 mod session;
 mod tape;
 
-pub use client::{Resolver, SystemResolver};
+pub use client::{Resolver, SystemResolver, tls_provider};
 pub use egress::Egress;
 pub use gate::Gate;
 pub use reply::Reply;

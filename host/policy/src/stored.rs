@@ -3,7 +3,7 @@ use std::path::PathBuf;
 
 use greentic_document::{Document, child};
 use greentic_storage::{Home, check_version, lock, read_if_present, write_private};
-use serde_json::json;
+use serde_json::{Map, Value, json};
 
 use crate::Grant;
 use crate::file::Reader;
@@ -29,18 +29,20 @@ impl StoredGrants {
         Ok(grants.into_iter().collect())
     }
 
-    /// Replaces all of a source's grants. None at all forgets the source.
-    pub fn set(&self, source: &str, grants: &BTreeMap<String, Grant>) -> anyhow::Result<()> {
+    pub fn set(&self, source: &str, component: &str, grant: &Grant) -> anyhow::Result<()> {
+        self.change(|sources| {
+            sources.entry(source.to_owned()).or_default().extend([(component.to_owned(), grant.to_json())])
+        })
+    }
+
+    pub fn remove(&self, source: &str) -> anyhow::Result<()> {
+        self.change(|sources| drop(sources.remove(source)))
+    }
+
+    fn change(&self, edit: impl FnOnce(&mut BTreeMap<String, Map<String, Value>>)) -> anyhow::Result<()> {
         let _lock = lock(&self.path)?;
-        let mut sources: serde_json::Map<_, _> = self.read()?.typed_at("/sources")?;
-        if grants.is_empty() {
-            sources.shift_remove(source);
-        } else {
-            sources.insert(
-                source.to_owned(),
-                grants.iter().map(|(name, grant)| (name.clone(), grant.to_json())).collect(),
-            );
-        }
+        let mut sources = self.read()?.typed_at("/sources")?;
+        edit(&mut sources);
         write_private(&self.path, &serde_json::to_vec_pretty(&json!({"version": FORMAT_VERSION, "sources": sources}))?)
     }
 

@@ -44,7 +44,8 @@ impl Session {
         let mut real = None;
         if !self.gate.egress.is_replaying() {
             let Some(grant) = self.gate.grant().secret(name) else {
-                self.attempt.note_unbound_secret(self.gate.unbound_denial(name));
+                let is_optional = self.gate.declared.iter().any(|secret| secret.name == name && !secret.required);
+                self.attempt.note_unbound_secret(self.gate.unbound_denial(name), is_optional);
                 return Ok(None);
             };
             let value = self.usable_value(name, grant).await?;

@@ -1,0 +1,112 @@
+use std::sync::Arc;
+
+use anyhow::bail;
+use greentic_catalog::Trace;
+use greentic_egress::{Egress, Tape};
+use greentic_pack::Source;
+use greentic_policy::{Bindings, LocalSecrets, SecretResolver};
+use greentic_sandbox::Sandbox;
+use greentic_secrets::Secrets;
+use greentic_storage::Home;
+
+pub struct HostOptions {
+    pub home: Home,
+    pub bindings: Bindings,
+    /// In place of the default: one with its own resolver, or [`Egress::intercepted`].
+    pub egress: Option<Egress>,
+    pub tape: Option<Tape>,
+    /// Components that supply or replace a flow's: each a name and a source.
+    pub components: Vec<(String, String)>,
+    /// Who hears events. Pass [`Host::trace`] in each call's options.
+    pub trace: Trace,
+    /// How many instances may run at once. One component may have half of them.
+    pub slots: u32,
+}
+
+impl HostOptions {
+    pub fn new(home: Home) -> Self {
+        let (bindings, trace) = (Bindings::default(), Trace::default());
+        Self { home, bindings, egress: None, tape: None, components: Vec::new(), trace, slots: 256 }
+    }
+}
+
+/// What lasts as long as the process: the engine, the connection pools and the operator's bindings. It is cheap to clone.
+#[derive(Clone)]
+pub struct Host(Arc<Shared>);
+
+struct Shared {
+    home: Home,
+    bindings: Bindings,
+    egress: Egress,
+    secrets: Arc<Secrets>,
+    sandbox: Arc<Sandbox>,
+    components: Vec<(String, String)>,
+    trace: Trace,
+}
+
+impl Host {
+    /// Reads nothing and starts nothing.
+    pub fn new(options: HostOptions) -> Self {
+        let HostOptions { home, bindings, egress, tape, components, trace, slots } = options;
+        let egress = egress.unwrap_or_else(|| Egress::new(Arc::new(LocalSecrets)));
+        let secrets = Arc::new(Secrets::new(&home, &egress, &bindings.grant_for("", |_| false).network));
+        let egress = tape.into_iter().fold(egress.with_secrets(secrets.clone()), Egress::with_tape);
+        Self(Arc::new(Shared {
+            sandbox: Sandbox::new(&home, slots),
+            home,
+            bindings,
+            egress,
+            secrets,
+            components,
+            trace,
+        }))
+    }
+
+    /// Reads what a source declares, and none of its components.
+    pub async fn open(&self, reference: &str) -> anyhow::Result<Source> {
+        Source::open(reference, self.home(), &self.bindings().trust).await
+    }
+
+    /// Fails unless every secret that the bindings require has a value.
+    pub async fn check_required_secrets(&self) -> anyhow::Result<()> {
+        for name in self.bindings().required_secrets.iter().filter(|_| !self.egress().is_replaying()) {
+            let bound = self.bindings().grants.iter().rev().find_map(|(_, grant)| grant.secret(name));
+            if let Some(secret) = bound
+                && let Err(cause) = self.secrets().resolve(&secret.source).await
+            {
+                bail!(
+                    "the bindings require the secret `{name}`, but {cause}\nhint: set it, or pass --secret {name}=env:VAR"
+                );
+            }
+        }
+        Ok(())
+    }
+
+    pub fn home(&self) -> &Home {
+        &self.0.home
+    }
+
+    pub fn bindings(&self) -> &Bindings {
+        &self.0.bindings
+    }
+
+    pub fn egress(&self) -> &Egress {
+        &self.0.egress
+    }
+
+    pub fn secrets(&self) -> &Arc<Secrets> {
+        &self.0.secrets
+    }
+
+    pub fn trace(&self) -> &Trace {
+        &self.0.trace
+    }
+
+    pub(crate) fn sandbox(&self) -> &Arc<Sandbox> {
+        &self.0.sandbox
+    }
+
+    pub(crate) fn supplied_components(&self) -> &[(String, String)] {
+        &self.0.components
+    }
+}

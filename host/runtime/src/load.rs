@@ -1,0 +1,232 @@
+//! From opened sources to a workspace.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use greentic_builtin::Builtin;
+use greentic_catalog::{Catalog, Entry, qualified_name};
+use greentic_document::{Diagnostic, closest, did_you_mean, name_list};
+use greentic_flow::{FlowTools, Flows, Runner, Uses};
+use greentic_pack::Source;
+use greentic_policy::{DeclaredSecret, Grant, Hints, StoredGrants};
+
+use crate::party::Party;
+use crate::{Host, LoadedComponent, LoadedSource, Workspace};
+
+const LOCAL: &str = "local";
+const AGENT: &str = "agent";
+/// Each call in a flow has its own limit. This one only ends a served flow that would otherwise never end.
+const FLOW_TIMEOUT: Duration = Duration::from_secs(60 * 60);
+
+/// A source whose parties are known, but not yet who else there is.
+struct Draft {
+    source: Source,
+    flows: Flows,
+    components: Vec<Arc<Party>>,
+    local: Arc<Party>,
+    agent: Arc<Party>,
+    /// Those of `local` and `agent` that its flows use, where the bindings make that matter.
+    built_ins: Vec<Arc<Party>>,
+}
+
+impl Host {
+    /// Opens and loads sources. `mcp:NAME` stands for a bound or registered server.
+    pub async fn load_references(&self, references: &[impl AsRef<str>]) -> anyhow::Result<Workspace> {
+        let (mut sources, mut servers) = (Vec::new(), Vec::new());
+        for reference in references.iter().map(AsRef::as_ref) {
+            match reference.strip_prefix("mcp:") {
+                Some(server) => servers.push(server),
+                None => sources.push(self.open(reference).await?),
+            }
+        }
+        self.load_with_servers(sources, &servers).await
+    }
+
+    pub async fn load(&self, sources: Vec<Source>) -> anyhow::Result<Workspace> {
+        self.load_with_servers(sources, &[]).await
+    }
+
+    async fn load_with_servers(&self, sources: Vec<Source>, named: &[&str]) -> anyhow::Result<Workspace> {
+        let servers = greentic_mcp::remote_entries(&self.bindings().servers, self.home(), self.egress())?;
+        if let Some(unknown) = named.iter().find(|name| servers.iter().all(|server| server.name != **name)) {
+            let known = did_you_mean(unknown, servers.iter().map(|server| server.name.as_str()));
+            bail!("there is no MCP server `{unknown}`\nhint: add it with `greentic server add` or --bindings; {known}");
+        }
+        let mut drafts: Vec<Draft> = Vec::new();
+        for source in sources {
+            let same_prefix =
+                |draft: &&Draft| qualified_name(&draft.source.name, "") == qualified_name(&source.name, "");
+            match drafts.iter().find(same_prefix).map(|draft| &draft.source) {
+                Some(first) if first.identity == source.identity && first.version == source.version => {}
+                Some(first) => bail!(
+                    "two sources are called `{}`: {} and {}\nhint: rename one, since their tools would share names",
+                    source.name,
+                    first.identity,
+                    source.identity
+                ),
+                None => drafts.push(self.draft(source).await?),
+            }
+        }
+        let everyone: Arc<[_]> =
+            drafts.iter().flat_map(|draft| draft.components.iter().chain(&draft.built_ins)).cloned().collect();
+        let mut warnings = self.check_bindings(&everyone)?;
+
+        let mut sources = Vec::new();
+        for draft in drafts {
+            warnings.extend(draft.source.findings.iter().cloned());
+            sources.push(finish(draft, &everyone, &servers).await?);
+        }
+        // A registered server is offered to clients only when it is asked for.
+        let is_served = |server: &&Arc<Entry>| {
+            let is_bound = self.bindings().servers.iter().any(|bound| bound.name == server.name);
+            is_bound || named.contains(&server.name.as_str()) || sources.is_empty() && named.is_empty()
+        };
+        let entries = sources.iter().flat_map(|source| source.tools.entries()).chain(servers.iter().filter(is_served));
+        Ok(Workspace { catalog: Catalog::new(entries.cloned()), sources, servers, warnings })
+    }
+
+    async fn draft(&self, mut source: Source) -> anyhow::Result<Draft> {
+        let files = source.flows.iter().map(|flow| (flow.id.clone(), flow.tags.clone(), flow.document.clone()));
+        let flows = Flows::new(files);
+        let store = StoredGrants::new(self.home());
+        let mut stored = store.get(&source.identity)?;
+
+        // A supplied component is other code than the pack's, so it has the grant of the source that it comes from.
+        let mut members = Vec::new();
+        let supplied = self.supplied_for(&source, &flows);
+        for declared in
+            source.components.iter().filter(|declared| supplied.iter().all(|(name, _)| *name != declared.name))
+        {
+            let grant = stored.remove(&declared.name).unwrap_or_default();
+            members.push((declared.name.clone(), source.identity.clone(), grant, declared.clone()));
+        }
+        for (name, reference) in supplied {
+            let other = self.open(&reference).await?;
+            let only = other.components.first().filter(|_| other.components.len() == 1);
+            let declared = other.components.iter().find(|declared| declared.name == name).or(only).with_context(|| {
+                let names = name_list(other.components.iter().map(|declared| declared.name.as_str()));
+                format!("{reference} has no component `{name}`\nhint: give a source with one component; this has {names}")
+            })?;
+            let grant = store.get(&other.identity)?.remove(&declared.name).unwrap_or_default();
+            members.push((name, other.identity.clone(), grant, declared.clone()));
+            source.watched.extend(other.watched);
+        }
+
+        // Finding out what the flows use means parsing them all, which most runs can do without.
+        let bindings = self.bindings();
+        let matters = bindings.shared_secrets().next().is_some()
+            || bindings.components().any(|name| [LOCAL, AGENT].contains(&name));
+        let uses = if matters || !source.hints.secrets.is_empty() { flows.uses(None) } else { Default::default() };
+        let is_used = |name: &str| uses.components.contains(name) && members.iter().all(|member| member.0 != name);
+        let used = [LOCAL, AGENT].map(is_used);
+        let count = members.len() + used.iter().filter(|used| **used).count();
+        let party = |name: String, identity: String, stored: Grant, declaration: Option<greentic_pack::Component>| {
+            let secrets =
+                uses.secrets.iter().filter(|(user, _)| *user == name).map(|(_, secret)| DeclaredSecret::named(secret));
+            let is_alone = count == 1 && (declaration.is_some() || uses.components.contains(&name));
+            let mut attributed = Hints::default();
+            if is_alone {
+                attributed.secrets.clone_from(&source.hints.secrets);
+            }
+            attributed.add(&Hints { secrets: secrets.collect(), ..Hints::default() });
+            let stored_as = (identity, declaration.as_ref().map_or(&name, |declared| &declared.name).clone());
+            Arc::new(Party {
+                host: self.clone(),
+                name,
+                stored_as,
+                stored,
+                declaration,
+                attributed,
+                opened: OnceLock::new(),
+            })
+        };
+        let [local, agent] = [LOCAL, AGENT]
+            .map(|name| party(name.to_owned(), source.identity.clone(), stored.remove(name).unwrap_or_default(), None));
+        let components = members
+            .into_iter()
+            .map(|(name, identity, grant, declared)| party(name, identity, grant, Some(declared)))
+            .collect();
+        let built_ins =
+            [&local, &agent].into_iter().zip(used).filter(|(_, used)| *used).map(|(party, _)| party.clone()).collect();
+        Ok(Draft { source, flows, components, local, agent, built_ins })
+    }
+
+    /// The components from outside that a source's flows get: those named by the operator, then those in the bindings' folders.
+    fn supplied_for(&self, source: &Source, flows: &Flows) -> Vec<(String, String)> {
+        let folders = &self.bindings().component_folders;
+        if source.flows.is_empty() || self.supplied_components().is_empty() && folders.is_empty() {
+            return Vec::new();
+        }
+        let is_own = |name: &str| source.components.iter().any(|declared| declared.name == name);
+        let Uses { components: used, any_component, .. } = flows.uses(None);
+        let mut supplied = self.supplied_components().to_vec();
+        supplied.retain(|(name, _)| any_component || is_own(name) || used.contains(name));
+        for name in used.iter().filter(|name| !is_own(name) && !name.contains(['/', '\\'])) {
+            let file = folders.iter().map(|folder| folder.join(format!("{name}.wasm"))).find(|file| file.is_file());
+            if let Some(file) = file.filter(|_| supplied.iter().all(|(other, _)| other != name)) {
+                supplied.push((name.clone(), file.to_string_lossy().into_owned()));
+            }
+        }
+        supplied
+    }
+
+    fn check_bindings(&self, everyone: &[Arc<Party>]) -> anyhow::Result<Vec<Diagnostic>> {
+        let mut warnings = self.bindings().notes.clone();
+        let warn = |code, message: String| Diagnostic::new(code, "bindings", message).warning();
+        let names = || everyone.iter().map(|party| party.name.as_str());
+        for name in self.bindings().components().collect::<BTreeSet<_>>() {
+            let sources: BTreeSet<_> =
+                everyone.iter().filter(|party| party.name == name).map(|party| party.stored_as.0.as_str()).collect();
+            if sources.len() > 1 {
+                bail!(
+                    "the bindings name the component `{name}`, which is in {}\nhint: grant each source its own with `greentic allow`",
+                    name_list(sources)
+                );
+            }
+            // One file may serve many packs, so an absent name is suspect only when it is close to a present one.
+            if let Some(meant) = closest(name, names()).filter(|_| sources.is_empty()) {
+                warnings.push(
+                    warn("unknown-component", format!("there is no component `{name}`"))
+                        .fix(format!("did you mean `{meant}`?")),
+                );
+            }
+        }
+        for (name, _) in self.supplied_components().iter().filter(|(name, _)| names().all(|known| known != name)) {
+            warnings.push(warn(
+                "unknown-component",
+                format!("no flow uses the component `{name}` that --component supplies"),
+            ));
+        }
+        let passed = self.bindings().grants.iter().flat_map(|(_, grant)| &grant.env.passthrough);
+        for name in passed.filter(|name| everyone.iter().any(|party| party.secret_variables().contains(&name.as_str())))
+        {
+            let warning = warn("secret-variable", format!("{name} holds a secret, so it is not passed through"));
+            warnings.push(warning.fix("for a component that must see the value, bind the secret with `reveal: true`"));
+        }
+        Ok(warnings)
+    }
+}
+
+async fn finish(draft: Draft, everyone: &Arc<[Arc<Party>]>, servers: &[Arc<Entry>]) -> anyhow::Result<LoadedSource> {
+    let Draft { source, flows, components, local, agent, .. } = draft;
+    let bind = |party| LoadedComponent::new(party, everyone.clone());
+    let (components, local, agent) = (components.into_iter().map(bind).collect::<Vec<_>>(), bind(local), bind(agent));
+    let gate =
+        async |built_in: &LoadedComponent| built_in.gate().await.cloned().map_err(greentic_catalog::Failure::from);
+
+    // In a flow each component is a source of its own; to a client they all go by their source's name.
+    let in_flows = components.iter().map(|component| component.entry(component.name(), None));
+    let built_in = local.entry(LOCAL, Some(Arc::new(Builtin::new(gate(&local).await?))));
+    let catalog = Catalog::new(in_flows.chain([built_in]).chain(servers.iter().cloned()));
+    let runner = Arc::new(Runner::new(flows.clone(), catalog.clone(), gate(&agent).await?));
+
+    let mut entries: Vec<_> = components.iter().map(|component| component.entry(&source.name, None)).collect();
+    if !source.flows.is_empty() {
+        let mut entry = Entry::new("flow", Arc::new(FlowTools::new(runner.clone())));
+        (entry.prefix, entry.policy.timeout) = (source.name.clone(), FLOW_TIMEOUT);
+        entries.push(Arc::new(entry));
+    }
+    Ok(LoadedSource { tools: Catalog::new(entries), source, catalog, flows, runner, components, local, agent })
+}
