@@ -1,0 +1,21 @@
+//! A module for each command: its arguments, and `run`.
+
+pub(crate) mod allow;
+pub(crate) mod call;
+pub(crate) mod new;
+pub(crate) mod tools;
+
+use anyhow::Context;
+use greentic_document::Document;
+use serde_json::Value;
+
+/// The JSON that a flag gives: itself, `@FILE`, or `-` for standard input.
+pub(crate) fn json_argument(flag: &str, given: &str) -> anyhow::Result<Value> {
+    Ok(match given.strip_prefix('@') {
+        Some(file) => Document::read(file.as_ref())?.value,
+        None if given == "-" => Document::from_bytes("stdin", std::io::read_to_string(std::io::stdin()).context("cannot read stdin")?)?.value,
+        None => serde_json::from_str(given).map_err(|error| {
+            anyhow::anyhow!("{flag} is not valid JSON: {error}\nhint: put it in single quotes, as in {flag} '{{\"name\": \"value\"}}'")
+        })?,
+    })
+}

@@ -1,0 +1,52 @@
+use greentic_catalog::{Filter, Listed};
+
+use crate::grants::{self, GrantArgs, Workload};
+use crate::{Exit, output};
+
+/// List the tools of some sources
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  greentic tools packs/weather")]
+pub(crate) struct Args {
+    /// Sources, and mcp:SERVER for a registered server. With none, every server
+    #[arg(value_name = "SOURCE")]
+    sources: Vec<String>,
+    /// Print them as MCP's tools/list does
+    #[arg(long)]
+    json: bool,
+    /// Only tools whose name matches this glob
+    #[arg(long, value_name = "GLOB")]
+    include: Vec<String>,
+    /// No tool whose name matches this glob
+    #[arg(long, value_name = "GLOB")]
+    exclude: Vec<String>,
+    /// Only tools that are marked read-only
+    #[arg(long)]
+    read_only: bool,
+    #[command(flatten)]
+    grants: GrantArgs,
+}
+
+pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
+    let host = greentic_runtime::Host::new(args.grants.options(Workload::OneCall)?);
+    let workspace = grants::load(&host, &args.sources).await?;
+    if args.sources.is_empty() && workspace.servers.is_empty() {
+        anyhow::bail!("no source was named, and no MCP server is registered\nhint: try `greentic tools api.yaml`");
+    }
+    let listing = workspace.catalog.filtered(Filter::new(&args.include, &args.exclude, args.read_only)?).list().await;
+    if args.json {
+        let tools: Vec<_> = listing.tools.iter().map(Listed::to_tool).collect();
+        output::json(&std::collections::BTreeMap::from([("tools", tools)]));
+    } else if let Some(width) = listing.tools.iter().map(|listed| listed.name.len()).max() {
+        let row = |listed: &Listed| {
+            let summary = listed.tool.description.trim().lines().next().unwrap_or_default();
+            format!("{:width$}  {summary:.100}", listed.name).trim_end().to_owned()
+        };
+        output::line(listing.tools.iter().map(row).collect::<Vec<_>>().join("\n"));
+    }
+    listing.problems.iter().for_each(output::error);
+    Ok(match (&listing.problems[..], &listing.tools[..]) {
+        ([], _) => Exit::Success,
+        (_, []) if !workspace.sources.is_empty() => Exit::Usage,
+        _ => Exit::Failure,
+    })
+}

@@ -1,0 +1,126 @@
+//! The flags of every command that runs tools.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{anyhow, bail};
+use greentic_catalog::Trace;
+use greentic_egress::Tape;
+use greentic_policy::{AllowRule, Bindings, Grant, SecretGrant};
+use greentic_runtime::{Host, HostOptions, Workspace};
+use greentic_storage::Home;
+
+use crate::output;
+
+#[derive(clap::Args, Clone, Default)]
+#[command(next_help_heading = "Grants")]
+pub(crate) struct GrantArgs {
+    /// A bindings file: ours, a .gtbind, Greentic's bindings.yaml, or an MCP client's mcpServers file
+    #[arg(long, value_name = "FILE")]
+    pub(crate) bindings: Vec<PathBuf>,
+    /// Allow requests to an origin, host, host:port or *.suffix
+    #[arg(long, value_name = "ORIGIN", value_delimiter = ',')]
+    pub(crate) allow_net: Vec<AllowRule>,
+    /// Let components see this environment variable
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    pub(crate) allow_env: Vec<String>,
+    /// Bind a secret to env:VAR, file:PATH or store:NAME. Write COMPONENT:NAME or end in @ORIGIN where there is a choice
+    // Parsed later, since clap's errors repeat the argument, which may be a key given by mistake.
+    #[arg(long, value_name = "NAME=SOURCE")]
+    pub(crate) secret: Vec<String>,
+    /// The time limit of each attempt at a call [default: 30000]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    pub(crate) timeout_ms: Option<u64>,
+    /// Supply or replace a flow's component
+    #[arg(long, value_name = "NAME=SOURCE")]
+    pub(crate) component: Vec<String>,
+    /// Write every request and reply to a file, without secrets
+    #[arg(long, value_name = "FILE", conflicts_with = "replay")]
+    pub(crate) record: Option<PathBuf>,
+    /// Answer every request from a recording, with no network
+    #[arg(long, value_name = "FILE")]
+    pub(crate) replay: Option<PathBuf>,
+}
+
+/// How much a command runs, which sizes its instance pool and decides when denials are printed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Workload {
+    OneCall,
+    Flow,
+    Server,
+}
+
+impl GrantArgs {
+    /// The files in order, then the flags.
+    pub(crate) fn to_bindings(&self) -> anyhow::Result<Bindings> {
+        let mut bindings = Bindings::default();
+        for file in &self.bindings {
+            bindings.add(Bindings::read(file)?);
+        }
+        if let Some(name) = self.allow_env.iter().find_map(|given| Some(given.split_once('=')?.0)) {
+            bail!(
+                "--allow-env takes a name, not a value\nhint: set {name} in the environment and pass --allow-env {name}"
+            );
+        }
+        let mut flags = Grant::default();
+        flags.network.allow.clone_from(&self.allow_net);
+        flags.env.passthrough.clone_from(&self.allow_env);
+        flags.limits.timeout_ms = self.timeout_ms;
+        bindings.grants.push((None, flags));
+        for given in &self.secret {
+            let (component, secret) = parse_secret(given).map_err(|cause| anyhow!("--secret: {cause}"))?;
+            bindings.grants.push((component, Grant { secrets: vec![secret], ..Grant::default() }));
+        }
+        Ok(bindings)
+    }
+
+    /// For a command that changes something before it makes its host.
+    pub(crate) fn options(&self, workload: Workload) -> anyhow::Result<HostOptions> {
+        let component = |given: &String| {
+            let (name, source) =
+                given.split_once('=').ok_or_else(|| anyhow!("--component takes NAME=SOURCE, not `{given}`"))?;
+            anyhow::Ok((name.to_owned(), source.to_owned()))
+        };
+        Ok(HostOptions {
+            bindings: self.to_bindings()?,
+            components: self.component.iter().map(component).collect::<Result<_, _>>()?,
+            tape: self
+                .replay
+                .as_deref()
+                .map(Tape::replay)
+                .or_else(|| self.record.as_deref().map(Tape::record))
+                .transpose()?,
+            trace: Trace::default().with_listener(Arc::new(output::Notices { at_once: workload == Workload::Server })),
+            slots: match workload {
+                Workload::OneCall => 16,
+                Workload::Flow => 128,
+                Workload::Server => 256,
+            },
+            ..HostOptions::new(Home::from_env()?)
+        })
+    }
+
+    /// A host that is ready to run tools.
+    pub(crate) async fn host(&self, workload: Workload) -> anyhow::Result<Host> {
+        let host = Host::new(self.options(workload)?);
+        host.check_required_secrets().await?;
+        Ok(host)
+    }
+}
+
+/// Loads sources and prints what is doubtful about them.
+pub(crate) async fn load(host: &Host, references: &[impl AsRef<str>]) -> anyhow::Result<Workspace> {
+    let workspace = host.load_references(references).await?;
+    workspace.warnings.iter().for_each(output::warning);
+    Ok(workspace)
+}
+
+fn parse_secret(given: &str) -> Result<(Option<String>, SecretGrant), String> {
+    let (name, source) = given.split_once('=').ok_or("write NAME=env:VAR, NAME=file:PATH or NAME=store:NAME")?;
+    let (component, name) =
+        name.rsplit_once(':').map_or((None, name), |(component, name)| (Some(component.to_owned()), name));
+    let at = source.rfind("@https://").or_else(|| source.rfind("@http://"));
+    let mut secret = SecretGrant::new(name, source[..at.unwrap_or(source.len())].parse()?);
+    secret.origins.extend(at.map(|at| source[at + 1..].parse()).transpose()?);
+    Ok((component, secret))
+}

@@ -1,0 +1,13 @@
+//! The three commands: arguments, printing and exit codes.
+
+mod commands;
+mod grants;
+mod output;
+mod program;
+
+pub use program::{Program, main};
+
+use program::Exit;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

@@ -1,0 +1,106 @@
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::commands::{allow, call, new, tools};
+use crate::output;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Program {
+    Greentic,
+    #[value(name = "greentic-dev")]
+    Dev,
+    #[value(name = "greentic-mcp-gen")]
+    Generator,
+}
+
+/// How a command ended. An error that it returns is [`Exit::Usage`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Exit {
+    Success = 0,
+    /// A run or a check failed.
+    Failure = 1,
+    /// Bad usage or unreadable input.
+    Usage = 2,
+}
+
+/// Sandboxed MCP tools from API descriptions, for flows, the shell and any MCP client.
+///
+/// A SOURCE is a pack folder, a .gtpack, a .ygtc flow, a tool map, a .wasm component, an API description or an
+/// oci:// reference.
+#[derive(Parser)]
+#[command(name = "greentic", version, after_help = "Example:\n  greentic tools packs/weather")]
+struct Greentic {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Call(call::Args),
+    Tools(tools::Args),
+    Allow(allow::Args),
+    New(new::Args),
+    /// Print a shell's completion script
+    #[command(
+        after_help = "Example:\n  greentic completions bash > ~/.local/share/bash-completion/completions/greentic"
+    )]
+    Completions {
+        shell: clap_complete::Shell,
+        #[arg(default_value = "greentic")]
+        program: Program,
+    },
+}
+
+impl Program {
+    fn parse(self) -> Command {
+        Greentic::parse().command
+    }
+
+    fn definition(self) -> clap::Command {
+        Greentic::command()
+    }
+}
+
+impl Command {
+    /// A short call is fastest on the thread that read it, so only a server of many connections has more than one.
+    fn needs_many_threads(&self) -> bool {
+        false
+    }
+
+    async fn run(self) -> anyhow::Result<Exit> {
+        match self {
+            Self::Call(args) => Box::pin(call::run(args)).await,
+            Self::Tools(args) => Box::pin(tools::run(args)).await,
+            Self::Allow(args) => Box::pin(allow::run(args)).await,
+            Self::New(args) => new::run(&args),
+            Self::Completions { shell, program } => {
+                let (mut definition, mut script) = (program.definition(), Vec::new());
+                let name = definition.get_name().to_owned();
+                clap_complete::generate(shell, &mut definition, name, &mut script);
+                output::line(String::from_utf8_lossy(&script).trim_end());
+                Ok(Exit::Success)
+            }
+        }
+    }
+}
+
+pub fn main(program: Program) -> ExitCode {
+    let command = program.parse();
+    let mut builder = match command.needs_many_threads() {
+        true => tokio::runtime::Builder::new_multi_thread(),
+        false => tokio::runtime::Builder::new_current_thread(),
+    };
+    let ended = builder.enable_all().build().map_err(anyhow::Error::from).and_then(|runtime| {
+        let ended = runtime.block_on(command.run());
+        // A compilation or a name lookup that nobody waits for any more must not delay the exit.
+        runtime.shutdown_background();
+        ended
+    });
+    let exit = ended.unwrap_or_else(|error| {
+        output::report(&error);
+        Exit::Usage
+    });
+    output::finish();
+    ExitCode::from(exit as u8)
+}
