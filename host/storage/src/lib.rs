@@ -4,4 +4,6 @@ mod home;
 mod write;
 
 pub use home::Home;
-pub use write::{check_version, create_private_dir, lock, read_if_present, write_cache, write_private, write_public};
+pub use write::{
+    check_version, create_private_dir, lock, read_if_present, write_cache, write_output, write_private, write_public,
+};

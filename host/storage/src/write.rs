@@ -9,6 +9,7 @@ enum Kind {
     Private,
     Public,
     Cache,
+    Output,
 }
 
 /// Replaces `path` whole or not at all, readable by this user only.
@@ -26,11 +27,17 @@ pub fn write_cache(path: &Path, bytes: &[u8]) -> anyhow::Result<()> {
     replace(path, bytes, Kind::Cache)
 }
 
+/// As [`write_public`], without waiting for the disk, for a file that a command can simply make again.
+pub fn write_output(path: &Path, bytes: &[u8]) -> anyhow::Result<()> {
+    replace(path, bytes, Kind::Output)
+}
+
 fn replace(path: &Path, bytes: &[u8], kind: Kind) -> anyhow::Result<()> {
     let folder = folder_of(path);
+    let durable = matches!(kind, Kind::Private | Kind::Public);
     let write = || -> io::Result<()> {
         let mut builder = tempfile::Builder::new();
-        if kind == Kind::Public {
+        if matches!(kind, Kind::Public | Kind::Output) {
             fs::create_dir_all(folder)?;
             #[cfg(unix)]
             builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
@@ -39,12 +46,12 @@ fn replace(path: &Path, bytes: &[u8], kind: Kind) -> anyhow::Result<()> {
         }
         let mut file = builder.tempfile_in(folder)?;
         file.as_file_mut().write_all(bytes)?;
-        if kind != Kind::Cache {
+        if durable {
             file.as_file().sync_all()?;
         }
         file.persist(path)?;
         // The rename is durable only once the folder is.
-        if kind != Kind::Cache && cfg!(unix) {
+        if durable && cfg!(unix) {
             File::open(folder)?.sync_all()?;
         }
         Ok(())
