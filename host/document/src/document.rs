@@ -8,7 +8,7 @@ use serde_json::Value;
 use serde_path_to_error::Segment;
 
 use crate::locate::{Outline, Part};
-use crate::{Diagnostic, MAX_DOCUMENT_BYTES, Place, did_you_mean, syntax};
+use crate::{Diagnostic, MAX_DOCUMENT_BYTES, Place, Repeats, did_you_mean, syntax};
 
 /// A parsed YAML or JSON file that can still say where each value stands.
 pub struct Document {
@@ -36,6 +36,10 @@ impl Document {
 
     /// `file` is the name that diagnostics show.
     pub fn from_bytes(file: impl Display, bytes: impl Into<Vec<u8>>) -> Result<Self, Diagnostic> {
+        Self::with_repeats(file, bytes, Repeats::Refused)
+    }
+
+    pub fn with_repeats(file: impl Display, bytes: impl Into<Vec<u8>>, repeats: Repeats) -> Result<Self, Diagnostic> {
         let (file, bytes) = (file.to_string(), bytes.into());
         check_size(&file, bytes.len())?;
         let mut text = String::from_utf8(bytes).map_err(|error| {
@@ -46,7 +50,7 @@ impl Document {
         if text.starts_with('\u{feff}') {
             text.remove(0);
         }
-        Ok(Self { value: syntax::parse(&file, &text)?, file, text, outline: OnceLock::new() })
+        Ok(Self { value: syntax::parse(&file, &text, repeats)?, file, text, outline: OnceLock::new() })
     }
 
     /// A document with no text to quote, such as one decoded from CBOR.
@@ -138,7 +142,7 @@ impl Document {
     }
 
     fn outline(&self) -> &Outline {
-        self.outline.get_or_init(|| syntax::from_yaml(&self.text).unwrap_or_default())
+        self.outline.get_or_init(|| syntax::from_yaml(&self.text, Repeats::LastWins).unwrap_or_default())
     }
 
     fn place(&self, pointer: &str, part: Part) -> Option<Place> {
@@ -204,6 +208,19 @@ mod tests {
     fn a_key_may_not_be_given_two_values() {
         assert!(parse("a.json", r#"{"a": 1, "a": 2}"#).err().unwrap().contains("`a` is given twice"));
         assert!(parse("a.yaml", "a: 1\na: 2\n").err().unwrap().starts_with("a.yaml:2:1"));
+    }
+
+    #[test]
+    fn on_request_the_last_of_two_values_wins() {
+        for text in [r#"{"a": 1, "a": 2}"#, "a: 1\na: 2\n"] {
+            assert_eq!(Document::with_repeats("a", text, Repeats::LastWins).unwrap().value, json!({"a": 2}));
+        }
+    }
+
+    #[test]
+    fn an_integer_past_64_bits_reads_the_same_in_both_syntaxes() {
+        let [yaml, json] = ["a: -9223372036854776000", r#"{"a": -9223372036854776000}"#].map(|text| parse("a", text));
+        assert_eq!(yaml.unwrap().value, json.unwrap().value);
     }
 
     #[test]

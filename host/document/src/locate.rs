@@ -51,6 +51,7 @@ impl<'de> de::Visitor<'de> for Outline {
     type Value = Self;
 
     leaves!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64, visit_str: &str);
+    leaves!(visit_i128: i128, visit_u128: u128);
 
     fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str("any value")

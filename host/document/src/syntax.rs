@@ -1,8 +1,8 @@
 //! The one module that knows the parsers' options.
 
-use serde::de::{self, DeserializeOwned, DeserializeSeed, Deserializer};
+use serde::de::{self, Deserialize, DeserializeOwned, DeserializeSeed, Deserializer};
 use serde_json::{Map, Value};
-use serde_saphyr::NonFiniteFloatPolicy;
+use serde_saphyr::{DuplicateKeyPolicy, NonFiniteFloatPolicy};
 
 use crate::{Diagnostic, Place};
 
@@ -15,19 +15,28 @@ const MAX_DEPTH: usize = 128;
 /// What aliases may add to a document, in parser events. Real files stay far below it and a bomb meets it at once.
 const MAX_ALIASED_EVENTS: usize = 1_000_000;
 
-pub(crate) fn parse(file: &str, text: &str) -> Result<Value, Diagnostic> {
+/// What becomes of a key that is given twice.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Repeats {
+    Refused,
+    /// For files that users cannot be expected to mend, such as another company's API description.
+    LastWins,
+}
+
+pub(crate) fn parse(file: &str, text: &str, repeats: Repeats) -> Result<Value, Diagnostic> {
+    let from_yaml = |text| from_yaml(text, repeats).map(|Yaml(value)| value);
     if !text.trim_start().starts_with(['{', '[']) {
         return from_yaml(text).map_err(|error| yaml_fault(file, text, &error));
     }
     // YAML's flow style also opens with a brace.
-    from_json(text).or_else(|error| match from_yaml(text) {
+    from_json(text, repeats).or_else(|error| match from_yaml(text) {
         Ok(value) if !file.ends_with(".json") => Ok(value),
         Err(error) if file.ends_with(".yaml") || file.ends_with(".yml") => Err(yaml_fault(file, text, &error)),
         _ => Err(json_fault(file, text, &error)),
     })
 }
 
-pub(crate) fn from_yaml<T: DeserializeOwned>(text: &str) -> Result<T, serde_saphyr::Error> {
+pub(crate) fn from_yaml<T: DeserializeOwned>(text: &str, repeats: Repeats) -> Result<T, serde_saphyr::Error> {
     let mut budget = serde_saphyr::Budget::default();
     budget.max_events = 2 * text.len() + MAX_ALIASED_EVENTS;
     budget.max_nodes = budget.max_events;
@@ -39,6 +48,7 @@ pub(crate) fn from_yaml<T: DeserializeOwned>(text: &str) -> Result<T, serde_saph
         leading_zero_numbers_as_strings: true,
         allow_numeric_underscores: false,
         non_finite_float_policy: NonFiniteFloatPolicy::AsString,
+        duplicate_keys: if repeats == Repeats::Refused { DuplicateKeyPolicy::Error } else { DuplicateKeyPolicy::LastWins },
         with_snippet: false,
         budget: Some(budget),
     };
@@ -50,9 +60,9 @@ pub fn to_yaml(value: &impl serde::Serialize) -> Result<String, impl std::error:
     serde_saphyr::to_string(value)
 }
 
-fn from_json(text: &str) -> serde_json::Result<Value> {
+fn from_json(text: &str, repeats: Repeats) -> serde_json::Result<Value> {
     let mut reader = serde_json::Deserializer::from_str(text);
-    let value = UniqueKeys.deserialize(&mut reader)?;
+    let value = Values(repeats).deserialize(&mut reader)?;
     reader.end()?;
     Ok(value)
 }
@@ -84,10 +94,20 @@ fn json_fault(file: &str, text: &str, error: &serde_json::Error) -> Diagnostic {
         )
 }
 
-/// Reads a value as serde_json does, except that a repeated key may not silently replace a different value.
-struct UniqueKeys;
+/// The YAML parser has dealt with repeated keys already.
+struct Yaml(Value);
 
-impl<'de> DeserializeSeed<'de> for UniqueKeys {
+impl<'de> Deserialize<'de> for Yaml {
+    fn deserialize<D: Deserializer<'de>>(reader: D) -> Result<Self, D::Error> {
+        Values(Repeats::LastWins).deserialize(reader).map(Self)
+    }
+}
+
+/// Reads a value as serde_json does, except that a repeated key can be kept from replacing a different value.
+#[derive(Clone, Copy)]
+struct Values(Repeats);
+
+impl<'de> DeserializeSeed<'de> for Values {
     type Value = Value;
 
     fn deserialize<D: Deserializer<'de>>(self, reader: D) -> Result<Value, D::Error> {
@@ -103,7 +123,7 @@ macro_rules! scalars {
     )*};
 }
 
-impl<'de> de::Visitor<'de> for UniqueKeys {
+impl<'de> de::Visitor<'de> for Values {
     type Value = Value;
 
     scalars!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64, visit_str: &str);
@@ -112,20 +132,30 @@ impl<'de> de::Visitor<'de> for UniqueKeys {
         f.write_str("a JSON value")
     }
 
+    /// An integer past 64 bits is rounded, as it is in JSON. Real descriptions have such bounds.
+    fn visit_i128<E>(self, integer: i128) -> Result<Value, E> {
+        Ok((integer as f64).into())
+    }
+
+    fn visit_u128<E>(self, integer: u128) -> Result<Value, E> {
+        Ok((integer as f64).into())
+    }
+
     fn visit_unit<E>(self) -> Result<Value, E> {
         Ok(Value::Null)
     }
 
     fn visit_seq<A: de::SeqAccess<'de>>(self, mut items: A) -> Result<Value, A::Error> {
-        std::iter::from_fn(|| items.next_element_seed(UniqueKeys).transpose()).collect()
+        std::iter::from_fn(|| items.next_element_seed(self).transpose()).collect()
     }
 
     fn visit_map<A: de::MapAccess<'de>>(self, mut entries: A) -> Result<Value, A::Error> {
         let mut map = Map::new();
         while let Some(key) = entries.next_key::<String>()? {
-            let value = entries.next_value_seed(UniqueKeys)?;
+            let value = entries.next_value_seed(self)?;
             match map.entry(key) {
                 serde_json::map::Entry::Vacant(slot) => drop(slot.insert(value)),
+                serde_json::map::Entry::Occupied(mut first) if self.0 == Repeats::LastWins => drop(first.insert(value)),
                 serde_json::map::Entry::Occupied(first) if *first.get() == value => {}
                 serde_json::map::Entry::Occupied(first) => {
                     return Err(de::Error::custom(format!("the key `{}` is given twice", first.key())));
