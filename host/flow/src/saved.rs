@@ -52,18 +52,7 @@ impl SavedRuns {
 
     /// Saves a run that waits, in place of any earlier state under that id.
     pub fn save(&self, id: &str, source: &str, runner: &Runner, run: &Run) -> anyhow::Result<()> {
-        let saved = Saved {
-            version: VERSION,
-            flow: run.flow().to_owned(),
-            source: source.to_owned(),
-            fingerprint: fingerprint(&runner.flows, run.flow()),
-            frame: &run.frame,
-            pause: run.pause.as_ref().context("only a run that waits can be saved")?,
-            nodes: &run.nodes,
-        };
-        let mut bytes = Capped(Vec::new());
-        serde_json::to_writer(&mut bytes, &saved).context("cannot save the run")?;
-        write_private(&self.path(id)?, &bytes.0)
+        write_private(&self.path(id)?, encode(source, runner, run)?.as_bytes())
     }
 
     /// The flow that a saved run belongs to.
@@ -77,19 +66,9 @@ impl SavedRuns {
         let path = self.path(id)?;
         let _lock = greentic_storage::lock(&self.folder.join("runs"))?;
         let (flow, bytes) = self.read(id)?;
-        let saved: Saved<Frame, Pause, Vec<NodeSummary>> =
-            serde_json::from_slice(&bytes).with_context(|| damaged(id))?;
-        if saved.source != source {
-            bail!("the run {id} belongs to {}\nhint: name that pack", saved.source);
-        }
-        if saved.fingerprint != fingerprint(&runner.flows, &flow) {
-            bail!(
-                "the flow `{flow}` has changed since the run {id} stopped\nhint: undo the change, or start a new run"
-            );
-        }
-        anyhow::ensure!(saved.frame.fits(runner.flows.get(&flow)?), damaged(id));
+        let run = decode(id, &bytes, source, runner, &flow)?;
         std::fs::remove_file(&path).with_context(|| format!("cannot remove {}", path.display()))?;
-        Ok((Run::new(saved.frame, Some(saved.pause), saved.nodes), bytes))
+        Ok((run, bytes))
     }
 
     /// For a run that failed again before any tool did anything, so that it can be tried once more.
@@ -115,6 +94,34 @@ impl SavedRuns {
         }
         Ok(self.folder.join(id).with_extension("json"))
     }
+}
+
+pub(crate) fn encode(source: &str, runner: &Runner, run: &Run) -> anyhow::Result<String> {
+    let saved = Saved {
+        version: VERSION,
+        flow: run.flow().to_owned(),
+        source: source.to_owned(),
+        fingerprint: fingerprint(&runner.flows, run.flow()),
+        frame: &run.frame,
+        pause: run.pause.as_ref().context("only a run that waits can be saved")?,
+        nodes: &run.nodes,
+    };
+    let mut bytes = Capped(Vec::new());
+    serde_json::to_writer(&mut bytes, &saved).context("cannot save the run")?;
+    Ok(String::from_utf8(bytes.0)?)
+}
+
+/// A run of `flow` as it is now. `id` is what errors call the run.
+pub(crate) fn decode(id: &str, bytes: &[u8], source: &str, runner: &Runner, flow: &str) -> anyhow::Result<Run> {
+    let saved: Saved<Frame, Pause, Vec<NodeSummary>> = serde_json::from_slice(bytes).with_context(|| damaged(id))?;
+    if saved.source != source {
+        bail!("the run {id} belongs to {}\nhint: name that pack", saved.source);
+    }
+    if saved.fingerprint != fingerprint(&runner.flows, flow) {
+        bail!("the flow `{flow}` has changed since the run {id} stopped\nhint: undo the change, or start a new run");
+    }
+    anyhow::ensure!(saved.version == VERSION && saved.frame.fits(runner.flows.get(flow)?), damaged(id));
+    Ok(Run::new(saved.frame, Some(saved.pause), saved.nodes))
 }
 
 fn damaged(id: &str) -> String {

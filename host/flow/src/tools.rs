@@ -1,34 +1,28 @@
 //! A pack's flows as tools. A flow's questions are its input schema, and one that must still ask does so by elicitation.
 
 use std::collections::HashSet;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
 use greentic_catalog::{
     Attempt, Elicitation, Failure, FailureKind, Outcome, Schema, Tool, ToolList, ToolSource, async_trait,
 };
-use indexmap::IndexMap;
 use serde_json::{Value, json};
 
 use crate::flow::Flow;
 use crate::nodes::Action;
 use crate::question::schema_of;
 use crate::state::invalid;
-use crate::{Run, Runner, Stop, Waiting, as_text};
-
-/// Clients that never answer must not fill the memory, so the oldest run gives way.
-const MAX_WAITING: usize = 256;
+use crate::{Run, Runner, Stop, Waiting, as_text, saved};
 
 /// Lists the flows that have nodes and are not tagged `internal`.
 pub struct FlowTools {
     runner: Arc<Runner>,
     tools: OnceLock<Arc<ToolList>>,
-    /// By a token that works once. A run's state stays here, since it holds results that the client may not see.
-    waiting: Mutex<IndexMap<String, Run>>,
 }
 
 impl FlowTools {
     pub fn new(runner: Arc<Runner>) -> Self {
-        Self { runner, tools: OnceLock::new(), waiting: Mutex::default() }
+        Self { runner, tools: OnceLock::new() }
     }
 
     fn describe(&self, id: &str) -> Tool {
@@ -41,17 +35,9 @@ impl FlowTools {
         Tool { title: flow.wording("title"), ..Tool::new(id, description, input_schema(flow)) }
     }
 
-    fn waiting(&self) -> MutexGuard<'_, IndexMap<String, Run>> {
-        self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn elicit(&self, run: Run, waiting: Waiting) -> Outcome {
-        let token = format!("{:032x}", rand::random::<u128>());
-        let mut runs = self.waiting();
-        if runs.len() == MAX_WAITING {
-            runs.shift_remove_index(0);
-        }
-        runs.insert(token.clone(), run);
+    /// The whole run is the question's state, so that any replica can go on with it. The MCP server encrypts it.
+    fn elicit(&self, run: &Run, waiting: Waiting) -> Result<Outcome, Failure> {
+        let state = saved::encode("", &self.runner, run).map_err(|error| invalid(format!("{error:#}")))?;
         let emitted = waiting.emitted.iter().map(|value| as_text(value).unwrap_or_else(|| value.to_string()));
         let problems = waiting
             .questions
@@ -63,8 +49,8 @@ impl FlowTools {
             questions => schema_of(questions.iter().map(|question| (question, question.is_required()))),
         };
         let message = if message.is_empty() { "The flow needs more input.".to_owned() } else { message };
-        let elicitation = Elicitation { title: None, message, schema, state: Some(token) };
-        Outcome { elicitation: Some(Box::new(elicitation)), ..Outcome::default() }
+        let elicitation = Elicitation { title: None, message, schema, state: Some(state) };
+        Ok(Outcome { elicitation: Some(Box::new(elicitation)), ..Outcome::default() })
     }
 }
 
@@ -80,15 +66,15 @@ impl ToolSource for FlowTools {
         let (mut run, reply) = match attempt.answer() {
             None => (self.runner.start(&tool.name, None, arguments.clone()).await?, Default::default()),
             Some(answer) => {
-                let run = answer.state.as_ref().and_then(|token| self.waiting().shift_remove(token));
-                let gone =
-                    || invalid("the run that asked is no longer waiting").hint("call the tool again from the start");
-                (run.filter(|run| run.flow() == tool.name).ok_or_else(gone)?, answer.values.clone())
+                self.runner.check(&tool.name).await?;
+                let state = answer.state.as_deref().unwrap_or_default().as_bytes();
+                let run = saved::decode("that asked", state, "", &self.runner, &tool.name);
+                (run.map_err(|error| invalid(error.to_string()))?, answer.values.clone())
             }
         };
         match self.runner.resume(&mut run, reply, attempt.trace()).await {
             Ok(Stop::Finished(result)) => Ok(as_text(&result).map_or_else(|| Outcome::json(result), Outcome::text)),
-            Ok(Stop::Waiting(waiting)) => Ok(self.elicit(run, waiting)),
+            Ok(Stop::Waiting(waiting)) => self.elicit(&run, waiting),
             // The caller's own name and arguments were fine, and an inner tool's result is not the flow's.
             Err(failure) => {
                 let is_inner = matches!(failure.kind, FailureKind::NotFound | FailureKind::InvalidArguments);
