@@ -102,15 +102,28 @@ impl Component {
             View::Item { target, as_json, .. } => (target.as_str(), *as_json),
             View::AsListed | View::Declared(_) => (tool.name.as_str(), false),
         };
-        let mut answered = None;
+        let (mut answered, mut answers) = (None, serde_json::Map::new());
         if let Some(answer) = session.attempt().answer() {
+            // A guest remembers nothing, so the answers to its earlier questions travel as the state of its next one.
+            answers.extend(
+                answer
+                    .state
+                    .iter()
+                    .filter_map(|state| serde_json::from_str(state).ok())
+                    .flat_map(serde_json::Map::into_iter),
+            );
+            answers.extend(answer.values.clone());
             let with_answers = answered.insert(arguments.clone());
-            answer.values.iter().for_each(|(name, value)| with_answers[name] = value.clone());
+            answers.iter().for_each(|(name, value)| with_answers[name] = value.clone());
         }
         let program = self.program().await?;
         let abi = &program.linked().await?.abi;
         let request = abi.request(listing.world(), name, answered.as_ref().unwrap_or(arguments), as_json)?;
-        program.run(session, request).await
+        let mut outcome = program.run(session, request).await?;
+        if let Some(question) = outcome.elicitation.as_mut().filter(|_| !answers.is_empty()) {
+            question.state = Some(Value::Object(answers).to_string());
+        }
+        Ok(outcome)
     }
 
     /// See [`greentic_catalog::ToolSource::query`].
