@@ -34,22 +34,18 @@ pub fn write_output(path: &Path, bytes: &[u8]) -> anyhow::Result<()> {
 
 fn replace(path: &Path, bytes: &[u8], kind: Kind) -> anyhow::Result<()> {
     let folder = folder_of(path);
-    let durable = matches!(kind, Kind::Private | Kind::Public);
+    let (public, durable) = (matches!(kind, Kind::Public | Kind::Output), matches!(kind, Kind::Private | Kind::Public));
     let write = || -> io::Result<()> {
-        let mut builder = tempfile::Builder::new();
-        if matches!(kind, Kind::Public | Kind::Output) {
-            fs::create_dir_all(folder)?;
-            #[cfg(unix)]
-            builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
+        if public {
+            fs::create_dir_all(folder)?
         } else {
-            create_private_dir(folder)?;
+            create_private_dir(folder)?
         }
-        let mut file = builder.tempfile_in(folder)?;
-        file.as_file_mut().write_all(bytes)?;
-        if durable {
-            file.as_file().sync_all()?;
-        }
-        file.persist(path)?;
+        let fill = |mut file: &File| {
+            file.write_all(bytes)?;
+            if durable { file.sync_all() } else { Ok(()) }
+        };
+        temporary(folder, if public { 0o666 } else { 0o600 }, fill)?.persist(path)?;
         // The rename is durable only once the folder is.
         if durable && cfg!(unix) {
             File::open(folder)?.sync_all()?;
@@ -57,6 +53,30 @@ fn replace(path: &Path, bytes: &[u8], kind: Kind) -> anyhow::Result<()> {
         Ok(())
     };
     write().with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// A filled file in `folder`, under a name of its own.
+fn temporary(folder: &Path, mode: u32, fill: impl Fn(&File) -> io::Result<()>) -> io::Result<tempfile::TempPath> {
+    let mut builder = tempfile::Builder::new();
+    // Where a file can do without a name until it is whole, a process that is killed leaves nothing behind.
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::fs::{AtFlags, CWD, OFlags, linkat, open};
+        if let Ok(file) = open(folder, OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC, mode.into()).map(File::from)
+        {
+            fill(&file)?;
+            let unnamed = format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&file));
+            let link = |name: &Path| Ok(linkat(CWD, &unnamed, CWD, name, AtFlags::SYMLINK_FOLLOW)?);
+            if let Ok(named) = builder.make_in(folder, link) {
+                return Ok(named.into_temp_path());
+            }
+        }
+    }
+    #[cfg(unix)]
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(mode));
+    let file = builder.tempfile_in(folder)?;
+    fill(file.as_file())?;
+    Ok(file.into_temp_path())
 }
 
 fn folder_of(path: &Path) -> &Path {
