@@ -61,7 +61,9 @@ impl Call {
                 (name(reader, at, &["component"]), name(reader, at, &["operation", "op"]), at.get("input"))
             }
             HTTP_REQUEST | FILE_READ | FILE_WRITE => (Some(here(LOCAL)), Some(here(kind)), Some(at.clone())),
-            _ if kind.starts_with("local.") => (Some(here(LOCAL)), Some(here(&kind["local.".len()..])), Some(at.clone())),
+            _ if kind.starts_with("local.") => {
+                (Some(here(LOCAL)), Some(here(&kind["local.".len()..])), Some(at.clone()))
+            }
             _ => match kind.rsplit_once('.').filter(|_| !kind.starts_with("mcp:") && node.get("operation").is_none()) {
                 Some((component, action)) => (Some(here(component)), Some(here(action)), Some(at.clone())),
                 None => (Some(here(kind)), None, Some(at.clone())),

@@ -12,10 +12,10 @@ mod values;
 use greentic_builtin::{DATA_TRANSFORM, FILE_READ, FILE_WRITE, HTTP_REQUEST};
 use greentic_document::did_you_mean;
 
-pub use agent::{AGENT, INVALID_CALL};
-pub use chat::CHAT;
 pub(crate) use agent::Agent;
+pub use agent::{AGENT, INVALID_CALL};
 pub(crate) use call::Call;
+pub use chat::CHAT;
 
 use crate::Question;
 use crate::engine::Context;

@@ -1,0 +1,156 @@
+mod events;
+mod questions;
+mod report;
+
+use std::sync::Arc;
+
+use anyhow::Context;
+use greentic_catalog::{Failure, Trace};
+use greentic_flow::{Faults, Run, Runner, SavedRuns, Stop, Waiting};
+use greentic_runtime::{Host, LoadedSource};
+use serde_json::{Map, Value};
+
+use super::{allow, json_argument};
+use crate::grants::{self, GrantArgs, Workload};
+use crate::{Exit, output};
+use report::Report;
+
+/// Run a flow and print its result
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  greentic run packs/weather --input '{\"q_location\":\"Oslo\"}' --replay packs/weather/samples.yaml
+  greentic run bot.ygtc --component weather_api=openapi.yaml --bindings bindings.yaml
+
+Exit codes: 0 finished, 1 failed, 2 bad usage, 3 waiting for input, 130 cancelled")]
+pub(crate) struct Args {
+    /// A pack folder, a .gtpack, an oci:// reference or a .ygtc flow
+    pack: String,
+    /// The flow to run [default: the pack's main flow]
+    #[arg(long, value_name = "ID")]
+    flow: Option<String>,
+    /// Start at one of the flow's entrypoints
+    #[arg(long, value_name = "NAME")]
+    entrypoint: Option<String>,
+    /// The input, or the answers for --resume: JSON, @FILE, or - for standard input [default: {}]
+    #[arg(long, value_name = "JSON")]
+    input: Option<String>,
+    /// A JSON or YAML file that holds the input, or - for standard input
+    #[arg(long, value_name = "FILE", conflicts_with = "input")]
+    input_file: Option<String>,
+    /// Go on with a run that waits for input
+    #[arg(long, value_name = "ID", conflicts_with_all = ["flow", "entrypoint"])]
+    resume: Option<String>,
+    /// Print a report of the run as JSON, with its result
+    #[arg(long)]
+    json: bool,
+    /// Print JSON lines as things happen
+    #[arg(long)]
+    events: bool,
+    #[command(flatten)]
+    grants: GrantArgs,
+}
+
+enum Ending {
+    Finished(Value),
+    Waiting(Waiting),
+    Failed(Failure),
+    /// It did not pass its check.
+    Refused(Faults),
+    Cancelled,
+}
+
+pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
+    let input = args.input()?;
+    let host = args.grants.host(Workload::Flow).await?;
+    let saved = SavedRuns::new(host.home());
+    let wanted = args.resume.as_deref().map(|id| saved.flow_of(id)).transpose()?.or(args.flow.clone());
+    let (source, flow) = load(&host, &args.pack, wanted.as_deref()).await?;
+    let (runner, identity) = (&source.runner, &source.source.identity);
+    let report = Report::new(&args, &source.source, &flow);
+
+    let begun = match &args.resume {
+        Some(id) => {
+            let reply = serde_json::from_value(input).ok().context("the input for --resume must be a JSON object")?;
+            match runner.check(&flow).await {
+                Ok(()) => Ok(saved.take(id, identity, runner).map(|(run, original)| (run, reply, Some(original)))?),
+                Err(faults) => Err(faults),
+            }
+        }
+        None => runner.start(&flow, args.entrypoint.as_deref(), input).await.map(|run| (run, Map::new(), None)),
+    };
+    let (mut run, reply, original) = match begun {
+        Ok(begun) => begun,
+        Err(faults) => return Ok(report.print(Ending::Refused(faults), &[])),
+    };
+
+    let trace = match args.events {
+        true => host.trace().with_listener(Arc::new(events::Printer::default())),
+        false => host.trace().clone(),
+    };
+    run.is_attended = output::is_interactive();
+    let mut ending = tokio::select! {
+        biased;
+        Ok(()) = tokio::signal::ctrl_c() => Ending::Cancelled,
+        ending = converse(runner, &mut run, reply, &trace, &report) => ending,
+    };
+    if matches!(ending, Ending::Waiting(_))
+        && let Err(error) = saved.save(&report.id, identity, runner, &run)
+    {
+        ending = Ending::Failed(Failure::new(greentic_catalog::FailureKind::Unavailable, format!("{error:#}")));
+    }
+    let may_try_again = matches!(ending, Ending::Failed(_) | Ending::Cancelled) && !run.has_called();
+    let kept = original.filter(|_| may_try_again).map(|original| saved.put_back(&report.id, &original));
+    let exit = report.print(ending, run.nodes());
+    if kept.transpose()?.is_some() {
+        output::note(format_args!("The run {} still waits, so it can be resumed again", report.id));
+    }
+    Ok(exit)
+}
+
+impl Args {
+    fn input(&self) -> anyhow::Result<Value> {
+        match self.input_file.as_deref() {
+            Some("-") => json_argument("--input-file", "-"),
+            Some(file) => json_argument("--input-file", &format!("@{file}")),
+            None => json_argument("--input", self.input.as_deref().unwrap_or("{}")),
+        }
+    }
+}
+
+/// The pack and the id of its flow. On a terminal, it offers to record the grants that the flow lacks.
+async fn load(host: &Host, pack: &str, wanted: Option<&str>) -> anyhow::Result<(LoadedSource, String)> {
+    let only = |workspace: greentic_runtime::Workspace| {
+        workspace.sources.into_iter().next().context("an MCP server has no flows\nhint: use `greentic call`")
+    };
+    let mut source = only(grants::load(host, &[pack]).await?)?;
+    let flow = source.flows.choose(wanted).with_context(|| format!("cannot run {pack}"))?.to_owned();
+    let uses = source.flows.uses(Some(&flow));
+    if allow::offer(host, &source, |component| uses.any_component || uses.components.contains(component)).await? {
+        source = only(host.load_references(&[pack]).await?)?;
+    }
+    Ok((source, flow))
+}
+
+/// Runs the flow, and puts its questions to whoever is at the terminal for as long as they answer.
+async fn converse(
+    runner: &Runner,
+    run: &mut Run,
+    mut reply: Map<String, Value>,
+    trace: &Trace,
+    report: &Report<'_>,
+) -> Ending {
+    loop {
+        let mut waiting = match runner.resume(run, reply, trace).await {
+            Ok(Stop::Finished(result)) => return Ending::Finished(result),
+            Ok(Stop::Waiting(waiting)) if run.is_attended => waiting,
+            Ok(Stop::Waiting(waiting)) => return Ending::Waiting(waiting),
+            Err(failure) => return Ending::Failed(failure),
+        };
+        report.print_emitted(&mut waiting);
+        let asked = waiting.clone();
+        match tokio::task::spawn_blocking(move || questions::ask(&asked)).await {
+            Ok(Some(answers)) => reply = answers,
+            _ => return Ending::Waiting(waiting),
+        }
+    }
+}

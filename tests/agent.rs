@@ -1,0 +1,229 @@
+//! The `agent` node, against a scripted endpoint.
+
+use std::io::Write;
+use std::sync::Barrier;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use bytes::Bytes;
+use http::Response;
+use serde_json::{Value, json};
+
+use crate::flows::{events, pack, run};
+use crate::support::{Api, KEY, Run, json_reply, raw_server, reply};
+
+fn chunk(delta: &Value) -> String {
+    format!("data: {}\n\n", json!({"choices": [{"index": 0, "delta": delta}]}))
+}
+
+fn stream(deltas: &[Value]) -> Response<Bytes> {
+    reply(
+        200,
+        &[("content-type", "text/event-stream")],
+        deltas.iter().map(chunk).collect::<String>() + "data: [DONE]\n\n",
+    )
+}
+
+fn says(text: &str) -> Response<Bytes> {
+    stream(&[json!({"content": text})])
+}
+
+fn asks(calls: &[(&str, &str)]) -> Response<Bytes> {
+    let call = |(index, (name, arguments))| json!({"tool_calls": [{"index": index, "id": format!("c{index}"), "function": {"name": name, "arguments": arguments}}]});
+    stream(&calls.iter().copied().enumerate().map(call).collect::<Vec<_>>())
+}
+
+/// Gives these replies in turn, and then the last for ever.
+fn scripted(replies: impl Into<Vec<Response<Bytes>>>) -> Api {
+    let (replies, turn) = (replies.into(), AtomicUsize::new(0));
+    Api::start(move |_| replies[turn.fetch_add(1, Ordering::SeqCst).min(replies.len() - 1)].clone())
+}
+
+fn run_agent(origin: &str, settings: &str, flags: &[&str]) -> Run {
+    let flow = format!(
+        "nodes: {{a: {{retry: {{backoff_ms: 1}}, agent: {{endpoint: '{origin}/v1/', model: m, prompt: in.question, {settings}}}}}}}"
+    );
+    let project = pack(&[("main", &flow)]).env("KEY", KEY);
+    project.write(
+        "b.yaml",
+        format!("components: {{agent: {{network: {{allow: ['{origin}']}}, secrets: {{key: {{env: KEY}}}}}}}}"),
+    );
+    run(&project, json!({"question": "Why {{in.x}}?"}), &[&["--bindings", "b.yaml"], flags].concat())
+}
+
+/// What the tools said, as the model was told in its last request.
+fn told(model: &Api) -> Vec<String> {
+    let request = model.requests().pop().unwrap().json();
+    let results = request["messages"].as_array().unwrap().iter().filter(|message| message["role"] == "tool");
+    results.map(|message| message["content"].as_str().unwrap().to_owned()).collect()
+}
+
+#[test]
+fn it_runs_the_calls_that_arrive_in_pieces_and_sends_back_their_results() {
+    let piece = |index: u8, mut call: Value| {
+        call["index"] = index.into();
+        json!({"tool_calls": [call]})
+    };
+    let model = scripted([
+        stream(&[
+            piece(0, json!({"id": "a", "function": {"name": "lab__echo", "arguments": ""}})),
+            piece(1, json!({"id": "b", "function": {"name": "lab__text", "arguments": "{\"te"}})),
+            piece(0, json!({"function": {"arguments": "{\"n\": 1}"}})),
+            piece(1, json!({"function": {"arguments": "xt\": \"hi\"}"}})),
+        ]),
+        stream(&[json!({"role": "assistant", "content": ""}), json!({"content": "Be"}), json!({"content": "cause"})]),
+    ]);
+    let settings = "secret: key, instructions: Be brief, tools: [echo, lab__text], options: {temperature: 0}";
+    let run = run_agent(&model.origin, settings, &["--events"]).ok().never_shows(KEY);
+    let [first, second] = &model.requests()[..] else { panic!("two rounds were due") };
+    assert_eq!(
+        [&*first.target, first.header("authorization").unwrap()],
+        ["/v1/chat/completions", &format!("Bearer {KEY}")]
+    );
+    assert_eq!(
+        first.json()["messages"],
+        json!([{"role": "system", "content": "Be brief"}, {"role": "user", "content": "Why {{in.x}}?"}])
+    );
+    assert_eq!(
+        [&first.json()["temperature"], &first.json()["tools"][1]["function"]["parameters"]["required"]],
+        [&json!(0), &json!(["text"])]
+    );
+    assert_eq!(
+        second.json()["messages"][2]["tool_calls"][1]["function"],
+        json!({"name": "lab__text", "arguments": "{\"text\":\"hi\"}"})
+    );
+    assert_eq!(second.json()["messages"][4], json!({"role": "tool", "tool_call_id": "b", "content": "hi"}));
+    assert_eq!(told(&model), ["{\"n\":1}", "hi"]);
+    let shown = |kind, field| Value::from_iter(events(&run, &[kind]).iter().map(|event| event[field].clone()));
+    assert_eq!(shown("tool_call", "name"), json!(["lab__echo", "lab__text"]));
+    assert_eq!(
+        [shown("delta", "text"), shown("result", "result")],
+        [json!(["Be", "cause"]), json!([{"text": "Because"}])]
+    );
+}
+
+#[test]
+fn a_stream_may_be_split_anywhere_but_not_cut_short() {
+    let dripping = |ending: &'static str| {
+        raw_server(move |socket| {
+            let body = format!(": hello\r\n\r\n{}{ending}", chunk(&json!({"content": "né 🌦"})).replace('\n', "\r\n"));
+            socket.write_all(
+                b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n",
+            )?;
+            body.bytes().try_for_each(|byte| socket.write_all(&[b'1', b'\r', b'\n', byte, b'\r', b'\n']))?;
+            socket.write_all(b"0\r\n\r\n")?;
+            std::io::copy(socket, &mut std::io::sink()).map(drop)
+        })
+    };
+    assert_eq!(run_agent(&dripping("data: [DONE]\n\n"), "", &[]).ok().stdout, "né 🌦\n");
+    run_agent(&dripping(""), "", &[]).exits(1).says("it broke off");
+    run_agent(&dripping("data: {\"error\": {\"message\": \"overloaded\"}}\n\n"), "", &[])
+        .exits(1)
+        .says("reports an error: overloaded");
+}
+
+#[test]
+fn a_server_may_answer_without_streaming() {
+    let call = json!({"function": {"name": "lab__text", "arguments": {"text": "hi"}}});
+    let whole = |message: Value| json_reply(json!({"choices": [{"message": message}]}));
+    let model = scripted([whole(json!({"tool_calls": [call, call]})), whole(json!({"content": "done"}))]);
+    assert_eq!(run_agent(&model.origin, "tools: [text]", &[]).ok().stdout, "done\n");
+    assert_eq!(told(&model), ["hi", "hi"]);
+    run_agent(&Api::replying(json!({"hello": 1})).origin, "", &[]).exits(1).says("holds no message");
+}
+
+#[test]
+fn mistakes_and_errors_go_back_to_the_model() {
+    let calls = [
+        ("lab__text", "{\"text\": "),
+        ("lab__txt", "{}"),
+        ("lab__text", "{}"),
+        ("lab__fail", "{\"text\": \"no city\"}"),
+        ("lab__big", "{\"n\": 70000}"),
+    ];
+    let model = scripted([asks(&calls), says("sorry")]);
+    let run = run_agent(&model.origin, "tools: [text, fail, big]", &["--events"]).ok();
+    let expected = [
+        "not valid JSON",
+        "did you mean `lab__text`?",
+        "`text` is required",
+        "Error: no city",
+        "[cut short: the whole result has 70000 bytes]",
+    ];
+    for (told, expected) in told(&model).iter().zip(expected) {
+        assert!(told.contains(expected), "{told}");
+    }
+    assert_eq!(events(&run, &["tool_call"])[1]["name"], "lab__txt");
+    assert_eq!(events(&run, &["tool_result"]).iter().filter(|result| result["is_error"] == true).count(), 4);
+}
+
+#[test]
+fn only_the_tools_that_are_named_are_offered_or_run() {
+    let offered = |settings: &str| {
+        let model = scripted([asks(&[("lab__sleep", "{\"n\": 1}")]), says("done")]);
+        run_agent(&model.origin, settings, &[]).ok();
+        let tools = model.requests()[0].json()["tools"].as_array().cloned().unwrap_or_default();
+        (
+            Value::from_iter(tools.iter().map(|tool| tool["function"]["name"].clone())),
+            told(&model)[0].contains("there is no tool"),
+        )
+    };
+    assert_eq!(offered(""), (json!([]), true));
+    assert_eq!(offered("tools: [sleep, file.read]"), (json!(["lab__sleep", "local__file_read"]), false));
+    assert_eq!(offered("tools: {include: ['lab__s*'], exclude: [sleep, socket]}"), (json!(["lab__spin"]), true));
+    run_agent(&scripted([says("unused")]).origin, "tools: [lab__ecko]", &[]).exits(1).says("did you mean `lab__echo`?");
+}
+
+#[test]
+fn the_calls_of_a_round_run_together_under_their_own_grants() {
+    let both = Barrier::new(2);
+    let api = Api::start(move |_| {
+        both.wait();
+        json_reply(json!("met"))
+    });
+    let arguments = json!({"url": api.origin}).to_string();
+    let script =
+        || scripted([asks(&[("local__http_request", &arguments), ("local__http_request", &arguments)]), says("done")]);
+    let (refused, allowed) = (script(), script());
+    run_agent(&refused.origin, "tools: [http.request]", &[]).ok().says("`local` may not reach");
+    assert!(told(&refused)[0].contains("may not reach") && api.requests().is_empty());
+    run_agent(&allowed.origin, "tools: [http.request]", &["--allow-net", &api.origin]).ok();
+    assert_eq!(told(&allowed), ["met", "met"]);
+}
+
+#[test]
+fn a_429_is_retried_and_other_refusals_are_not() {
+    let model = scripted([reply(429, &[("retry-after", "0")], "slow down"), says("done")]);
+    let run = run_agent(&model.origin, "", &["--events"]).ok();
+    assert_eq!(
+        events(&run, &["retry", "tool_call"]).iter().map(|event| &event["error"]["status"]).collect::<Vec<_>>(),
+        [429]
+    );
+    let model = scripted([reply(401, &[], format!("bad key {KEY}")), says("done")]);
+    run_agent(&model.origin, "secret: key", &[]).exits(1).says("answered 401 Unauthorized: bad key").never_shows(KEY);
+    model.only_request();
+}
+
+#[test]
+fn endless_rounds_meet_the_limit() {
+    let model = scripted([asks(&[("lab__echo", "")])]);
+    run_agent(&model.origin, "tools: [echo], max_rounds: 3", &[]).exits(1).says("still calls tools after 3 rounds");
+    assert_eq!((model.requests().len(), told(&model).len()), (3, 2));
+}
+
+#[test]
+fn the_endpoint_and_its_key_need_grants() {
+    let model = scripted([says("done")]);
+    let flow = "nodes: {a: {agent: {endpoint: in.url, model: m, prompt: Hi, secret: key}}}";
+    let project = pack(&[("main", flow)]).env("KEY", KEY);
+    let with = |flags: &[&str]| run(&project, json!({"url": model.origin}), flags);
+    let (network, secret) = (["--allow-net", &model.origin], ["--secret", "key=env:KEY"]);
+    with(&secret).exits(1).says("`agent` may not reach");
+    with(&network).exits(1).says("--secret key=env:VAR");
+    assert!(model.requests().is_empty());
+    with(&[&network[..], &secret, &["--record", "tape.yaml"]].concat()).ok();
+    assert_eq!(with(&["--replay", "tape.yaml"]).ok().stdout, "done\n");
+    assert!(
+        model.only_request().header("authorization").unwrap().ends_with(KEY)
+            && !project.read("tape.yaml").contains(KEY)
+    );
+}

@@ -1,0 +1,79 @@
+use std::sync::Barrier;
+
+use serde_json::{Value, json};
+
+use super::{events, pack, run, run_flow};
+use crate::support::{Api, json_reply, reply};
+
+#[test]
+fn items_run_together_up_to_the_bound_and_keep_their_order() {
+    // No request is answered until three are in flight.
+    let three = Barrier::new(3);
+    let api = Api::start(move |request| {
+        three.wait();
+        json_reply(json!(request.target))
+    });
+    let flow = "nodes: {a: {for_each: {items: in.names, as: name, concurrency: 3}, http.request: {url: '{{in.url}}/{{index}}{{name}}'}}}";
+    let input = json!({"url": api.origin, "names": ["a", "b", "c", "d", "e", "f"]});
+    let run = run(&pack(&[("main", flow)]), input, &["--allow-net", &api.origin, "--events"]).ok();
+    assert_eq!(events(&run, &["result"])[0]["result"], json!(["/0a", "/1b", "/2c", "/3d", "/4e", "/5f"]));
+    let in_flight = events(&run, &["tool_call", "tool_result"]).into_iter().scan(0, |count, event| {
+        *count += if event["type"] == "tool_call" { 1 } else { -1 };
+        Some(*count)
+    });
+    assert_eq!(in_flight.max(), Some(3));
+}
+
+#[test]
+fn a_slow_item_holds_up_no_other() {
+    // The first item is answered only when the last has come.
+    let first_and_last = Barrier::new(2);
+    let api = Api::start(move |request| {
+        if ["/0", "/9"].contains(&request.target.as_str()) {
+            first_and_last.wait();
+        }
+        json_reply(json!(request.target[1..].parse::<u8>().unwrap()))
+    });
+    let flow = "nodes: {a: {for_each: {items: in.items, concurrency: 2}, http.request: {url: '{{in.url}}/{{item}}'}}}";
+    let items: Value = (0..10).collect();
+    let run = run(&pack(&[("main", flow)]), json!({"url": api.origin, "items": items}), &["--allow-net", &api.origin]);
+    assert_eq!(run.ok().json(), items);
+}
+
+#[test]
+fn a_failing_item_stops_the_rest_unless_told_to_continue() {
+    let attempt = |on_error: &str| {
+        let api =
+            Api::start(|request| if request.target == "/1" { reply(404, &[], "gone") } else { json_reply(json!(1)) });
+        let flow = format!(
+            "nodes: {{a: {{for_each: {{items: [0, 1, 2], concurrency: 1, on_error: {on_error}}}, http.request: {{url: '{{{{in.url}}}}/{{{{item}}}}'}}}}}}"
+        );
+        (
+            run(&pack(&[("main", &flow)]), json!({"url": api.origin}), &["--allow-net", &api.origin]),
+            api.requests().len(),
+        )
+    };
+    let (stopped, requests) = attempt("fail");
+    stopped.exits(1).says("node `a` failed: item 1: ");
+    assert_eq!(requests, 2);
+    let results = attempt("continue").0.ok().json();
+    assert_eq!([&results[0], &results[1]["error"]["status"], &results[2]], [1, 404, 1]);
+}
+
+#[test]
+fn the_list_may_be_empty_or_long_but_must_be_a_list() {
+    let flow = "nodes: {a: {for_each: in.items, local.data.transform: {data: '{{item}}', expression: data * 2}}}";
+    assert_eq!(run_flow(flow, json!({"items": []})).ok().json(), json!([]));
+    run_flow(flow, json!({"items": "a"})).exits(1).says("`for_each` needs a list, not text");
+    let project = pack(&[("main", flow)]);
+    let with_items = |count: u32| {
+        project.write("in.json", json!({"items": Value::from_iter(0..count)}).to_string()).greentic(&[
+            "run",
+            ".",
+            "--input-file",
+            "in.json",
+        ])
+    };
+    assert_eq!(with_items(2000).ok().json(), Value::from_iter((0..2000).map(|n| n * 2)));
+    with_items(100_001).exits(1).says("the limit is 100000");
+}
