@@ -1,0 +1,63 @@
+//! The flags for logs, and the process's telemetry from its start to its flush.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use greentic_catalog::Trace;
+use greentic_telemetry::{LogFormat, Metrics, Options, Telemetry};
+
+use crate::output;
+
+static RUNNING: Mutex<Option<Telemetry>> = Mutex::new(None);
+
+#[derive(clap::Args, Clone, Default)]
+#[command(next_help_heading = "Telemetry (OTEL_EXPORTER_OTLP_ENDPOINT switches on spans)")]
+pub(crate) struct TelemetryArgs {
+    /// Log every flow, node, call and request on stderr
+    #[arg(long, value_name = "FORMAT", env = "GREENTIC_LOG")]
+    pub(crate) log: Option<Format>,
+    /// Put arguments and results in logs and spans
+    #[arg(long, env = "GREENTIC_LOG_PAYLOADS", value_parser = clap::builder::BoolishValueParser::new())]
+    pub(crate) log_payloads: bool,
+    /// Set by a command that serves [`metrics`].
+    #[arg(skip)]
+    pub(crate) metrics: bool,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub(crate) enum Format {
+    Text,
+    Json,
+}
+
+impl TelemetryArgs {
+    /// `trace`, also heard by whatever is switched on.
+    pub(crate) fn attach(&self, trace: Trace) -> Trace {
+        let options = Options {
+            log: self.log.map(|format| match format {
+                Format::Text => LogFormat::Text,
+                Format::Json => LogFormat::Json,
+            }),
+            metrics: self.metrics,
+            payloads: self.log_payloads,
+            write_log: |line| output::note(line),
+            warn: |text| output::warning(text),
+        };
+        match running().get_or_insert_with(|| Telemetry::start(&options)).listener() {
+            Some(listener) => trace.with_listener(listener),
+            None => trace,
+        }
+    }
+}
+
+pub(crate) fn metrics() -> Option<Arc<Metrics>> {
+    running().as_ref()?.metrics()
+}
+
+/// Sends the spans and log lines that are still queued.
+pub(crate) fn finish() {
+    drop(running().take());
+}
+
+fn running() -> MutexGuard<'static, Option<Telemetry>> {
+    RUNNING.lock().unwrap_or_else(PoisonError::into_inner)
+}
