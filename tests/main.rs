@@ -2,4 +2,7 @@
 
 mod support;
 
+mod agent;
+mod builtin;
 mod calls;
+mod flows;

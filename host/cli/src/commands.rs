@@ -3,6 +3,7 @@
 pub(crate) mod allow;
 pub(crate) mod call;
 pub(crate) mod new;
+pub(crate) mod run;
 pub(crate) mod tools;
 
 use anyhow::Context;

@@ -2,7 +2,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::commands::{allow, call, new, tools};
+use crate::commands::{allow, call, new, run, tools};
 use crate::output;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -22,6 +22,10 @@ pub(crate) enum Exit {
     Failure = 1,
     /// Bad usage or unreadable input.
     Usage = 2,
+    /// A flow waits for input.
+    Waiting = 3,
+    /// As a shell reports Ctrl-C.
+    Cancelled = 130,
 }
 
 /// Sandboxed MCP tools from API descriptions, for flows, the shell and any MCP client.
@@ -37,6 +41,7 @@ struct Greentic {
 
 #[derive(Subcommand)]
 enum Command {
+    Run(run::Args),
     Call(call::Args),
     Tools(tools::Args),
     Allow(allow::Args),
@@ -70,6 +75,7 @@ impl Command {
 
     async fn run(self) -> anyhow::Result<Exit> {
         match self {
+            Self::Run(args) => Box::pin(run::run(args)).await,
             Self::Call(args) => Box::pin(call::run(args)).await,
             Self::Tools(args) => Box::pin(tools::run(args)).await,
             Self::Allow(args) => Box::pin(allow::run(args)).await,
