@@ -1,0 +1,167 @@
+//! What is asked for beside what is granted, and which secrets have no value.
+
+use greentic_document::Diagnostic;
+use greentic_policy::{Grant, Hints, LocalSecrets, OAuth, SecretResolver, SecretSource};
+use greentic_runtime::{Host, LoadedSource, Proposal, Workspace};
+use serde::Serialize;
+
+#[derive(Serialize)]
+pub struct Access {
+    /// A component, or the source itself for the MCP servers that it expects.
+    pub component: String,
+    pub permissions: Vec<Permission>,
+}
+
+#[derive(Serialize)]
+pub struct Permission {
+    /// `network`, `private`, `secret`, `env`, `dir` or `server`.
+    pub kind: &'static str,
+    pub name: String,
+    pub asked: bool,
+    pub granted: bool,
+    /// Where a granted secret comes from, and whether there is a value there.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub set: Option<bool>,
+}
+
+impl Permission {
+    fn new(kind: &'static str, name: impl ToString, asked: bool, granted: bool) -> Self {
+        Self { kind, name: name.to_string(), asked, granted, source: None, set: None }
+    }
+}
+
+pub(crate) async fn check(host: &Host, workspace: &Workspace, findings: &mut Vec<Diagnostic>) -> Vec<Access> {
+    let mut access = Vec::new();
+    for loaded in &workspace.sources {
+        let file = &loaded.source.identity;
+        for (component, asks) in loaded.asks().await {
+            // A proposal knows when the operator has pointed a component at another server than the one it names.
+            let (Ok(grant), Ok(Proposal { asks, .. })) =
+                (component.grant().await, Proposal::new(component, asks, true).await)
+            else {
+                continue;
+            };
+            let name = component.name();
+            let mut permissions = compare(&asks, grant);
+            permissions.extend(secrets(host, (file, name), &asks, grant, findings).await);
+            findings.extend(not_granted(file, name, &asks.beyond(grant)));
+            access.push(Access { component: name.to_owned(), permissions });
+        }
+        access.push(servers(workspace, loaded, findings));
+    }
+    access.retain(|access| !access.permissions.is_empty());
+    access
+}
+
+fn compare(asks: &Hints, grant: &Grant) -> Vec<Permission> {
+    let (lacking, mut rows) = (asks.beyond(grant), Vec::new());
+    let rules = grant.network.allow.iter().map(ToString::to_string).collect::<Vec<_>>();
+    let variables = grant.env.passthrough.iter().chain(grant.env.set.keys()).cloned().collect();
+    for (kind, asked, lacking, granted) in
+        [("network", &asks.network, &lacking.network, rules), ("env", &asks.env, &lacking.env, variables)]
+    {
+        rows.extend(asked.iter().map(|name| Permission::new(kind, name, true, !lacking.contains(name))));
+        let unasked = granted.iter().filter(|name| !asked.contains(name));
+        rows.extend(unasked.map(|name| Permission::new(kind, name, false, true)));
+    }
+    rows.extend(grant.network.private.iter().map(|range| Permission::new("private", range, false, true)));
+    rows.extend(grant.dirs.iter().map(|dir| {
+        let mode = if dir.write { "writable" } else { "read-only" };
+        Permission::new("dir", format!("{} as {}, {mode}", dir.host.display(), dir.guest), false, true)
+    }));
+    rows
+}
+
+async fn secrets(
+    host: &Host,
+    (file, component): (&str, &str),
+    asks: &Hints,
+    grant: &Grant,
+    findings: &mut Vec<Diagnostic>,
+) -> Vec<Permission> {
+    let asked = asks.secrets.iter().map(|secret| (&secret.name, true, grant.secret(&secret.name)));
+    let unasked = grant.secrets.iter().filter(|bound| !asks.secrets.iter().any(|secret| bound.matches(&secret.name)));
+    let all: Vec<_> = asked.chain(unasked.map(|bound| (&bound.name, false, Some(bound)))).collect();
+    let mut rows = Vec::new();
+    for (name, asked, bound) in all {
+        let mut row = Permission::new("secret", name, asked, bound.is_some());
+        if let Some(bound) = bound {
+            let fault = unset(host, file, &format!("the secret `{name}` of `{component}`"), &bound.source).await;
+            (row.source, row.set) = (Some(bound.source.to_string()), Some(fault.is_none()));
+            findings.extend(fault);
+            if !bound.reveal && bound.permit(name, &grant.network, &asks.secrets).origins.is_empty() {
+                let message = format!("the secret `{name}` of `{component}` has no origin that it may be sent to");
+                let fix = "allow exactly one origin, or list the secret's `origins` in the bindings";
+                findings.push(Diagnostic::new("secret-origin", file, message).fix(fix).warning());
+            }
+        }
+        rows.push(row);
+    }
+    rows
+}
+
+/// A warning if `source` has no value. It asks no token endpoint and does not unlock the store.
+pub(crate) async fn unset(host: &Host, file: &str, subject: &str, source: &SecretSource) -> Option<Diagnostic> {
+    let parts = match source {
+        SecretSource::OAuth(oauth) => match &**oauth {
+            OAuth::Client { client_secret, refresh_token, .. } => {
+                client_secret.iter().chain(refresh_token).cloned().collect()
+            }
+            OAuth::ServiceAccount { file, .. } => vec![SecretSource::File(file.clone())],
+        },
+        plain => vec![plain.clone()],
+    };
+    for part in parts {
+        let (cause, fix) = match &part {
+            SecretSource::Store(name) => {
+                let cause = match host.secrets().store().list() {
+                    Ok(stored) if stored.iter().any(|secret| secret.name == *name) => None,
+                    Ok(_) => Some(format!("the store has no `{name}`")),
+                    Err(error) => Some(format!("{error:#}")),
+                };
+                (cause, format!("run `greentic secret set {name}`"))
+            }
+            _ => (
+                LocalSecrets.resolve(&part).await.err(),
+                "give it a value, or bind the secret to another source".into(),
+            ),
+        };
+        if let Some(cause) = cause {
+            return Some(
+                Diagnostic::new("unset-secret", file, format!("{subject} is unset: {cause}")).fix(fix).warning(),
+            );
+        }
+    }
+    None
+}
+
+fn not_granted(file: &str, component: &str, lacking: &Hints) -> Vec<Diagnostic> {
+    let network = lacking.network.iter().map(|rule| (format!("to reach {rule}"), format!("--allow-net {rule}")));
+    let env = lacking.env.iter().map(|name| (format!("for the variable {name}"), format!("--allow-env {name}")));
+    let secrets = lacking.secrets.iter().filter(|secret| secret.required);
+    let secrets = secrets
+        .map(|secret| (format!("for the secret `{}`", secret.name), format!("--secret {}=env:VAR", secret.name)));
+    let warn = |(what, flag): (String, String)| {
+        Diagnostic::new("not-granted", file, format!("`{component}` asks {what}, which is not granted"))
+            .fix(format!("record a grant with `greentic allow`, or pass {flag}"))
+            .warning()
+    };
+    network.chain(secrets).chain(env).map(warn).collect()
+}
+
+fn servers(workspace: &Workspace, loaded: &LoadedSource, findings: &mut Vec<Diagnostic>) -> Access {
+    let source = &loaded.source;
+    let mut permissions = Vec::new();
+    for name in &source.hints.servers {
+        let is_bound = workspace.servers.iter().any(|server| server.name == *name);
+        if !is_bound {
+            let message = format!("`{}` expects the MCP server `{name}`, which is not bound", source.name);
+            let fix = "add it with `greentic server add`, or under `mcp.servers` in a bindings file";
+            findings.push(Diagnostic::new("not-granted", &source.identity, message).fix(fix).warning());
+        }
+        permissions.push(Permission::new("server", name, true, is_bound));
+    }
+    Access { component: source.name.clone(), permissions }
+}

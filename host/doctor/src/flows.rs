@@ -1,0 +1,44 @@
+//! A source's flows against the tools that it really has.
+
+use std::sync::Arc;
+
+use greentic_catalog::{
+    Attempt, Catalog, Entry, Failure, FailureKind, Outcome, Tool, ToolList, ToolSource, async_trait,
+};
+use greentic_document::Diagnostic;
+use greentic_runtime::{LoadedSource, Workspace};
+use serde_json::Value;
+
+use crate::components::Inspected;
+
+pub(crate) async fn check(workspace: &Workspace, loaded: &LoadedSource, seen: &[Option<Inspected>]) -> Vec<Diagnostic> {
+    let is_server = |entry: &&Arc<Entry>| workspace.servers.iter().any(|server| Arc::ptr_eq(server, entry));
+    let is_known = |name: &&String| loaded.catalog.entry(name).is_ok();
+    // A server that the hints announce is for whoever runs the pack to bind.
+    let announced: Vec<_> = loaded.source.hints.servers.iter().filter(|name| !is_known(name)).cloned().collect();
+    let stand_ins = announced.iter().map(|name| Arc::new(Entry::new(name, Arc::new(Unbound))));
+    let catalog = Catalog::new(loaded.catalog.entries().cloned().chain(stand_ins));
+
+    // Listing a server would start or contact it, and a component that does not load has been reported.
+    let is_hidden = |name: &String| loaded.components.iter().any(|component| component.name() == name);
+    let servers = loaded.catalog.entries().filter(is_server).map(|entry| entry.name.clone());
+    let broken = loaded.components.iter().zip(seen).filter(|(_, seen)| seen.is_none());
+    let unlisted: Vec<_> = (servers.filter(|name| !is_hidden(name)))
+        .chain(broken.map(|(component, _)| component.name().to_owned()))
+        .chain(announced.iter().cloned())
+        .collect();
+    loaded.flows.check_except(&catalog, &unlisted).await
+}
+
+struct Unbound;
+
+#[async_trait]
+impl ToolSource for Unbound {
+    async fn tools(&self) -> Result<Arc<ToolList>, Failure> {
+        Ok(Arc::default())
+    }
+
+    async fn call(&self, _: &Tool, _: &Value, _: &Attempt) -> Result<Outcome, Failure> {
+        Err(Failure::new(FailureKind::Unavailable, "this MCP server is not bound"))
+    }
+}

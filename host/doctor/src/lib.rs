@@ -1,0 +1,16 @@
+//! Finds what is wrong with a source, all in one pass. It runs no tool, starts no process and touches no network.
+
+mod access;
+mod components;
+mod examine;
+mod flows;
+mod keys;
+mod report;
+mod servers;
+mod toolchain;
+mod toolmap;
+
+pub use access::{Access, Permission};
+pub use examine::{check, check_content, examine};
+pub use report::{Finding, Report, ToolReport};
+pub use toolchain::Generator;

@@ -1,0 +1,50 @@
+//! An MCP client's `mcpServers` file. No server is started or contacted.
+
+use std::path::Path;
+
+use greentic_document::Diagnostic;
+use greentic_policy::{Bindings, Header, SecretSource, ServerBinding, Transport};
+use greentic_runtime::Host;
+
+use crate::{Report, access, toolchain};
+
+pub(crate) async fn check(host: &Host, path: &Path) -> Report {
+    let file = path.display().to_string();
+    let (servers, mut findings) = match Bindings::read(path) {
+        Ok(bindings) => (bindings.servers, bindings.notes),
+        Err(fault) => (Vec::new(), vec![fault]),
+    };
+    for server in &servers {
+        findings.extend(missing_command(&file, server));
+        for (name, source) in secrets(server) {
+            let subject = format!("`{name}` of the server `{}`", server.name);
+            findings.extend(access::unset(host, &file, &subject, source).await);
+        }
+    }
+    Report { servers: servers.into_iter().map(|server| server.name).collect(), findings, ..Report::default() }
+}
+
+/// By variable or header.
+fn secrets(server: &ServerBinding) -> Vec<(&String, &SecretSource)> {
+    let mut secrets: Vec<_> = server.grant.secrets.iter().map(|secret| (&secret.name, &secret.source)).collect();
+    if let Transport::Http { headers, .. } = &server.transport {
+        secrets.extend(headers.iter().filter_map(|(name, header)| match header {
+            Header::Secret { source, .. } | Header::Basic { source, .. } => Some((name, source)),
+            Header::Text(_) => None,
+        }));
+    }
+    secrets
+}
+
+fn missing_command(file: &str, server: &ServerBinding) -> Option<Diagnostic> {
+    let Transport::Stdio { command, cwd, .. } = &server.transport else { return None };
+    let exists = match Path::new(command).components().count() {
+        1 => {
+            let own_path = server.grant.env.set.get("PATH").map(Into::into);
+            toolchain::in_path(command, own_path.or_else(|| std::env::var_os("PATH"))).is_some()
+        }
+        _ => cwd.clone().unwrap_or_default().join(command).is_file(),
+    };
+    let message = format!("the server `{}` is started with `{command}`, which is not installed", server.name);
+    (!exists).then(|| Diagnostic::new("missing-command", file, message).fix("install it, or give its absolute path"))
+}
