@@ -1,0 +1,163 @@
+//! Against a registry in memory. `cargo xtask interop` does the same against a real one.
+
+use std::collections::HashMap;
+use std::os::unix::fs::PermissionsExt;
+use std::sync::{Arc, Mutex};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
+use serde_json::{Value, json};
+
+use super::{FLOW, bytes, greet, plain_function, sha256, with_archive};
+use crate::support::{Api, Project, Terminal, reply};
+
+struct Registry {
+    api: Api,
+    /// Blobs and manifests, by digest or tag.
+    stored: Arc<Mutex<HashMap<String, Bytes>>>,
+}
+
+impl Registry {
+    fn start(login: Option<&'static str>) -> Self {
+        let stored = Arc::<Mutex<HashMap<String, Bytes>>>::default();
+        let shared = stored.clone();
+        let api = Api::start(move |request| {
+            let expected = login.map(|login| format!("Basic {}", BASE64_STANDARD.encode(login)));
+            if expected.is_some() && request.header("authorization") != expected.as_deref() {
+                return reply(401, &[("www-authenticate", "Basic realm=\"test\"")], "");
+            }
+            let (name, mut stored) = (request.target.rsplit('/').next().unwrap(), shared.lock().unwrap());
+            match (request.method.as_str(), stored.get(name).cloned()) {
+                ("POST", _) => reply(202, &[("location", "/v2/upload")], ""),
+                ("PUT", _) => {
+                    stored.extend([name.to_owned(), sha256(&request.body)].map(|key| (key, request.body.clone())));
+                    reply(201, &[("location", "/v2/stored")], "")
+                }
+                (_, Some(content)) => reply(200, &[], content),
+                _ => reply(404, &[], json!({"errors": [{"code": "MANIFEST_UNKNOWN", "message": ""}]}).to_string()),
+            }
+        });
+        Self { api, stored }
+    }
+
+    fn host(&self) -> &str {
+        self.api.origin.trim_start_matches("http://")
+    }
+
+    fn at(&self, name: &str) -> String {
+        format!("oci://{}/team/{name}", self.host())
+    }
+
+    fn change(&self, key: &str, change: impl FnOnce(&[u8]) -> Vec<u8>) {
+        let mut stored = self.stored.lock().unwrap();
+        let content = stored.get_mut(key).unwrap();
+        *content = change(content).into();
+    }
+}
+
+fn push(project: &Project, file: &str, reference: &str) -> String {
+    project.greentic(&["pack", "push", file, reference]).ok().stdout.trim().to_owned()
+}
+
+#[test]
+fn a_tag_is_pinned_at_first_use_and_then_needs_no_network() {
+    let (author, user, registry) = (with_archive(), Project::new(), Registry::start(None));
+    let tag = registry.at("greeter:1");
+    let first = push(&author, "a.gtpack", &tag);
+    greet(&user, &tag, &[]).ok().prints("Hello, Ada");
+
+    author.write("pack/flows/main.ygtc", FLOW.replace("Hello", "Goodbye"));
+    author.greentic(&["pack", "build", "pack", "-o", "a.gtpack"]).ok();
+    let second = push(&author, "a.gtpack", &tag);
+    let requests = registry.api.requests().len();
+    greet(&user, &tag, &[]).ok().prints("Hello, Ada");
+    assert_eq!(registry.api.requests().len(), requests);
+    std::fs::remove_dir_all(user.home().join("cache/oci")).unwrap();
+    greet(&user, &tag, &[]).ok().prints("Hello, Ada");
+
+    user.greentic(&["pack", "pull", &tag, "-o", "got.gtpack"]).ok().prints(&second);
+    assert!(bytes(&user, "got.gtpack") == bytes(&author, "a.gtpack"));
+    drop(registry);
+    greet(&user, &tag, &[]).ok().prints("Goodbye, Ada");
+    greet(&user, &first, &[]).ok().prints("Hello, Ada");
+}
+
+#[test]
+fn a_component_is_a_source_but_a_tool_map_downloads_nothing() {
+    let (project, registry) = (Project::new(), Registry::start(None));
+    let tag = registry.at("echo:1");
+    push(project.write("echo.wasm", plain_function("")), "echo.wasm", &tag);
+    let requests = registry.api.requests().len();
+    project.write("toolmap.yaml", format!("tools: [{{name: say, component: '{tag}', entry: tool_invoke}}]"));
+    project.call(".", "say", json!({}), &[]).exits(2).says("run `greentic pack pull");
+    project.greentic(&["doctor", &tag]).exits(1).says("not-pulled");
+    assert_eq!(registry.api.requests().len(), requests);
+    project.greentic(&["tools", &tag]).ok().prints("echo__tool-invoke");
+    assert_eq!(project.call(".", "say", json!({"a": 1}), &[]).ok().json(), json!({"a": 1}));
+}
+
+#[test]
+fn a_download_that_is_changed_cut_short_or_too_long_leaves_nothing() {
+    let (project, registry) = (with_archive(), Registry::start(None));
+    let (tag, archive) = (registry.at("greeter:1"), bytes(&project, "a.gtpack"));
+    push(&project, "a.gtpack", &tag);
+    for served in [[&archive[1..], b"x"].concat(), archive[..1000].to_vec(), archive.repeat(2)] {
+        registry.change(&sha256(&archive), |_| served);
+        project.greentic(&["pack", "pull", &tag, "-o", "got.gtpack"]).exits(1).says("cannot pull");
+        assert!(!project.path("got.gtpack").exists() && !project.home().join("cache/oci").exists());
+    }
+}
+
+#[test]
+fn a_manifest_must_match_its_digest_and_name_no_other_server() {
+    let (project, registry, other) = (with_archive(), Registry::start(None), Api::replying(json!(null)));
+    let pinned = push(&project, "a.gtpack", &registry.at("greeter:1"));
+    let with_urls = |manifest: &[u8]| {
+        let mut manifest: Value = serde_json::from_slice(manifest).unwrap();
+        manifest["layers"][0]["urls"] = json!([other.origin]);
+        manifest.to_string().into_bytes()
+    };
+    registry.change("1", with_urls);
+    registry.change(pinned.split_once('@').unwrap().1, with_urls);
+    project.greentic(&["pack", "pull", &registry.at("greeter:1")]).exits(1).says("never followed");
+    project.greentic(&["pack", "pull", &pinned]).exits(1).says("Invalid digest");
+    project.greentic(&["pack", "pull", &registry.at("greeter:2")]).exits(1).says("no such name or tag");
+    assert!(other.requests().is_empty());
+}
+
+#[test]
+fn dockers_login_is_used_from_its_file_or_its_helper() {
+    let (project, registry) = (with_archive(), Registry::start(Some("me:letmein")));
+    let folder = project.path("docker").display().to_string();
+    let project = project.env("DOCKER_CONFIG", &folder).env("PATH", &folder);
+    let try_push = || project.greentic(&["pack", "push", "a.gtpack", &registry.at("greeter:1")]).never_shows("letmein");
+    try_push().exits(1).says("hint: log in with `docker login");
+    let auths = json!({"auths": {registry.host(): {"auth": BASE64_STANDARD.encode("me:letmein")}}});
+    project.write("docker/config.json", auths.to_string());
+    try_push().ok();
+    project.write("docker/config.json", json!({"credsStore": "test"}).to_string());
+    project.write("docker/docker-credential-test", "#!/bin/sh\necho '{\"Username\": \"me\", \"Secret\": \"letmein\"}'");
+    std::fs::set_permissions(project.path("docker/docker-credential-test"), PermissionsExt::from_mode(0o755)).unwrap();
+    try_push().ok();
+}
+
+#[test]
+fn progress_is_drawn_on_a_terminal_only() {
+    let (project, registry) = (with_archive().env("TERM", "xterm"), Registry::start(None));
+    let tag = registry.at("greeter:1");
+    assert_eq!(project.greentic(&["pack", "push", "a.gtpack", &tag]).ok().stderr, "");
+    let mut pull = project.command("greentic");
+    pull.args(["pack", "pull", &tag]);
+    let (code, screen) = Terminal::start(pull).finish();
+    assert!(code == 0 && screen.contains("KiB"), "{screen}");
+}
+
+#[test]
+fn only_an_archive_or_a_component_is_pushed() {
+    let (project, registry) = (with_archive(), Registry::start(None));
+    project
+        .greentic(&["pack", "push", "pack/pack.yaml", &registry.at("a:1")])
+        .exits(2)
+        .says("not a .gtpack or a component");
+    assert!(registry.api.requests().is_empty());
+}
