@@ -4,6 +4,7 @@ pub(crate) mod allow;
 pub(crate) mod call;
 pub(crate) mod new;
 pub(crate) mod run;
+pub(crate) mod secret;
 pub(crate) mod tools;
 
 use anyhow::Context;

@@ -11,6 +11,7 @@ use greentic_runtime::{Host, HostOptions, Workspace};
 use greentic_storage::Home;
 
 use crate::output;
+use crate::telemetry::TelemetryArgs;
 
 #[derive(clap::Args, Clone, Default)]
 #[command(next_help_heading = "Grants")]
@@ -40,6 +41,8 @@ pub(crate) struct GrantArgs {
     /// Answer every request from a recording, with no network
     #[arg(long, value_name = "FILE")]
     pub(crate) replay: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) telemetry: TelemetryArgs,
 }
 
 /// How much a command runs, which sizes its instance pool and decides when denials are printed.
@@ -81,6 +84,8 @@ impl GrantArgs {
                 given.split_once('=').ok_or_else(|| anyhow!("--component takes NAME=SOURCE, not `{given}`"))?;
             anyhow::Ok((name.to_owned(), source.to_owned()))
         };
+        let notices =
+            output::Notices { at_once: workload == Workload::Server, is_logged: self.telemetry.log.is_some() };
         Ok(HostOptions {
             bindings: self.to_bindings()?,
             components: self.component.iter().map(component).collect::<Result<_, _>>()?,
@@ -90,7 +95,7 @@ impl GrantArgs {
                 .map(Tape::replay)
                 .or_else(|| self.record.as_deref().map(Tape::record))
                 .transpose()?,
-            trace: Trace::default().with_listener(Arc::new(output::Notices { at_once: workload == Workload::Server })),
+            trace: self.telemetry.attach(Trace::default().with_listener(Arc::new(notices))),
             slots: match workload {
                 Workload::OneCall => 16,
                 Workload::Flow => 128,

@@ -95,6 +95,8 @@ pub(crate) fn finish() {
 /// Shows denials and what guests print, whatever becomes of the call.
 pub(crate) struct Notices {
     pub(crate) at_once: bool,
+    /// Whether a log has what guests print already.
+    pub(crate) is_logged: bool,
 }
 
 impl Listener for Notices {
@@ -108,7 +110,7 @@ impl Listener for Notices {
                 }
             }
             // The prefix keeps a guest from passing its lines off as ours.
-            EventKind::Notice(Notice::Log { source, text }) => {
+            EventKind::Notice(Notice::Log { source, text }) if !self.is_logged => {
                 note(text.lines().map(|line| format!("[{source}] {line}")).collect::<Vec<_>>().join("\n"));
             }
             _ => {}

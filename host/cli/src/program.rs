@@ -46,6 +46,7 @@ enum Command {
     Tools(tools::Args),
     Allow(allow::Args),
     New(new::Args),
+    Secret(crate::commands::secret::Args),
     /// Print a shell's completion script
     #[command(
         after_help = "Example:\n  greentic completions bash > ~/.local/share/bash-completion/completions/greentic"
@@ -80,6 +81,7 @@ impl Command {
             Self::Tools(args) => Box::pin(tools::run(args)).await,
             Self::Allow(args) => Box::pin(allow::run(args)).await,
             Self::New(args) => new::run(&args),
+            Self::Secret(args) => Box::pin(crate::commands::secret::run(args)).await,
             Self::Completions { shell, program } => {
                 let (mut definition, mut script) = (program.definition(), Vec::new());
                 let name = definition.get_name().to_owned();
@@ -103,6 +105,7 @@ pub fn main(program: Program) -> ExitCode {
         runtime.shutdown_background();
         ended
     });
+    crate::telemetry::finish();
     let exit = ended.unwrap_or_else(|error| {
         output::report(&error);
         Exit::Usage
