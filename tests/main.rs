@@ -5,4 +5,7 @@ mod support;
 mod agent;
 mod builtin;
 mod calls;
+mod doctor;
 mod flows;
+mod packs;
+mod toolmaps;

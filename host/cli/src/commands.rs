@@ -2,7 +2,9 @@
 
 pub(crate) mod allow;
 pub(crate) mod call;
+pub(crate) mod doctor;
 pub(crate) mod new;
+pub(crate) mod pack;
 pub(crate) mod run;
 pub(crate) mod secret;
 pub(crate) mod tools;

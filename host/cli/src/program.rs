@@ -3,6 +3,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::commands::{allow, call, new, run, tools};
+use crate::commands::{doctor, pack};
 use crate::output;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -47,6 +48,8 @@ enum Command {
     Allow(allow::Args),
     New(new::Args),
     Secret(crate::commands::secret::Args),
+    Pack(pack::Args),
+    Doctor(doctor::Args),
     /// Print a shell's completion script
     #[command(
         after_help = "Example:\n  greentic completions bash > ~/.local/share/bash-completion/completions/greentic"
@@ -58,13 +61,43 @@ enum Command {
     },
 }
 
+/// The developer's commands, under the names that Greentic gives them.
+#[derive(Parser)]
+#[command(name = "greentic-dev", version, after_help = "Example:\n  greentic-dev mcp doctor providers/weather")]
+enum Dev {
+    /// Check and generate MCP components
+    #[command(subcommand, after_help = "Example:\n  greentic-dev mcp doctor providers/weather")]
+    Mcp(Mcp),
+    Pack(pack::Args),
+}
+
+#[derive(Subcommand)]
+enum Mcp {
+    Doctor(doctor::Args),
+}
+
+impl From<Dev> for Command {
+    fn from(command: Dev) -> Self {
+        match command {
+            Dev::Mcp(Mcp::Doctor(args)) => Self::Doctor(args),
+            Dev::Pack(args) => Self::Pack(args),
+        }
+    }
+}
+
 impl Program {
     fn parse(self) -> Command {
-        Greentic::parse().command
+        match self {
+            Self::Greentic | Self::Generator => Greentic::parse().command,
+            Self::Dev => Dev::parse().into(),
+        }
     }
 
     fn definition(self) -> clap::Command {
-        Greentic::command()
+        match self {
+            Self::Greentic | Self::Generator => Greentic::command(),
+            Self::Dev => Dev::command(),
+        }
     }
 }
 
@@ -82,6 +115,8 @@ impl Command {
             Self::Allow(args) => Box::pin(allow::run(args)).await,
             Self::New(args) => new::run(&args),
             Self::Secret(args) => Box::pin(crate::commands::secret::run(args)).await,
+            Self::Pack(args) => Box::pin(pack::run(args)).await,
+            Self::Doctor(args) => Box::pin(doctor::run(args)).await,
             Self::Completions { shell, program } => {
                 let (mut definition, mut script) = (program.definition(), Vec::new());
                 let name = definition.get_name().to_owned();
