@@ -33,24 +33,36 @@ impl Permission {
 }
 
 pub(crate) async fn check(host: &Host, workspace: &Workspace, findings: &mut Vec<Diagnostic>) -> Vec<Access> {
-    let mut access = Vec::new();
+    let mut all = Vec::new();
     for loaded in &workspace.sources {
-        let file = &loaded.source.identity;
-        for (component, asks) in loaded.asks().await {
-            // A proposal knows when the operator has pointed a component at another server than the one it names.
-            let (Ok(grant), Ok(Proposal { asks, .. })) =
-                (component.grant().await, Proposal::new(component, asks, true).await)
-            else {
-                continue;
-            };
-            let name = component.name();
-            let mut permissions = compare(&asks, grant);
-            permissions.extend(secrets(host, (file, name), &asks, grant, findings).await);
-            findings.extend(not_granted(file, name, &asks.beyond(grant)));
-            access.push(Access { component: name.to_owned(), permissions });
-        }
-        access.push(servers(workspace, loaded, findings));
+        all.extend(access(host, workspace, loaded, findings).await);
     }
+    all
+}
+
+/// For one source of `workspace`.
+pub async fn access(
+    host: &Host,
+    workspace: &Workspace,
+    loaded: &LoadedSource,
+    findings: &mut Vec<Diagnostic>,
+) -> Vec<Access> {
+    let mut access = Vec::new();
+    let file = &loaded.source.identity;
+    for (component, asks) in loaded.asks().await {
+        // A proposal knows when the operator has pointed a component at another server than the one it names.
+        let (Ok(grant), Ok(Proposal { asks, .. })) =
+            (component.grant().await, Proposal::new(component, asks, true).await)
+        else {
+            continue;
+        };
+        let name = component.name();
+        let mut permissions = compare(&asks, grant);
+        permissions.extend(secrets(host, (file, name), &asks, grant, findings).await);
+        findings.extend(not_granted(file, name, &asks.beyond(grant)));
+        access.push(Access { component: name.to_owned(), permissions });
+    }
+    access.push(servers(workspace, loaded, findings));
     access.retain(|access| !access.permissions.is_empty());
     access
 }

@@ -10,7 +10,7 @@ mod servers;
 mod toolchain;
 mod toolmap;
 
-pub use access::{Access, Permission};
+pub use access::{Access, Permission, access};
 pub use examine::{check, check_content, examine};
 pub use report::{Finding, Report, ToolReport};
 pub use toolchain::Generator;
