@@ -29,8 +29,7 @@ pub fn component_for(description: &Path, home: &Home) -> anyhow::Result<Vec<u8>>
     }
     let bytes = Document::read_bytes(description)?;
     let own = real_path(description).map(|path| Input::new(path, Some(&bytes)));
-    let document = Document::from_bytes(description.display(), bytes)?;
-    let api = Description::at(document, description)?.lower(&Options::default())?;
+    let api = Description::of_file(description, bytes)?.lower(&Options::default())?;
     let component = api.component();
 
     let mut warnings: Vec<_> = api.left_out.iter().take(MAX_WARNINGS_SHOWN).map(ToString::to_string).collect();

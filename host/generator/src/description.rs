@@ -1,5 +1,6 @@
 use std::path::Path;
 
+use greentic_catalog::{MAX_NAME_LENGTH, safe_name};
 use greentic_document::{Diagnostic, Document};
 use serde_json::Value;
 use url::Url;
@@ -24,26 +25,34 @@ pub fn is_description(document: &Document) -> bool {
 pub struct Description {
     pub(crate) file: File,
     pub(crate) dialect: Dialect,
+    /// A Discovery document's name and version, such as `sheets-v4`.
+    pub discovery_id: Option<String>,
 }
 
 impl Description {
+    /// The code of the error for a file that is sound, and something else.
+    pub const NOT_ONE: &str = "not-a-description";
+
     pub fn read(path: &Path) -> Result<Self, Diagnostic> {
-        Self::at(Document::read(path)?, path)
+        Self::of_file(path, Document::read_bytes(path)?)
     }
 
-    /// `path` is where the document came from, which its `$ref`s start at.
-    pub fn at(document: Document, path: &Path) -> Result<Self, Diagnostic> {
+    pub(crate) fn of_file(path: &Path, bytes: Vec<u8>) -> Result<Self, Diagnostic> {
         let url = real_path(path).and_then(|path| Url::from_file_path(path).ok());
         let url = url.ok_or_else(|| Diagnostic::new("unreadable", path.display(), "cannot find its folder"))?;
-        Self::new(document, url)
+        Self::parse(&path.display().to_string(), bytes, url)
     }
 
-    pub fn new(document: Document, url: Url) -> Result<Self, Diagnostic> {
-        if discovery::is_discovery(&document.value) {
-            let document = Document::from_value(document.file(), discovery::to_openapi(&document.value));
-            return Ok(Self { file: File::new(document, url), dialect: Dialect::OpenApi30 });
+    /// `name` is for messages, and `url` is where its `$ref`s start from.
+    pub fn parse(name: &str, bytes: Vec<u8>, url: Url) -> Result<Self, Diagnostic> {
+        let mut file = File::parse(name, bytes, url)?;
+        let value = &file.document.value;
+        if !discovery::is_discovery(value) {
+            return Ok(Self { dialect: dialect(&file.document)?, file, discovery_id: None });
         }
-        Ok(Self { dialect: dialect(&document)?, file: File::new(document, url) })
+        let id = ["name", "version"].map(|key| value[key].as_str().unwrap_or("api")).join("-");
+        file.document = Document::from_value(name, discovery::to_openapi(value));
+        Ok(Self { file, dialect: Dialect::OpenApi30, discovery_id: Some(safe_name(&id, MAX_NAME_LENGTH)) })
     }
 
     pub fn lower(&self, options: &Options) -> Result<Api, Diagnostic> {
@@ -66,9 +75,9 @@ fn dialect(document: &Document) -> Result<Dialect, Diagnostic> {
     const ACCEPTED: &str = "give a Swagger 2.0, OpenAPI 3 or Google Discovery document";
     let stated =
         ["openapi", "swagger", "swaggerVersion"].into_iter().find_map(|key| Some((key, document.value.get(key)?)));
-    let Some((key, version)) = stated else {
+    let Some((key, version)) = stated.filter(|_| is_description(document)) else {
         let message = "this is not an API description: it has no `openapi`, `swagger` or `discoveryVersion`";
-        return Err(Diagnostic::new("not-a-description", document.file(), message).fix(ACCEPTED));
+        return Err(Diagnostic::new(Description::NOT_ONE, document.file(), message).fix(ACCEPTED));
     };
     let version = version.as_str().map_or(version.to_string(), str::to_owned);
     match version.split('.').collect::<Vec<_>>()[..] {

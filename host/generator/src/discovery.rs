@@ -16,7 +16,7 @@ const NOT_ARGUMENTS: [&str; 7] =
 
 const SCHEMAS: &str = "#/components/schemas/";
 
-pub fn is_discovery(document: &Value) -> bool {
+pub(crate) fn is_discovery(document: &Value) -> bool {
     document["kind"] == "discovery#restDescription" || document["discoveryVersion"].is_string()
 }
 

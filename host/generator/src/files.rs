@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use greentic_document::{Document, MAX_DOCUMENT_BYTES};
+use greentic_document::{Diagnostic, Document, MAX_DOCUMENT_BYTES, Repeats};
 use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -24,11 +24,20 @@ const MAX_FILES: usize = 20_000;
 pub(crate) struct File {
     pub(crate) document: Document,
     url: Url,
+    /// About the first key that it gives twice.
+    repeat: Option<Diagnostic>,
 }
 
 impl File {
-    pub(crate) fn new(document: Document, url: Url) -> Self {
-        Self { document, url }
+    pub(crate) fn parse(name: &str, bytes: Vec<u8>, url: Url) -> Result<Self, Diagnostic> {
+        let (document, repeat) = match Document::from_bytes(name, &bytes[..]) {
+            Ok(document) => (document, None),
+            Err(fault) => {
+                let document = Document::with_repeats(name, bytes, Repeats::LastWins)?;
+                (document, Some(fault.warning().fix("remove one of them; until then the last one counts")))
+            }
+        };
+        Ok(Self { document, url, repeat })
     }
 
     pub(crate) fn root(&self) -> Node<'_> {
@@ -76,6 +85,13 @@ impl<'a> Files<'a> {
             bytes_read: Cell::new(0),
             neighbours: RefCell::default(),
         }
+    }
+
+    pub(crate) fn repeated_keys(&self) -> Vec<Diagnostic> {
+        let mut repeats: Vec<_> =
+            self.loaded.borrow().values().flatten().filter_map(|file| file.repeat.clone()).collect();
+        repeats.sort_by(|one, other| one.file.cmp(&other.file));
+        repeats
     }
 
     /// What `node` stands for, after any number of references.
@@ -133,12 +149,12 @@ impl<'a> Files<'a> {
             let limit = format!("is past the limit of {MAX_FILES} files and {} MiB", MAX_DOCUMENT_BYTES >> 20);
             return Err((limit, "split the API into several descriptions".into()));
         }
-        let file = self.load(from, &url).map(|document| &*self.arena.alloc(File::new(document, url.clone())));
+        let file = self.load(from, &url).map(|file| &*self.arena.alloc(file));
         loaded.insert(url, file.clone());
         file
     }
 
-    fn load(&self, from: &File, url: &Url) -> Result<Document, Refusal> {
+    fn load(&self, from: &File, url: &Url) -> Result<File, Refusal> {
         let (name, bytes) = match url.to_file_path() {
             Ok(path) if url.scheme() == "file" && from.url.scheme() == "file" => {
                 (path.display().to_string(), self.read(&path)?)
@@ -146,7 +162,7 @@ impl<'a> Files<'a> {
             _ => (url.to_string(), self.fetch(url)?),
         };
         self.bytes_read.set(self.bytes_read.get() + bytes.len());
-        Document::from_bytes(name, bytes).map_err(|mut fault| {
+        File::parse(&name, bytes, url.clone()).map_err(|mut fault| {
             let fix = fault.fix.take().unwrap_or_default();
             (format!("cannot be read: {fault}"), fix)
         })

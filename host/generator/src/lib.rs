@@ -21,7 +21,7 @@ pub use api::{Api, GeneratedTool, Secret};
 pub use cache::component_for;
 pub use check::Case;
 pub use description::{Description, is_description};
-pub use discovery::{is_discovery, repair_discovery_url};
+pub use discovery::repair_discovery_url;
 pub use greentic_plan::BASE_URL_VARIABLE;
 pub use options::{Auth, DEFAULT_SCHEMA_BUDGET, Fetch, Options};
 pub use profile::Profile;

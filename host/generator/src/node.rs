@@ -16,20 +16,26 @@ impl<'a> Node<'a> {
     }
 
     pub(crate) fn get(self, key: &str) -> Option<Self> {
-        self.value.get(key).filter(|value| !value.is_null()).map(|value| self.with(value))
+        // Most maps are so small that hashing the key takes longer than comparing it with each of theirs.
+        let members = self.value.as_object()?;
+        let found = match members.len() {
+            0..16 => members.iter().find_map(|(name, value)| (name == key).then_some(value)),
+            _ => members.get(key),
+        };
+        found.filter(|value| !value.is_null()).map(|value| self.with(value))
     }
 
     pub(crate) fn text(self, key: &str) -> Option<&'a str> {
-        self.value.get(key)?.as_str().map(str::trim).filter(|text| !text.is_empty())
+        self.get(key)?.value.as_str().map(str::trim).filter(|text| !text.is_empty())
     }
 
     /// Text, or a number or boolean that YAML made of it.
     pub(crate) fn scalar(self, key: &str) -> Option<String> {
-        scalar_text(self.value.get(key)?)
+        scalar_text(self.get(key)?.value)
     }
 
     pub(crate) fn flag(self, key: &str) -> Option<bool> {
-        let value = self.value.get(key)?;
+        let value = self.get(key)?.value;
         value.as_bool().or_else(|| value.as_str()?.to_ascii_lowercase().parse().ok())
     }
 

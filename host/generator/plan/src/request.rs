@@ -9,7 +9,7 @@ use base64::engine::general_purpose::STANDARD;
 use crate::body::Payload;
 use crate::json::{Json, Members, member};
 use crate::style::{Escape, Pairs, Styling, join_pairs};
-use crate::{Credential, Location, Operation, Parameter, Presentation, path};
+use crate::{Credential, Location, Operation, Parameter, Presentation, Style, path};
 
 /// The operator's replacement for the description's base URL.
 pub const BASE_URL_VARIABLE: &str = "MCP_BASE_URL";
@@ -54,6 +54,7 @@ impl Operation {
         let mut fields = Fields::default();
         for parameter in &self.parameters {
             if let Some(value) = parameter.value(&arguments)? {
+                self.refuse_shadowing(parameter, value, &arguments)?;
                 fields.add_parameter(parameter, value)?;
             }
         }
@@ -80,6 +81,27 @@ impl Operation {
         let headers = fields.into_headers(self, payload.as_ref());
         let body = payload.map(|payload| payload.bytes).unwrap_or_default();
         Ok(Request { https, authority: authority.to_owned(), path_and_query: target, headers, body })
+    }
+
+    /// An exploded object's keys become parameters, and could override one that the operator has fixed.
+    fn refuse_shadowing(&self, object: &Parameter, value: Json<'_>, arguments: &Members<'_>) -> Result<(), Fault> {
+        let explodes = object.explode && object.style != Style::DeepObject;
+        let Some(members) =
+            value.members().filter(|_| explodes && matches!(object.location, Location::Query | Location::Cookie))
+        else {
+            return Ok(());
+        };
+        let shadowed = self.parameters.iter().find(|other| {
+            other.location == object.location
+                && other.argument != object.argument
+                && member(&members, &other.name).and(member(arguments, &other.argument)).is_some()
+        });
+        shadowed.map_or(Ok(()), |other| {
+            Err(Fault::Arguments(format!(
+                "`{}` may not hold `{}`, which is given as an argument of its own",
+                object.argument, other.name
+            )))
+        })
     }
 
     /// Whether to use TLS, the authority, and the path that the operation's own is added to.

@@ -58,7 +58,15 @@ impl<'s, 'a> Sampler<'s, 'a> {
                     (argument.schema.shape.types == Types::ANY).then(|| self.schemas.plain(Types::OBJECT, false)),
                 );
             }
-            let value = self.value(&schemas, 0);
+            let mut value = self.value(&schemas, 0);
+            if let (Some(parameter), Some(Value::Object(members))) = (parameter, &mut value) {
+                let is_own = |key: &String| {
+                    operation.parameters.iter().any(|other| other.name == *key && other.name != parameter.name)
+                };
+                members.retain(|key, _| {
+                    !is_own(key) || self.schemas.required(argument.schema.shape).contains(key.as_str())
+                });
+            }
             let value = value.ok_or_else(|| format!("no value was found that fits the schema of `{}`", argument.name));
             arguments.insert(argument.name.clone(), value?);
         }

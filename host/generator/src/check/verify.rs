@@ -75,8 +75,6 @@ pub(super) fn compare(what: &str, expected: &Pairs, mut sent: Pairs, faults: &mu
 
 #[cfg(test)]
 mod tests {
-    use greentic_document::Document;
-
     use crate::{Description, Options};
 
     #[test]
@@ -94,8 +92,8 @@ mod tests {
                     - {name: n, in: query, required: true, explode: false, schema: {type: array, items: {enum: [1]}}}
                   requestBody: {required: true, content: {application/json: {schema: {enum: [5]}}}}
         "#;
-        let document = Document::from_bytes("a.yaml", text).unwrap();
-        let description = Description::new(document, "https://api.test/a.yaml".parse().unwrap()).unwrap();
+        let description =
+            Description::parse("a.yaml", text.into(), "https://api.test/a.yaml".parse().unwrap()).unwrap();
         let (_, cases) = description.cases(&Options::default()).unwrap();
         let faults = |line: &str| {
             let [method, url, media_type, body] = line.split(' ').collect::<Vec<_>>()[..] else { panic!("{line}") };

@@ -26,7 +26,7 @@ use crate::files::Files;
 use crate::findings::Findings;
 use crate::node::Node;
 use crate::profile::Selector;
-use crate::schema::{Schemas, shorten};
+use crate::schema::{MAX_MERGED_MEMBERS, Schemas, shorten};
 use crate::{Api, DEFAULT_SCHEMA_BUDGET, Description, Options, names};
 
 /// A listing has to fit in one message of 32 MiB, and in a guest's memory beside a copy of itself.
@@ -76,6 +76,11 @@ pub(crate) fn api(
             }
             Err(flaw) => findings.leave_out(flaw.after(format_args!("`{site}` is left out"))),
         }
+        if schemas.is_exhausted() {
+            let message =
+                format!("its schemas inherit more than the limit of {MAX_MERGED_MEMBERS} properties and choices");
+            return Err(Diagnostic::new("too-large", file, message).fix("generate part of it with --include or --tag"));
+        }
         if listing_bytes > MAX_LISTING_BYTES {
             let message = format!("its tools would list as more than the limit of {} MiB", MAX_LISTING_BYTES >> 20);
             let fix = "generate part of it with --include, --tag or --read-only, or lower --schema-budget";
@@ -87,6 +92,7 @@ pub(crate) fn api(
     if tools.is_empty() {
         return Err(nothing_usable(file, left_out));
     }
+    let warnings = [files.repeated_keys(), warnings].concat();
     let secrets = context.schemes.secrets(&mut tools);
     Ok(Api { about: about(root), tools, secrets, left_out, warnings, neighbours: files.neighbours.take() })
 }

@@ -59,7 +59,9 @@ fn tidy(text: &str) -> Option<String> {
         None if starts_with_host => (Url::parse(&format!("https://{text}")), Position::BeforeScheme),
         None => (Url::parse("https://relative.invalid").and_then(|root| root.join(text)), Position::BeforePath),
     };
-    let url = url.ok().filter(|url| matches!(url.scheme(), "http" | "https"))?;
+    // `*.example.com` and `$HOST` parse as names, and are placeholders.
+    let is_name = |name: &str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte));
+    let url = url.ok().filter(|url| matches!(url.scheme(), "http" | "https") && url.domain().is_none_or(is_name))?;
     let origin = if matches!(from, Position::BeforePath) { String::new() } else { url.origin().ascii_serialization() };
     Some(origin + url.path().trim_end_matches('/'))
 }

@@ -1,6 +1,6 @@
 //! From a schema as it is written to the parts that apply to a value.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 
 use indexmap::IndexSet;
@@ -19,6 +19,9 @@ use crate::node::Node;
 /// The most schemas that `allOf` and `$ref` may merge into one. Real ones stay under fifty.
 const MAX_PARTS: usize = 512;
 
+/// The most properties and choices in all merged schemas. A small file can inherit a long list very many times.
+pub(crate) const MAX_MERGED_MEMBERS: usize = 2_000_000;
+
 pub(crate) struct Schemas<'a> {
     pub(crate) files: &'a Files<'a>,
     findings: &'a Findings<'a>,
@@ -29,6 +32,7 @@ pub(crate) struct Schemas<'a> {
     /// By address, for the targets of references, which are met many times.
     targets: RefCell<HashMap<usize, Schema<'a>>>,
     pub(crate) patterns: Patterns<'a>,
+    merged_members: Cell<usize>,
 }
 
 #[derive(Default)]
@@ -51,8 +55,13 @@ impl<'a> Schemas<'a> {
         dialect: Dialect,
         arena: &'a Arena<Shape<'a>>,
     ) -> Self {
-        let (shapes, targets, patterns) = Default::default();
-        Self { files, findings, dialect, arena, shapes, targets, patterns }
+        let (shapes, targets, patterns, merged_members) = Default::default();
+        Self { files, findings, dialect, arena, shapes, targets, patterns, merged_members }
+    }
+
+    /// Once this is true, every schema not yet read takes anything, and the description has to be refused.
+    pub(crate) fn is_exhausted(&self) -> bool {
+        self.merged_members.get() > MAX_MERGED_MEMBERS
     }
 
     /// With no node, the schema that takes anything.
@@ -104,6 +113,7 @@ impl<'a> Schemas<'a> {
     }
 
     fn merged(&self, nodes: &[Node<'a>]) -> Result<Schema<'a>, Flaw<'a>> {
+        let nodes = if self.is_exhausted() { &[] } else { nodes };
         let target = match nodes {
             [only] if only.members().count() == 1 => {
                 only.get("$ref").map(|text| self.files.follow(text)).transpose()?
@@ -170,10 +180,13 @@ impl<'a> Schemas<'a> {
             union.items().next().is_some() && lone_branch(union).is_none() && !union.items().any(chosen)
         };
         let key = parts.iter().map(|part| part.address()).collect();
-        let shape =
-            *self.shapes.borrow_mut().entry(key).or_insert_with(|| {
-                self.arena.alloc(Shape { name, ..Shape::merge(&parts, &self.patterns, keep_union) })
-            });
+        let merge = || {
+            let shape = Shape::merge(&parts, &self.patterns, keep_union);
+            let members = shape.slots().count() + shape.required.len() + shape.keywords.choices.len();
+            self.merged_members.update(|count| count + members);
+            &*self.arena.alloc(Shape { name, ..shape })
+        };
+        let shape = *self.shapes.borrow_mut().entry(key).or_insert_with(merge);
         Schema { shape, description, default, nullable: nullable || shape.keywords.lists_null, read_only, deprecated }
     }
 }

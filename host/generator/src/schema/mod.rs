@@ -9,7 +9,7 @@ mod render;
 mod shape;
 mod types;
 
-pub(crate) use gather::Schemas;
+pub(crate) use gather::{MAX_MERGED_MEMBERS, Schemas};
 pub(crate) use patterns::Patterns;
 pub(crate) use render::{Argument, input_schema, shorten};
 pub(crate) use shape::{Extra, Schema, Shape};

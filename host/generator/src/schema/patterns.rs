@@ -8,6 +8,12 @@ use greentic_catalog::Schema;
 use regex_syntax::hir::{Class, Hir, HirKind};
 use serde_json::json;
 
+/// `\p{L}{1,500}` takes a twentieth of a second to compile, here and again before its tool's first call.
+const MAX_COST: usize = 20_000;
+
+/// Counts multiply in nested repetitions.
+const MAX_EXAMPLE_STEPS: usize = 1 << 16;
+
 /// Each pattern is judged once.
 #[derive(Default)]
 pub(crate) struct Patterns<'a>(RefCell<HashMap<&'a str, Option<Rc<Pattern>>>>);
@@ -31,9 +37,12 @@ impl Pattern {
         if (text.len() > 2 && text.starts_with('/') && unflagged.ends_with('/')) || text.contains("&&") {
             return None;
         }
-        let syntax = regex_syntax::parse(&jsonschema_regex::to_rust_regex(text).ok()?).ok()?;
+        let syntax = regex_syntax::parse(&jsonschema_regex::to_rust_regex(text).ok()?)
+            .ok()
+            .filter(|syntax| cost(syntax) <= MAX_COST)?;
         let pattern = Self { syntax, schema: json!({"properties": {"text": {"pattern": text}}}).into() };
-        [1, 0].into_iter().any(|count| pattern.matches(&pattern.example(count, 0))).then_some(pattern)
+        let can_match = || [1, 0].into_iter().any(|count| pattern.matches(&pattern.example(count, 0)));
+        (is_plain(text) || can_match()).then_some(pattern)
     }
 
     pub(crate) fn matches(&self, text: &str) -> bool {
@@ -48,8 +57,23 @@ impl Pattern {
     }
 }
 
-/// Counts multiply in nested repetitions.
-const MAX_EXAMPLE_STEPS: usize = 1 << 16;
+/// With no escape, special group or inner anchor, every engine reads it alike and it needs no trial.
+fn is_plain(text: &str) -> bool {
+    let inside = text.trim_start_matches('^').trim_end_matches('$').replace("[^/", "[/");
+    !inside.contains("(?")
+        && inside.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"[]{}(),-|+*?._/:@".contains(&byte))
+}
+
+/// About how many states its automaton has.
+fn cost(pattern: &Hir) -> usize {
+    let within = pattern.kind().subs().iter().map(cost).fold(0, usize::saturating_add);
+    match pattern.kind() {
+        HirKind::Class(Class::Unicode(class)) => class.iter().map(|range| range.end().len_utf8().pow(2)).sum(),
+        HirKind::Literal(literal) => literal.0.len(),
+        HirKind::Repetition(repeated) => within.saturating_mul(repeated.max.unwrap_or(repeated.min).max(1) as usize),
+        _ => within.max(1),
+    }
+}
 
 fn write(pattern: &Hir, count: usize, choice: usize, text: &mut String, steps: &mut usize) {
     *steps = steps.saturating_sub(1);
