@@ -5,7 +5,11 @@ mod support;
 mod agent;
 mod builtin;
 mod calls;
+<<<<<<< Updated upstream
 mod doctor;
 mod flows;
 mod packs;
 mod toolmaps;
+=======
+mod generator;
+>>>>>>> Stashed changes

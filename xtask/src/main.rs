@@ -2,6 +2,7 @@
 
 mod guests;
 mod shell;
+mod specs;
 
 use clap::Parser;
 
@@ -9,10 +10,13 @@ use clap::Parser;
 enum Task {
     /// Rebuild the committed guest components
     Guests(guests::Args),
+    /// Generate, list and test every description in a folder
+    Specs(specs::Args),
 }
 
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Guests(args) => guests::run(&args),
+        Task::Specs(args) => specs::run(&args),
     }
 }
