@@ -5,11 +5,8 @@ mod support;
 mod agent;
 mod builtin;
 mod calls;
-<<<<<<< Updated upstream
 mod doctor;
 mod flows;
+mod generator;
 mod packs;
 mod toolmaps;
-=======
-mod generator;
->>>>>>> Stashed changes

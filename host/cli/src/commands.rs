@@ -2,11 +2,8 @@
 
 pub(crate) mod allow;
 pub(crate) mod call;
-<<<<<<< Updated upstream
 pub(crate) mod doctor;
-=======
 pub(crate) mod generate;
->>>>>>> Stashed changes
 pub(crate) mod new;
 pub(crate) mod pack;
 pub(crate) mod run;

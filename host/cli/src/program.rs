@@ -2,12 +2,8 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-<<<<<<< Updated upstream
 use crate::commands::{allow, call, new, run, tools};
-use crate::commands::{doctor, pack};
-=======
-use crate::commands::{allow, call, generate, new, tools};
->>>>>>> Stashed changes
+use crate::commands::{doctor, generate, pack};
 use crate::output;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -58,13 +54,10 @@ enum Command {
     Tools(tools::Args),
     Allow(allow::Args),
     New(new::Args),
-<<<<<<< Updated upstream
     Secret(crate::commands::secret::Args),
     Pack(pack::Args),
     Doctor(doctor::Args),
-=======
     Gen(Box<generate::Args>),
->>>>>>> Stashed changes
     /// Print a shell's completion script
     #[command(
         after_help = "Example:\n  greentic completions bash > ~/.local/share/bash-completion/completions/greentic"
@@ -103,25 +96,17 @@ impl From<Dev> for Command {
 impl Program {
     fn parse(self) -> Command {
         match self {
-<<<<<<< Updated upstream
-            Self::Greentic | Self::Generator => Greentic::parse().command,
+            Self::Greentic => Greentic::parse().command,
             Self::Dev => Dev::parse().into(),
-=======
             Self::Generator => Command::Gen(Generator::parse().args),
-            Self::Greentic | Self::Dev => Greentic::parse().command,
->>>>>>> Stashed changes
         }
     }
 
     fn definition(self) -> clap::Command {
         match self {
-<<<<<<< Updated upstream
-            Self::Greentic | Self::Generator => Greentic::command(),
+            Self::Greentic => Greentic::command(),
             Self::Dev => Dev::command(),
-=======
             Self::Generator => Generator::command(),
-            Self::Greentic | Self::Dev => Greentic::command(),
->>>>>>> Stashed changes
         }
     }
 }
@@ -139,13 +124,10 @@ impl Command {
             Self::Tools(args) => Box::pin(tools::run(args)).await,
             Self::Allow(args) => Box::pin(allow::run(args)).await,
             Self::New(args) => new::run(&args),
-<<<<<<< Updated upstream
             Self::Secret(args) => Box::pin(crate::commands::secret::run(args)).await,
             Self::Pack(args) => Box::pin(pack::run(args)).await,
             Self::Doctor(args) => Box::pin(doctor::run(args)).await,
-=======
             Self::Gen(args) => generate::run(args).await,
->>>>>>> Stashed changes
             Self::Completions { shell, program } => {
                 let (mut definition, mut script) = (program.definition(), Vec::new());
                 let name = definition.get_name().to_owned();
