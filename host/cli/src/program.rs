@@ -82,12 +82,14 @@ enum Dev {
 #[derive(Subcommand)]
 enum Mcp {
     Doctor(doctor::Args),
+    Gen(Box<generate::Args>),
 }
 
 impl From<Dev> for Command {
     fn from(command: Dev) -> Self {
         match command {
             Dev::Mcp(Mcp::Doctor(args)) => Self::Doctor(args),
+            Dev::Mcp(Mcp::Gen(args)) => Self::Gen(args),
             Dev::Pack(args) => Self::Pack(args),
         }
     }
