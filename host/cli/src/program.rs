@@ -4,6 +4,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::commands::{allow, call, new, run, tools};
 use crate::commands::{doctor, generate, pack};
+use crate::commands::{allow, call, doctor, generate, new, pack, run, secret, tools};
 use crate::output;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -55,6 +56,7 @@ enum Command {
     Allow(allow::Args),
     New(new::Args),
     Secret(crate::commands::secret::Args),
+    Secret(secret::Args),
     Pack(pack::Args),
     Doctor(doctor::Args),
     Gen(Box<generate::Args>),
@@ -127,6 +129,7 @@ impl Command {
             Self::Allow(args) => Box::pin(allow::run(args)).await,
             Self::New(args) => new::run(&args),
             Self::Secret(args) => Box::pin(crate::commands::secret::run(args)).await,
+            Self::Secret(args) => Box::pin(secret::run(args)).await,
             Self::Pack(args) => Box::pin(pack::run(args)).await,
             Self::Doctor(args) => Box::pin(doctor::run(args)).await,
             Self::Gen(args) => generate::run(args).await,

@@ -1,0 +1,178 @@
+//! Limits, folders, isolation between calls, and the compile cache.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use futures::future::join_all;
+use greentic_catalog::{CallOptions, Catalog, FailureKind, Outcome};
+use greentic_runtime::{Home, Host, HostOptions};
+use serde_json::{Value, json};
+
+use crate::support::{Project, Run, guest};
+
+fn limited(limits: &str, tool: &str, n: usize) -> Run {
+    Project::new().write("b.yaml", format!("limits: {{{limits}}}")).call(
+        &guest("lab"),
+        tool,
+        json!({"n": n}),
+        &["--bindings", "b.yaml"],
+    )
+}
+
+async fn catalog(project: &Project, slots: u32) -> Catalog {
+    let host = Host::new(HostOptions { slots, ..HostOptions::new(Home::under(project.home())) });
+    host.load_references(&[guest("lab"), guest("typed")]).await.unwrap().catalog
+}
+
+async fn payload(catalog: &Catalog, tool: &str, arguments: Value) -> Value {
+    catalog.call(tool, &arguments, &CallOptions::default()).await.map(Outcome::into_payload).unwrap()
+}
+
+#[test]
+fn the_deadline_stops_a_spinning_and_a_waiting_guest() {
+    limited("timeout_ms: 200", "spin", 0).exits(1).says("`lab` timed out after 200 ms in `spin`").says("--timeout-ms");
+    limited("timeout_ms: 200", "sleep", 3_600_000).exits(1).says("timed out after 200 ms");
+    limited("", "spin", 50).ok();
+}
+
+#[test]
+fn memory_and_results_are_limited() {
+    limited("", "hog", 200).exits(1).says("`lab` ran out of memory at its limit of 128 MiB").says("memory_mb");
+    limited("memory_mb: 256", "hog", 200).ok();
+    limited("message_mb: 1", "big", 1_100_000).exits(1).says("more than the limit of 1 MiB");
+    assert_eq!(limited("message_mb: 1", "big", 1_000_000).ok().stdout.len(), 1_000_001);
+}
+
+#[test]
+fn guest_output_is_cut_and_cannot_redraw_the_terminal() {
+    let run = limited("", "noise", 20_000).ok().says("line 0\n").says("[output cut at 64 KiB]").never_shows("\x1b");
+    assert_eq!(run.stdout, "20000\n");
+    assert!(run.stderr.len() < 128 << 10);
+}
+
+#[tokio::test]
+async fn no_state_passes_between_calls() {
+    let project = Project::new();
+    let catalog = catalog(&project, 2).await;
+    for _ in 0..5 {
+        assert_eq!(payload(&catalog, "lab__count", json!({})).await, 1);
+    }
+}
+
+#[tokio::test]
+async fn endless_guests_hold_up_no_other_component_and_free_their_slots_when_cancelled() {
+    let project = Project::new();
+    let catalog = catalog(&project, 4).await;
+    payload(&catalog, "lab__count", json!({})).await;
+    let endless = join_all((0..10).map(|_| payload(&catalog, "lab__spin", json!({"n": 0}))));
+    let healthy = async {
+        tokio::time::sleep(Duration::from_millis(50)).await;
+        join_all((0..50).map(|_| payload(&catalog, "typed__divide", json!({"a": 6, "b": 2})))).await
+    };
+    tokio::select! {
+        _ = endless => unreachable!("an endless loop ended"),
+        answers = healthy => assert_eq!(answers, [3; 50]),
+    }
+    assert_eq!(payload(&catalog, "lab__count", json!({})).await, 1);
+}
+
+#[tokio::test]
+async fn calls_past_the_pool_wait_and_calls_past_the_queue_are_refused() {
+    let project = Project::new();
+    let catalog = catalog(&project, 64).await;
+    let many = join_all((0..2_000).map(|n| payload(&catalog, "lab__sleep", json!({"n": n % 3})))).await;
+    assert!(many.iter().enumerate().all(|(n, answer)| *answer == n % 3));
+
+    let (arguments, options) = (json!({"n": 3_600_000}), CallOptions::default());
+    let flood = (0..4_200).map(|_| Box::pin(catalog.call("lab__sleep", &arguments, &options)));
+    let first_to_end = tokio::task::unconstrained(futures::future::select_all(flood)).await.0;
+    assert_eq!(first_to_end.unwrap_err().kind, FailureKind::Busy);
+}
+
+#[test]
+fn a_folder_cannot_be_left_by_dots_or_links_nor_written_unless_granted() {
+    let project = Project::new();
+    project.write("data/in.txt", "inside").write("out/.keep", "").write("private.txt", "outside");
+    std::os::unix::fs::symlink("../private.txt", project.path("data/relative")).unwrap();
+    std::os::unix::fs::symlink(project.path("private.txt"), project.path("data/absolute")).unwrap();
+    project.write("b.yaml", "dirs: [{host: ./data, guest: /data}, {host: out, guest: /out, write: true}]");
+    let file = |tool, path: &str| {
+        project.call(&guest("lab"), tool, json!({"path": path, "text": "new"}), &["--bindings", "b.yaml"])
+    };
+
+    file("read", "/data/in.txt").ok().prints("inside");
+    for path in
+        ["/data/../private.txt", "/data/relative", "/data/absolute", project.path("private.txt").to_str().unwrap()]
+    {
+        file("read", path).exits(1).never_shows("outside");
+    }
+    project.call(&guest("lab"), "read", json!({"path": "data/in.txt"}), &[]).exits(1);
+    file("write", "/data/in.txt").exits(1);
+    file("write", "/out/../private.txt").exits(1);
+    file("write", "/out/a.txt").ok();
+    assert_eq!(
+        ["data/in.txt", "private.txt", "out/a.txt"].map(|path| project.read(path)),
+        ["inside", "outside", "new"]
+    );
+}
+
+fn cache_entries(project: &Project) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(project.home().join("cache/components")).unwrap();
+    entries.map(|entry| entry.unwrap().path()).collect()
+}
+
+fn greet(project: &Project) {
+    project.call(&guest("typed"), "greet", json!({"name": "Ada"}), &[]).ok().prints("Hello, Ada");
+}
+
+#[test]
+fn a_sound_cache_entry_is_reused_and_a_damaged_or_foreign_one_is_a_miss() {
+    use std::os::unix::fs::{MetadataExt, PermissionsExt};
+    let project = Project::with_cold_cache();
+    greet(&project);
+    let entries = cache_entries(&project);
+    assert_eq!(entries.len(), 2, "the code and the tool list");
+    let is_replaced = |damage: &dyn Fn(&PathBuf)| {
+        // Held open, so that a replacement cannot be given the same inode.
+        let old: Vec<_> =
+            entries.iter().inspect(|entry| damage(entry)).map(|entry| std::fs::File::open(entry).unwrap()).collect();
+        greet(&project);
+        old.iter().map(|file| file.metadata().unwrap().nlink() == 0).collect::<Vec<_>>()
+    };
+    let rewrite = |entry: &PathBuf, change: fn(&mut Vec<u8>)| {
+        let mut bytes = std::fs::read(entry).unwrap();
+        change(&mut bytes);
+        std::fs::write(entry, bytes).unwrap();
+    };
+    assert_eq!(is_replaced(&|_| ()), [false; 2]);
+    assert_eq!(is_replaced(&|entry| rewrite(entry, |bytes| bytes.truncate(3))), [true; 2]);
+    assert_eq!(is_replaced(&|entry| rewrite(entry, |bytes| *bytes.iter_mut().rev().nth(300).unwrap() ^= 1)), [true; 2]);
+    assert_eq!(
+        is_replaced(&|entry| std::fs::set_permissions(entry, PermissionsExt::from_mode(0o666)).unwrap()),
+        [true; 2]
+    );
+}
+
+#[test]
+fn several_processes_share_one_cold_cache() {
+    let project = Project::with_cold_cache();
+    std::thread::scope(|scope| (0..4).for_each(|_| drop(scope.spawn(|| greet(&project)))));
+    assert_eq!(cache_entries(&project).len(), 2);
+}
+
+#[test]
+fn a_home_that_cannot_be_written_stops_only_what_must_be_stored() {
+    let project = Project::with_cold_cache();
+    std::fs::write(project.home(), "a file where the folder should be").unwrap();
+    greet(&project);
+    project.greentic(&["allow", &guest("typed"), "--yes"]).exits(2).says("grants.json");
+}
+
+#[test]
+fn calls_work_without_room_for_the_pool() {
+    let project = Project::with_cold_cache();
+    let script = "ulimit -v 3000000 && exec \"$0\" call \"$1\" greet --args '{\"name\":\"Ada\"}'";
+    Run::of(project.command("/bin/sh").args(["-c", script, env!("CARGO_BIN_EXE_greentic"), &guest("typed")]))
+        .ok()
+        .prints("Hello, Ada");
+}
