@@ -163,7 +163,9 @@ fn endpoint_origin(endpoint: &str) -> Result<Origin, String> {
     if !endpoint.contains("://") {
         return Err("an endpoint is a whole URL, such as https://mcp.example.com/mcp".to_owned());
     }
-    Origin::of_url(endpoint)
+    // A password with a slash in it reads as a port, which the error would repeat.
+    let has_password = || "a URL may not hold a user name or password".to_owned();
+    Origin::of_url(endpoint).map_err(|cause| if endpoint.contains('@') { has_password() } else { cause })
 }
 
 fn check_header(name: &str, value: &Header) -> Result<(), String> {

@@ -1,0 +1,149 @@
+mod client_config;
+mod http;
+mod reload;
+
+use anyhow::{bail, ensure};
+use futures::future::join_all;
+use greentic_catalog::{Catalog, Filter};
+use greentic_mcp::{Server, ServerOptions};
+use greentic_policy::{SecretResolver, SecretSource, SecretString};
+use greentic_runtime::{Host, Workspace};
+
+use crate::grants::{self, GrantArgs, Workload};
+use crate::{Exit, output};
+
+/// Serve tools to MCP clients, on stdin and stdout or over HTTP
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  greentic serve packs/weather --print-config
+  greentic serve api.yaml mcp:linear --read-only --http 127.0.0.1:8080")]
+pub(crate) struct Args {
+    /// Sources, and mcp:SERVER for a registered server. With none, every server
+    #[arg(value_name = "SOURCE")]
+    sources: Vec<String>,
+    /// Only tools whose name matches this glob
+    #[arg(long, value_name = "GLOB")]
+    include: Vec<String>,
+    /// No tool whose name matches this glob
+    #[arg(long, value_name = "GLOB")]
+    exclude: Vec<String>,
+    /// Only tools that are marked read-only
+    #[arg(long)]
+    read_only: bool,
+    /// List the one source's tools under their plain names
+    #[arg(long)]
+    no_prefix: bool,
+    /// List three tools that search, describe and call the others
+    #[arg(long)]
+    search: bool,
+    /// Load every source and connect every server first, and exit if one fails
+    #[arg(long)]
+    strict: bool,
+    /// Do not reload sources when they change
+    #[arg(long)]
+    no_watch: bool,
+    /// Print the entry for a client's configuration file, and serve nothing
+    #[arg(long, value_name = "CLIENT", num_args = 0..=1, require_equals = true, default_missing_value = "claude")]
+    print_config: Option<client_config::Client>,
+    /// Calls in flight, past which HTTP refuses more and stdio waits
+    #[arg(long, value_name = "N", default_value_t = ServerOptions::default().max_calls, value_parser = clap::value_parser!(u32).range(1..))]
+    max_calls: u32,
+    #[command(flatten)]
+    http: http::HttpArgs,
+    #[command(flatten)]
+    grants: GrantArgs,
+}
+
+impl Args {
+    pub(crate) fn is_over_http(&self) -> bool {
+        self.http.http.is_some()
+    }
+
+    /// What the tools that keep their plain names start with.
+    fn unprefixed(&self, workspace: &Workspace) -> anyhow::Result<Option<String>> {
+        let servers = workspace.catalog.entries().count();
+        let is_one = self.sources.len() == 1 || self.sources.is_empty() && servers == 1;
+        ensure!(
+            !self.no_prefix || is_one,
+            "--no-prefix needs exactly one source\nhint: serve each by itself, or leave it out"
+        );
+        let named = self.sources.first().and_then(|reference| reference.strip_prefix("mcp:"));
+        let first = workspace.catalog.entries().next().map(|entry| entry.prefix.as_str());
+        let local = workspace.sources.first().map(|loaded| loaded.source.name.as_str());
+        Ok(named.or(local).or(first).filter(|_| self.no_prefix).map(str::to_owned))
+    }
+}
+
+pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
+    let filter = Filter::new(&args.include, &args.exclude, args.read_only)?;
+    let host = match args.print_config {
+        // Nothing will run, so no recording is started and no secret needs a value yet.
+        Some(_) => Host::new(GrantArgs { record: None, ..args.grants.clone() }.options(Workload::OneCall)?),
+        None => args.grants.host(Workload::Server).await?,
+    };
+    let workspace = grants::load(&host, &args.sources).await?;
+    if args.sources.is_empty() && workspace.servers.is_empty() {
+        bail!("no source was named, and no MCP server is registered\nhint: try `greentic serve api.yaml`");
+    }
+    let unprefixed = args.unprefixed(&workspace)?;
+    if let Some(client) = args.print_config {
+        return client_config::print(client, &args, &host, &workspace).await;
+    }
+    if args.strict && !is_all_ready(&workspace.catalog).await {
+        return Ok(Exit::Failure);
+    }
+
+    let usual = ServerOptions::default();
+    let limits = host.bindings().grant_for("", |_| false).limits;
+    let options = ServerOptions {
+        trace: host.trace().clone(),
+        warn: |trouble| output::warning(trouble),
+        unprefixed,
+        search: args.search,
+        state_key: secret(&host, "--state-key", args.http.state_key.as_deref()).await?,
+        max_message_bytes: limits.message_mb.map_or(usual.max_message_bytes, |megabytes| (megabytes as usize) << 20),
+        max_calls: args.max_calls,
+        ..usual
+    };
+    let server = Server::new(workspace.catalog.filtered(filter.clone()), options);
+    let reloading = reload::Reloading { host: host.clone(), sources: args.sources, filter, server: server.clone() };
+    if !args.no_watch {
+        tokio::spawn(reloading.watch(workspace));
+    }
+    let stop = stop_signal()?;
+    match args.http.http {
+        Some(address) => args.http.bind(address, server, &host).await?.run(stop).await?,
+        None => tokio::select! { biased; served = server.serve_stdio() => served?, () = stop => {} },
+    }
+    Ok(Exit::Success)
+}
+
+async fn is_all_ready(catalog: &Catalog) -> bool {
+    let readied = catalog.entries().map(async |entry| {
+        entry.source.prepare().await?;
+        entry.source.tools().await
+    });
+    join_all(readied).await.into_iter().filter_map(Result::err).inspect(|failure| output::error(failure)).count() == 0
+}
+
+/// Parsed here, since clap's errors repeat the argument, which may be the secret given by mistake.
+async fn secret(host: &Host, flag: &str, source: Option<&str>) -> anyhow::Result<Option<SecretString>> {
+    let Some(source) = source else { return Ok(None) };
+    let value = async { host.secrets().resolve(&source.parse::<SecretSource>()?).await };
+    value.await.map(Some).map_err(|cause| anyhow::anyhow!("{flag}: {cause}"))
+}
+
+/// Listens from now on, so that a signal which comes before the future is polled still ends in an orderly way.
+#[cfg(unix)]
+fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+    })
+}
+
+#[cfg(not(unix))]
+fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+    Ok(async { drop(tokio::signal::ctrl_c().await) })
+}

@@ -1,0 +1,120 @@
+//! Serving the new version of a source that changes, if it works.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use futures::future::join_all;
+use greentic_catalog::Filter;
+use greentic_document::Severity;
+use greentic_mcp::Server;
+use greentic_runtime::{Host, Source, Workspace};
+
+use crate::output;
+
+/// Files are looked at in turn, since change notifications miss a Kubernetes volume's swapped link, network drives and
+/// folders that do not exist yet.
+const LOOK_EVERY: Duration = Duration::from_millis(300);
+/// An editor or a build writes in several steps.
+const SETTLE: Duration = Duration::from_millis(50);
+
+pub(super) struct Reloading {
+    pub(super) host: Host,
+    pub(super) sources: Vec<String>,
+    pub(super) filter: Filter,
+    pub(super) server: Arc<Server>,
+}
+
+/// Some files, and how each looked.
+#[derive(PartialEq)]
+struct Snapshot {
+    files: Arc<BTreeSet<PathBuf>>,
+    looks: Vec<Option<(SystemTime, u64)>>,
+}
+
+impl Snapshot {
+    fn of(files: Arc<BTreeSet<PathBuf>>) -> Self {
+        let look = |file: &PathBuf| file.metadata().and_then(|found| Ok((found.modified()?, found.len()))).ok();
+        Self { looks: files.iter().map(look).collect(), files }
+    }
+
+    /// How the files look once they have changed and then stayed as they are.
+    async fn changed(&self) -> Self {
+        let again = async |pause| {
+            tokio::time::sleep(pause).await;
+            let files = self.files.clone();
+            tokio::task::spawn_blocking(|| Self::of(files)).await.expect("looking at files does not panic")
+        };
+        loop {
+            let now = again(LOOK_EVERY).await;
+            if now != *self && now == again(SETTLE).await {
+                return now;
+            }
+        }
+    }
+}
+
+impl Reloading {
+    pub(super) fn watch(self, mut serving: Workspace) -> impl Future<Output = ()> {
+        let mut seen = Snapshot::of(Arc::new(files_of(&serving).collect()));
+        async move {
+            // Components are read when first used. Reading them now means that there is an old version to keep.
+            list_problems(&serving).await;
+            while !seen.files.is_empty() {
+                seen = seen.changed().await;
+                match self.load(&serving).await {
+                    Ok(fresh) => {
+                        self.server.replace(fresh.catalog.filtered(self.filter.clone()));
+                        output::note(format_args!("reloaded {}", self.sources.join(", ")));
+                        serving = fresh;
+                    }
+                    Err(error) => output::warning(format_args!("still serving the old version: {error:#}")),
+                }
+                // A version that failed may be waiting for a file that it names.
+                let files: BTreeSet<_> = files_of(&serving).chain(self.files_named_now()).collect();
+                if files != *seen.files {
+                    seen = Snapshot::of(Arc::new(files));
+                }
+            }
+        }
+    }
+
+    /// Fails if the new version has a fault that the one being served lacks.
+    async fn load(&self, serving: &Workspace) -> anyhow::Result<Workspace> {
+        let fresh = self.host.load_references(&self.sources).await?;
+        let known = faults(serving).await;
+        match faults(&fresh).await.into_iter().find(|fault| known.iter().all(|old| old.0 != fault.0)) {
+            Some((_, report)) => anyhow::bail!(report),
+            None => Ok(fresh),
+        }
+    }
+
+    fn files_named_now(&self) -> impl Iterator<Item = PathBuf> {
+        let inspect =
+            |reference: &String| Source::inspect(reference, self.host.home(), &self.host.bindings().trust).ok();
+        self.sources.iter().filter_map(inspect).flat_map(|source| source.watched)
+    }
+}
+
+fn files_of(workspace: &Workspace) -> impl Iterator<Item = PathBuf> {
+    workspace.sources.iter().flat_map(|loaded| loaded.source.watched.iter().cloned())
+}
+
+async fn list_problems(workspace: &Workspace) -> Vec<greentic_catalog::Failure> {
+    let listings = join_all(workspace.sources.iter().map(|loaded| loaded.tools.list())).await;
+    listings.into_iter().flat_map(|listing| listing.problems).collect()
+}
+
+/// Each without its place, which any edit can move, and then in full. No remote server is asked.
+async fn faults(workspace: &Workspace) -> Vec<(String, String)> {
+    let mut faults: Vec<_> =
+        list_problems(workspace).await.iter().map(|it| (it.message.clone(), it.to_string())).collect();
+    let remote: Vec<_> = workspace.servers.iter().map(|server| server.name.clone()).collect();
+    for loaded in &workspace.sources {
+        let found = loaded.flows.check_except(&loaded.catalog, &remote).await;
+        let errors = found.iter().filter(|finding| finding.severity == Severity::Error);
+        faults.extend(errors.map(|error| (format!("{}: {}", error.file, error.message), error.to_string())));
+    }
+    faults
+}

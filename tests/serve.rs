@@ -1,0 +1,10 @@
+//! `greentic serve`.
+
+pub(crate) mod client;
+mod config;
+mod guard;
+mod http;
+mod questions;
+mod reload;
+mod stdio;
+mod tools;

@@ -1,0 +1,116 @@
+//! Who may call over HTTP.
+
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use jsonwebtoken::{Algorithm, EncodingKey, Header, get_current_timestamp};
+use rcgen::{KeyPair, PKCS_ECDSA_P256_SHA256, PublicKeyData};
+use serde_json::{Value, json};
+
+use super::client::{Served, call, message};
+use crate::support::{Api, Project, guest};
+
+const TOKEN: &str = "a-token-of-enough-length";
+const ISSUER: &str = "https://login.example";
+const AUDIENCE: &str = "https://mcp.example/mcp";
+
+fn ping() -> Value {
+    message(1, "ping", json!({}))
+}
+
+#[test]
+fn an_address_beyond_loopback_needs_authentication() {
+    let project = Project::new().env("SHORT", "guessable");
+    let serve = |flags: &[&str]| project.greentic(&[&["serve", &guest("lab"), "--http"], flags].concat()).exits(2);
+    serve(&["0.0.0.0:0"]).says("can be reached from other machines").says("--token");
+    serve(&["0", "--token", "env:SHORT"]).says("fewer than 16 characters");
+    serve(&["0", "--token", TOKEN]).says("never its value").never_shows(TOKEN);
+}
+
+#[test]
+fn a_web_page_needs_its_origin_allowed_and_cannot_rebind_a_name() {
+    let project = Project::new();
+    let served = Served::http(
+        &project,
+        &[&guest("lab"), "--allow-origin", "https://App.example/", "--allow-host", "mcp.example"],
+    );
+    for origin in ["https://other.example", "http://localhost:1", "null"] {
+        assert!(served.post(&ping(), &[("origin", origin)]).refusal(403).contains("--allow-origin"));
+    }
+    let allowed = served.post(&ping(), &[("origin", "https://app.example")]);
+    assert_eq!(
+        (allowed.status, allowed.header("access-control-allow-origin").unwrap().as_str()),
+        (200, "https://app.example")
+    );
+    for host in ["other.example", "localhost.other.example:80"] {
+        assert!(served.post(&ping(), &[("host", host)]).refusal(403).contains("--allow-host"));
+    }
+    for host in ["mcp.example:8443", "localhost:1", "[::1]:1"] {
+        assert_eq!(served.post(&ping(), &[("host", host)]).status, 200, "{host}");
+    }
+}
+
+#[test]
+fn the_bearer_token_is_checked_and_goes_no_further() {
+    let (project, api) = (Project::new().env("TOKEN", TOKEN), Api::replying(json!({})));
+    let served = Served::http(&project, &[&guest("lab"), "--token", "env:TOKEN", "--allow-net", &api.origin]);
+    let request = call(1, "lab__http", json!({"url": api.url("/")}));
+    let anonymous = served.post(&request, &[]);
+    assert_eq!(anonymous.header("www-authenticate").unwrap(), "Bearer");
+    anonymous.refusal(401);
+    assert_eq!(served.post(&request, &[("authorization", "Bearer another")]).refusal(401), "the bearer token is wrong");
+    assert_eq!(served.get("/healthz", &[]).status, 200);
+
+    let headers = [("authorization", &*format!("bearer {TOKEN}")), ("host", "any.example"), ("cookie", "a=b")];
+    assert_eq!(served.post(&request, &headers).message()["result"]["isError"], false);
+    assert_eq!((api.only_request().header("authorization"), api.only_request().header("cookie")), (None, None));
+}
+
+fn bearer(key: &KeyPair, changes: Value) -> String {
+    let mut claims = json!({"iss": ISSUER, "aud": AUDIENCE, "exp": get_current_timestamp() + 3600, "sub": "ada"});
+    claims.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+    claims.as_object_mut().unwrap().retain(|_, value| !value.is_null());
+    let key = EncodingKey::from_ec_pem(key.serialize_pem().as_bytes()).unwrap();
+    format!("Bearer {}", jsonwebtoken::encode(&Header::new(Algorithm::ES256), &claims, &key).unwrap())
+}
+
+fn serve_with_keys(project: &Project, keys: &str) -> Served {
+    Served::http(project, &[&guest("lab"), "--jwt-keys", keys, "--jwt-issuer", ISSUER, "--jwt-audience", AUDIENCE])
+}
+
+#[test]
+fn a_jwt_needs_the_issuers_signature_and_the_right_claims() {
+    let (project, key) = (Project::new(), KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256).unwrap());
+    let served = serve_with_keys(project.write("key.pem", key.public_key_pem()), "key.pem");
+    let post = |token: &str| served.post(&ping(), &[("authorization", token)]);
+    assert_eq!(post(&bearer(&key, json!({}))).status, 200);
+    for (changes, reason) in [
+        (json!({"exp": 1_000_000}), "it has expired"),
+        (json!({"nbf": get_current_timestamp() + 3000}), "its time has not come"),
+        (json!({"aud": "https://other.example"}), "its audience is not"),
+        (json!({"iss": "https://other.example"}), "its issuer is not"),
+        (json!({"aud": null}), "it needs exp, iss and aud"),
+    ] {
+        assert!(post(&bearer(&key, changes)).refusal(401).contains(reason), "{reason}");
+    }
+    assert!(
+        post(&bearer(&KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256).unwrap(), json!({})))
+            .refusal(401)
+            .contains("none of the issuer's keys")
+    );
+    // The public key is no secret, so it must not pass as the key of an HMAC.
+    let claims = json!({"iss": ISSUER, "aud": AUDIENCE, "exp": get_current_timestamp() + 3600});
+    let as_secret = EncodingKey::from_secret(key.public_key_pem().as_bytes()).unwrap();
+    post(&format!("Bearer {}", jsonwebtoken::encode(&Header::default(), &claims, &as_secret).unwrap())).refusal(401);
+}
+
+#[test]
+fn keys_come_from_a_url_and_clients_are_told_where_to_get_a_token() {
+    let (project, key) = (Project::new(), KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256).unwrap());
+    let [x, y] = [1..33, 33..65].map(|part| BASE64_URL_SAFE_NO_PAD.encode(&key.der_bytes()[part]));
+    let issuer = Api::replying(json!({"keys": [{"kty": "unheard-of"}, {"kty": "EC", "crv": "P-256", "x": x, "y": y}]}));
+    let served = serve_with_keys(&project, &issuer.url("/keys"));
+    assert_eq!(served.post(&ping(), &[("authorization", &bearer(&key, json!({})))]).status, 200);
+    let path = "/.well-known/oauth-protected-resource/mcp";
+    let challenge = served.post(&ping(), &[]).header("www-authenticate").unwrap();
+    assert_eq!(challenge, format!("Bearer resource_metadata=\"https://mcp.example{path}\""));
+    assert_eq!(served.get(path, &[]).message()["authorization_servers"], json!([ISSUER]));
+}

@@ -1,0 +1,82 @@
+//! The built commands against other people's implementations, all on loopback.
+
+mod clients;
+mod conformance;
+mod daemon;
+mod everything;
+mod peers;
+mod replicas;
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::shell;
+
+type Suite = fn(&Bench) -> Result<()>;
+
+const SUITES: &[(&str, Suite)] = &[
+    ("scripts", peers::check_scripts),
+    ("clients", clients::run),
+    ("everything", everything::run),
+    ("conformance", conformance::run),
+    ("replicas", replicas::run),
+];
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Only these suites
+    #[arg(value_parser = clap::builder::PossibleValuesParser::new(SUITES.iter().map(|(name, _)| *name)))]
+    suites: Vec<String>,
+}
+
+/// The built commands, and an empty folder of one suite's own.
+pub struct Bench {
+    commands: PathBuf,
+    folder: tempfile::TempDir,
+}
+
+impl Bench {
+    pub fn program(&self) -> PathBuf {
+        self.commands.join("greentic")
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    /// Has `command` start in the suite's folder, with a `GREENTIC_HOME` there.
+    pub fn inside(&self, mut command: Command) -> Command {
+        command.current_dir(self.path("")).env("GREENTIC_HOME", self.path("home"));
+        command
+    }
+
+    pub fn greentic(&self) -> Command {
+        self.inside(Command::new(self.program()))
+    }
+
+    /// A guest of `tests/guests`, compiled now so that no peer has to wait for that.
+    fn guest(&self, name: &str) -> Result<PathBuf> {
+        let guest = shell::root().join(format!("tests/guests/{name}.wasm"));
+        shell::output(self.greentic().arg("tools").arg(&guest))?;
+        Ok(guest)
+    }
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let commands = shell::build_commands(false)?;
+    let mut failed = Vec::new();
+    for (name, suite) in
+        SUITES.iter().filter(|(name, _)| args.suites.is_empty() || args.suites.iter().any(|it| it == name))
+    {
+        println!("{name}");
+        let folder = tempfile::tempdir().context("cannot make a folder for the suite")?;
+        if let Err(error) = suite(&Bench { commands: commands.clone(), folder }) {
+            eprintln!("error: {error:#}");
+            failed.push(*name);
+        }
+    }
+    ensure!(failed.is_empty(), "these suites failed: {}", failed.join(", "));
+    Ok(())
+}
