@@ -1,6 +1,7 @@
 //! `cargo xtask`: whatever needs more than a Rust toolchain, or a release build.
 
 mod guests;
+mod interop;
 mod shell;
 mod specs;
 
@@ -10,6 +11,8 @@ use clap::Parser;
 enum Task {
     /// Rebuild the committed guest components
     Guests(guests::Args),
+    /// Test against the official MCP clients, reference server and conformance suite, and other real peers
+    Interop(interop::Args),
     /// Generate, list and test every description in a folder
     Specs(specs::Args),
 }
@@ -17,6 +20,7 @@ enum Task {
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Guests(args) => guests::run(&args),
+        Task::Interop(args) => interop::run(&args),
         Task::Specs(args) => specs::run(&args),
     }
 }

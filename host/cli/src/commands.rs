@@ -8,6 +8,8 @@ pub(crate) mod new;
 pub(crate) mod pack;
 pub(crate) mod run;
 pub(crate) mod secret;
+pub(crate) mod serve;
+pub(crate) mod server;
 pub(crate) mod tools;
 
 use anyhow::Context;

@@ -2,9 +2,9 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
+use crate::commands::{allow, call, doctor, generate, new, pack, run, secret, tools};
 use crate::commands::{allow, call, new, run, tools};
 use crate::commands::{doctor, generate, pack};
-use crate::commands::{allow, call, doctor, generate, new, pack, run, secret, tools};
 use crate::output;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -53,6 +53,8 @@ enum Command {
     Run(run::Args),
     Call(call::Args),
     Tools(tools::Args),
+    Serve(serve::Args),
+    Server(server::Args),
     Allow(allow::Args),
     New(new::Args),
     Secret(crate::commands::secret::Args),
@@ -118,7 +120,7 @@ impl Program {
 impl Command {
     /// A short call is fastest on the thread that read it, so only a server of many connections has more than one.
     fn needs_many_threads(&self) -> bool {
-        false
+        matches!(self, Self::Serve(args) if args.is_over_http())
     }
 
     async fn run(self) -> anyhow::Result<Exit> {
@@ -126,6 +128,8 @@ impl Command {
             Self::Run(args) => Box::pin(run::run(args)).await,
             Self::Call(args) => Box::pin(call::run(args)).await,
             Self::Tools(args) => Box::pin(tools::run(args)).await,
+            Self::Serve(args) => Box::pin(serve::run(args)).await,
+            Self::Server(args) => Box::pin(server::run(args)).await,
             Self::Allow(args) => Box::pin(allow::run(args)).await,
             Self::New(args) => new::run(&args),
             Self::Secret(args) => Box::pin(crate::commands::secret::run(args)).await,

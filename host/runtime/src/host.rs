@@ -1,10 +1,10 @@
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::bail;
-use greentic_catalog::Trace;
+use greentic_catalog::{Entry, Trace};
 use greentic_egress::{Egress, Tape};
 use greentic_pack::Source;
-use greentic_policy::{Bindings, LocalSecrets, SecretResolver};
+use greentic_policy::{Bindings, Grant, LocalSecrets, Network, SecretResolver, ServerBinding};
 use greentic_sandbox::Sandbox;
 use greentic_secrets::Secrets;
 use greentic_storage::Home;
@@ -42,6 +42,8 @@ struct Shared {
     sandbox: Arc<Sandbox>,
     components: Vec<(String, String)>,
     trace: Trace,
+    /// Kept from one load to the next, so that a reload restarts no child and loses no session.
+    servers: Mutex<Vec<(ServerBinding, Arc<Entry>)>>,
 }
 
 impl Host {
@@ -59,6 +61,7 @@ impl Host {
             secrets,
             components,
             trace,
+            servers: Mutex::default(),
         }))
     }
 
@@ -100,6 +103,24 @@ impl Host {
 
     pub fn trace(&self) -> &Trace {
         &self.0.trace
+    }
+
+    /// The bound servers, then the registered ones, under the limits and private ranges that hold for every component.
+    pub(crate) fn servers(&self) -> anyhow::Result<Vec<Arc<Entry>>> {
+        let Grant { network, limits, .. } = self.bindings().grant_for("", |_| false);
+        let shared = Grant { network: Network { allow: Vec::new(), ..network }, limits, ..Grant::default() };
+        let wanted = greentic_mcp::Registry::new(self.home(), self.egress()).after(&self.bindings().servers)?;
+        let mut known = self.0.servers.lock().unwrap_or_else(PoisonError::into_inner);
+        let entry = |mut server: ServerBinding| {
+            let own = std::mem::replace(&mut server.grant, shared.clone());
+            server.grant.add(own);
+            let fresh = || {
+                (server.clone(), greentic_mcp::remote_entry(server.clone(), self.home(), self.egress(), self.trace()))
+            };
+            known.iter().find(|(old, _)| *old == server).cloned().unwrap_or_else(fresh)
+        };
+        *known = wanted.into_iter().map(entry).collect();
+        Ok(known.iter().map(|(_, entry)| entry.clone()).collect())
     }
 
     pub(crate) fn sandbox(&self) -> &Arc<Sandbox> {

@@ -49,7 +49,7 @@ impl Host {
     }
 
     async fn load_with_servers(&self, sources: Vec<Source>, named: &[&str]) -> anyhow::Result<Workspace> {
-        let servers = greentic_mcp::remote_entries(&self.bindings().servers, self.home(), self.egress())?;
+        let servers = self.servers()?;
         if let Some(unknown) = named.iter().find(|name| servers.iter().all(|server| server.name != **name)) {
             let known = did_you_mean(unknown, servers.iter().map(|server| server.name.as_str()));
             bail!("there is no MCP server `{unknown}`\nhint: add it with `greentic server add` or --bindings; {known}");
