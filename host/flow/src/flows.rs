@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use greentic_catalog::Catalog;
 use greentic_document::{Diagnostic, Document, Severity, did_you_mean, name_list};
 use indexmap::IndexMap;
+use serde_json::Value;
 
 use crate::Graph;
 use crate::check::Checker;
@@ -22,8 +23,16 @@ pub struct Flows {
 
 struct File {
     tags: Vec<String>,
-    document: Arc<Document>,
+    document: LazyLock<Result<Arc<Document>, Diagnostic>, Read>,
     parsed: OnceLock<Parsed>,
+}
+
+type Read = Box<dyn FnOnce() -> Result<Arc<Document>, Diagnostic> + Send>;
+
+impl File {
+    fn key(&self, key: &str) -> &Value {
+        self.document.as_ref().map_or(&Value::Null, |document| &document.value[key])
+    }
 }
 
 /// What flows need in order to run.
@@ -44,8 +53,16 @@ pub struct Faults(pub Vec<Diagnostic>);
 impl Flows {
     /// From each flow's id, tags and document.
     pub fn new(files: impl IntoIterator<Item = (String, Vec<String>, Arc<Document>)>) -> Self {
-        let files =
-            files.into_iter().map(|(id, tags, document)| (id, File { tags, document, parsed: OnceLock::new() }));
+        Self::lazy(files.into_iter().map(|(id, tags, document)| (id, tags, move || Ok(document))))
+    }
+
+    /// As [`Self::new`], where each document is read when it is first needed.
+    pub fn lazy<R>(files: impl IntoIterator<Item = (String, Vec<String>, R)>) -> Self
+    where
+        R: FnOnce() -> Result<Arc<Document>, Diagnostic> + Send + 'static,
+    {
+        let file = |tags, read| File { tags, document: LazyLock::new(Box::new(read)), parsed: OnceLock::new() };
+        let files = files.into_iter().map(|(id, tags, read): (_, _, R)| (id, file(tags, read)));
         Self { files: Arc::new(files.collect()) }
     }
 
@@ -55,9 +72,11 @@ impl Flows {
 
     /// Those that are not tagged `internal` and have nodes.
     pub fn public_ids(&self) -> impl Iterator<Item = &str> {
-        let has_nodes =
-            |id: &&str| self.files[*id].document.value["nodes"].as_object().is_none_or(|nodes| !nodes.is_empty());
-        self.ids().filter(|id| !self.has_tag(id, "internal")).filter(has_nodes)
+        self.ids().filter(|id| self.is_public(id))
+    }
+
+    fn is_public(&self, id: &str) -> bool {
+        !self.has_tag(id, "internal") && self.files[id].key("nodes").as_object().is_none_or(|nodes| !nodes.is_empty())
     }
 
     /// The id of the flow that was asked for or, if none was, of the pack's main flow.
@@ -65,6 +84,11 @@ impl Flows {
         if let Some(wanted) = wanted {
             let unknown = || anyhow::anyhow!("there is no flow `{wanted}`\nhint: {}", did_you_mean(wanted, self.ids()));
             return self.ids().find(|id| *id == wanted).ok_or_else(unknown);
+        }
+        // The pack's own choice can be had without reading the other flows.
+        let is_tagged = |id: &&str| self.files[*id].tags.iter().any(|tag| tag == "default");
+        if let Some(id) = self.ids().find(|id| is_tagged(id) && self.is_public(id)) {
+            return Ok(id);
         }
         let public: Vec<_> = self.public_ids().collect();
         let candidates = if public.is_empty() { self.ids().collect() } else { public };
@@ -117,13 +141,19 @@ impl Flows {
 
     fn has_tag(&self, id: &str, tag: &str) -> bool {
         let file = &self.files[id];
-        let own = file.document.value["tags"].as_array();
+        let own = file.key("tags").as_array();
         file.tags.iter().any(|given| given == tag) || own.is_some_and(|tags| tags.iter().any(|given| given == tag))
     }
 
     pub(crate) fn parsed(&self, id: &str) -> Option<&Parsed> {
         let file = self.files.get(id)?;
-        Some(file.parsed.get_or_init(|| parse(id, &file.document)))
+        Some(file.parsed.get_or_init(|| match &*file.document {
+            Ok(document) => parse(id, document),
+            Err(fault) => {
+                let nothing = Arc::new(Document::from_value(&fault.file, Value::Null));
+                Parsed { faults: vec![fault.clone()], ..parse(id, &nothing) }
+            }
+        }))
     }
 
     /// A flow that may run.

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use greentic_document::Document;
+use greentic_document::{Diagnostic, Document};
 use serde_json::{Value, json};
 
 use crate::component::Origin;
@@ -31,7 +31,43 @@ const RESERVED_KEYS: [&str; 13] = [
 pub struct FlowFile {
     pub id: String,
     pub tags: Vec<String>,
-    pub document: Arc<Document>,
+    read: Arc<dyn Fn() -> Result<Arc<Document>> + Send + Sync>,
+}
+
+impl FlowFile {
+    pub(crate) fn new(id: String, read: impl Fn() -> Result<Arc<Document>> + Send + Sync + 'static) -> Self {
+        Self { id, tags: Vec::new(), read: Arc::new(read) }
+    }
+
+    /// Reads it. A compiled flow is turned back into the shape of a `.ygtc`.
+    pub fn document(&self) -> Result<Arc<Document>> {
+        (self.read)()
+    }
+
+    /// [`Self::document`], for later.
+    pub fn reader(&self) -> impl FnOnce() -> Result<Arc<Document>> + Send + use<> {
+        let read = self.read.clone();
+        move || read()
+    }
+}
+
+/// The flow at `path`, whose id the pack gives. It is read when a run needs it, unless its sidecar may add components.
+pub(crate) fn declared(source: &mut Source, root: &Arc<Root>, path: &str, id: String) -> Result<Option<FlowFile>> {
+    if root.absolute(sidecar_of(path)).exists() {
+        return Ok(read(source, root, path)?.map(|flow| FlowFile { id, ..flow }));
+    }
+    source.watch(root, path);
+    let (is_there, root, path) = (root.absolute(path).exists(), root.clone(), path.to_owned());
+    let read = move || {
+        let shown = root.shown(&path).display().to_string();
+        let bytes = root.read(&path)?.ok_or_else(|| Diagnostic::new("missing-file", &shown, "this flow is missing"))?;
+        Document::from_bytes(shown, bytes).map(Arc::new)
+    };
+    Ok(is_there.then(|| FlowFile::new(id, read)))
+}
+
+fn sidecar_of(flow: &str) -> String {
+    format!("{flow}.resolve.json")
 }
 
 /// The flow at `path`, or `None` if there is no such file.
@@ -41,7 +77,8 @@ pub(crate) fn read(source: &mut Source, root: &Arc<Root>, path: &str) -> Result<
     let mut document = Document::from_bytes(root.shown(path).display(), bytes)?;
     apply_sidecar(source, root, path, &mut document)?;
     let id = document.scalar_text("/id").unwrap_or_else(|| stem(path));
-    Ok(Some(FlowFile { id, tags: Vec::new(), document: Arc::new(document) }))
+    let document = Arc::new(document);
+    Ok(Some(FlowFile::new(id, move || Ok(document.clone()))))
 }
 
 pub(crate) fn nodes(flow: &Value) -> impl Iterator<Item = (&String, &Value)> {
@@ -85,7 +122,7 @@ fn apply_sidecar(source: &mut Source, root: &Arc<Root>, path: &str, flow: &mut D
     if bare.is_empty() {
         return Ok(());
     }
-    let sidecar = format!("{path}.resolve.json");
+    let sidecar = sidecar_of(path);
     source.watch(root, &sidecar);
     let Some(bytes) = root.read(&sidecar)? else { return Ok(()) };
     let sidecar = Document::from_bytes(root.shown(&sidecar).display(), bytes)?;

@@ -115,7 +115,11 @@ fn read_flow(source: &mut Source, root: &Arc<Root>, document: &Document, pointer
         Value::String(path) => (path.clone(), pointer.to_owned()),
         _ => (required_text(document, pointer, "file")?, child(pointer, "file")),
     };
-    let flow = flows::read(source, root, &path).map_err(|fault| match fault.code {
+    let flow = match document.scalar_text(&child(pointer, "id")) {
+        Some(id) => flows::declared(source, root, &path, id),
+        None => flows::read(source, root, &path),
+    };
+    let flow = flow.map_err(|fault| match fault.code {
         "path-escape" => Diagnostic { fix: fault.fix, ..document.error(fault.code, &at, fault.message) },
         _ => fault,
     })?;
@@ -123,7 +127,7 @@ fn read_flow(source: &mut Source, root: &Arc<Root>, document: &Document, pointer
         let fault = document.error("missing-file", &at, format!("the flow `{path}` is missing"));
         fault.fix("correct the path, which is relative to pack.yaml")
     })?;
-    flow.id = document.scalar_text(&child(pointer, "id")).unwrap_or(flow.id);
+
     flow.tags = texts(&item["tags"]);
     if document.value["entry_flows"][0] == flow.id {
         flow.tags.push("default".to_owned());

@@ -5,7 +5,7 @@ use std::path::Path;
 use crate::component::Origin;
 use crate::flows::{nodes, operation_key};
 use crate::root::{Reach, Root, parent, stem};
-use crate::{Component, Kind, Result, Source, flows, toolmap};
+use crate::{Component, FlowFile, Kind, Result, Source, flows, toolmap};
 
 pub(crate) fn component(path: &Path, kind: Kind) -> Result<Source> {
     let (root, file) = (Root::new(parent(path), Reach::Anywhere)?, file_name(path));
@@ -24,12 +24,13 @@ pub(crate) fn flow(path: &Path) -> Result<Source> {
     let mut source = Source::empty(Kind::Flow, stem(path), path)?;
     let mut beside = source.clone();
     let flow = flows::read(&mut source, &root, &file_name(path))?;
+    let document = flow.as_ref().map(FlowFile::document).transpose()?;
     source.flows.extend(flow);
     let map = toolmap::read_beside(&mut beside, &root);
     beside.keep(map);
     beside.refuse_duplicates();
     let is_named = |name: &str| {
-        source.flows.iter().flat_map(|flow| nodes(&flow.document.value)).any(|(_, node)| {
+        document.iter().flat_map(|document| nodes(&document.value)).any(|(_, node)| {
             let key = operation_key(node).unwrap_or_default();
             node[key]["component"] == name || key.rsplit_once('.').is_some_and(|(component, _)| component == name)
         })

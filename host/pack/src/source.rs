@@ -130,7 +130,7 @@ impl Source {
         self.flows.retain(|flow| {
             let is_new = names.insert(flow.id.clone());
             if !is_new {
-                let fault = flow.document.error("duplicate-name", "/id", twice("flow", &flow.id));
+                let fault = Diagnostic::new("duplicate-name", &self.identity, twice("flow", &flow.id));
                 self.findings.push(fault.fix("give each an `id` of its own"));
             }
             is_new

@@ -4,7 +4,7 @@ use greentic_document::Diagnostic;
 use greentic_policy::Trust;
 
 use crate::component::Pin;
-use crate::{Kind, PublicKey, Result, Sha256, Source};
+use crate::{Component, Kind, PublicKey, Result, Sha256, Source};
 
 pub(crate) fn apply(source: &mut Source, trust: &Trust) {
     let outcome = pin(source, trust).and_then(|pinned| match trust.require_signature && !pinned {
@@ -17,15 +17,9 @@ pub(crate) fn apply(source: &mut Source, trust: &Trust) {
 /// Returns whether the pins cover the whole source, which then needs no signature.
 fn pin(source: &mut Source, trust: &Trust) -> Result<bool> {
     let file = &source.identity;
-    let pin_for = |name: &str| {
-        let Some(text) = trust.digests.get(name) else { return Ok(None) };
-        Sha256::parse(text).map(Some).ok_or_else(|| {
-            Diagnostic::new("invalid-value", file, format!("the digest pinned for `{name}` is not a SHA-256"))
-                .fix("write `sha256:` and 64 hex digits")
-        })
-    };
+
     let names_component = source.components.iter().any(|component| component.name == source.name);
-    if let Some(pinned) = pin_for(&source.name)? {
+    if let Some(pinned) = pin_for(&source.name, trust)? {
         match source.archive.as_ref().map(|archive| archive.file_digest()).transpose()?.flatten() {
             Some(found) if found == pinned => return Ok(true),
             _ if names_component => {}
@@ -39,12 +33,26 @@ fn pin(source: &mut Source, trust: &Trust) -> Result<bool> {
     }
     let mut all_pinned = true;
     for component in &mut source.components {
-        match pin_for(&component.name)? {
-            Some(digest) => component.pins.push(Pin { digest, set_by: "the bindings file" }),
-            None => all_pinned = false,
-        }
+        all_pinned &= component.pin_as(&component.name.clone(), trust)?;
     }
     Ok(all_pinned && matches!(source.kind, Kind::Component | Kind::Description | Kind::ToolMap))
+}
+
+impl Component {
+    /// Holds it to the digest that is pinned for `name`, and says whether there is one.
+    pub fn pin_as(&mut self, name: &str, trust: &Trust) -> Result<bool> {
+        let digest = pin_for(name, trust)?;
+        self.pins.extend(digest.map(|digest| Pin { digest, set_by: "the bindings file" }));
+        Ok(digest.is_some())
+    }
+}
+
+fn pin_for(name: &str, trust: &Trust) -> Result<Option<Sha256>> {
+    let Some(text) = trust.digests.get(name) else { return Ok(None) };
+    Sha256::parse(text).map(Some).ok_or_else(|| {
+        Diagnostic::new("invalid-value", "bindings", format!("the digest pinned for `{name}` is not a SHA-256"))
+            .fix("write `sha256:` and 64 hex digits")
+    })
 }
 
 fn check_signers(source: &Source, trust: &Trust) -> Result<()> {

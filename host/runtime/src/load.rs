@@ -88,8 +88,8 @@ impl Host {
     }
 
     async fn draft(&self, mut source: Source) -> anyhow::Result<Draft> {
-        let files = source.flows.iter().map(|flow| (flow.id.clone(), flow.tags.clone(), flow.document.clone()));
-        let flows = Flows::new(files);
+        let files = source.flows.iter().map(|flow| (flow.id.clone(), flow.tags.clone(), flow.reader()));
+        let flows = Flows::lazy(files);
         let store = StoredGrants::new(self.home());
         let mut stored = store.get(&source.identity)?;
 
@@ -110,7 +110,9 @@ impl Host {
                 format!("{reference} has no component `{name}`\nhint: give a source with one component; this has {names}")
             })?;
             let grant = store.get(&other.identity)?.remove(&declared.name).unwrap_or_default();
-            members.push((name, other.identity.clone(), grant, declared.clone()));
+            let mut declared = declared.clone();
+            declared.pin_as(&name, &self.bindings().trust)?;
+            members.push((name, other.identity.clone(), grant, declared));
             source.watched.extend(other.watched);
         }
 

@@ -31,8 +31,7 @@ pub(super) struct Tables {
 }
 
 /// An item of the manifest's `flows`.
-pub(super) fn compile(flow: &FlowFile, tables: &mut Tables) -> Value {
-    let source = &flow.document.value;
+pub(super) fn compile(flow: &FlowFile, source: &Value, tables: &mut Tables) -> Value {
     let kind = match source["type"].as_str() {
         Some("event" | "events" | "webhook" | "timer" | "pubsub") => "event",
         Some("component-config") => "component_config",
@@ -101,7 +100,6 @@ fn or_empty(value: &Value) -> Value {
 mod tests {
     use super::super::decompile::{Symbols, decompile};
     use super::*;
-    use greentic_document::Document;
 
     #[test]
     fn a_compiled_flow_decompiles_to_its_source() {
@@ -113,10 +111,10 @@ mod tests {
                 "end": {"templating.handlebars": {"text": "x"}, "routing": [{"out": true}], "output": {"a": 1}},
             },
         });
-        let document = Document::from_value("main.ygtc", source.clone()).into();
+
         let mut tables = Tables::default();
-        let compiled = compile(&FlowFile { id: "main".to_owned(), tags: Vec::new(), document }, &mut tables);
+        let compiled = compile(&FlowFile::new("main".to_owned(), || unreachable!()), &source, &mut tables);
         let symbols = json!({"component_ids": tables.components.names, "node_ids": tables.nodes.names});
-        assert_eq!(decompile(&compiled["flow"], Symbols(&symbols), &[]), Some(source));
+        assert_eq!(decompile(&compiled["flow"], Symbols(&symbols), &Default::default()), Some(source));
     }
 }

@@ -1,8 +1,9 @@
 //! A compiled flow, turned back into the shape of a `.ygtc`.
 
+use std::collections::HashSet;
+
 use serde_json::{Map, Value, json};
 
-use crate::Component;
 use crate::flows::is_node_kind;
 use crate::manifest::items;
 
@@ -18,11 +19,11 @@ impl<'a> Symbols<'a> {
 }
 
 /// `None` if an index leads nowhere or a route is of no known form.
-pub(super) fn decompile(compiled: &Value, symbols: Symbols<'_>, components: &[Component]) -> Option<Value> {
+pub(super) fn decompile(compiled: &Value, symbols: Symbols<'_>, components: &HashSet<String>) -> Option<Value> {
     let mut nodes = Map::new();
     for node in items(&compiled["nodes"]) {
         let target = symbols.name("component_ids", &node["component"]["id"])?;
-        let is_component = components.iter().any(|component| component.name == target);
+        let is_component = components.contains(target);
         let (key, configuration) =
             operation(target, is_component, node["component"]["operation"].as_str(), &node["input"]["mapping"]);
         let mut source = json!({key: configuration, "routing": routing(&node["routing"], symbols)?});

@@ -1,6 +1,6 @@
 //! An archive's manifest as a source, in Greentic's current layout or its older one.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt::Display;
 use std::path::Path;
 use std::sync::Arc;
@@ -37,8 +37,9 @@ pub(crate) fn open(path: &Path, label: impl Display, home: &Home) -> Result<Sour
     source.hints = source.keep(hints).unwrap_or_default();
     let components = read_components(&archive);
     source.components = source.keep(components).unwrap_or_default();
-    for flow in items(&manifest["flows"]) {
-        let flow = read_flow(&archive, flow, &source.components);
+    let names = Arc::new(source.components.iter().map(|component| component.name.clone()).collect());
+    for index in 0..items(&manifest["flows"]).len() {
+        let flow = declare_flow(&archive, index, &names);
         let flow = source.keep(flow);
         source.flows.extend(flow);
     }
@@ -148,24 +149,32 @@ fn apply_map_item(component: &mut Component, item: &Value) {
     component.retry = retry.map(|(max_retries, backoff)| Retry { max_retries, backoff });
 }
 
-/// A flow's source is preferred to its compiled form, which has no lines to quote and drops `retry` and `timeout`.
-fn read_flow(archive: &Archive, item: &Value, components: &[Component]) -> Result<FlowFile> {
-    let manifest = &archive.manifest;
+fn declare_flow(archive: &Arc<Archive>, index: usize, components: &Arc<HashSet<String>>) -> Result<FlowFile> {
+    let (manifest, archive, components) = (&archive.manifest, archive.clone(), components.clone());
+    let item = &manifest.value["flows"][index];
     let id = item["id"].as_str().ok_or_else(|| manifest.error("bad-archive", "", "a flow has no id"))?;
+    let mut flow = FlowFile::new(id.to_owned(), move || read_flow(&archive, index, &components).map(Arc::new));
+    flow.tags = texts(&item["tags"]);
+    if manifest.value["meta"]["entry_flows"][0] == id {
+        flow.tags.push("default".to_owned());
+    }
+    Ok(flow)
+}
+
+/// A flow's source is preferred to its compiled form, which has no lines to quote and drops `retry` and `timeout`.
+fn read_flow(archive: &Archive, index: usize, components: &HashSet<String>) -> Result<Document> {
+    let manifest = &archive.manifest;
+    let item = &manifest.value["flows"][index];
+    let id = item["id"].as_str().unwrap_or_default();
     let entry = item["file_yaml"].as_str().map_or_else(|| format!("flows/{id}/flow.ygtc"), str::to_owned);
     let is_ours = !manifest.value["extensions"][EXTENSION].is_null();
     // Greentic's own source may lean on a sidecar that is not shipped.
-    let document = if is_ours || item["flow"].is_null() {
-        archive.document(&entry)?
+    if is_ours || item["flow"].is_null() {
+        archive.document(&entry)
     } else {
         let file = format!("{}#{id}", manifest.file());
         let flow = decompile(&item["flow"], Symbols(&manifest.value["symbols"]), components);
         let flow = flow.ok_or_else(|| Diagnostic::new("bad-archive", &file, "this compiled flow is malformed"))?;
-        Document::from_value(file, flow)
-    };
-    let mut tags = texts(&item["tags"]);
-    if manifest.value["meta"]["entry_flows"][0] == id {
-        tags.push("default".to_owned());
+        Ok(Document::from_value(file, flow))
     }
-    Ok(FlowFile { id: id.to_owned(), tags, document: Arc::new(document) })
 }

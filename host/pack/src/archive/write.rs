@@ -16,7 +16,7 @@ use super::container::{MAX_ARCHIVE_BYTES, MAX_ENTRIES, entry_name, stays_inside}
 use super::{EXTENSION, LOCK, MANIFEST_NAMES, SOURCES_EXTENSION, cbor, inventory};
 use crate::manifest::{HINTS_NAMES, items};
 use crate::root::{Reach, Root, read_file};
-use crate::{Component, FlowFile, Sha256, Source, folder};
+use crate::{Component, Sha256, Source, folder};
 
 type Entries = BTreeMap<String, Vec<u8>>;
 
@@ -39,10 +39,12 @@ pub fn build(source: &Source, home: &Home) -> anyhow::Result<Vec<u8>> {
         tools.extend(map_item(component).map(|item| (name.clone(), item)));
         entries.insert(path, wasm);
     }
-    let flows: Vec<_> = source.flows.iter().map(|flow| compile(flow, &mut tables)).collect();
+    let mut flows = Vec::new();
     for flow in &source.flows {
-        entries.insert(format!("flows/{}/flow.ygtc", flow.id), flow_text(flow)?.into_bytes());
-        entries.insert(format!("flows/{}/flow.json", flow.id), serde_json::to_vec(&flow.document.value)?);
+        let document = flow.document()?;
+        flows.push(compile(flow, &document.value, &mut tables));
+        entries.insert(format!("flows/{}/flow.ygtc", flow.id), flow_text(&document)?.into_bytes());
+        entries.insert(format!("flows/{}/flow.json", flow.id), serde_json::to_vec(&document.value)?);
     }
     for name in HINTS_NAMES {
         if let Some(bytes) = root.read(name)? {
@@ -148,10 +150,10 @@ fn map_item(component: &Component) -> Option<Value> {
 }
 
 /// The author's own text, unless a sidecar added to what it means.
-fn flow_text(flow: &FlowFile) -> anyhow::Result<String> {
-    let text = unix_text(&flow.document);
-    let is_whole = Document::from_bytes(&flow.id, text.as_str()).is_ok_and(|read| read.value == flow.document.value);
-    if is_whole { Ok(text) } else { Ok(to_yaml(&flow.document.value)?) }
+fn flow_text(flow: &Document) -> anyhow::Result<String> {
+    let text = unix_text(flow);
+    let is_whole = Document::from_bytes(flow.file(), text.as_str()).is_ok_and(|read| read.value == flow.value);
+    if is_whole { Ok(text) } else { Ok(to_yaml(&flow.value)?) }
 }
 
 /// A checkout on Windows builds the same archive.

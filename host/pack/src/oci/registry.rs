@@ -125,8 +125,7 @@ impl Upload {
 
 fn connect(reference: &Reference, read_timeout: Option<Duration>) -> anyhow::Result<(Client, RegistryAuth)> {
     // This fails only if it has been installed already.
-    #[expect(deprecated)]
-    rustls::crypto::ring::default_provider().install_default().ok();
+    std::sync::Arc::unwrap_or_clone(greentic_egress::tls_provider()).install_default().ok();
     let registry = reference.0.resolve_registry();
     let host = registry.split(':').next().unwrap_or_default();
     let is_local = host == "localhost" || host.parse::<std::net::IpAddr>().is_ok_and(|address| address.is_loopback());
