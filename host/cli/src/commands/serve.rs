@@ -74,7 +74,8 @@ impl Args {
     }
 }
 
-pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
+pub(crate) async fn run(mut args: Args) -> anyhow::Result<Exit> {
+    args.grants.telemetry.metrics = args.http.metrics;
     let filter = Filter::new(&args.include, &args.exclude, args.read_only)?;
     let host = match args.print_config {
         // Nothing will run, so no recording is started and no secret needs a value yet.

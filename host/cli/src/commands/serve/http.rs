@@ -40,6 +40,9 @@ pub(super) struct HttpArgs {
     /// Let this web page call the server
     #[arg(long, value_name = "ORIGIN", requires = "http", value_delimiter = ',')]
     allow_origin: Vec<String>,
+    /// Serve Prometheus metrics at /metrics, behind the same authentication
+    #[arg(long, requires = "http")]
+    pub(super) metrics: bool,
     /// The key that replicas share, so that one can take the answer to another's question
     #[arg(long, value_name = "SOURCE", requires = "http")]
     pub(super) state_key: Option<String>,
@@ -63,12 +66,10 @@ impl HttpArgs {
                 .map(Authentication::token)
                 .transpose()?,
         };
+        let metrics = crate::telemetry::metrics().map(|metrics| Box::new(move || metrics.text()) as _);
         let (allowed_hosts, allowed_origins) = (self.allow_host, self.allow_origin);
-        let bound = HttpServer::bind(
-            server,
-            address,
-            HttpOptions { authentication, allowed_hosts, allowed_origins, metrics: None },
-        )?;
+        let bound =
+            HttpServer::bind(server, address, HttpOptions { authentication, allowed_hosts, allowed_origins, metrics })?;
         output::note(format_args!("listening on http://{}/mcp", bound.address()?));
         Ok(bound)
     }
