@@ -66,8 +66,7 @@ fn export(
     warn: fn(&str),
 ) -> anyhow::Result<()> {
     // This fails only if a provider is installed already.
-    #[expect(deprecated, reason = "ring has no post-quantum key exchange, but it is the build's one provider")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    let _ = Arc::unwrap_or_clone(greentic_egress::tls_provider()).install_default();
     // A command that ends waits for these retries, so they are brief.
     let retries = RetryPolicy::default()
         .with_max_retries(2)

@@ -1,0 +1,112 @@
+//! Everything that the page can ask for.
+
+mod calls;
+mod settings;
+mod snippets;
+mod sources;
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use anyhow::{Context, Result, bail};
+use greentic_catalog::Catalog;
+use greentic_runtime::{Host, LoadedSource, Workspace};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::feed::Feed;
+
+/// What the console shows.
+pub struct Subject {
+    pub host: Host,
+    /// The sources, as they were typed.
+    pub references: Vec<String>,
+    /// Loaded from `references`.
+    pub workspace: Workspace,
+    /// The flags that give a shell command the host's grants.
+    pub flags: Vec<String>,
+}
+
+pub(crate) struct Api {
+    host: Host,
+    references: Vec<String>,
+    flags: Vec<String>,
+    loaded: Mutex<Arc<Loaded>>,
+    feed: Feed,
+}
+
+struct Loaded {
+    workspace: Workspace,
+    /// Unlike the workspace's own, this has every registered server.
+    catalog: Catalog,
+}
+
+#[derive(Deserialize)]
+struct Named {
+    name: String,
+}
+
+#[derive(Deserialize)]
+struct Cursor {
+    after: Option<usize>,
+}
+
+impl Api {
+    pub(crate) fn new(Subject { host, references, workspace, flags }: Subject) -> Self {
+        Self { host, references, flags, loaded: Mutex::new(Loaded::new(workspace)), feed: Feed::default() }
+    }
+
+    pub(crate) async fn act(&self, action: &str, body: &[u8]) -> Result<Vec<u8>> {
+        match action {
+            "tools" => json(self.tools().await),
+            "tool" => json(self.loaded().catalog.find(&parse::<Named>(body)?.name).await?.to_tool()),
+            "snippets" => json(self.snippets(parse(body)?).await?),
+            "call" => json(self.call(parse(body)?).await?),
+            "flows" => json(self.flows()),
+            "flow" => json(self.graph(&parse(body)?)?),
+            "run" => json(self.run(parse(body)?).await?),
+            "events" => json(self.feed.news(parse::<Cursor>(body)?.after).await),
+            "sources" => json(self.sources().await),
+            "doctor" => json(self.findings().await),
+            "reload" => json(self.reload().await?),
+            "servers" => json(self.servers()?),
+            "server/add" => json(self.add_server(parse(body)?).await?),
+            "server/test" => json(self.test_server(&parse::<Named>(body)?.name).await?),
+            "server/refresh" => json(self.refresh_server(&parse::<Named>(body)?.name).await?),
+            "secrets" => json(self.host.secrets().store().list()?),
+            "secret/set" => json(self.set_secret(parse(body)?).await?),
+            _ => bail!("there is no action `{action}`"),
+        }
+    }
+
+    fn loaded(&self) -> Arc<Loaded> {
+        self.loaded.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// Calls in flight finish with what they have, and a source that is now broken leaves everything as it was.
+    async fn reload(&self) -> Result<()> {
+        let loaded = Loaded::new(self.host.load_references(&self.references).await?);
+        *self.loaded.lock().unwrap_or_else(PoisonError::into_inner) = loaded;
+        Ok(())
+    }
+}
+
+impl Loaded {
+    fn new(workspace: Workspace) -> Arc<Self> {
+        let entries = workspace.sources.iter().flat_map(|loaded| loaded.tools.entries()).chain(&workspace.servers);
+        Arc::new(Self { catalog: Catalog::new(entries.cloned()), workspace })
+    }
+
+    fn source(&self, name: &str) -> Result<&LoadedSource> {
+        let found = self.workspace.sources.iter().find(|loaded| loaded.source.name == name);
+        found.with_context(|| format!("there is no source `{name}`"))
+    }
+}
+
+/// The parser's own message may quote a value, and some are secrets.
+fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
+    serde_json::from_slice(body).ok().context("the request is not what this action takes")
+}
+
+fn json(reply: impl Serialize) -> Result<Vec<u8>> {
+    Ok(serde_json::to_vec(&reply)?)
+}

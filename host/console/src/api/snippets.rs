@@ -1,0 +1,72 @@
+//! A call as a shell command and as a flow node.
+
+use anyhow::Result;
+use greentic_catalog::Listed;
+use greentic_document::to_yaml;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::Api;
+
+#[derive(Deserialize)]
+pub(super) struct Call {
+    name: String,
+    input: Value,
+}
+
+impl Api {
+    pub(super) async fn snippets(&self, Call { name, input }: Call) -> Result<Value> {
+        let loaded = self.loaded();
+        let listed = loaded.catalog.find(&name).await?;
+        let Listed { entry, tool, .. } = &listed;
+        let holds_it =
+            |tools: &greentic_catalog::Catalog| tools.entries().any(|own| std::sync::Arc::ptr_eq(own, entry));
+        let source = loaded.workspace.sources.iter().find(|each| holds_it(&each.tools));
+
+        let reference = source.map_or_else(|| format!("mcp:{}", entry.name), |each| self.reference(&each.source));
+        let (arguments, plain) = (input.to_string(), listed.plain_name());
+        // A plain name that starts with a dash would be read as a flag.
+        let words = [reference.as_str(), if plain.starts_with('-') { &name } else { plain }, "--args", &arguments];
+        let words = words.into_iter().chain(self.flags.iter().map(String::as_str));
+        let shell = format!("greentic call {}", words.map(shell_word).collect::<Vec<_>>().join(" "));
+
+        let is_flow = source.is_some_and(|each| each.components.iter().all(|component| component.name() != entry.name));
+        let node = match is_flow {
+            true => json!({"flow.call": {"flow_id": tool.name, "input": literal(input)}, "routing": "out"}),
+            false => {
+                let call = json!({"component": entry.name, "action": tool.name, "args": literal(input)});
+                json!({"mcp.exec": call, "routing": "out"})
+            }
+        };
+        Ok(json!({"shell": shell, "node": to_yaml(&json!({plain: node}))?}))
+    }
+
+    /// As it was typed, since that is shorter and keeps an OCI reference's tag.
+    fn reference(&self, source: &greentic_runtime::Source) -> String {
+        let is_it = |typed: &&String| {
+            let place = greentic_runtime::Source::locate(typed);
+            place.map_or_else(|| typed.contains(&source.identity), |path| path.starts_with(&source.identity))
+        };
+        self.references.iter().find(is_it).unwrap_or(&source.identity).clone()
+    }
+}
+
+/// For a POSIX shell.
+fn shell_word(word: &str) -> String {
+    let is_plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "_-./:=@,".contains(c));
+    if is_plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+}
+
+/// `value`, with whatever a flow would take for a reference or a template marked as plain data.
+fn literal(value: Value) -> Value {
+    let is_live = |text: &str| {
+        text.contains("{{") || text.contains(".payload") || text.starts_with("in.") || text.starts_with("parameters.")
+    };
+    match value {
+        Value::String(text) if is_live(&text) => json!({"$literal": text}),
+        Value::Object(map) if map.contains_key("$literal") => json!({"$literal": map}),
+        Value::Object(map) => map.into_iter().map(|(key, value)| (key, literal(value))).collect(),
+        Value::Array(items) => items.into_iter().map(literal).collect(),
+        other => other,
+    }
+}

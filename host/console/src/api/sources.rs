@@ -1,0 +1,64 @@
+//! What the sources hold, ask for and are granted.
+
+use anyhow::{Result, anyhow};
+use greentic_catalog::Listed;
+use greentic_doctor::Finding;
+use greentic_flow::Graph;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::Api;
+
+/// Of a description in the list of tools, which is also what a search covers.
+const SUMMARY_CHARS: usize = 300;
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct FlowName {
+    pub source: String,
+    pub id: String,
+}
+
+impl Api {
+    /// Without schemas, which are most of a large listing.
+    pub(super) async fn tools(&self) -> Value {
+        let listing = self.loaded().catalog.list().await;
+        let summary = |listed: &Listed| {
+            let summary: String = listed.tool.description.chars().take(SUMMARY_CHARS).collect();
+            json!({"name": listed.name, "plain": listed.tool.name, "source": listed.entry.prefix, "summary": summary})
+        };
+        json!({"tools": listing.tools.iter().map(summary).collect::<Value>(), "problems": listing.problems})
+    }
+
+    pub(super) fn flows(&self) -> Vec<FlowName> {
+        let loaded = self.loaded();
+        let names = loaded.workspace.sources.iter().flat_map(|each| {
+            each.flows.ids().map(|id| FlowName { source: each.source.name.clone(), id: id.to_owned() })
+        });
+        names.collect()
+    }
+
+    pub(super) fn graph(&self, flow: &FlowName) -> Result<Graph> {
+        self.loaded().source(&flow.source)?.flows.graph(&flow.id).map_err(|faults| anyhow!("{faults}"))
+    }
+
+    pub(super) async fn sources(&self) -> Vec<Value> {
+        let (loaded, mut sources) = (self.loaded(), Vec::new());
+        for each in &loaded.workspace.sources {
+            let access = greentic_doctor::access(&self.host, &loaded.workspace, each, &mut Vec::new()).await;
+            let source = &each.source;
+            sources.push(json!({
+                "name": source.name,
+                "kind": source.kind,
+                "version": source.version,
+                "identity": source.identity,
+                "access": access,
+            }));
+        }
+        sources
+    }
+
+    pub(super) async fn findings(&self) -> Value {
+        let findings = greentic_doctor::check(&self.host, &self.loaded().workspace).await;
+        json!(findings.iter().map(Finding::from).collect::<Vec<_>>())
+    }
+}

@@ -1,0 +1,144 @@
+//! The latest events, for the page to ask for.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use greentic_catalog::Trace;
+use greentic_telemetry::{Note, Payloads, Recorder, Sink, SpanRecord, Work};
+use serde::Serialize;
+use serde_json::value::{RawValue, to_raw_value};
+use tokio::sync::watch;
+
+/// The oldest events are forgotten past this.
+const MAX_BYTES: usize = 8 << 20;
+/// Of each input and output. A result is shown whole where it was asked for.
+const MAX_PAYLOAD_BYTES: usize = 16 << 10;
+/// Browsers give up on a request that stays silent for minutes.
+const LONGEST_WAIT: Duration = Duration::from_secs(25);
+/// Events come in bursts, and the page draws once for each reply.
+const GATHERING: Duration = Duration::from_millis(15);
+
+#[derive(Clone, Default)]
+pub(crate) struct Feed(watch::Sender<Ring>);
+
+#[derive(Default)]
+struct Ring {
+    events: VecDeque<Arc<RawValue>>,
+    bytes: usize,
+    /// How many were ever added.
+    total: usize,
+}
+
+#[derive(Serialize)]
+pub(crate) struct News {
+    events: Vec<Arc<RawValue>>,
+    next: usize,
+}
+
+/// Which of a run's events the page wants.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Scope {
+    Call,
+    /// Without the call and the attempt by which the flow is started.
+    Flow,
+}
+
+impl Feed {
+    /// `trace`, with its events also fed to the page under the name that the page gave the run.
+    pub(crate) fn follow(&self, trace: &Trace, run: &str, scope: Scope) -> Trace {
+        let sink = Arc::new(Run { name: run.to_owned(), feed: self.clone(), scope, open_flows: AtomicUsize::new(0) });
+        trace.with_listener(Arc::new(Recorder::new(Payloads::Keep { max_bytes: MAX_PAYLOAD_BYTES }, vec![sink])))
+    }
+
+    /// What came after the `next` of an earlier reply, as soon as there is any. Without that, all that is kept.
+    pub(crate) async fn news(&self, after: Option<usize>) -> News {
+        if let Some(after) = after {
+            let mut changes = self.0.subscribe();
+            let _ = tokio::time::timeout(LONGEST_WAIT, changes.wait_for(|ring| ring.total != after)).await;
+            tokio::time::sleep(GATHERING).await;
+        }
+        self.0.borrow().since(after.unwrap_or_default())
+    }
+}
+
+impl Ring {
+    fn push(&mut self, event: Arc<RawValue>) {
+        self.total += 1;
+        self.bytes += event.get().len();
+        self.events.push_back(event);
+        while let Some(oldest) = self.events.pop_front_if(|_| self.bytes > MAX_BYTES) {
+            self.bytes -= oldest.get().len();
+        }
+    }
+
+    fn since(&self, after: usize) -> News {
+        let seen = self.events.len().saturating_sub(self.total.saturating_sub(after));
+        News { events: self.events.range(seen..).cloned().collect(), next: self.total }
+    }
+}
+
+struct Run {
+    name: String,
+    feed: Feed,
+    scope: Scope,
+    open_flows: AtomicUsize,
+}
+
+#[derive(Serialize)]
+struct Named<'a> {
+    run: &'a str,
+    #[serde(flatten)]
+    event: Event<'a>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Event<'a> {
+    Start(&'a SpanRecord),
+    Note(&'a Note),
+    End(&'a SpanRecord),
+}
+
+impl Run {
+    fn add(&self, event: Event<'_>) {
+        if self.scope == Scope::Flow && self.open_flows.load(Ordering::Relaxed) == 0 {
+            return;
+        }
+        let json = to_raw_value(&Named { run: &self.name, event }).expect("a record serialises");
+        self.feed.0.send_modify(|ring| ring.push(json.into()));
+    }
+}
+
+impl Sink for Run {
+    fn started(&self, span: &SpanRecord) {
+        self.open_flows.fetch_add(matches!(span.work, Work::Flow { .. }).into(), Ordering::Relaxed);
+        self.add(Event::Start(span));
+    }
+
+    fn noted(&self, _span: Option<&SpanRecord>, note: &Note) {
+        self.add(Event::Note(note));
+    }
+
+    fn ended(&self, span: &Arc<SpanRecord>) {
+        self.add(Event::End(span));
+        self.open_flows.fetch_sub(matches!(span.work, Work::Flow { .. }).into(), Ordering::Relaxed);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_oldest_events_give_way_and_a_reader_gets_only_what_it_has_not_seen() {
+        let mut ring = Ring::default();
+        for letter in ["a", "b", "c", "d", "e"] {
+            ring.push(to_raw_value(&letter.repeat(MAX_BYTES / 4)).unwrap().into());
+        }
+        let letters = |after| ring.since(after).events.iter().map(|event| &event.get()[1..2]).collect::<String>();
+        assert_eq!([0, 3, 5, 9].map(letters), ["cde", "de", "", ""]);
+        assert_eq!(ring.since(0).next, 5);
+    }
+}
