@@ -2,6 +2,7 @@
 
 pub(crate) mod allow;
 pub(crate) mod call;
+pub(crate) mod console;
 pub(crate) mod doctor;
 pub(crate) mod generate;
 pub(crate) mod new;

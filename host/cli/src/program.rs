@@ -60,6 +60,7 @@ enum Command {
     Secret(crate::commands::secret::Args),
     Secret(secret::Args),
     Pack(pack::Args),
+    Console(crate::commands::console::Args),
     Doctor(doctor::Args),
     Gen(Box<generate::Args>),
     /// Print a shell's completion script
@@ -131,6 +132,7 @@ impl Command {
             Self::Serve(args) => Box::pin(serve::run(args)).await,
             Self::Server(args) => Box::pin(server::run(args)).await,
             Self::Allow(args) => Box::pin(allow::run(args)).await,
+            Self::Console(args) => Box::pin(crate::commands::console::run(args)).await,
             Self::New(args) => new::run(&args),
             Self::Secret(args) => Box::pin(crate::commands::secret::run(args)).await,
             Self::Secret(args) => Box::pin(secret::run(args)).await,
