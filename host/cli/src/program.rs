@@ -2,9 +2,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::commands::{allow, call, doctor, generate, new, pack, run, secret, tools};
-use crate::commands::{allow, call, new, run, tools};
-use crate::commands::{doctor, generate, pack};
+use crate::commands::{allow, call, console, doctor, generate, new, pack, run, secret, serve, server, tools};
 use crate::output;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -57,10 +55,9 @@ enum Command {
     Server(server::Args),
     Allow(allow::Args),
     New(new::Args),
-    Secret(crate::commands::secret::Args),
     Secret(secret::Args),
     Pack(pack::Args),
-    Console(crate::commands::console::Args),
+    Console(console::Args),
     Doctor(doctor::Args),
     Gen(Box<generate::Args>),
     /// Print a shell's completion script
@@ -132,9 +129,8 @@ impl Command {
             Self::Serve(args) => Box::pin(serve::run(args)).await,
             Self::Server(args) => Box::pin(server::run(args)).await,
             Self::Allow(args) => Box::pin(allow::run(args)).await,
-            Self::Console(args) => Box::pin(crate::commands::console::run(args)).await,
+            Self::Console(args) => Box::pin(console::run(args)).await,
             Self::New(args) => new::run(&args),
-            Self::Secret(args) => Box::pin(crate::commands::secret::run(args)).await,
             Self::Secret(args) => Box::pin(secret::run(args)).await,
             Self::Pack(args) => Box::pin(pack::run(args)).await,
             Self::Doctor(args) => Box::pin(doctor::run(args)).await,
