@@ -212,6 +212,6 @@ fn a_new_project_is_a_pack_that_says_how_to_build_it() {
         project.read("my-tool/src/lib.rs").contains("path: \"interfaces\"")
             && project.path("my-tool/interfaces/worlds.wit").is_file()
     );
-    project.greentic(&["tools", "my-tool"]).exits(2).says("my_tool.wasm").says("cargo build");
+    project.greentic(&["tools", "my-tool"]).exits(1).says("my_tool.wasm").says("cargo build");
     project.greentic(&["new", "my-tool"]).exits(2).says("already exists");
 }

@@ -27,7 +27,8 @@ fn the_flow_sends_the_right_request_with_the_real_key() {
     let api = weather_api();
     let project = Project::new().env("WEATHER_KEY", KEY).env("MCP_BASE_URL", api.url("/v1"));
     let grants = ["--allow-env", "MCP_BASE_URL", "--allow-net", &api.origin, "--secret", "ApiKeyAuth=env:WEATHER_KEY"];
-    forecast(&project, "Oslo", &grants[..4]).exits(1).says("--secret ApiKeyAuth=env:VAR");
+    forecast(&project, "Oslo", &grants[..4]).says("--secret ApiKeyAuth=env:VAR");
+    assert_eq!(api.only_request().query("key"), None);
     assert_eq!(forecast(&project, "Tromsø & co", &grants).ok().stdout, EXPECTED);
     let request = api.requests().pop().unwrap();
     assert!(request.method == "GET" && request.target.starts_with("/v1/forecast.json?"), "{request:?}");

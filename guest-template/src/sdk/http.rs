@@ -48,7 +48,7 @@ impl Request {
             .set_method(&Method::Other(self.method))
             .and(request.set_scheme(Some(&Scheme::Other(scheme.to_owned()))))
             .and(request.set_authority(Some(authority)))
-            .and(request.set_path_with_query(Some(path).filter(|path| !path.is_empty())))
+            .and(request.set_path_with_query(Some(&format!("/{}", path.strip_prefix('/').unwrap_or(path)))))
             .map_err(|()| format!("`{}` is not a valid URL", self.url))?;
 
         let body = request.body().expect("taken once");
