@@ -27,6 +27,7 @@ fn a_mistake_is_located_and_corrected_before_any_tool_runs() {
         ("flow.call: {flow: main}, retry: 2", "unsupported-key", "a whole flow is never repeated"),
         ("flow.call: {flow: mian}", "unknown-flow", "did you mean `main`?"),
         ("lab.echo: {a: parameters.wrod}", "dangling-reference", "did you mean `word`?"),
+        ("emit.log: '{{#each in.a}}{{parameters.wrod}}{{/each}}'", "dangling-reference", "did you mean `word`?"),
         ("lab.echo: {a: frist.payload.x}", "dangling-reference", "did you mean `first.payload.x`?"),
         ("lab.echo: {a: '{{first.name}}'}", "dangling-reference", "did you mean `first.payload.name`?"),
         ("lab.echo: {a: second.payload}", "dangling-reference", "`second` never runs before `second`"),
@@ -66,8 +67,13 @@ fn a_broken_flow_stops_only_the_flows_that_call_it() {
 }
 
 #[test]
-fn a_component_that_no_node_names_is_not_loaded() {
-    let project = pack(&[("main", "nodes: {a: {lab.text: {text: fine}}}")]);
-    project.write("components/placeholder.wasm", "not wasm");
-    assert_eq!(run(&project, json!({}), &[]).ok().stdout, "fine\n");
+fn a_component_that_cannot_be_loaded_stops_only_a_run_that_is_sure_to_need_it() {
+    let with = |second: &str| {
+        let project = pack(&[("main", &format!("nodes: {{a: {{lab.echo: {{}}, routing: b}}, b: {{{second}}}}}"))]);
+        run(project.write("components/placeholder.wasm", "not wasm"), json!({}), &["--events"])
+    };
+    with("emit.log: 1").ok();
+    with("placeholder.tool: {}, when: false").ok();
+    with("placeholder.tool: {}, routing: [{status: error, out: true}]").ok().prints("unavailable");
+    with("placeholder.tool: {}").exits(1).says("error[unavailable-component]").never_shows("tool_call");
 }

@@ -97,6 +97,18 @@ fn events_tell_calls_retries_denials_and_nodes() {
 }
 
 #[test]
+fn ctrl_c_reaches_a_flow_that_never_waits() {
+    let main = "nodes: {a: {data.transform: 'in.n.all(a, in.n.all(b, true))', routing: a}}";
+    let (project, input) = (pack(&[("main", main)]), json!({"n": Value::from_iter(0..200)}).to_string());
+    let mut command = project.command("greentic");
+    command.args(["run", ".", "--events", "--input", &input]).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = command.spawn().unwrap();
+    std::io::Read::read_exact(child.stdout.as_mut().unwrap(), &mut [0]).unwrap();
+    kill_process(Pid::from_child(&child), Signal::INT).unwrap();
+    Run::from(child.wait_with_output().unwrap()).exits(130);
+}
+
+#[test]
 fn ctrl_c_cancels_what_is_in_flight_and_names_what_finished() {
     let silent = raw_server(|stream| std::io::copy(stream, &mut std::io::sink()).map(drop));
     let flow = format!(

@@ -90,5 +90,6 @@ fn a_reply_of_another_shape_names_the_missing_field_and_those_that_are_there() {
     let (_, run) = run_lone_flow(json!({"forecastday": [{"date": "Monday"}]}));
     run.exits(1)
         .says("lone.ygtc:12:3: node `text` failed: `date` is missing")
-        .says("`lookup.payload.forecast` has `forecastday`");
+        .says("`lookup.payload.forecast` has `forecastday`")
+        .says("meant for `lookup.payload.forecast.forecastday`?");
 }

@@ -163,6 +163,20 @@ nodes:
 }
 
 #[test]
+fn a_sub_flow_shows_what_it_emitted_before_it_asks_and_its_result_is_the_same() {
+    let main = "nodes: {a: {flow.call: {flow: inner, input: '{{in}}'}}}";
+    let inner =
+        "nodes: {offer: {emit.response: Tea, routing: ask}, ask: {qa.process: {questions: [{id: ok, prompt: 'OK?'}]}}}";
+    let (project, answer) = (pack(&[("main", main), ("inner", inner)]), json!({"ok": "yes"}));
+    let first = run(&project, json!({}), &["--json"]);
+    assert_eq!(first.json()["waiting"]["emitted"], json!(["Tea"]));
+    run(&project, json!({}), &["--resume", &id_of(&first)]).exits(3).never_shows("Tea");
+    for flags in [&["--resume", &id_of(&first)][..], &[]] {
+        assert_eq!(run(&project, answer.clone(), flags).ok().json(), json!(["Tea", answer]));
+    }
+}
+
+#[test]
 fn a_tools_question_is_asked_from_inside_a_fan_out_of_sub_flows() {
     let api = Api::replying(json!({}));
     let main = "nodes: {each: {for_each: [1, 2], flow.call: {flow: inner, input: {url: '{{in.url}}/{{item}}', name: Unasked}}}}";

@@ -4,9 +4,9 @@ use greentic_catalog::{Catalog, Failure, FailureKind, Schema, Tool};
 use greentic_document::{Diagnostic, child, closest, did_you_mean};
 use serde_json::{Map, Value};
 
-use crate::Flows;
 use crate::flow::{Flow, Node};
 use crate::nodes::{Action, Agent, Call, KINDS};
+use crate::{Faults, Flows};
 
 pub(crate) struct Checker<'a> {
     pub(crate) flows: &'a Flows,
@@ -39,6 +39,21 @@ impl Checker<'_> {
             }
         }
         faults
+    }
+
+    /// Fails if the flow is sure to stop at a source that cannot be loaded, so that it is not left half done.
+    pub(crate) async fn require_sources(&self, flow: &Flow) -> Result<(), Faults> {
+        for node in flow.certain_calls.iter().map(|position| &flow.nodes[*position]) {
+            if let Action::Call(call) = &node.action
+                && let Ok(entry) = call.entry(self.catalog)
+                && let Err(failure) = call.tool(entry).await
+                && !failure.transient
+            {
+                let fault = flow.document.error("unavailable-component", &call.places.component, failure.message);
+                return Err(Faults(vec![Diagnostic { fix: failure.hint, ..fault }]));
+            }
+        }
+        Ok(())
     }
 
     async fn check_call(&self, flow: &Flow, node: &Node, call: &Call, unlisted: &mut Vec<String>) -> Vec<Diagnostic> {

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
+use std::sync::Arc;
 
 use greentic_builtin::{EvaluationError, Expression};
 use greentic_catalog::{Failure, FailureKind};
@@ -25,7 +26,7 @@ enum Form {
 /// A CEL expression, with its inputs bound to the flow's references.
 pub(crate) struct Formula {
     source: String,
-    expression: Expression,
+    expression: Arc<Expression>,
     references: Vec<Reference>,
 }
 
@@ -124,13 +125,9 @@ impl Formula {
     pub(crate) fn read<'a>(reader: &mut Reader<'a>, at: &Spot<'a>, setting: Setting) -> Option<Self> {
         let source = reader.scalar(at)?.trim().to_owned();
         let expression = compile(reader, at, &source)?;
-        let tests: Vec<_> = expression.inputs().iter().filter(|input| input.is_test).collect();
-        let references: Vec<_> = (expression.inputs().iter())
-            .map(|input| {
-                let is_needed = !tests.iter().any(|test| test.path[0] == input.path[0]);
-                reader.reference(at, input.path.clone(), setting, is_needed)
-            })
-            .collect();
+        let inputs = expression.inputs().iter();
+        let references: Vec<_> =
+            inputs.map(|input| reader.reference(at, input.path.clone(), setting, !input.is_test)).collect();
         Some(Self { source, references: references.into_iter().collect::<Option<_>>()?, expression })
     }
 
@@ -158,8 +155,11 @@ impl Formula {
     }
 }
 
-pub(crate) fn compile(reader: &mut Reader<'_>, at: &Spot<'_>, source: &str) -> Option<Expression> {
-    Expression::compile(source).map_or_else(
+pub(crate) fn compile(reader: &mut Reader<'_>, at: &Spot<'_>, source: &str) -> Option<Arc<Expression>> {
+    if let Some(known) = reader.expressions.get(source) {
+        return Some(known.clone());
+    }
+    let expression = Arc::new(Expression::compile(source).map_or_else(
         |fault| {
             let usual = match source.contains("{{") {
                 true => "an expression names paths without braces, as in `in.count > 1`",
@@ -169,5 +169,7 @@ pub(crate) fn compile(reader: &mut Reader<'_>, at: &Spot<'_>, source: &str) -> O
             reader.fail("invalid-expression", at, format!("not a valid expression: {cause}"), fix)
         },
         Some,
-    )
+    )?);
+    reader.expressions.insert(source.to_owned(), expression.clone());
+    Some(expression)
 }

@@ -12,6 +12,8 @@ use serde_json::value::RawValue;
 /// Sharing lets a loop double a value at no cost, so its size is checked whenever it is written out.
 pub(crate) const MAX_VALUE_BYTES: usize = 256 << 20;
 
+const MAX_SHOWN_BYTES: usize = 16 << 10;
+
 /// How deeply a flow may wrap values in values. It bounds every recursion over them.
 const MAX_WRAPPING: usize = 64;
 
@@ -175,21 +177,34 @@ impl Data {
         })
     }
 
-    /// Adds its size to `total`, and stops as soon as that passes the limit.
-    pub(crate) fn weigh(&self, total: &mut usize) -> Result<(), Failure> {
-        *total += match self {
-            Self::Json { .. } => self.json().map_or(0, weight),
-            Self::Map { entries, .. } => {
-                entries.values().try_for_each(|entry| entry.weigh(total))?;
-                VALUE_BYTES + entries.keys().map(String::len).sum::<usize>()
-            }
-            Self::List { items, .. } => items.iter().try_for_each(|item| item.weigh(total)).map(|()| VALUE_BYTES)?,
-        };
-        if *total > MAX_VALUE_BYTES {
-            let message = format!("a value is larger than the limit of {} MiB", MAX_VALUE_BYTES >> 20);
-            return Err(Failure::new(FailureKind::Limit, message).hint("pass on only the fields that are needed"));
+    /// For events. A large value that would have to be put together is left out, or each node would copy it.
+    pub(crate) fn shown(&self) -> Cow<'_, Value> {
+        match self.json() {
+            Some(value) => Cow::Borrowed(value),
+            None if self.fits(&mut 0, MAX_SHOWN_BYTES) => Cow::Owned(self.assemble()),
+            None => Cow::Owned(format!("[{} of more than {} KiB]", self.kind(), MAX_SHOWN_BYTES >> 10).into()),
         }
-        Ok(())
+    }
+
+    /// Adds its size to `total`, which may not pass the limit.
+    pub(crate) fn weigh(&self, total: &mut usize) -> Result<(), Failure> {
+        if self.fits(total, MAX_VALUE_BYTES) {
+            return Ok(());
+        }
+        let message = format!("a value is larger than the limit of {} MiB", MAX_VALUE_BYTES >> 20);
+        Err(Failure::new(FailureKind::Limit, message).hint("pass on only the fields that are needed"))
+    }
+
+    /// Stops as soon as `total` passes `limit`.
+    fn fits(&self, total: &mut usize, limit: usize) -> bool {
+        match self {
+            Self::Json { .. } => self.json().is_none_or(|value| json_fits(value, total, limit)),
+            Self::Map { entries, .. } => {
+                add(total, 0, limit)
+                    && entries.iter().all(|(key, entry)| add(total, key.len(), limit) && entry.fits(total, limit))
+            }
+            Self::List { items, .. } => add(total, 0, limit) && items.iter().all(|item| item.fits(total, limit)),
+        }
     }
 
     fn assemble(&self) -> Value {
@@ -212,14 +227,20 @@ fn depth_over<'a>(members: impl Iterator<Item = &'a Data>) -> usize {
     1 + members.map(Data::depth).max().unwrap_or(0)
 }
 
-fn weight(value: &Value) -> usize {
-    VALUE_BYTES
-        + match value {
-            Value::String(text) => text.len(),
-            Value::Array(items) => items.iter().map(weight).sum(),
-            Value::Object(map) => map.iter().map(|(key, value)| key.len() + weight(value)).sum(),
-            _ => 0,
+fn json_fits(value: &Value, total: &mut usize, limit: usize) -> bool {
+    add(total, value.as_str().map_or(0, str::len), limit)
+        && match value {
+            Value::Array(items) => items.iter().all(|item| json_fits(item, total, limit)),
+            Value::Object(map) => {
+                map.iter().all(|(key, value)| add(total, key.len(), limit) && json_fits(value, total, limit))
+            }
+            _ => true,
         }
+}
+
+fn add(total: &mut usize, text_bytes: usize, limit: usize) -> bool {
+    *total += VALUE_BYTES + text_bytes;
+    *total <= limit
 }
 
 impl Default for Data {

@@ -20,12 +20,18 @@ pub(crate) const MAX_STEPS: usize = 10_000;
 /// The same for a flow with all of its sub-flows and fan-out items, which would otherwise multiply.
 const MAX_TOTAL_STEPS: usize = 1_000_000;
 
+/// How long a run keeps its thread before it lets other work in.
+const SLICE_MS: u128 = 5;
+
 /// What everything shares from one stop of a run to the next.
 pub(crate) struct Turn<'a> {
     pub(crate) runner: &'a Runner,
     pub(crate) is_attended: bool,
     calls: &'a AtomicUsize,
     steps: AtomicUsize,
+    started: Instant,
+    /// The slice of time in which the latest step began.
+    slice: AtomicUsize,
 }
 
 #[derive(Clone, Copy)]
@@ -38,12 +44,15 @@ pub(crate) struct Context<'a> {
 
 impl<'a> Turn<'a> {
     pub(crate) fn new(runner: &'a Runner, is_attended: bool, calls: &'a AtomicUsize) -> Self {
-        Self { runner, is_attended, calls, steps: AtomicUsize::new(0) }
+        Self { runner, is_attended, calls, steps: 0.into(), started: Instant::now(), slice: 0.into() }
     }
 
     pub(crate) async fn step(&self) -> Result<(), Failure> {
         // Nodes that never wait must still let a signal or a deadline through.
-        tokio::task::coop::consume_budget().await;
+        let slice = (self.started.elapsed().as_millis() / SLICE_MS) as usize;
+        if self.slice.swap(slice, Ordering::Relaxed) != slice {
+            tokio::task::yield_now().await;
+        }
         if self.steps.fetch_add(1, Ordering::Relaxed) < MAX_TOTAL_STEPS {
             return Ok(());
         }
@@ -71,7 +80,7 @@ pub(crate) async fn run_flow(
     summaries: Option<&mut Vec<NodeSummary>>,
 ) -> Result<Data, Halt> {
     let span = {
-        let input = context.trace.is_heard().then(|| frame.input.value().ok()).flatten().unwrap_or_default();
+        let input = if context.trace.is_heard() { frame.input.shown() } else { Default::default() };
         context.trace.span(Start::Flow { id: &flow.id, input: &input })
     };
     let result = run_nodes(Context { trace: span.trace(), ..context }, flow, frame, resume, summaries).await;
@@ -83,7 +92,7 @@ pub(crate) async fn run_flow(
 fn end(span: Span, result: Result<Option<&Data>, &Halt>) {
     let is_heard = span.trace().is_heard();
     match result {
-        Ok(Some(data)) if is_heard => span.end(data.value().as_deref().map_or(End::Done, End::Value)),
+        Ok(Some(data)) if is_heard => span.end(End::Value(&data.shown())),
         Err(Halt::Failed(failure)) => span.end(End::Failed(failure)),
         _ => span.end(End::Done),
     }
@@ -198,28 +207,21 @@ fn keep(
     frame.prev.payload.iter().try_for_each(Data::check_wrapping)
 }
 
-fn follow_routes(
-    flow: &Flow,
-    node: &Node,
-    frame: &mut Frame,
-    locate: &impl Fn(Failure) -> Halt,
-) -> Result<Target, Halt> {
+fn follow_routes(flow: &Flow, node: &Node, frame: &Frame, locate: &impl Fn(Failure) -> Halt) -> Result<Target, Halt> {
     match node.routing.next(Scope::new(flow, frame)).map_err(locate)? {
         Next::Go(target) => Ok(target),
         Next::AwaitInput => {
             // The output is what the next input replies to, such as a menu.
-            if !matches!(node.action, Action::Emit(_) | Action::Wait(_) | Action::Ask(_) | Action::Branch(_)) {
-                frame.emitted.push(frame.prev.output());
-            }
-            let message = Some("none of its routes matches the input so far".to_owned());
-            Err(Halt::pause(Waiting { node: node.id.to_string(), message, ..Waiting::default() }, Progress::Routing))
+            let is_new = !matches!(node.action, Action::Emit(_) | Action::Wait(_) | Action::Ask(_) | Action::Branch(_));
+            let emitted = if is_new { vec![frame.prev.output().into_value()?] } else { Vec::new() };
+            Err(Halt::pause(Waiting { node: node.id.to_string(), emitted, ..Waiting::default() }, Progress::Routing))
         }
     }
 }
 
 fn rescue(flow: &Flow, position: usize, frame: &mut Frame, failure: Failure) -> Result<Target, Failure> {
     let node = &flow.nodes[position];
-    if !node.routing.routes.iter().any(|route| route.takes_failures()) {
+    if !node.routing.takes_failures() {
         return Err(failure);
     }
     let record = Record::failed(&failure);

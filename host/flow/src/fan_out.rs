@@ -107,17 +107,14 @@ impl FanOut {
                     }
                 };
                 let item = list.get(&position.to_string()).unwrap_or_default();
+                context.turn.step().await?;
                 running.push(async move {
                     let scope = Scope { item: Some((&item, position)), ..scope };
-                    let result = match context.turn.step().await {
-                        Ok(()) => Ok(action.call(context, scope, resume).await),
-                        Err(failure) => Err(failure),
-                    };
-                    (position, result)
+                    (position, action.call(context, scope, resume).await)
                 });
             }
             let Some((position, result)) = running.next().await else { break };
-            let output = match result? {
+            let output = match result {
                 Ok(record) => record.output(),
                 Err(Halt::Failed(failure)) if self.on_error == OnError::Continue => Record::failed(&failure).output(),
                 Err(Halt::Failed(failure)) => {
@@ -136,11 +133,8 @@ impl FanOut {
         if let Some((position, failure)) = failed {
             return Err(Failure { message: format!("item {position}: {}", failure.message), ..failure }.into());
         }
-        match items
-            .iter()
-            .find_map(|item| if let Item::Paused(pause) = item { Some(pause.waiting.clone()) } else { None })
-        {
-            Some(waiting) => Err(Halt::pause(waiting, Progress::Items(items))),
+        match items.iter_mut().find_map(|item| if let Item::Paused(pause) = item { Some(pause) } else { None }) {
+            Some(first) => Err(Halt::pause(first.hand_up(&[])?, Progress::Items(items))),
             None => {
                 let results = items
                     .into_iter()

@@ -1,10 +1,11 @@
 //! A flow in its checked form.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use greentic_catalog::Failure;
 use greentic_document::{Document, child};
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 
 use crate::condition::Condition;
 use crate::data::Data;
@@ -22,6 +23,8 @@ pub(crate) struct Flow {
     pub(crate) start: Target,
     pub(crate) entrypoints: IndexMap<String, usize>,
     pub(crate) input: InputUse,
+    /// For each component that every run calls with no route for a failure, the first node that does.
+    pub(crate) certain_calls: Vec<usize>,
 }
 
 pub(crate) struct Node {
@@ -53,6 +56,27 @@ impl Flow {
     pub(crate) fn locate(&self, node: &Node, failure: Failure) -> Failure {
         let message = format!("node `{}` failed: {}", node.id, failure.message);
         Failure { message: self.document.key_error("", &node.pointer(), message).to_string(), ..failure }
+    }
+
+    /// The nodes that every run goes through, in order, for as long as none fails.
+    pub(crate) fn certain_path(&self) -> Vec<usize> {
+        let (mut path, mut next) = (IndexSet::new(), self.start);
+        while let Some(position) =
+            next.filter(|position| self.nodes[*position].when.is_none() && path.insert(*position))
+        {
+            next = if let [only] = &self.nodes[position].exits()[..] { only.target } else { None };
+        }
+        path.into_iter().collect()
+    }
+
+    pub(crate) fn find_certain_calls(&self) -> Vec<usize> {
+        let (mut path, mut components) = (self.certain_path(), HashSet::new());
+        path.retain(|position| {
+            let Node { action, fan_out, routing, .. } = &self.nodes[*position];
+            let may_pass = fan_out.is_some() || routing.takes_failures();
+            matches!(action, Action::Call(call) if !may_pass && components.insert(&call.component))
+        });
+        path
     }
 
     /// Which nodes can run after one of `starts`, those included.

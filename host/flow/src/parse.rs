@@ -74,6 +74,7 @@ pub(crate) fn parse(id: &str, document: &Arc<Document>) -> Parsed {
         start: None,
         entrypoints: IndexMap::new(),
         input: Default::default(),
+        certain_calls: Vec::new(),
     };
     if let Some(nodes) = read_heading(&mut reader, &top) {
         read_starts(&mut reader, &top, &mut flow);
@@ -83,6 +84,7 @@ pub(crate) fn parse(id: &str, document: &Arc<Document>) -> Parsed {
         }
         if !crate::flows::has_errors(&reader.faults) {
             check_order(&mut reader, &flow);
+            flow.certain_calls = flow.find_certain_calls();
         }
     }
     flow.input = reader.input;
@@ -171,9 +173,7 @@ fn read_node<'a>(reader: &mut Reader<'a>, id: &str, at: &Spot<'a>) -> Option<Nod
     let configuration = at.get("in_map").filter(|spot| !is_empty(spot.value)).unwrap_or(configuration);
     let action = Action::read(reader, kind, &configuration, at)?;
     let routing = routing?;
-    if let Some(spot) =
-        at.get("err_map").filter(|_| err_map.is_some() && !routing.routes.iter().any(|route| route.takes_failures()))
-    {
+    if let Some(spot) = at.get("err_map").filter(|_| err_map.is_some() && !routing.takes_failures()) {
         let fix = "add a route with `condition: event == \"on_error\"`";
         reader.fail::<()>("invalid-route", &spot, "`err_map` has no effect, since no route takes a failure", fix);
     }

@@ -1,8 +1,10 @@
 //! What parsing one flow needs at every level: the names in scope, and the faults so far.
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 use std::time::Duration;
 
+use greentic_builtin::Expression;
 use greentic_document::{Diagnostic, Document, child, did_you_mean};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -90,6 +92,8 @@ pub(crate) struct Reader<'a> {
     /// What `for_each` calls its item, within the node that has it.
     pub(crate) item: Option<&'a str>,
     pub(crate) needs: Vec<Need>,
+    /// By their text. Flows repeat their conditions, and CEL is slow to parse.
+    pub(crate) expressions: HashMap<String, Arc<Expression>>,
     pub(crate) input: InputUse,
 }
 
@@ -105,6 +109,7 @@ impl<'a> Reader<'a> {
             is_after_node: false,
             item: None,
             needs: Vec::new(),
+            expressions: HashMap::new(),
             input: InputUse::default(),
         }
     }

@@ -58,6 +58,10 @@ impl Routing {
         Some(Self { routes })
     }
 
+    pub(crate) fn takes_failures(&self) -> bool {
+        self.routes.iter().any(Route::takes_failures)
+    }
+
     /// After a node that succeeded or was skipped.
     pub(crate) fn next(&self, scope: Scope<'_>) -> Result<Next, Failure> {
         for route in &self.routes {

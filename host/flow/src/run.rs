@@ -49,7 +49,6 @@ pub struct Waiting {
     /// With none, any input lets the flow go on.
     pub questions: Vec<Question>,
     /// What the flow has given out since it last stopped.
-    #[serde(skip_deserializing)]
     pub emitted: Vec<Value>,
 }
 
@@ -121,6 +120,9 @@ impl Runner {
                 return Err(Faults(vec![fault.fix(did_you_mean(name, flow.entrypoints.keys().map(String::as_str)))]));
             }
         };
+        if start == flow.start {
+            self.checker().require_sources(flow).await?;
+        }
         Ok(Run::new(Frame::new(flow, start, Data::of(input)), None, Vec::new()))
     }
 
@@ -145,9 +147,8 @@ impl Runner {
                 result.into_value().map(Stop::Finished)
             }
             Err(Halt::Failed(failure)) => Err(failure),
-            Err(Halt::Paused(pause)) => {
-                let emitted = run.frame.emitted.drain(..).map(Data::into_value).collect::<Result<_, _>>()?;
-                let waiting = Waiting { emitted, ..pause.waiting.clone() };
+            Err(Halt::Paused(mut pause)) => {
+                let waiting = pause.hand_up(&std::mem::take(&mut run.frame.emitted))?;
                 (run.pause, run.is_underway, run.frame.emitted_bytes) = (Some(*pause), false, 0);
                 Ok(Stop::Waiting(waiting))
             }
@@ -158,12 +159,14 @@ impl Runner {
     pub async fn check(&self, flow: &str) -> Result<(), Faults> {
         let checked = || self.checked.lock().unwrap_or_else(PoisonError::into_inner);
         if !checked().contains(flow) {
-            Faults::among(
-                &Checker { flows: &self.flows, catalog: &self.catalog, unlisted: &[] }.check(Some(flow)).await,
-            )?;
+            Faults::among(&self.checker().check(Some(flow)).await)?;
             checked().insert(flow.to_owned());
         }
         Ok(())
+    }
+
+    fn checker(&self) -> Checker<'_> {
+        Checker { flows: &self.flows, catalog: &self.catalog, unlisted: &[] }
     }
 }
 

@@ -30,6 +30,8 @@ pub(crate) struct Frame {
     pub(crate) vars: IndexMap<String, Data>,
     pub(crate) emitted: Vec<Data>,
     pub(crate) emitted_bytes: usize,
+    /// How many of `emitted` a sub-flow has shown while it waited. They stay, since they are part of its result.
+    pub(crate) shown: usize,
 }
 
 /// What a node left behind. It is empty until the node has run.
@@ -118,6 +120,7 @@ impl Frame {
             vars: IndexMap::new(),
             emitted: Vec::new(),
             emitted_bytes: 0,
+            shown: 0,
         }
     }
 
@@ -173,6 +176,15 @@ impl Record {
             (None, Some(error)) => Data::map([("ok", Data::of(false)), ("error", error.clone())]),
             (None, None) => Data::default(),
         }
+    }
+}
+
+impl Pause {
+    /// What it waits for, to tell whoever is above. What was emitted, after `earlier`, is told only once.
+    pub(crate) fn hand_up(&mut self, earlier: &[Data]) -> Result<Waiting, Failure> {
+        let mut emitted = earlier.iter().cloned().map(Data::into_value).collect::<Result<Vec<_>, _>>()?;
+        emitted.append(&mut self.waiting.emitted);
+        Ok(Waiting { emitted, ..self.waiting.clone() })
     }
 }
 

@@ -92,14 +92,13 @@ impl ToolSource for FlowTools {
 /// Its questions, and the other fields of the input that it reads. Required are the questions that it is sure to ask
 /// before any tool has run: one that comes later may be about a result, as a confirmation is.
 pub(crate) fn input_schema(flow: &Flow) -> Value {
-    let (mut opening, mut next) = (HashSet::new(), flow.start);
-    while let Some(position) = next.filter(|position| flow.nodes[*position].when.is_none() && opening.insert(*position))
-    {
-        let node = &flow.nodes[position];
-        let is_quiet =
-            matches!(node.action, Action::Ask(_) | Action::Text(_) | Action::Emit(_) | Action::SetVariable(_));
-        next = if let ([only], true) = (&node.exits()[..], is_quiet) { only.target } else { None };
-    }
+    let is_quiet = |position: &usize| {
+        !matches!(
+            flow.nodes[*position].action,
+            Action::Call(_) | Action::Subflow(_) | Action::Agent(_) | Action::Wait(_)
+        )
+    };
+    let opening: HashSet<_> = flow.certain_path().into_iter().take_while(is_quiet).collect();
     let questions = flow.nodes.iter().enumerate().flat_map(|(position, node)| {
         let is_opening = opening.contains(&position);
         node.action.questions().map(move |question| (question, is_opening && question.is_required()))

@@ -209,6 +209,7 @@ impl Round<'_> {
         request: &mut Value,
         log: &mut Vec<Value>,
     ) -> Result<Option<Reply>, Failure> {
+        self.context.turn.step().await?;
         let mut reply = model.complete(request, agent.retry, self.context.trace).await?;
         if reply.calls.is_empty() {
             return Ok(Some(reply));
@@ -239,7 +240,6 @@ impl Round<'_> {
 
     async fn call(&self, call: &ToolCall) -> Result<String, Failure> {
         let (turn, trace) = (self.context.turn, self.context.trace);
-        turn.step().await?;
         let listed = self.tools.iter().find(|listed| listed.name == call.name).ok_or_else(|| {
             let unknown = Failure::new(FailureKind::NotFound, format!("there is no tool `{}`", call.name));
             unknown.hint(did_you_mean(&call.name, self.tools.iter().map(|listed| listed.name.as_str())))

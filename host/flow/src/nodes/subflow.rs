@@ -74,7 +74,11 @@ impl Subflow {
             }
             match run_flow(Context { depth: context.depth + 1, ..context }, flow, &mut frame, resume, None).await {
                 Ok(result) => Ok(Record::of(result)),
-                Err(Halt::Paused(inner)) => Err(Halt::pause(inner.waiting.clone(), Progress::Flow { frame, inner })),
+                Err(Halt::Paused(mut inner)) => {
+                    let waiting = inner.hand_up(frame.emitted.get(frame.shown..).unwrap_or_default())?;
+                    frame.shown = frame.emitted.len();
+                    Err(Halt::pause(waiting, Progress::Flow { frame, inner }))
+                }
                 Err(failed) => Err(failed),
             }
         })

@@ -22,8 +22,6 @@ struct Parser<'r, 'a, 't> {
     tokens: std::vec::IntoIter<Token<'t>>,
     /// For each enclosing section, the names that `as |item key|` gives.
     sections: Vec<Vec<&'t str>>,
-    /// How many enclosing blocks may leave their body out.
-    guards: usize,
     nesting: usize,
 }
 
@@ -37,7 +35,7 @@ enum Ending<'t> {
 
 pub(super) fn parse(reader: &mut Reader<'_>, at: &Spot<'_>, text: &str, setting: Setting) -> Option<Vec<Piece>> {
     let sections = if setting == Setting::Plain { Vec::new() } else { vec![Vec::new()] };
-    let mut parser = Parser { reader, at, tokens: Vec::new().into_iter(), sections, guards: 0, nesting: 0 };
+    let mut parser = Parser { reader, at, tokens: Vec::new().into_iter(), sections, nesting: 0 };
     match tags::split(text) {
         Ok(tokens) => parser.tokens = tokens.into_iter(),
         Err(open) => {
@@ -119,7 +117,6 @@ impl<'t> Parser<'_, '_, 't> {
         let subject = self.whole_term(subject, !is_test)?;
         let outer = self.sections.len();
         self.sections.extend((!is_test).then_some(names));
-        self.guards += 1;
         let (body, ending) = self.pieces()?;
         self.sections.truncate(outer);
         let (otherwise, ending) = match ending {
@@ -130,7 +127,6 @@ impl<'t> Parser<'_, '_, 't> {
             }
             ending => (Vec::new(), ending),
         };
-        self.guards -= 1;
         if !matches!(ending, Ending::Close(closed) if closed == name) {
             return self.fail(format!("the block `{name}` is not closed"), format!("end it with `{{{{/{name}}}}}`"));
         }
@@ -178,7 +174,7 @@ impl<'t> Parser<'_, '_, 't> {
         match (quoted, serde_json::from_str::<Value>(word)) {
             (Some(text), _) => Some(Term::Literal(Data::of(text.replace("\\'", "'")))),
             (_, Ok(value)) if !word.starts_with('[') || word == "[]" => Some(Term::Literal(Data::of(value))),
-            _ => self.path(word, is_needed && self.guards == 0),
+            _ => self.path(word, is_needed),
         }
     }
 

@@ -4,6 +4,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use super::helpers::{Helper, is_true};
 use super::{BlockKind, Piece, Position, Term};
 use crate::data::Data;
+use crate::reference::Reference;
 use crate::state::{Scope, invalid};
 
 /// Nested sections multiply, and may write nothing, so the size of the text does not bound the work.
@@ -124,18 +125,27 @@ impl<'a> Renderer<'a> {
         }
     }
 
+    fn missing(&self, up: usize, reference: &Reference) -> Failure {
+        let at_hand = self.at_hand(up);
+        let Some(Term::Path { reference: subject, .. }) = self.section(up).and_then(|section| section.subject) else {
+            return reference.missing(self.scope, at_hand, "the value at hand");
+        };
+        let section = subject.steps.join(".");
+        let failure = reference.missing(self.scope, at_hand, &format!("the value of the section `{section}`"));
+        // APIs often wrap a list in a map of one key.
+        let holds_it = |list: &Data| list.get("0").and_then(|item| item.at(&reference.steps)).is_some();
+        match at_hand.into_iter().flat_map(Data::entries).find(|(_, list)| holds_it(list)) {
+            Some((key, _)) => {
+                failure.hint(format!("the items of `{key}` have it: is the section meant for `{section}.{key}`?"))
+            }
+            None => failure,
+        }
+    }
+
     pub(super) fn require(&self, term: &Term) -> Result<Data, Failure> {
         match term {
             Term::Literal(value) => Ok(value.clone()),
-            Term::Path { up, reference } => self.find(term)?.ok_or_else(|| {
-                let label = match self.section(*up).and_then(|section| section.subject) {
-                    Some(Term::Path { reference, .. }) => {
-                        format!("the value of the section `{}`", reference.steps.join("."))
-                    }
-                    _ => "the value at hand".to_owned(),
-                };
-                reference.missing(self.scope, self.at_hand(*up), &label)
-            }),
+            Term::Path { up, reference } => self.find(term)?.ok_or_else(|| self.missing(*up, reference)),
             Term::Position { up, position } => {
                 let section = self.section(*up).ok_or_else(|| invalid("a position needs a section around it"))?;
                 Ok(match (position, &section.key) {

@@ -1,17 +1,32 @@
 use std::sync::Mutex;
 
-use greentic_catalog::{End, Event, EventKind, Listener};
+use greentic_catalog::{End, Event, EventKind, Listener, Start};
 
 use super::*;
 
-/// Where each long text that a node or flow ends with lies in memory.
+const LENGTH: usize = 1 << 20;
+
+/// Where the long text lies in memory, each time that an event shows it.
 #[derive(Default)]
 struct Addresses(Mutex<Vec<usize>>);
 
 impl Listener for Addresses {
     fn on(&self, event: &Event<'_>) {
-        if let EventKind::End { end: End::Value(Value::String(text)), .. } = event.kind {
-            self.0.lock().unwrap().push(text.as_ptr() as usize);
+        if let EventKind::End { end: End::Value(value), .. }
+        | EventKind::Start { start: Start::Flow { input: value, .. }, .. } = event.kind
+        {
+            self.note(value);
+        }
+    }
+}
+
+impl Addresses {
+    fn note(&self, value: &Value) {
+        match value {
+            Value::String(text) if text.len() == LENGTH => self.0.lock().unwrap().push(text.as_ptr() as usize),
+            Value::Array(items) => items.iter().for_each(|item| self.note(item)),
+            Value::Object(map) => map.values().for_each(|member| self.note(member)),
+            _ => {}
         }
     }
 }
@@ -25,10 +40,10 @@ async fn a_payload_passes_through_nodes_and_sub_flows_without_a_copy() {
         "last": {"flow.return": {"payload": "wrap.payload[1]"}},
     }});
     let unwrap = json!({"nodes": {"unwrap": {"flow.return": {"payload": "in.inside[0]"}}}});
-    let (large, addresses) = ("x".repeat(1 << 20), Arc::new(Addresses::default()));
+    let (large, addresses) = ("x".repeat(LENGTH), Arc::new(Addresses::default()));
     let original = large.as_ptr() as usize;
     let input = Value::from_iter([("large", large)]);
     let (_, result) = finish(&runner([main, unwrap]), input, &Trace::default().with_listener(addresses.clone())).await;
-    assert_eq!(result.unwrap().as_str().map(str::len), Some(1 << 20));
-    assert_eq!(*addresses.0.lock().unwrap(), [original; 8]);
+    assert_eq!(result.unwrap().as_str().map(str::len), Some(LENGTH));
+    assert_eq!(*addresses.0.lock().unwrap(), [original; 9]);
 }
