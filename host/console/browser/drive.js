@@ -192,6 +192,7 @@ const steps = {
     await card("Trace").locator(".flow.done").waitFor();
     assert.deepEqual(await lit("done").allTextContents(), ["ask", "stock", "order", "report"]);
     await sees(card("Result"), "Ordered 20 more");
+    await page.setViewportSize({ width: 1360, height: 1040 });
     await shoot("flow");
   },
 

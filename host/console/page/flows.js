@@ -35,7 +35,10 @@ function conversations() {
   function conversation(node) {
     const spans = walk([node]);
     const reply = spans.flatMap((span) => span.reply || []).join("\n\n");
-    const calls = spans.filter((span) => span.record.type === "call").map(keptCall);
+    // A request to the model is a call too, of a tool that is not the model's to choose.
+    const isModels = (/** @type {Span} */ { record }) =>
+      record.type === "call" && !(record.source === "agent" && record.tool === "chat");
+    const calls = spans.filter(isModels).map(keptCall);
     const said = h("div", "", h("h4", "", "Reply"), h("p", "reply", reply || (node.ended ? "No text." : "…")));
     const did = h("div", "", h("h4", "", "Tool calls"), ...calls, calls.length === 0 && h("p", "help", "None."));
     return card(`Agent ${node.record.node}`, null, h("div", "columns", said, did));
@@ -84,7 +87,9 @@ export function flowsView() {
       /** @type {FlowSummary[]} */
       const flows = await api("flows");
       const href = (/** @type {FlowSummary} */ flow) => link("flows", flow.source, flow.id);
-      list.setItems(flows.map((flow) => ({ href: href(flow), group: flow.source, label: flow.id, detail: "" })));
+      list.setItems(
+        flows.map((flow) => ({ href: href(flow), group: flow.source, label: flow.id, detail: flow.summary ?? "" })),
+      );
       if (!source && list.selected()) return;
       const flow = source ? { source, id } : flows[0];
       if (!flow) return void fill(list.detail, placeholder("The sources have no flows. A pack or a .ygtc file does."));

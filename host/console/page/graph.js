@@ -10,6 +10,8 @@ const GAP = { x: 52, labelled: 116, y: 26 };
 const MARGIN = 22;
 /** How far an edge that passes other columns keeps from the nodes. */
 const LANE = 20;
+const LINE_HEIGHT = 13;
+const MAX_LINES = 3;
 
 /**
  * Edges that go back to an earlier node are ignored, so a loop is drawn once.
@@ -54,6 +56,19 @@ function clip(text, length) {
 }
 
 /**
+ * A route's condition in a few short lines, without the name of the node that it leaves.
+ * @param {Graph["edges"][number]} edge
+ * @param {number} width In characters.
+ */
+function labelLines({ from, label }, width) {
+  const text = (label ?? "").replaceAll(`${from}.payload.`, "");
+  const lines = text.match(new RegExp(`\\S.{0,${width - 1}}(?=\\s|$)|\\S{1,${width}}`, "gu")) ?? [];
+  return lines.length > MAX_LINES
+    ? [...lines.slice(0, MAX_LINES - 1), clip(lines.slice(MAX_LINES - 1).join(" "), width)]
+    : [...lines];
+}
+
+/**
  * @param {Point} from
  * @param {Point} to
  * @param {number} [lane] The height at which to pass the columns in between.
@@ -83,9 +98,9 @@ function drawNode({ id, kind, detail }, { x, y }, isLast) {
     svg("title", {}, `${id}: ${kind} ${detail ?? ""}`),
     svg("rect", { ...NODE, rx: 10 }),
     svg("circle", { class: "light", cx: 17, cy: 20, r: 4 }),
-    svg("text", { class: "id", x: 28, y: 24 }, clip(id, 17)),
+    svg("text", { class: "id", x: 28, y: 24 }, clip(id, isLast ? 13 : 17)),
     svg("text", { class: "about", x: 13, y: 43 }, clip(detail?.split(" ").pop() ?? kind, 23)),
-    isLast && svg("path", { class: "end", d: `M${NODE.width} ${NODE.height - 14}h9m0 -5v10` }),
+    isLast && svg("text", { class: "end", x: NODE.width - 12, y: 23 }, "END"),
   );
 }
 
@@ -109,14 +124,19 @@ export function drawGraph(graph) {
     const from = { x: a.x + NODE.width, y: a.y + NODE.height / 2 };
     const to = { x: b.x - 1, y: b.y + NODE.height / 2 };
     const lane = b.x <= a.x ? top + inner + LANE : b.x > a.x + step ? top - LANE : undefined;
-    const label = { x: (from.x + to.x) / 2, y: (lane ?? (from.y + to.y) / 2 - 7) + (lane ? 4 : 0) };
+    const lines = lane ? labelLines(edge, 60).slice(0, 1) : labelLines(edge, 16);
+    // A label lies on a lane, and otherwise on the outer side of the curve.
+    const first = lane ? lane + 4 : to.y > from.y ? to.y + 16 : to.y - 8 - (lines.length - 1) * LINE_HEIGHT;
+    const label = lines.map((line, index) =>
+      svg("text", { x: (from.x + to.x) / 2, y: first + index * LINE_HEIGHT }, line),
+    );
     const element = svg(
       "g",
       edge.on_failure ? "edge rescue" : "edge",
       svg("title", {}, `${edge.from} → ${edge.to} ${edge.label ?? ""}`),
       svg("path", { d: route(from, to, lane) }),
       svg("path", { class: "head", d: `M${to.x} ${to.y}l-7 -4v8z` }),
-      svg("text", label, clip(edge.label ?? "", lane ? 40 : 16)),
+      ...label,
     );
     return [{ ...edge, element }];
   });

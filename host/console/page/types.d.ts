@@ -65,6 +65,7 @@ export interface Ending {
 export interface FlowSummary {
   source: string;
   id: string;
+  summary?: string | null;
 }
 
 export interface Graph {

@@ -79,7 +79,8 @@ impl Recorder {
         match start {
             Start::Request { method, target, id, protocol, transport } => Work::Request {
                 method: name(method),
-                target: target.map(name),
+                // A resource's URI is that request's argument.
+                target: target.filter(|_| method != "resources/read" || self.payloads != Payloads::Omit).map(name),
                 id: name(id),
                 protocol: name(protocol),
                 transport,
@@ -181,4 +182,20 @@ impl Recorder {
 
 fn name(text: &str) -> String {
     excerpt::text(text, MAX_NAME_BYTES)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_resources_uri_is_a_payload_and_a_tools_name_is_not() {
+        let name = |payloads, method| {
+            let start = Start::Request { method, target: Some("x"), id: "1", protocol: "", transport: "pipe" };
+            Recorder::new(payloads, Vec::new()).work(start).to_string()
+        };
+        assert_eq!(name(Payloads::Omit, "tools/call"), "tools/call x");
+        assert_eq!(name(Payloads::Omit, "resources/read"), "resources/read");
+        assert_eq!(name(Payloads::Keep { max_bytes: 9 }, "resources/read"), "resources/read x");
+    }
 }

@@ -21,7 +21,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
     let workspace = grants::load(&host, &args.sources).await?;
     let subject = Subject { host, workspace, references: args.sources, flags: flags(&args.grants) };
     let console = Console::bind(subject, args.port).await?;
-    let stop = async { drop(tokio::signal::ctrl_c().await) };
+    let stop = super::serve::stop_signal()?;
     output::note(format_args!(
         "Open {}\nWhoever has that address can call the tools. Ctrl-C stops the console.",
         console.url()

@@ -4,7 +4,8 @@ use anyhow::{Result, anyhow};
 use greentic_catalog::Listed;
 use greentic_doctor::Finding;
 use greentic_flow::Graph;
-use serde::{Deserialize, Serialize};
+use greentic_runtime::LoadedSource;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Api;
@@ -12,7 +13,7 @@ use super::Api;
 /// Of a description in the list of tools, which is also what a search covers.
 const SUMMARY_CHARS: usize = 300;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Deserialize)]
 pub(super) struct FlowName {
     pub source: String,
     pub id: String,
@@ -29,12 +30,13 @@ impl Api {
         json!({"tools": listing.tools.iter().map(summary).collect::<Value>(), "problems": listing.problems})
     }
 
-    pub(super) fn flows(&self) -> Vec<FlowName> {
+    pub(super) fn flows(&self) -> Vec<Value> {
+        let describe = |loaded: &LoadedSource, id: &str| {
+            let summary = loaded.flows.graph(id).ok().and_then(|graph| graph.description.or(graph.title));
+            json!({"source": loaded.source.name, "id": id, "summary": summary})
+        };
         let loaded = self.loaded();
-        let names = loaded.workspace.sources.iter().flat_map(|each| {
-            each.flows.ids().map(|id| FlowName { source: each.source.name.clone(), id: id.to_owned() })
-        });
-        names.collect()
+        loaded.workspace.sources.iter().flat_map(|each| each.flows.ids().map(|id| describe(each, id))).collect()
     }
 
     pub(super) fn graph(&self, flow: &FlowName) -> Result<Graph> {

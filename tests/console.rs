@@ -1,0 +1,149 @@
+//! The console's server. Its page is driven in a browser by `cargo xtask interop console`.
+
+use std::io::read_to_string;
+
+use serde_json::{Value, json};
+
+use crate::secrets::project;
+use crate::serve::client::{Response, Served};
+use crate::support::{KEY, Project, guest};
+use crate::telemetry::retrying_flow;
+
+struct Console {
+    process: Served,
+    authorization: String,
+}
+
+impl Console {
+    fn start(project: &Project, args: &[impl AsRef<std::ffi::OsStr>]) -> Self {
+        let mut process = Served::of(project.command("greentic").arg("console").args(args));
+        let line = process.says("Open http://127.0.0.1:");
+        let (address, token) = line.trim_start_matches("Open http://").split_once("/#token=").unwrap();
+        process.address = address.to_owned();
+        Self { process, authorization: format!("Bearer {token}") }
+    }
+
+    /// The body of a success, or of a refusal.
+    fn act(&self, action: &str, request: Value) -> Result<Value, String> {
+        let headers = [("authorization", self.authorization.as_str())];
+        let reply = read_to_string(self.process.open(&format!("POST /api/{action}"), &headers, &request.to_string()));
+        let reply = reply.unwrap();
+        assert!(!reply.contains(&KEY[..6]), "{reply}");
+        let body = reply.split_once("\r\n\r\n").unwrap().1;
+        if reply.starts_with("HTTP/1.0 200") { Ok(serde_json::from_str(body).unwrap()) } else { Err(body.to_owned()) }
+    }
+
+    #[track_caller]
+    fn refuses(&self, action: &str, request: Value, reason: &str) {
+        let refusal = self.act(action, request).unwrap_err();
+        assert!(refusal.contains(reason), "{refusal}");
+    }
+}
+
+#[test]
+fn an_action_needs_this_starts_token_and_the_consoles_own_host_and_origin() {
+    let project = Project::new();
+    let [console, other] = [(); 2].map(|()| Console::start(&project, &[guest("lab")]));
+    let status = |headers: &[_]| Response::from(console.process.open("POST /api/flows", headers, "{}")).status;
+    let (token, own) =
+        (("authorization", console.authorization.as_str()), format!("http://{}", console.process.address));
+    assert_eq!([status(&[token]), status(&[token, ("origin", &own)])], [200; 2]);
+    assert_eq!([status(&[]), status(&[("authorization", &other.authorization)])], [401; 2]);
+    let others = format!("http://{}", other.process.address);
+    for header in [("origin", "https://example.com"), ("origin", "null"), ("origin", &others), ("host", "example.com")]
+    {
+        assert_eq!(status(&[token, header]), 403, "{header:?}");
+    }
+}
+
+#[test]
+fn the_page_comes_under_a_strict_policy_and_no_other_file_does() {
+    let console = Console::start(&Project::new(), &[guest("lab")]);
+    let page = console.process.get("/", &[]);
+    let policy = page.header("content-security-policy").unwrap();
+    assert!(page.status == 200 && policy.starts_with("default-src 'none'") && !policy.contains("unsafe"), "{policy}");
+    assert_eq!(console.process.get("/app.js", &[]).status, 200);
+    assert_eq!(["/../Cargo.toml", "/api/secrets"].map(|path| console.process.get(path, &[]).status), [404; 2]);
+    assert_eq!(console.process.get("/", &[("host", "example.com")]).status, 403);
+}
+
+#[test]
+fn a_runs_events_hold_its_payloads_and_no_reply_holds_its_secret() {
+    let project = Project::new();
+    let (api, args) = retrying_flow(&project);
+    let console = Console::start(&project, &args);
+    let ended =
+        console.act("run", json!({"source": "shop", "id": "shop", "input": {"name": "Ada"}, "run": "r"})).unwrap();
+    assert_eq!(ended["payload"]["status"], 200, "{ended}");
+    assert_eq!(api.requests()[1].query("key").as_deref(), Some(KEY));
+
+    let news = console.act("events", json!({})).unwrap();
+    let events = news["events"].as_array().unwrap();
+    let started: Vec<_> = events.iter().filter_map(|event| event["start"]["type"].as_str()).collect();
+    assert_eq!(started, ["flow", "node", "call", "attempt", "http", "attempt", "http"]);
+    assert_eq!(events[0]["start"]["input"], r#"{"name":"Ada"}"#);
+    assert!(events.last().unwrap()["end"]["output"].as_str().unwrap().contains("[secret]"));
+    assert!(console.act("sources", json!({})).unwrap().to_string().contains("file:"));
+    console.act("doctor", json!({})).unwrap();
+}
+
+#[test]
+fn a_tools_question_is_answered_in_a_second_request() {
+    let console = Console::start(&Project::new(), &[guest("lab")]);
+    let mut request = json!({"name": "lab__ask", "input": {}, "run": "r"});
+    let question = console.act("call", request.clone()).unwrap()["question"].take();
+    assert_eq!(question["message"], "What is your name?");
+    request["answer"] = json!({"values": {"name": "Ada"}, "state": question["state"]});
+    assert_eq!(console.act("call", request).unwrap()["payload"], "Hello, Ada");
+}
+
+#[test]
+fn the_page_registers_no_command_grant_or_stored_secret_and_no_private_address_of_its_own() {
+    let project = project().env("T", KEY);
+    let upstream = Served::http(&project, &[&guest("lab"), "--token", "env:T"]);
+    let server = json!({"name": "up", "endpoint": upstream.url(), "token": KEY});
+    let console = Console::start(&project, &[guest("lab")]);
+    console.refuses("server/add", server.clone(), "MCP servers must be on a public internet address");
+
+    let console = Console::start(&project, &["--allow-net", &format!("http://{}", upstream.address)]);
+    for (key, value) in [("command", json!("true")), ("network", json!({})), ("auth", json!({"bearer": {"env": "T"}}))]
+    {
+        let mut wider = server.clone();
+        wider[key] = value;
+        console.refuses("server/add", wider, "not what this action takes");
+    }
+    console.refuses(
+        "server/add",
+        json!({"name": "up", "endpoint": upstream.url(), "token": "env:T-is-only-text"}),
+        "401",
+    );
+    assert_eq!([console.act("servers", json!({})), console.act("secrets", json!({}))], [Ok(json!([])), Ok(json!([]))]);
+
+    console.act("server/add", server).unwrap();
+    let called = console.act("call", json!({"name": "up__lab__text", "input": {"text": "hi"}, "run": "r"}));
+    assert_eq!(called.unwrap()["payload"], "hi");
+    project.call("mcp:up", "lab__text", json!({"text": "hi"}), &[]).ok().prints("hi");
+}
+
+#[test]
+fn a_secret_is_write_only() {
+    let project = project();
+    let console = Console::start(&project, &[guest("lab")]);
+    console.act("secret/set", json!({"name": "weather", "value": KEY})).unwrap();
+    console.refuses("secret/set", json!(KEY), "not what this action takes");
+    assert_eq!(console.act("secrets", json!({})).unwrap()[0]["name"], "weather");
+    project.greentic(&["secret", "list"]).ok().prints("weather");
+}
+
+#[test]
+fn sources_are_read_again_on_request_and_a_broken_one_changes_nothing() {
+    let project = Project::new();
+    let flow = |id| format!("id: {id}\ntype: job\nnodes: {{a: {{templating.handlebars: {{text: hi}}, routing: out}}}}");
+    let console = Console::start(project.write("f.ygtc", flow("first")), &["f.ygtc"]);
+    project.write("f.ygtc", "id: [");
+    console.refuses("reload", json!({}), "f.ygtc");
+    assert_eq!(console.act("flows", json!({})).unwrap()[0]["id"], "first");
+    project.write("f.ygtc", flow("second"));
+    console.act("reload", json!({})).unwrap();
+    assert_eq!(console.act("flows", json!({})).unwrap()[0]["id"], "second");
+}

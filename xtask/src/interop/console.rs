@@ -1,0 +1,26 @@
+//! The console's page: linted, type-checked, and driven in headless Chromium.
+
+use anyhow::Result;
+
+use super::Bench;
+use super::peers::Peers;
+use crate::shell;
+
+/// Leaves its screenshots in `target/console/screenshots`.
+pub fn run(bench: &Bench) -> Result<()> {
+    // A copy, since Node looks for packages beside the script that imports them.
+    let folder = shell::target_dir().join("console");
+    for (from, to) in [("browser", folder.clone()), ("page", folder.join("page"))] {
+        fs_err::create_dir_all(&to)?;
+        for entry in fs_err::read_dir(shell::root().join("host/console").join(from))? {
+            let entry = entry?;
+            fs_err::copy(entry.path(), to.join(entry.file_name()))?;
+        }
+    }
+    let peers = Peers::install()?;
+    let npm = |args: &[&str]| shell::run(peers.command("npm").current_dir(&folder).args(args));
+    npm(&["ci", "--silent", "--ignore-scripts"])?;
+    npm(&["run", "--silent", "check"])?;
+    let mut drive = bench.inside(peers.command("node"));
+    shell::run(drive.arg(folder.join("drive.js")).arg(bench.program()).arg(folder.join("screenshots")))
+}
