@@ -2,6 +2,7 @@
 
 mod clients;
 mod conformance;
+mod console;
 mod daemon;
 mod everything;
 mod peers;
@@ -22,6 +23,7 @@ const SUITES: &[(&str, Suite)] = &[
     ("everything", everything::run),
     ("conformance", conformance::run),
     ("replicas", replicas::run),
+    ("console", console::run),
 ];
 
 #[derive(clap::Args)]
