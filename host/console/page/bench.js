@@ -68,6 +68,8 @@ export function bench({ action, target, title, schema, edited, progressed }) {
       fill(result, own.signal.aborted ? placeholder("Cancelled.") : trouble(error));
     }
     cancel.hidden = true;
+    // After a long form, the result is above what is in sight.
+    if (!result.contains(document.activeElement)) status.scrollIntoView({ block: "nearest" });
     report();
   }
 

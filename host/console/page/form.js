@@ -97,7 +97,7 @@ function field({ name, schema, root, required }, value, change) {
   }
   const choices = Array.isArray(schema.enum) ? schema.enum : type === "boolean" && [true, false];
   const control = choices ? choiceControl(choices, value, change) : textControl(type, value, change);
-  const example = { array: "[…]", object: "{…}" }[type] ?? schema.format ?? "";
+  const example = { array: "[…]", object: "{…}", any: "text or JSON" }[type] ?? schema.format ?? "";
   control.setAttribute("placeholder", schema.default === undefined ? example : format(schema.default));
   control.setAttribute("aria-required", String(required));
   if (help) control.setAttribute("aria-describedby", help.id);
