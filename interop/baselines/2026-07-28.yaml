@@ -9,3 +9,4 @@ server:
   - server-stateless:sep-2575-server-rejects-undeclared-capability
   # The router interface lets a tool ask a question, but not a prompt.
   - input-required-result-non-tool-request
+  # The suite also runs the tasks-* scenarios and does not score them. That extension is not offered, so they fail.

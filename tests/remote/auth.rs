@@ -16,7 +16,7 @@ fn each_kind_of_credential_arrives_in_its_header() {
         (json!({"api_key": {"header": "X-Api-Key", "env": "KEY"}}), "x-api-key", Some(KEY.to_owned())),
     ] {
         let (project, api) = (Project::new().env("KEY", KEY).env("PAIR", &pair), Api::start(older_reply));
-        let headers = json!({"X-Team": 7, "X-Other": {"env": "KEY", "prefix": "Token "}});
+        let headers = json!({"X-Team": 7, "X-Short": "env:KEY", "X-Other": {"env": "KEY", "prefix": "Token "}});
         call_far(
             bind(&project, json!([{"name": "far", "endpoint": api.origin, "auth": auth, "headers": headers}])),
             "echo",
@@ -24,7 +24,7 @@ fn each_kind_of_credential_arrives_in_its_header() {
         )
         .ok();
         for received in api.requests() {
-            assert_eq!(received.header(header), expected.as_deref());
+            assert_eq!((received.header(header), received.header("x-short")), (expected.as_deref(), Some(KEY)));
             assert_eq!(
                 (received.header("x-team"), received.header("x-other")),
                 (Some("7"), Some(&*format!("Token {KEY}")))

@@ -128,6 +128,26 @@ fn lists_are_paged_through_and_a_faulty_tool_hides_no_other() {
 }
 
 #[test]
+fn a_list_too_large_for_one_message_is_served_in_pages() {
+    let api = Api::start(|received| match method(received).as_str() {
+        "tools/list" => {
+            let tools = ["a", "b", "c"].map(|name| json!({"name": name, "description": "x".repeat(3 << 20)}));
+            json_reply(result(&received.json(), json!({"tools": tools})))
+        }
+        _ => older_reply(received),
+    });
+    let project = project_with(&api.origin);
+    let mut served = Served::stdio(&project, &["--bindings", "b.yaml"]);
+    assert_eq!(served.tool_names(), ["far__a", "far__b"]);
+    let mut page =
+        |cursor: Value| served.ask(crate::serve::client::message(1, "tools/list", json!({"cursor": cursor})));
+    let cursor = page(Value::Null)["result"]["nextCursor"].take();
+    let last = page(cursor);
+    assert_eq!((&last["result"]["tools"][0]["name"], &last["result"]["nextCursor"]), (&json!("far__c"), &Value::Null));
+    assert_eq!(page("absent".into())["error"]["code"], -32602);
+}
+
+#[test]
 fn a_list_that_never_ends_is_refused() {
     let api = Api::start(|received| match method(received).as_str() {
         "tools/list" => json_reply(result(

@@ -51,7 +51,8 @@ fn a_web_page_needs_its_origin_allowed_and_cannot_rebind_a_name() {
 #[test]
 fn the_bearer_token_is_checked_and_goes_no_further() {
     let (project, api) = (Project::new().env("TOKEN", TOKEN), Api::replying(json!({})));
-    let served = Served::http(&project, &[&guest("lab"), "--token", "env:TOKEN", "--allow-net", &api.origin]);
+    let served =
+        Served::http(&project, &[&guest("lab"), "--token", "env:TOKEN", "--metrics", "--allow-net", &api.origin]);
     let request = call(1, "lab__http", json!({"url": api.url("/")}));
     let anonymous = served.post(&request, &[]);
     assert_eq!(anonymous.header("www-authenticate").unwrap(), "Bearer");
@@ -60,6 +61,7 @@ fn the_bearer_token_is_checked_and_goes_no_further() {
     assert_eq!(served.get("/healthz", &[]).status, 200);
 
     let headers = [("authorization", &*format!("bearer {TOKEN}")), ("host", "any.example"), ("cookie", "a=b")];
+    assert_eq!([&[], &headers[..]].map(|headers| served.get("/metrics", headers).status), [401, 200]);
     assert_eq!(served.post(&request, &headers).message()["result"]["isError"], false);
     assert_eq!((api.only_request().header("authorization"), api.only_request().header("cookie")), (None, None));
 }

@@ -64,6 +64,7 @@ fn what_is_no_request_gets_its_own_status() {
     Response::from(served.open("POST /mcp", &[], "{oops")).refusal(400);
     let announced = Response::from(served.open("POST /mcp", &[("content-length", "1048577")], ""));
     assert_eq!(announced.refusal(413), "the body is larger than the limit of 1 MiB");
+    Response::from(served.open("POST /mcp", &[], &" ".repeat(20 << 20))).refusal(413);
     let large = "x".repeat(900_000);
     assert_eq!(text(&served.post(&call(1, "lab__text", json!({"text": large})), &[]).message()), large);
 }

@@ -73,6 +73,7 @@ fn replicas_with_one_key_take_each_others_state_and_nothing_else() {
     let done = first.post(&answered(&request, &asked_again, json!({"color": "red"})), &[]).message();
     assert_eq!(text(&done), r#"Got {"color":"red","name":"Ada"}"#);
 
+    assert!(second.post(&with_name, &[]).message()["error"]["message"].as_str().unwrap().contains("has been used"));
     let stranger = Served::http(&project, &[&guest("conformance")]);
     assert_eq!(stranger.post(&with_name, &[]).message()["error"]["code"], -32602);
     with_name["params"]["arguments"] = json!({"other": "arguments"});

@@ -179,6 +179,10 @@ fn check_header(name: &str, value: &Header) -> Result<(), String> {
         Header::Text(text) | Header::Secret { prefix: text, .. } if text.contains(char::is_control) => {
             Err(format!("the header {name} holds a line break or another control character"))
         }
+        // Stored and read back, it would be taken for a secret's source.
+        Header::Text(text) if text.parse::<SecretSource>().is_ok() => {
+            Err(format!("the header {name} would be sent as the text `{text}`; bind it as an API key"))
+        }
         _ => Ok(()),
     }
 }
@@ -270,7 +274,8 @@ impl Reader<'_> {
     }
 
     fn header(&self, at: &str) -> Result<Header, Diagnostic> {
-        match self.document.scalar_text(at) {
+        // `env:VAR` is a source wherever else it may stand, and nobody means to send it as it is.
+        match self.document.scalar_text(at).filter(|text| text.parse::<SecretSource>().is_err()) {
             Some(text) => Ok(Header::Text(text)),
             None => {
                 self.secret_header(at, &self.document.scalar_text(&child(at, "prefix")).unwrap_or_default(), "prefix")

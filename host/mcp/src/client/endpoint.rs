@@ -159,3 +159,35 @@ pub(super) fn in_own_entry(gate: &Gate, failure: Failure) -> Failure {
     };
     Failure { hint: failure.hint.map(reword), ..failure }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::net::IpAddr;
+
+    use greentic_catalog::async_trait;
+    use greentic_egress::{Egress, Resolver};
+    use greentic_policy::{LocalSecrets, ServerBinding};
+    use greentic_storage::Home;
+
+    use crate::Registry;
+
+    struct ToLoopback;
+
+    #[async_trait]
+    impl Resolver for ToLoopback {
+        async fn resolve(&self, _name: &str) -> std::io::Result<Vec<IpAddr>> {
+            Ok(vec![[127, 0, 0, 1].into()])
+        }
+    }
+
+    #[tokio::test]
+    async fn a_name_that_resolves_to_a_private_address_is_refused_with_the_line_that_allows_it() {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let endpoint = format!("http://mcp.example:{}", listener.local_addr().unwrap().port());
+        let egress = Egress::new(std::sync::Arc::new(LocalSecrets)).with_resolver(std::sync::Arc::new(ToLoopback));
+        let server = ServerBinding::http("far", &endpoint, Vec::new()).unwrap();
+        let refusal = Registry::new(&Home::under("unused"), &egress).check(&server).await.err().unwrap().to_string();
+        assert!(refusal.starts_with("MCP servers must be on a public internet address"), "{refusal}");
+        assert!(refusal.contains(r#"private: ["127.0.0.1"]}` in this server's entry"#), "{refusal}");
+    }
+}

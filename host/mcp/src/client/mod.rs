@@ -22,14 +22,6 @@ use greentic_storage::Home;
 
 pub use source::Remote;
 
-use crate::Registry;
-
-/// The bound servers, then those of the registry that no binding replaces. Nothing is connected or started.
-pub fn remote_entries(bound: &[ServerBinding], home: &Home, egress: &Egress) -> anyhow::Result<Vec<Arc<Entry>>> {
-    let servers = Registry::new(home, egress).after(bound)?;
-    Ok(servers.into_iter().map(|server| remote_entry(server, home, egress, &Trace::default())).collect())
-}
-
 /// One server under its own limits. Nothing is connected or started.
 pub fn remote_entry(server: ServerBinding, home: &Home, egress: &Egress, trace: &Trace) -> Arc<Entry> {
     let (name, grant) = (server.name.clone(), server.grant.clone());

@@ -27,13 +27,14 @@ impl Site {
         request: Request<RequestBody>,
         caller: Option<Arc<str>>,
     ) -> Result<Response, Refusal> {
-        let (head, body) = request.into_parts();
+        let (head, mut body) = request.into_parts();
         // This also stops a form on a web page, which cannot send JSON's type.
         if !headers::has_type(head.headers.get(CONTENT_TYPE), JSON_MIME_TYPE) {
             return Err(Refusal(StatusCode::UNSUPPORTED_MEDIA_TYPE, format!("Content-Type must be {JSON_MIME_TYPE}")));
         }
-        let (text, bytes_held) = (tokio::time::timeout(TIME_TO_SEND, self.read_body(body)).await)
-            .map_err(|_| Refusal(StatusCode::REQUEST_TIMEOUT, "the body took too long to arrive".to_owned()))??;
+        let (text, bytes_held) = (tokio::time::timeout(TIME_TO_SEND, self.read_body(&mut body)).await)
+            .map_err(|_| Refusal(StatusCode::REQUEST_TIMEOUT, "the body took too long to arrive".to_owned()))?
+            .inspect_err(|_| discard(body))?;
         let incoming = Incoming::parse(&text);
         drop(text);
 
@@ -82,7 +83,7 @@ impl Site {
     }
 
     /// The body, and its share of the memory for bodies, which it keeps for as long as its arguments live.
-    async fn read_body(&self, mut body: RequestBody) -> Result<(Bytes, OwnedSemaphorePermit), Refusal> {
+    async fn read_body(&self, body: &mut RequestBody) -> Result<(Bytes, OwnedSemaphorePermit), Refusal> {
         let limit = self.server.options.max_message_bytes;
         let too_large = || {
             let message = format!("the body is larger than the limit of {}", size_in_words(limit));
@@ -111,6 +112,12 @@ impl Site {
         }
         Ok((text.into(), held))
     }
+}
+
+/// Hanging up on a client that is still sending would show it a broken pipe in place of the refusal.
+fn discard(mut body: RequestBody) {
+    const PATIENCE: Duration = Duration::from_secs(10);
+    tokio::spawn(tokio::time::timeout(PATIENCE, async move { while let Some(Ok(_)) = body.frame().await {} }));
 }
 
 fn busy(reason: String) -> Refusal {
