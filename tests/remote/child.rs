@@ -134,4 +134,9 @@ fn a_clients_file_starts_servers_as_bindings_but_never_as_a_source() {
         .prints("hi")
         .says("`autoApprove`");
     assert_eq!(project.read("log"), "/usr/bin:/bin\n");
+    project.write(
+        "vscode.json",
+        format!("\u{feff}// é\r\n{{\"servers\": {{/* ours */ \"far\": {server},}}, \"inputs\": []}}"),
+    );
+    project.call("mcp:far", "text", json!({"text": "hi"}), &["--bindings", "vscode.json"]).ok().prints("hi");
 }

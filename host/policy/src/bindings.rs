@@ -36,7 +36,8 @@ pub struct Trust {
 impl Bindings {
     pub fn read(path: &Path) -> Result<Self, Diagnostic> {
         let absolute = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-        Self::from_document(&Document::read(path)?, absolute.parent().unwrap_or(&absolute))
+        let document = Document::read(path).or_else(|fault| ServerBinding::commented_client_file(path).ok_or(fault))?;
+        Self::from_document(&document, absolute.parent().unwrap_or(&absolute))
     }
 
     /// Our own format, one of Greentic's, or an MCP client's. Relative paths start at `folder`.

@@ -4,11 +4,12 @@ mod reload;
 
 use anyhow::{bail, ensure};
 use futures::future::join_all;
-use greentic_catalog::{Catalog, Filter};
+use greentic_catalog::Catalog;
 use greentic_mcp::{Server, ServerOptions};
 use greentic_policy::{SecretResolver, SecretSource, SecretString};
 use greentic_runtime::{Host, Workspace};
 
+use super::tools::FilterArgs;
 use crate::grants::{self, GrantArgs, Workload};
 use crate::{Exit, output};
 
@@ -21,15 +22,8 @@ pub(crate) struct Args {
     /// Sources, and mcp:SERVER for a registered server. With none, every server
     #[arg(value_name = "SOURCE")]
     sources: Vec<String>,
-    /// Only tools whose name matches this glob
-    #[arg(long, value_name = "GLOB")]
-    include: Vec<String>,
-    /// No tool whose name matches this glob
-    #[arg(long, value_name = "GLOB")]
-    exclude: Vec<String>,
-    /// Only tools that are marked read-only
-    #[arg(long)]
-    read_only: bool,
+    #[command(flatten)]
+    filter: FilterArgs,
     /// List the one source's tools under their plain names
     #[arg(long)]
     no_prefix: bool,
@@ -76,7 +70,7 @@ impl Args {
 
 pub(crate) async fn run(mut args: Args) -> anyhow::Result<Exit> {
     args.grants.telemetry.metrics = args.http.metrics;
-    let filter = Filter::new(&args.include, &args.exclude, args.read_only)?;
+    let filter = args.filter.to_filter()?;
     let host = match args.print_config {
         // Nothing will run, so no recording is started and no secret needs a value yet.
         Some(_) => Host::new(GrantArgs { record: None, ..args.grants.clone() }.options(Workload::OneCall)?),
@@ -110,6 +104,9 @@ pub(crate) async fn run(mut args: Args) -> anyhow::Result<Exit> {
     let reloading = reload::Reloading { host: host.clone(), sources: args.sources, filter, server: server.clone() };
     if !args.no_watch {
         tokio::spawn(reloading.watch(workspace));
+    }
+    if args.http.http.is_none() && output::is_interactive() {
+        output::note("waiting for an MCP client on stdin\nhint: --print-config shows how to give this server to one");
     }
     let stop = stop_signal()?;
     match args.http.http {

@@ -13,6 +13,14 @@ pub(crate) struct Args {
     /// Print them as MCP's tools/list does
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    filter: FilterArgs,
+    #[command(flatten)]
+    grants: GrantArgs,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct FilterArgs {
     /// Only tools whose name matches this glob
     #[arg(long, value_name = "GLOB")]
     include: Vec<String>,
@@ -22,8 +30,12 @@ pub(crate) struct Args {
     /// Only tools that are marked read-only
     #[arg(long)]
     read_only: bool,
-    #[command(flatten)]
-    grants: GrantArgs,
+}
+
+impl FilterArgs {
+    pub(crate) fn to_filter(&self) -> anyhow::Result<Filter> {
+        Ok(Filter::new(&self.include, &self.exclude, self.read_only)?)
+    }
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
@@ -32,7 +44,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
     if args.sources.is_empty() && workspace.servers.is_empty() {
         anyhow::bail!("no source was named, and no MCP server is registered\nhint: try `greentic tools api.yaml`");
     }
-    let listing = workspace.catalog.filtered(Filter::new(&args.include, &args.exclude, args.read_only)?).list().await;
+    let listing = workspace.catalog.filtered(args.filter.to_filter()?).list().await;
     if args.json {
         let tools: Vec<_> = listing.tools.iter().map(Listed::to_tool).collect();
         output::json(&std::collections::BTreeMap::from([("tools", tools)]));

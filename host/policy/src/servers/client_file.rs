@@ -1,5 +1,7 @@
 //! The files in which Claude Desktop, Cursor and VS Code list their servers.
 
+use std::path::Path;
+
 use greentic_document::{Diagnostic, Document, child, name_list};
 use serde_json::{Map, Value};
 
@@ -18,6 +20,13 @@ impl ServerBinding {
     /// Where a client's file lists its servers, if this is such a file.
     pub fn place_in_client_file(document: &Document) -> Option<&'static str> {
         ["/mcpServers", "/servers"].into_iter().find(|at| document.value.pointer(at).is_some_and(Value::is_object))
+    }
+
+    /// Editors allow comments and trailing commas in these files. Both become spaces, so every place stays the same.
+    pub fn commented_client_file(path: &Path) -> Option<Document> {
+        let mut text = String::from_utf8(Document::read_bytes(path).ok()?).ok()?;
+        json_strip_comments::strip(&mut text).ok()?;
+        Document::from_bytes(path.display(), text).ok().filter(|file| Self::place_in_client_file(file).is_some())
     }
 }
 
@@ -136,8 +145,6 @@ fn trailing_variable(text: &str) -> Option<(&str, &str)> {
 
 #[cfg(test)]
 mod tests {
-    use std::path::Path;
-
     use serde_json::json;
 
     use super::*;
