@@ -35,9 +35,9 @@ fn bytes_become_the_block_that_matches_their_type() {
     };
     assert_eq!(block("image/png"), json!([{"type": "image", "data": "AP8=", "mimeType": "image/png"}]));
     assert_eq!(block("audio/wav"), json!([{"type": "audio", "data": "AP8=", "mimeType": "audio/wav"}]));
-    for media_type in ["video/mp4", "application/pdf", "text/plain"] {
+    for (media_type, listed_as) in [("video/mp4", "video/mp4"), ("text/plain", "application/octet-stream")] {
         let resource = block(media_type)[0]["resource"].take();
-        assert_eq!((&resource["blob"], &resource["mimeType"]), (&json!("AP8="), &json!(media_type)));
+        assert_eq!((&resource["blob"], &resource["mimeType"]), (&json!("AP8="), &json!(listed_as)));
     }
     assert_eq!(block("text/plain; charset=ISO-8859-1")[0]["text"], "\0ÿ");
 }

@@ -97,7 +97,7 @@ fn a_budget_shortens_a_schema_and_refuses_no_valid_call() {
 
 #[test]
 fn tool_names_are_snake_case_distinct_and_short_enough() {
-    let long = "reallyLong".repeat(8);
+    let long = "ReallyLong".repeat(8);
     let fixture = Fixture::openapi(&format!(
         "paths:
   /a: {{get: {{operationId: repos/listHTTPHooks}}, put: {{operationId: same}}, post: {{operationId: same}}}}

@@ -107,7 +107,10 @@ fn a_component_asks_for_just_the_origins_and_secrets_that_its_tools_use() {
         secrets.iter().map(|secret| json!([secret["key"], secret["required"], secret["in"]])).collect();
     assert_eq!(summary, [json!(["InHeader", true, ["header:X-Key"]])]);
 
-    let run = fixture.project.greentic(&["allow", "output/api.component.wasm"]).never_shows("InQuery");
+    let run = fixture
+        .project
+        .greentic(&["allow", "output/api.component.wasm", "--secret", "InHeader=env:KEY"])
+        .never_shows("InQuery");
     let shown = (run.stdout + &run.stderr).to_lowercase();
     assert!(["https://api.example.com", "inheader", "x-key"].iter().all(|part| shown.contains(part)), "{shown}");
 }

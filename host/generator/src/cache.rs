@@ -24,8 +24,13 @@ struct Header {
 
 /// The component for a description with the default options, made again only when it or a neighbour changes.
 pub fn component_for(description: &Path, home: &Home) -> anyhow::Result<Vec<u8>> {
-    if let Some(component) = cached_component(description, home) {
-        return Ok(component);
+    component_and_warnings(description, home).map(|(component, _)| component)
+}
+
+/// As [`component_for`], with a message for each operation that is left out.
+pub fn component_and_warnings(description: &Path, home: &Home) -> anyhow::Result<(Vec<u8>, Vec<String>)> {
+    if let Some(found) = cached(description, home) {
+        return Ok(found);
     }
     let bytes = Document::read_bytes(description)?;
     let own = real_path(description).map(|path| Input::new(path, Some(&bytes)));
@@ -34,18 +39,18 @@ pub fn component_for(description: &Path, home: &Home) -> anyhow::Result<Vec<u8>>
 
     let mut warnings: Vec<_> = api.left_out.iter().take(MAX_WARNINGS_SHOWN).map(ToString::to_string).collect();
     if let Some(more @ 1..) = api.left_out.len().checked_sub(MAX_WARNINGS_SHOWN) {
-        warnings.push(format!("{more} more operations are left out\nhint: see them with `greentic gen --list-tools`"));
+        warnings.push(format!(
+            "{more} more operations are left out\nhint: see them with `greentic gen --spec FILE --list-tools`"
+        ));
     }
-    warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     let inputs = own.into_iter().chain(api.neighbours).collect();
     let header = Header { generator: env!("GENERATOR_FINGERPRINT").to_owned(), inputs, warnings };
-    if let Err(error) = store(description, home, &header, &component) {
-        tracing::debug!("the generated component is not cached: {error:#}");
-    }
-    Ok(component)
+    // A cache that cannot be written costs only time.
+    store(description, home, &header, &component).ok();
+    Ok((component, header.warnings))
 }
 
-fn cached_component(description: &Path, home: &Home) -> Option<Vec<u8>> {
+fn cached(description: &Path, home: &Home) -> Option<(Vec<u8>, Vec<String>)> {
     let mut entry = std::fs::read(entry_path(description, home)?).ok()?;
     let (hash, rest) = entry.split_first_chunk::<{ blake3::OUT_LEN }>()?;
     let line = &rest[..rest.iter().position(|byte| *byte == b'\n')?];
@@ -58,10 +63,9 @@ fn cached_component(description: &Path, home: &Home) -> Option<Vec<u8>> {
     {
         return None;
     }
-    header.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     let start = hash.len() + line.len() + 1;
     entry.drain(..start);
-    Some(entry)
+    Some((entry, header.warnings))
 }
 
 fn store(description: &Path, home: &Home, header: &Header, component: &[u8]) -> anyhow::Result<()> {

@@ -18,7 +18,7 @@ mod schema;
 mod stamp;
 
 pub use api::{Api, GeneratedTool, Secret};
-pub use cache::component_for;
+pub use cache::{component_and_warnings, component_for};
 pub use check::Case;
 pub use description::{Description, is_description};
 pub use discovery::repair_discovery_url;

@@ -58,17 +58,18 @@ fn failure(reply: &Reply) -> String {
 
 fn block(operation: &Operation, mut reply: Reply) -> ContentBlock {
     let mut bytes = core::mem::take(&mut reply.body);
-    let declared = reply.header("content-type").unwrap_or_default().to_ascii_lowercase();
+    let mut declared = reply.header("content-type").unwrap_or_default().to_ascii_lowercase();
     let kind = MediaKind::of(&declared);
     let says_text = declared.contains("charset=") && kind == MediaKind::Other && !bytes.contains(&0);
     if says_text || declared.is_empty() || matches!(kind, MediaKind::Json | MediaKind::Text | MediaKind::Form) {
         match decode(bytes, &declared) {
             Ok(decoded) => return text(decoded),
-            Err(undecoded) => bytes = undecoded,
+            // Under a text type, a host would take the base64 for the text itself.
+            Err(undecoded) => (bytes, declared) = (undecoded, "application/octet-stream".to_owned()),
         }
     }
     let data = STANDARD.encode(&bytes[..]);
-    let mime_type = if declared.is_empty() { "application/octet-stream".to_owned() } else { essence(&declared) };
+    let mime_type = essence(&declared);
     match kind {
         MediaKind::Image => ContentBlock::Image(ImageContent { data, mime_type, annotations: None }),
         MediaKind::Audio => ContentBlock::Audio(AudioContent { data, mime_type, annotations: None }),

@@ -209,7 +209,7 @@ fn authorization(secret: String, presentation: Presentation) -> Credential {
 fn describe(stated: Option<&str>, credential: &Credential) -> String {
     let form = match &credential.presentation {
         Presentation::Plain => {
-            format!("The whole value of the {} `{}`.", credential.location.as_str(), credential.name)
+            format!("The whole value of `{}`.", credential.name)
         }
         Presentation::Basic => "user:password, or a user name alone.".to_owned(),
         Presentation::Scheme(word) => format!("A token, sent after `{word}`."),

@@ -14,6 +14,7 @@ use crate::{Exit, output};
 /// About 25,000 tokens, which a client sends to its model with every message.
 const LARGE_LISTING_BYTES: usize = 100_000;
 const BYTES_PER_TOKEN: usize = 4;
+const TAGS_SHOWN: usize = 6;
 
 pub(super) fn stem(description: &Path) -> String {
     description.file_stem().unwrap_or_default().to_string_lossy().into_owned()
@@ -51,7 +52,10 @@ fn summarise(api: &Api, stem: &str) {
         let mut tags = Vec::from_iter(tags);
         tags.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
         if tags.len() > 1 {
-            output::note(format_args!("hint: its largest tags are {}", name_list(tags.iter().map(|(tag, _)| *tag))));
+            output::note(format_args!(
+                "hint: its largest tags are {}",
+                name_list(tags.iter().take(TAGS_SHOWN).map(|(tag, _)| *tag))
+            ));
         }
     }
     if api.lacks_host() {
