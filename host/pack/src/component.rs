@@ -119,10 +119,18 @@ impl Component {
 
     /// Its bytes, checked against every digest that applies. This blocks, for long if it has to generate them.
     pub fn wasm(&self, home: &Home) -> anyhow::Result<Vec<u8>> {
+        self.wasm_with_warnings(home, |_| {})
+    }
+
+    /// `warn` hears of each operation that a description's component has to leave out.
+    pub fn wasm_with_warnings(&self, home: &Home, warn: impl Fn(&str)) -> anyhow::Result<Vec<u8>> {
         let wasm = match &self.origin {
             Origin::Files { root, paths } => read_file(&self.resolve(root, paths)?)?,
             Origin::Description { root, path } => {
-                greentic_generator::component_for(&self.resolve(root, std::slice::from_ref(path))?, home)?
+                let description = self.resolve(root, std::slice::from_ref(path))?;
+                let (wasm, warnings) = greentic_generator::component_and_warnings(&description, home)?;
+                warnings.iter().for_each(|warning| warn(warning));
+                wasm
             }
             Origin::Archived { archive, entry } => archive.read(entry)?,
             Origin::Pulled(reference) => read_file(&oci::cached(&Reference::parse(reference)?, home)?.path)?,

@@ -37,7 +37,10 @@ impl Party {
                 operations: declaration.operations.clone(),
             };
             let (hints, home) = (declaration.hints.clone(), self.host.home().clone());
-            Ok((Component::new(self.host.sandbox().clone(), usage, move || declaration.wasm(&home)), hints))
+            let (trace, source) = (self.host.trace().clone(), self.name.clone());
+            let warn = move |text: &str| trace.notice(greentic_catalog::Notice::Log { source: &source, text });
+            let read = move || declaration.wasm_with_warnings(&home, &warn);
+            Ok((Component::new(self.host.sandbox().clone(), usage, read), hints))
         };
         self.opened.get_or_init(open).as_ref().map(Some).map_err(Fault::clone)
     }
