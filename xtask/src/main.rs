@@ -1,5 +1,6 @@
 //! `cargo xtask`: whatever needs more than a Rust toolchain, or a release build.
 
+mod bench;
 mod guests;
 mod interop;
 mod shell;
@@ -9,6 +10,8 @@ use clap::Parser;
 
 #[derive(Parser)]
 enum Task {
+    /// Time every interface in release mode, beside Wassette and FastMCP
+    Bench(bench::Args),
     /// Rebuild the committed guest components
     Guests(guests::Args),
     /// Test against the official MCP clients, reference server and conformance suite, and other real peers
@@ -19,6 +22,7 @@ enum Task {
 
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
+        Task::Bench(args) => bench::run(&args),
         Task::Guests(args) => guests::run(&args),
         Task::Interop(args) => interop::run(&args),
         Task::Specs(args) => specs::run(&args),

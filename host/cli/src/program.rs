@@ -77,7 +77,7 @@ enum Command {
 enum Dev {
     /// Check and generate MCP components
     #[command(subcommand, after_help = "Example:\n  greentic-dev mcp doctor providers/weather")]
-    Mcp(Mcp),
+    Mcp(Box<Mcp>),
     Pack(pack::Args),
 }
 
@@ -90,8 +90,10 @@ enum Mcp {
 impl From<Dev> for Command {
     fn from(command: Dev) -> Self {
         match command {
-            Dev::Mcp(Mcp::Doctor(args)) => Self::Doctor(args),
-            Dev::Mcp(Mcp::Gen(args)) => Self::Gen(args),
+            Dev::Mcp(command) => match *command {
+                Mcp::Doctor(args) => Self::Doctor(args),
+                Mcp::Gen(args) => Self::Gen(args),
+            },
             Dev::Pack(args) => Self::Pack(args),
         }
     }

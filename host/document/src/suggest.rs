@@ -2,7 +2,7 @@
 pub fn closest<'a>(wanted: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let plain = |name: &str| name.to_lowercase().replace('-', "_");
     let wanted = plain(wanted);
-    let tolerance = (wanted.len() / 3).max(1);
+    let tolerance = wanted.len().div_ceil(3);
     candidates
         .into_iter()
         .filter(|candidate| candidate.len().abs_diff(wanted.len()) <= tolerance)

@@ -25,7 +25,7 @@ pub enum Repeats {
 
 pub(crate) fn parse(file: &str, text: &str, repeats: Repeats) -> Result<Value, Diagnostic> {
     let from_yaml = |text| from_yaml(text, repeats).map(|Yaml(value)| value);
-    if !text.trim_start().starts_with(['{', '[']) {
+    if !file.ends_with(".json") && !text.trim_start().starts_with(['{', '[']) {
         return from_yaml(text).map_err(|error| yaml_fault(file, text, &error));
     }
     // YAML's flow style also opens with a brace.

@@ -75,7 +75,8 @@ impl Tape {
         Some(reply.ok_or_else(|| {
             let wanted = describe(request);
             let detail = if requests.contains(&wanted) { " with this body" } else { "" };
-            let held = name_list(requests.iter().map(String::as_str));
+            let held =
+                if requests.is_empty() { "none".to_owned() } else { name_list(requests.iter().map(String::as_str)) };
             Failure::new(FailureKind::Network, format!("{file} has no reply for {wanted}{detail}"))
                 .hint(format!("record one with --record, or make a request that it has: {held}"))
         }))

@@ -1,0 +1,113 @@
+//! MCP over Streamable HTTP, stateless and with JSON replies on both sides.
+
+use std::net::{TcpListener, TcpStream};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use bytes::Bytes;
+use http_body_util::{BodyExt, Full};
+use hyper_util::rt::TokioIo;
+use serde_json::{Value, json};
+
+use crate::report::{Report, Unit, alternate};
+use crate::setup::Setup;
+use crate::stdio::{Server, is_success};
+use crate::upstream::LAST_WORD;
+
+const SPAN: Duration = Duration::from_millis(700);
+
+/// Starts a server on a free port of loopback, and gives its URL.
+pub fn listen(command: impl FnOnce(&str) -> Result<Command>) -> Result<(Server, String)> {
+    let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?.to_string();
+    let server = Server(command(&address)?.stdout(Stdio::null()).stderr(Stdio::null()).spawn()?);
+    let patience = Instant::now() + Duration::from_secs(20);
+    while TcpStream::connect(&address).is_err() {
+        ensure!(Instant::now() < patience, "a server did not start");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    // Wassette listens before its tools and their permissions have loaded.
+    std::thread::sleep(Duration::from_millis(300));
+    Ok((server, format!("http://{address}/mcp")))
+}
+
+fn calls_per_second(url: &str, connections: usize, tool: &str, arguments: &Value, expected: &str) -> Result<f64> {
+    let body =
+        json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": tool, "arguments": arguments}});
+    let address = url.trim_start_matches("http://").trim_end_matches("/mcp");
+    let request = http::Request::post("/mcp").header("host", address).header("content-type", "application/json");
+    let request =
+        request.header("accept", "application/json, text/event-stream").header("mcp-protocol-version", "2025-06-18");
+    let request = request.body(Full::new(Bytes::from(body.to_string())))?;
+    let start = Instant::now();
+    let connection = async || -> Result<usize> {
+        let stream = tokio::net::TcpStream::connect(address).await?;
+        stream.set_nodelay(true)?;
+        let (mut sender, driver) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
+        tokio::spawn(driver);
+        let mut calls = 0;
+        while start.elapsed() < SPAN {
+            sender.ready().await?;
+            let reply = sender.send_request(request.clone()).await?.into_body().collect().await?.to_bytes();
+            ensure!(is_success(&reply, expected), "wrong reply: {:.300}", String::from_utf8_lossy(&reply));
+            calls += 1;
+        }
+        Ok(calls)
+    };
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let all: futures::stream::FuturesUnordered<_> = (0..connections).map(|_| connection()).collect();
+    let calls: Vec<usize> = runtime.block_on(futures::TryStreamExt::try_collect(all))?;
+    Ok(calls.iter().sum::<usize>() as f64 / start.elapsed().as_secs_f64())
+}
+
+pub fn run(setup: &Setup, report: &mut Report) -> Result<()> {
+    let origin = &setup.upstream.origin;
+    let ours = |address: &str| {
+        setup.greentic(&["serve", "probe.wasm", "--no-prefix", "--allow-net", origin, "--http", address])
+    };
+    let flags = [
+        "serve",
+        "--streamable-http",
+        "--disable-builtin-tools",
+        "--legacy-sessions",
+        "false",
+        "--json-response",
+        "true",
+    ];
+    let servers = [
+        listen(ours)?,
+        listen(|address| setup.wassette("components", &[&flags[..], &["--bind-address", address]].concat()))?,
+    ];
+    let echo = |size: usize| json!({"text": "x".repeat(size) + LAST_WORD});
+    let fetch = json!({"authority": origin.trim_start_matches("http://")});
+    for (what, tool, arguments) in
+        [("echo of 100 B", "echo", echo(100)), ("echo of 100 KB", "echo", echo(100_000)), ("1 KB GET", "fetch", fetch)]
+    {
+        for (connections, noun) in [(1, "connection"), (64, "connections")] {
+            let [[ours], [theirs]] = alternate(3, |side| {
+                Ok([calls_per_second(&servers[side].1, connections, tool, &arguments, LAST_WORD)?])
+            })?;
+            report.beside_peer(
+                &format!("HTTP: {what}, {connections} {noun}"),
+                Unit::PerSecond,
+                ours,
+                "Wassette",
+                theirs,
+            );
+        }
+    }
+
+    let pinned = |cores: &str| {
+        listen(|address| {
+            let (inner, mut command) = (ours(address)?, Command::new("taskset"));
+            command.args(["-c", cores]).arg(inner.get_program()).args(inner.get_args()).current_dir(setup.path(""));
+            command.env("GREENTIC_HOME", setup.path("home"));
+            Ok(command)
+        })
+    };
+    let servers = [pinned("0,1")?, pinned("0")?];
+    let [[two], [one]] =
+        alternate(3, |side| Ok([calls_per_second(&servers[side].1, 8, "work", &json!({"millions": 5}), "done")?]))?;
+    report.beside_baseline("HTTP: a compute-bound tool on two cores", Unit::PerSecond, two, "one core", one);
+    Ok(())
+}

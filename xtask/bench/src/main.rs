@@ -1,0 +1,71 @@
+//! Every figure is a median of rounds that alternate between the sides, and every reply is checked, so that a
+//! side which fails fast cannot look fast.
+
+mod api;
+mod bare;
+mod http_clients;
+mod report;
+mod setup;
+mod shell;
+mod stdio;
+mod upstream;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Parser;
+
+use report::Report;
+use setup::Setup;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+type Group = fn(&Setup, &mut Report) -> Result<()>;
+
+const GROUPS: [(&str, Group); 8] = [
+    ("shell", shell::commands),
+    ("generate", shell::generation),
+    ("stdio", stdio::components),
+    ("described", stdio::descriptions),
+    ("http", http_clients::run),
+    ("api", api::calls),
+    ("flows", api::flows),
+    ("load", api::load),
+];
+
+#[derive(Parser)]
+struct Args {
+    /// Where the peers are installed
+    #[arg(long)]
+    peers: PathBuf,
+    /// Real API descriptions to time generation on
+    #[arg(long)]
+    spec: Vec<PathBuf>,
+    /// Write a chart of the ratios to this SVG file
+    #[arg(long)]
+    chart: Option<PathBuf>,
+    /// Only these groups
+    #[arg(value_parser = GROUPS.map(|(name, _)| name))]
+    groups: Vec<String>,
+}
+
+fn main() -> Result<()> {
+    let args = Args::parse();
+    let (setup, mut report) = (Setup::new(&args.peers, args.spec)?, Report::default());
+    let mut failed = Vec::new();
+    for (name, group) in
+        GROUPS.iter().filter(|(name, _)| args.groups.is_empty() || args.groups.iter().any(|it| it == name))
+    {
+        println!("\n### {name}\n\n| Measure | Ours | Compared with | Its figure | Ratio |\n|---|---|---|---|---|");
+        if let Err(error) = group(&setup, &mut report) {
+            eprintln!("error: {error:#}");
+            failed.push(*name);
+        }
+    }
+    if let Some(path) = args.chart {
+        fs_err::write(path, report.chart())?;
+    }
+    anyhow::ensure!(failed.is_empty(), "these groups failed: {}", failed.join(", "));
+    Ok(())
+}

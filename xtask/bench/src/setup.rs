@@ -1,0 +1,130 @@
+//! The programs under test, and the files that they are given.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Map, Value, json};
+
+use crate::upstream::Upstream;
+
+pub struct Setup {
+    folder: tempfile::TempDir,
+    peers: PathBuf,
+    pub specs: Vec<PathBuf>,
+    pub upstream: Upstream,
+}
+
+pub fn repo(path: &str) -> String {
+    format!("{}/../../{path}", env!("CARGO_MANIFEST_DIR"))
+}
+
+impl Setup {
+    pub fn new(peers: &Path, specs: Vec<PathBuf>) -> Result<Self> {
+        let specs = specs.iter().map(fs_err::canonicalize).collect::<Result<_, _>>()?;
+        let setup =
+            Self { folder: tempfile::tempdir()?, peers: peers.canonicalize()?, specs, upstream: Upstream::start()? };
+        setup.write("probe.wasm", fs_err::read(repo("tests/guests/probe.wasm"))?)?;
+        setup.write("ca.pem", &setup.upstream.certificate)?;
+        setup.write("tls.yaml", "network: {ca_file: ca.pem}")?;
+        for (name, origin, operations) in [
+            ("small", &setup.upstream.origin, 5),
+            ("secure", &setup.upstream.tls_origin, 5),
+            ("large", &setup.upstream.origin, 1_000),
+            ("huge", &setup.upstream.origin, 10_000),
+        ] {
+            setup.write(&format!("{name}.json"), description(origin, operations).to_string())?;
+        }
+        setup.load_into_wassette("components")?;
+        checked(&mut setup.wassette("components", &["permission", "grant", "network", "probe", "127.0.0.1"])?, "")?;
+        Ok(setup)
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> Result<()> {
+        fs_err::create_dir_all(self.path(name).with_file_name(""))?;
+        Ok(fs_err::write(self.path(name), contents)?)
+    }
+
+    fn command(&self, program: impl AsRef<Path>, args: &[&str]) -> Command {
+        let mut command = Command::new(program.as_ref());
+        command.args(args).current_dir(self.path("")).env("API_KEY", "bench-key-0123456789").stdin(Stdio::null());
+        command.env("GREENTIC_HOME", self.path("home")).env("RUST_LOG", "off").env_remove("RUST_BACKTRACE");
+        command
+    }
+
+    pub fn greentic(&self, args: &[&str]) -> Result<Command> {
+        Ok(self.command(std::env::current_exe()?.with_file_name("greentic"), args))
+    }
+
+    /// Started as its launcher script would start it, but without a shell that would add to its times.
+    pub fn wassette(&self, components: &str, args: &[&str]) -> Result<Command> {
+        let script = fs_err::read_to_string(self.peers.join("wassette"))?;
+        let words: Vec<_> = script.split_whitespace().skip_while(|word| *word != "exec").skip(1).collect();
+        let [program, own @ .., _all_arguments] = &words[..] else { anyhow::bail!("Wassette's launcher has changed") };
+        Ok(self.command(program, &[own, args, &["--component-dir", components]].concat()))
+    }
+
+    pub fn load_into_wassette(&self, components: &str) -> Result<()> {
+        let url = format!("file://{}", self.path("probe.wasm").display());
+        checked(&mut self.wassette(components, &["component", "load", &url])?, "").map(drop)
+    }
+
+    pub fn fastmcp(&self, args: &[&str]) -> Command {
+        let mut command = self
+            .command(self.peers.join("venv/bin/python"), &[&[&*repo("xtask/bench/fastmcp_peer.py")], args].concat());
+        command.env("SSL_CERT_FILE", self.path("ca.pem")).env("FASTMCP_CHECK_FOR_UPDATES", "off");
+        command
+    }
+}
+
+/// The stdout of a command that succeeded and printed `expected`.
+pub fn checked(command: &mut Command, expected: &str) -> Result<String> {
+    let output = command.output().with_context(|| format!("cannot start {command:?}"))?;
+    let stdout = String::from_utf8(output.stdout)?;
+    ensure!(
+        output.status.success() && stdout.contains(expected),
+        "{command:?}: {stdout:.300} {:.600}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    Ok(stdout)
+}
+
+/// A figure in kB from `/proc/PROCESS/status`, in MiB.
+pub fn memory(process: impl std::fmt::Display, field: &str) -> Result<f64> {
+    let status = fs_err::read_to_string(format!("/proc/{process}/status"))?;
+    let figure =
+        status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().nth(1)?.parse::<f64>().ok());
+    Ok(figure.context("no such field")? / 1024.0)
+}
+
+/// `get_data` fetches a document of a given size. The other operations only make the API large.
+fn description(origin: &str, operations: usize) -> Value {
+    let text = |name: &str| json!({"type": "string", "description": format!("The {name} of the record, as its owner gave it.")});
+    let replies = json!({"200": {"description": "A document"}});
+    let size = json!({"name": "size", "in": "query", "required": true, "schema": {"type": "integer"}});
+    let mut paths = Map::from_iter([(
+        "/data".to_owned(),
+        json!({"get": {"operationId": "get_data", "parameters": [size], "responses": replies}}),
+    )]);
+    let mut schemas = Map::new();
+    for n in 1..operations {
+        let fields: Map<_, _> = ["name", "title", "colour", "owner", "note"]
+            .into_iter()
+            .map(|name| (format!("{name}_{n}"), text(name)))
+            .collect();
+        schemas.insert(format!("Record{n}"), json!({"type": "object", "properties": fields}));
+        let body =
+            json!({"content": {"application/json": {"schema": {"$ref": format!("#/components/schemas/Record{n}")}}}});
+        let id = json!({"name": "id", "in": "path", "required": true, "schema": text("id")});
+        let operation = json!({"operationId": format!("update_record_{n}"), "summary": "Changes a record", "parameters": [id], "requestBody": body, "responses": replies});
+        paths.insert(format!("/records{n}/{{id}}"), json!({"put": operation}));
+    }
+    json!({
+        "openapi": "3.0.3", "info": {"title": "Bench", "version": "1"}, "servers": [{"url": origin}], "security": [{"key": []}],
+        "paths": paths, "components": {"schemas": schemas, "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}}},
+    })
+}

@@ -1,0 +1,205 @@
+//! MCP over stdio.
+
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::{Value, json};
+
+use crate::report::{Report, Unit, alternate, percentile, seconds};
+use crate::setup::{Setup, memory};
+use crate::upstream::LAST_WORD;
+
+const IN_FLIGHT: usize = 16;
+const ROUNDS: usize = 3;
+/// Each timed loop runs this long, or at least three times.
+const SPAN: Duration = Duration::from_millis(400);
+
+/// A process that ends when this is dropped.
+pub struct Server(pub Child);
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.0.kill().and_then(|()| self.0.wait()).ok();
+    }
+}
+
+pub fn is_success(reply: &[u8], expected: &str) -> bool {
+    let holds = |text: &str| memchr::memmem::find(reply, text.as_bytes()).is_some();
+    holds(expected) && holds("\"result\"") && !holds("\"isError\":true")
+}
+
+struct Client {
+    server: Server,
+    input: ChildStdin,
+    output: BufReader<ChildStdout>,
+    line: Vec<u8>,
+    sent: u64,
+}
+
+/// A request without its id, and what its reply must hold.
+struct Exchange(String, &'static str);
+
+fn call(tool: &str, arguments: Value) -> Exchange {
+    Exchange(format!(r#""method":"tools/call","params":{}"#, json!({"name": tool, "arguments": arguments})), LAST_WORD)
+}
+
+impl Client {
+    /// Starts a server and gets its first result. Wassette answers before its tools and their permissions have loaded.
+    fn start(mut command: Command, first: &Exchange) -> Result<Self> {
+        let mut server = Server(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?);
+        let (input, output) = (server.0.stdin.take().context("stdin")?, server.0.stdout.take().context("stdout")?);
+        let mut client =
+            Self { server, input, output: BufReader::with_capacity(1 << 20, output), line: Vec::new(), sent: 0 };
+        let hello = json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "bench", "version": "1"}});
+        client.exchange(&Exchange(format!(r#""method":"initialize","params":{hello}"#), "serverInfo"))?;
+        client.input.write_all(b"{\"jsonrpc\":\"2.0\",\"method\":\"notifications/initialized\"}\n")?;
+        let patience = Instant::now() + Duration::from_secs(5);
+        while let Err(error) = client.exchange(first) {
+            ensure!(Instant::now() < patience, "{command:?}: {error}");
+            std::thread::sleep(Duration::from_micros(500));
+        }
+        Ok(client)
+    }
+
+    fn send(&mut self, exchange: &Exchange) -> Result<()> {
+        self.sent += 1;
+        Ok(self.input.write_all(format!("{{\"jsonrpc\":\"2.0\",\"id\":{},{}}}\n", self.sent, exchange.0).as_bytes())?)
+    }
+
+    fn receive(&mut self, exchange: &Exchange) -> Result<()> {
+        loop {
+            self.line.clear();
+            if self.output.read_until(b'\n', &mut self.line)? == 0 {
+                bail!("the server closed its output");
+            }
+            if memchr::memmem::find(&self.line, b"\"id\":").is_some() {
+                ensure!(
+                    is_success(&self.line, exchange.1),
+                    "wrong reply: {:.300}",
+                    String::from_utf8_lossy(&self.line)
+                );
+                return Ok(());
+            }
+        }
+    }
+
+    fn exchange(&mut self, exchange: &Exchange) -> Result<()> {
+        self.send(exchange)?;
+        self.receive(exchange)
+    }
+
+    fn latency(&mut self, exchange: &Exchange) -> Result<f64> {
+        let (start, mut times) = (Instant::now(), Vec::new());
+        while times.len() < 3 || start.elapsed() < SPAN {
+            times.push(seconds(|| self.exchange(exchange))?);
+        }
+        Ok(percentile(times, 50))
+    }
+
+    fn throughput(&mut self, exchange: &Exchange) -> Result<f64> {
+        let (start, before) = (Instant::now(), self.sent);
+        (0..IN_FLIGHT).try_for_each(|_| self.send(exchange))?;
+        while start.elapsed() < SPAN {
+            self.receive(exchange)?;
+            self.send(exchange)?;
+        }
+        (0..IN_FLIGHT).try_for_each(|_| self.receive(exchange))?;
+        Ok((self.sent - before) as f64 / start.elapsed().as_secs_f64())
+    }
+}
+
+const SIZES: [(&str, usize); 3] = [("100 B", 100), ("100 KB", 100_000), ("10 MB", 10_000_000)];
+
+/// Time to the first result, latency, throughput and peak memory of `main`, then the latency of each of `more`.
+fn compare<const MORE: usize>(
+    report: &mut Report,
+    peer: &str,
+    command: impl Fn(usize) -> Result<Command>,
+    (name, main): (&str, Exchange),
+    more: [(String, Exchange); MORE],
+) -> Result<()> {
+    let [ours, theirs] = alternate(ROUNDS, |side| {
+        let start = Instant::now();
+        let mut client = Client::start(command(side)?, &main)?;
+        let mut figures = [0.0; 8];
+        let first = start.elapsed().as_secs_f64();
+        figures[..4].copy_from_slice(&[
+            first,
+            client.latency(&main)?,
+            client.throughput(&main)?,
+            memory(client.server.0.id(), "VmHWM")?,
+        ]);
+        for (figure, (_, exchange)) in figures[4..].iter_mut().zip(&more) {
+            *figure = client.latency(exchange)?;
+        }
+        Ok(figures)
+    })?;
+    let rows = [
+        ("first result", Unit::Seconds),
+        ("latency", Unit::Seconds),
+        ("16 in flight", Unit::PerSecond),
+        ("peak memory", Unit::Mebibytes),
+    ];
+    let rows = rows
+        .map(|(figure, unit)| (format!("{name}, {figure}"), unit))
+        .into_iter()
+        .chain(more.map(|(what, _)| (what, Unit::Seconds)));
+    rows.enumerate()
+        .for_each(|(at, (what, unit))| report.beside_peer(&format!("stdio: {what}"), unit, ours[at], peer, theirs[at]));
+    Ok(())
+}
+
+pub fn components(setup: &Setup, report: &mut Report) -> Result<()> {
+    let origin = &setup.upstream.origin;
+    let ours = || setup.greentic(&["serve", "probe.wasm", "--no-prefix", "--allow-net", origin]);
+    let command =
+        |side| if side == 0 { ours() } else { setup.wassette("components", &["run", "--disable-builtin-tools"]) };
+    let echo = |size: usize| call("echo", json!({"text": "x".repeat(size) + LAST_WORD}));
+    let fetch = || call("fetch", json!({"authority": origin.trim_start_matches("http://")}));
+    let [_, larger @ ..] = SIZES.map(|(name, size)| (format!("echo of {name}"), echo(size)));
+    compare(report, "Wassette", command, ("echo of 100 B", echo(100)), larger)?;
+    compare(report, "Wassette", command, ("1 KB GET", fetch()), [])?;
+
+    let [[exporting], [quiet]] = alternate(7, |side| {
+        let mut command = ours()?;
+        command.envs((side == 0).then_some(("OTEL_EXPORTER_OTLP_ENDPOINT", origin)));
+        Ok([Client::start(command, &fetch())?.latency(&fetch())?])
+    })?;
+    report.beside_baseline("stdio: 1 KB GET with OTLP export", Unit::Seconds, exporting, "without", quiet);
+    Ok(())
+}
+
+pub fn descriptions(setup: &Setup, report: &mut Report) -> Result<()> {
+    let serving = |file: &'static str, origin: &str| {
+        let flags = ["--no-prefix", "--allow-net", origin, "--secret", "key=env:API_KEY", "--bindings", "tls.yaml"]
+            .map(str::to_owned);
+        move |side| {
+            let mut ours = setup.greentic(&["serve", file])?;
+            ours.args(&flags);
+            Ok(if side == 0 { ours } else { setup.fastmcp(&["serve", file]) })
+        }
+    };
+    let get = |size: usize| call("get_data", json!({"size": size}));
+    let (origin, tls_origin) = (&setup.upstream.origin, &setup.upstream.tls_origin);
+    let sized = SIZES.map(|(name, size)| (format!("API reply of {name}"), get(size)));
+    compare(report, "FastMCP", serving("small.json", origin), ("API reply of 1 KB", get(1_000)), sized)?;
+    compare(report, "FastMCP", serving("secure.json", tls_origin), ("the same over TLS", get(1_000)), [])?;
+    let list = (
+        "listing 1,000 tools".to_owned(),
+        Exchange(r#""method":"tools/list","params":{}"#.to_owned(), "update_record_999"),
+    );
+    compare(report, "FastMCP", serving("large.json", origin), ("API of 1,000 operations", get(1_000)), [list])?;
+
+    let (_remote, url) = crate::http_clients::listen(|address| {
+        setup.greentic(&["serve", "probe.wasm", "--no-prefix", "--http", address])
+    })?;
+    let server = json!({"name": "remote", "transport": "http", "endpoint": url, "network": {"allow": [url.trim_end_matches("/mcp")]}});
+    setup.write("remote.json", json!({"mcp": {"servers": [server]}}).to_string())?;
+    let proxy = |side| match side {
+        0 => setup.greentic(&["serve", "mcp:remote", "--no-prefix", "--bindings", "remote.json"]),
+        _ => Ok(setup.fastmcp(&["proxy", &url])),
+    };
+    compare(report, "FastMCP", proxy, ("proxied echo", call("echo", json!({"text": LAST_WORD}))), [])
+}

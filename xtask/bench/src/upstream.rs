@@ -1,0 +1,78 @@
+//! The API that tools call, and the collector that spans go to: a loopback server on a thread of its own.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::sync::{Arc, Mutex};
+
+use anyhow::Result;
+use bytes::Bytes;
+use http_body_util::{BodyExt, Full};
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper_util::rt::TokioIo;
+use tokio::net::TcpListener;
+use tokio_rustls::TlsAcceptor;
+
+/// Ends every document, so that a reply which holds it is whole.
+pub const LAST_WORD: &str = "the-end";
+
+pub struct Upstream {
+    pub origin: String,
+    pub tls_origin: String,
+    pub certificate: String,
+    _runtime: tokio::runtime::Runtime,
+}
+
+impl Upstream {
+    pub fn start() -> Result<Self> {
+        let identity = rcgen::generate_simple_self_signed(["localhost".to_owned()])?;
+        let key = identity.signing_key.serialize_der().try_into().map_err(anyhow::Error::msg)?;
+        let config = rustls::ServerConfig::builder_with_provider(greentic_runtime::egress::tls_provider())
+            .with_safe_default_protocol_versions()?;
+        let config = config.with_no_client_auth().with_single_cert(vec![identity.cert.der().clone()], key)?;
+        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+        let listen = |tls| -> Result<u16> {
+            let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0"))?;
+            let port = listener.local_addr()?.port();
+            runtime.spawn(serve(listener, tls));
+            Ok(port)
+        };
+        let origin = format!("http://127.0.0.1:{}", listen(None)?);
+        let tls_origin = format!("https://localhost:{}", listen(Some(Arc::new(config).into()))?);
+        Ok(Self { origin, tls_origin, certificate: identity.cert.pem(), _runtime: runtime })
+    }
+}
+
+async fn serve(listener: TcpListener, tls: Option<TlsAcceptor>) {
+    let documents = Arc::new(Mutex::new(HashMap::<usize, Bytes>::new()));
+    let service = hyper::service::service_fn(move |request: http::Request<Incoming>| {
+        let size = request.uri().query().and_then(|query| query.strip_prefix("size=")?.parse().ok()).unwrap_or(1_000);
+        let body = documents.lock().unwrap().entry(size).or_insert_with(|| document(size)).clone();
+        async move {
+            let body = if request.uri().path() == "/v1/traces" { Bytes::new() } else { body };
+            request.into_body().collect().await.ok();
+            Ok::<_, Infallible>(
+                http::Response::builder().header("content-type", "application/json").body(Full::new(body)).unwrap(),
+            )
+        }
+    });
+    while let Ok((stream, _)) = listener.accept().await {
+        let (service, tls, server) = (service.clone(), tls.clone(), http1::Builder::new());
+        tokio::spawn(async move {
+            stream.set_nodelay(true).ok()?;
+            match tls {
+                Some(tls) => server.serve_connection(TokioIo::new(tls.accept(stream).await.ok()?), service).await.ok(),
+                None => server.serve_connection(TokioIo::new(stream), service).await.ok(),
+            }
+        });
+    }
+}
+
+/// JSON records of about `size` bytes in all.
+pub fn document(size: usize) -> Bytes {
+    let record = |n: usize| {
+        format!(r#"{{"id":{},"name":"station {n:07}","temp":{}.5,"tags":["a","b"]}}"#, 1_000_000 + n, 10 + n % 20)
+    };
+    let records: Vec<_> = (0..size / (record(0).len() + 1)).map(record).collect();
+    format!(r#"{{"items":[{}],"last":"{LAST_WORD}"}}"#, records.join(",")).into()
+}

@@ -1,0 +1,19 @@
+use std::process::Command;
+
+use anyhow::Result;
+
+use crate::shell;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Groups to run, `--spec FILE` for each real description to generate, and `--chart FILE`
+    #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
+    arguments: Vec<String>,
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let peers = shell::target_dir().join("peers");
+    shell::run(Command::new(shell::root().join("xtask/bench/install-peers")).arg(&peers))?;
+    let program = shell::build_commands(true)?.join("greentic-bench");
+    shell::run(Command::new(program).arg("--peers").arg(peers).args(&args.arguments))
+}
