@@ -12,7 +12,7 @@ use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Validation};
 use serde_json::{Value, json};
 
 use super::{plan, project, send, sent, set};
-use crate::serve::client::{Served, call};
+use crate::serve::client::{Served, call, eventually};
 use crate::support::{Api, KEY, Project, Received, guest, json_reply, reply};
 
 const FLAGS: &[&str] = &["--bindings", "b.yaml"];
@@ -113,6 +113,24 @@ fn a_refresh_token_that_is_good_once_serves_many_processes_at_once() {
     for file in std::fs::read_dir(project.home().join("data/oauth")).unwrap() {
         assert!(!std::fs::read_to_string(file.unwrap().path()).unwrap().contains("refresh-token"));
     }
+}
+
+#[test]
+fn a_server_that_is_stopped_during_a_refresh_still_saves_the_replacement() {
+    let issuer = Api::start(|_| {
+        // Long enough for the server to have ended, if it did not wait.
+        std::thread::sleep(std::time::Duration::from_millis(500));
+        json_reply(json!({"access_token": "access-token", "refresh_token": "its-replacement"}))
+    });
+    let (project, api) = (Project::new().env("R", "good-once"), Api::replying(json!({})));
+    bind(&project, &issuer, json!({"refresh_token": {"env": "R"}}));
+    let mut served = serve(&project, &api);
+    served.send(call(1, "lab__http", plan(&api)));
+    eventually("the refresh", || !issuer.requests().is_empty());
+    served.signal(rustix::process::Signal::TERM);
+    served.finish();
+    send(&project, &api, FLAGS).ok();
+    assert_eq!(form(&issuer.requests()[1])["refresh_token"], "its-replacement");
 }
 
 #[test]

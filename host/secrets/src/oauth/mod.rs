@@ -11,3 +11,4 @@ pub(crate) use credentials::{Client, Credentials, ServiceAccount};
 pub(crate) use endpoint::Endpoints;
 pub use login::{Login, LoginOptions};
 pub(crate) use tokens::Tokens;
+pub use tokens::finish_refreshes;

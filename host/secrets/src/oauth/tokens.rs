@@ -8,6 +8,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::{anyhow, bail};
 use greentic_storage::Home;
 use secrecy::SecretString;
+use tokio::sync::RwLock;
 use tokio::task::spawn_blocking;
 
 use super::endpoint::Issued;
@@ -21,6 +22,14 @@ const UNSTATED_LIFETIME: Duration = Duration::from_secs(300);
 const MAX_LIFETIME: Duration = Duration::from_secs(3600);
 /// The calls that queued behind a failed request share its failure.
 const FAILURE_PAUSE: Duration = Duration::from_secs(1);
+
+/// Held for reading from the moment a refresh token is sent until its replacement is saved.
+static REFRESHING: RwLock<()> = RwLock::const_new(());
+
+/// Waits for any refresh token that is on its way to be saved. Call it before the runtime is shut down.
+pub async fn finish_refreshes() {
+    drop(REFRESHING.write().await);
+}
 
 pub(crate) struct Tokens {
     pub(super) endpoints: Endpoints,
@@ -121,6 +130,7 @@ impl Tokens {
         let (folder, key) = (self.rotations.clone(), original.clone());
         let rotation = spawn_blocking(move || Rotation::take(&folder, &key)).await?;
         let current = slot.unsaved.clone().or(rotation.latest()?).unwrap_or(original);
+        let _refreshing = REFRESHING.read().await;
         let issued = self.grant(client, &[("grant_type", "refresh_token"), ("refresh_token", &current)]).await?;
         let replacement = issued.refresh_token.clone().filter(|token| *token != current).or(slot.unsaved.take());
         let Some(replacement) = replacement else { return Ok(issued) };
