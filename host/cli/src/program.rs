@@ -156,6 +156,7 @@ pub fn main(program: Program) -> ExitCode {
     };
     let ended = builder.enable_all().build().map_err(anyhow::Error::from).and_then(|runtime| {
         let ended = runtime.block_on(command.run());
+        runtime.block_on(greentic_secrets::finish_refreshes());
         // A compilation or a name lookup that nobody waits for any more must not delay the exit.
         runtime.shutdown_background();
         ended
