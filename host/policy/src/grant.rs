@@ -1,5 +1,7 @@
 use std::path::PathBuf;
+use std::time::Duration;
 
+use greentic_catalog::{CallPolicy, Retry};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -78,6 +80,18 @@ impl Grant {
             max_retries: new.max_retries.or(old.max_retries),
             retry_backoff_ms: new.retry_backoff_ms.or(old.retry_backoff_ms),
         };
+    }
+
+    /// `base` with whatever the operator has set in its place.
+    pub fn call_policy(&self, base: CallPolicy) -> CallPolicy {
+        let Limits { timeout_ms, max_retries, retry_backoff_ms, .. } = self.limits;
+        let usual = base.retry.unwrap_or_default();
+        let chosen = (max_retries.is_some() || retry_backoff_ms.is_some()).then(|| Retry {
+            max_retries: max_retries.unwrap_or(usual.max_retries),
+            backoff: retry_backoff_ms.map_or(usual.backoff, Duration::from_millis),
+        });
+        let timeout = timeout_ms.map_or(base.timeout, Duration::from_millis);
+        CallPolicy { timeout, retry: chosen.or(base.retry), idempotent: self.idempotent.clone() }
     }
 
     pub fn secret(&self, name: &str) -> Option<&SecretGrant> {

@@ -1,8 +1,7 @@
 use std::sync::Arc;
-use std::time::Duration;
 
 use greentic_catalog::{
-    Attempt, CallPolicy, Entry, Failure, FixedArguments, Outcome, Query, Retry, Tool, ToolList, ToolSource, async_trait,
+    Attempt, CallPolicy, Entry, Failure, FixedArguments, Outcome, Query, Tool, ToolList, ToolSource, async_trait,
 };
 use greentic_egress::Gate;
 use greentic_policy::{Grant, Hints};
@@ -64,20 +63,15 @@ impl LoadedComponent {
 
     /// `source` under this component's name, fixed arguments, time limit and retries. By default, the component itself.
     pub(crate) fn entry(&self, prefix: &str, source: Option<Arc<dyn ToolSource>>) -> Arc<Entry> {
-        let Grant { limits, args, idempotent, .. } = self.0.party.grant(|_| false);
+        let grant = self.0.party.grant(|_| false);
         let (timeout, retry) =
             self.declaration().map(|declared| (declared.timeout, declared.retry)).unwrap_or_default();
-        let base = retry.unwrap_or_default();
-        let operators = (limits.max_retries.is_some() || limits.retry_backoff_ms.is_some()).then(|| Retry {
-            max_retries: limits.max_retries.unwrap_or(base.max_retries),
-            backoff: limits.retry_backoff_ms.map_or(base.backoff, Duration::from_millis),
-        });
-        let timeout = limits.timeout_ms.map(Duration::from_millis).or(timeout).unwrap_or(CallPolicy::default().timeout);
+        let usual = CallPolicy::default();
         Arc::new(Entry {
             name: self.name().to_owned(),
             prefix: prefix.to_owned(),
-            source: FixedArguments::wrap(source.unwrap_or_else(|| self.0.clone()), &args),
-            policy: CallPolicy { timeout, retry: operators.or(retry), idempotent },
+            source: FixedArguments::wrap(source.unwrap_or_else(|| self.0.clone()), &grant.args),
+            policy: grant.call_policy(CallPolicy { timeout: timeout.unwrap_or(usual.timeout), retry, ..usual }),
         })
     }
 }

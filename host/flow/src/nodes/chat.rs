@@ -83,15 +83,7 @@ impl Model {
         retry: Option<Retry>,
         trace: &Trace,
     ) -> Result<Reply, Failure> {
-        let (grant, usual) = (self.gate.grant(), Retry::default());
-        let policy = CallPolicy {
-            timeout: grant.limits.timeout_ms.map_or(DEFAULT_TIMEOUT, Duration::from_millis),
-            retry: grant.limits.max_retries.map(|max_retries| Retry {
-                max_retries,
-                backoff: grant.limits.retry_backoff_ms.map_or(usual.backoff, Duration::from_millis),
-            }),
-            idempotent: grant.idempotent.clone(),
-        };
+        let policy = self.gate.grant().call_policy(CallPolicy { timeout: DEFAULT_TIMEOUT, ..CallPolicy::default() });
         let exchange = Exchange {
             gate: self.gate.clone(),
             url: self.url.clone(),

@@ -13,9 +13,8 @@ mod sse;
 mod streamable;
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use greentic_catalog::{CallPolicy, Entry, Failure, FailureKind, FixedArguments, Retry, Trace};
+use greentic_catalog::{CallPolicy, Entry, Failure, FailureKind, FixedArguments, Trace};
 use greentic_egress::Egress;
 use greentic_policy::ServerBinding;
 use greentic_storage::Home;
@@ -26,13 +25,7 @@ pub use source::Remote;
 pub fn remote_entry(server: ServerBinding, home: &Home, egress: &Egress, trace: &Trace) -> Arc<Entry> {
     let (name, grant) = (server.name.clone(), server.grant.clone());
     let source = FixedArguments::wrap(Arc::new(Remote::new(server, home, egress, trace)), &grant.args);
-    let (limits, usual) = (grant.limits, CallPolicy::default());
-    let backoff = limits.retry_backoff_ms.map_or(Retry::default().backoff, Duration::from_millis);
-    let policy = CallPolicy {
-        timeout: limits.timeout_ms.map_or(usual.timeout, Duration::from_millis),
-        retry: limits.max_retries.map(|max_retries| Retry { max_retries, backoff }),
-        idempotent: grant.idempotent,
-    };
+    let policy = grant.call_policy(CallPolicy::default());
     Arc::new(Entry { policy, ..Entry::new(name, source) })
 }
 
