@@ -149,7 +149,7 @@ fn schemas_that_clients_would_refuse_are_found() {
         "pack.yaml",
         json!({"components": [{"id": "node", "wasm": "node.wasm", "operations": operations}]}).to_string(),
     );
-    let run = doctor(project.copy(guest("node"), "node.wasm"), &[".", "--json"]).exits(1);
+    let run = doctor(project.copy(guest("json-node"), "node.wasm"), &[".", "--json"]).exits(1);
     assert_eq!(findings(&run), ["error invalid-schema 1", "error invalid-schema 1", "warning oversized-schema 1"]);
 }
 
@@ -176,7 +176,7 @@ fn no_tool_runs_no_server_starts_and_nothing_is_sent() {
   b: {{mcp.exec: {{component: child, action: any}}, routing: [{{to: c}}]}}
   c: {{mcp.exec: {{component: remote, action: any}}, routing: [{{to: d}}]}}
   d: {{mcp.exec: {{component: hinted, action: any}}}}",
-        api.origin
+        api.url("/")
     );
     let oauth = json!({"token_url": api.url("/token"), "client_id": "me"});
     let bindings = json!({

@@ -67,7 +67,7 @@ fn retries_are_the_maps() {
             _ => json_reply(json!("fine")),
         });
         let project = lab_with(&format!("max_retries: {retries}, retry_backoff_ms: 1"));
-        project.call("maps", "http", json!({"url": api.origin}), &["--allow-net", &api.origin]).exits(code);
+        project.call("maps", "http", json!({"url": api.url("/")}), &["--allow-net", &api.origin]).exits(code);
         assert_eq!(api.requests().len(), retries + 1);
     }
 }
@@ -99,7 +99,7 @@ fn a_map_is_served() {
         json!({"jsonrpc": "2.0", "id": 2, "method": "tools/call", "params": {"name": "maps__say", "arguments": {"word": "served"}}}),
     ];
     let input: String = messages.iter().map(|message| format!("{message}\n")).collect();
-    Run::with_stdin(project.command("greentic").args(["serve", "maps"]), input).ok().prints(r#"{"word":"served"}"#);
+    Run::with_stdin(project.command("greentic").args(["serve", "maps"]), input).ok().prints(r#"{\"word\":\"served\"}"#);
 }
 
 #[test]

@@ -34,7 +34,7 @@ fn a_colleague_allows_and_runs_an_archive_in_a_home_of_their_own() {
     let (author, api) = (with_pack(), Api::replying(json!("from the server")));
     author.write(
         "pack/flows/main.ygtc",
-        FLOW.replace("text, args: {text: 'Hello, {{in.name}}'}", &format!("http, args: {{url: '{}'}}", api.origin)),
+        FLOW.replace("text, args: {text: 'Hello, {{in.name}}'}", &format!("http, args: {{url: '{}'}}", api.url("/"))),
     );
     author.greentic(&["pack", "build", "pack", "-o", "a.gtpack"]).ok();
     author.greentic(&["allow", "a.gtpack", "--yes", "--allow-net", &api.origin]).ok();

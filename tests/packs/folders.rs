@@ -30,6 +30,16 @@ fn a_run_reads_no_component_that_it_does_not_use() {
 }
 
 #[test]
+fn a_run_reads_no_flow_that_it_does_not_use() {
+    let project = with_pack();
+    let flows = "flows: [{id: broken, file: broken.ygtc}, {id: main, file: flows/main.ygtc, tags: [default]}]";
+    project.write("pack/pack.yaml", flows).write("pack/broken.ygtc", "nodes: [");
+    greet(&project, "pack", &[]).ok().prints("Hello, Ada");
+    greet(&project, "pack", &["--flow", "broken"]).exits(1).says("not valid YAML");
+    project.greentic(&["pack", "build", "pack"]).exits(1).says("not valid YAML");
+}
+
+#[test]
 fn of_several_paths_the_file_changed_last_is_used() {
     let project = Project::new();
     project.write("pack.yaml", "components: [{id: tool, wasm: [release.wasm, debug.wasm, absent.wasm]}]");
@@ -58,7 +68,7 @@ fn no_path_leaves_the_pack() {
         greet(with(inside), "pack", &[]).ok();
     }
     for outside in ["../outside.wasm", "out.wasm", project.path("outside.wasm").to_str().unwrap()] {
-        with(outside).greentic(&["tools", "pack"]).exits(2).says("leads outside the pack");
+        with(outside).call("pack", "text", json!({"text": "a"}), &[]).exits(2).says("leads outside the pack");
     }
     project.write("pack/pack.yaml", "flows: [{file: ../outside.ygtc}]");
     greet(&project, "pack", &[]).exits(2).says("leads outside the pack");
@@ -120,7 +130,7 @@ fn the_older_pack_yaml_and_stand_ins_for_built_in_nodes_load() {
 fn a_sidecar_names_the_component_of_a_bare_operation() {
     let project = with_pack();
     project.write("pack/flows/main.ygtc", "id: main\nnodes:\n  greet:\n    text: {text: '{{in.name}}'}");
-    greet(&project, "pack", &[]).exits(2).says("unknown kind of node `text`");
+    greet(&project, "pack", &[]).exits(1).says("unknown kind of node `text`");
     let sidecar = json!({"nodes": {"greet": {"source": {"kind": "local", "path": "../components/lab.wasm"}}}});
     project.write("pack/flows/main.ygtc.resolve.json", sidecar.to_string());
     project.greentic(&["pack", "build", "pack", "-o", "a.gtpack"]).ok();

@@ -105,6 +105,10 @@ impl<'a> Checker<'a> {
             }
             self.check_schemas(name, declared, tool);
         }
+        if tools.is_empty() {
+            let fix = "a node component is still called by an operation's name; to list them, give it `operations`";
+            self.findings.push(declared.fault("no-tools", format!("`{name}` lists no tools")).fix(fix).warning());
+        }
         if !repeated.is_empty() {
             let message = format!("`{name}` lists more than one tool named {}", name_list(repeated));
             let fault = declared.fault("duplicate-name", message);

@@ -1,15 +1,19 @@
 //! A source's flows against the tools that it really has.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use greentic_catalog::{
     Attempt, Catalog, Entry, Failure, FailureKind, Outcome, Tool, ToolList, ToolSource, async_trait,
 };
-use greentic_document::Diagnostic;
+use greentic_document::{Diagnostic, Document, child};
 use greentic_runtime::{LoadedSource, Workspace};
 use serde_json::Value;
 
 use crate::components::Inspected;
+
+/// For each flow. More of them help nobody.
+const MAX_UNMENTIONED: usize = 20;
 
 pub(crate) async fn check(workspace: &Workspace, loaded: &LoadedSource, seen: &[Option<Inspected>]) -> Vec<Diagnostic> {
     let is_server = |entry: &&Arc<Entry>| workspace.servers.iter().any(|server| Arc::ptr_eq(server, entry));
@@ -27,7 +31,29 @@ pub(crate) async fn check(workspace: &Workspace, loaded: &LoadedSource, seen: &[
         .chain(broken.map(|(component, _)| component.name().to_owned()))
         .chain(announced.iter().cloned())
         .collect();
-    loaded.flows.check_except(&catalog, &unlisted).await
+    let mut findings = loaded.flows.check_except(&catalog, &unlisted).await;
+    // A flow with errors has no graph to walk, but a node that nothing mentions is certainly never reached.
+    let faulty = loaded.source.flows.iter().filter(|flow| loaded.flows.graph(&flow.id).is_err());
+    findings.extend(faulty.filter_map(|flow| flow.document().ok()).flat_map(|flow| unmentioned_nodes(&flow)));
+    findings
+}
+
+fn unmentioned_nodes(flow: &Document) -> Vec<Diagnostic> {
+    let (mut mentioned, mut pending) = (HashSet::from(["in"]), vec![&flow.value]);
+    while let Some(value) = pending.pop() {
+        match value {
+            Value::String(text) => drop(mentioned.insert(text)),
+            Value::Array(items) => pending.extend(items),
+            Value::Object(members) => pending.extend(members.values()),
+            _ => {}
+        }
+    }
+    let after_first = flow.value["nodes"].as_object().into_iter().flat_map(|nodes| nodes.keys().skip(1));
+    let unreachable = after_first.filter(|id| !mentioned.contains(id.as_str())).take(MAX_UNMENTIONED).map(|id| {
+        let fault = flow.key_error("unreachable-node", &child("/nodes", id), format!("no route leads to `{id}`"));
+        fault.fix("route to it from the node before it").warning()
+    });
+    unreachable.collect()
 }
 
 struct Unbound;

@@ -25,6 +25,7 @@ pub(crate) fn locate(reference: &str) -> Result<PathBuf> {
     let candidates = || SEARCHED.iter().map(|folder| Path::new(folder).join(reference));
     let in_folder = |folder: PathBuf| {
         let names = folder::FILE_NAMES.iter().chain(&archive::MANIFEST_NAMES[..1]).chain(&toolmap::FILE_NAMES);
+        let folder = folder.strip_prefix(".").unwrap_or(&folder);
         names.map(|name| folder.join(name)).find(|path| path.is_file())
     };
     let found = candidates().find_map(|path| if path.is_file() { Some(path) } else { in_folder(path) });

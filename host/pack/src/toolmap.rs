@@ -152,7 +152,8 @@ fn whole_number(document: &Document, item: &str, key: &str) -> Result<Option<u32
     let pointer = child(item, key);
     let Some(value) = document.value.pointer(&pointer).filter(|value| !value.is_null()) else { return Ok(None) };
     let least = u32::from(key == "timeout_ms");
-    let number = value.as_u64().and_then(|number| u32::try_from(number).ok()).filter(|number| *number >= least);
+    let fits = |number: &f64| number.fract() == 0.0 && (f64::from(least)..=f64::from(u32::MAX)).contains(number);
+    let number = value.as_f64().filter(fits).map(|number| number as u32);
     number.map(Some).ok_or_else(|| {
         let message = format!("`{key}` is {value}, and must be a whole number from {least} to {}", u32::MAX);
         let fix = "write digits alone, with no quotes and no unit, or leave the key out for the default";
