@@ -94,6 +94,8 @@ fn a_manifest_rewritten_with_its_lock_file_is_a_warning_and_alone_is_refused() {
     entries.insert("pack.lock.cbor".into(), cbor(&json!({"version": 1, "components": {}})));
     greet(project.write("a.gtpack", zip(&entries)), "a.gtpack", &[]).ok().says("rewritten after it was built");
     project.greentic(&["pack", "verify", "a.gtpack"]).exits(1).says("stale-inventory");
+    project.write("b.json", json!({"trust": {"digests": {"demo": sha256(&zip(&entries))}}}).to_string());
+    greet(&project, "a.gtpack", &["--bindings", "b.json"]).ok().never_shows("rewritten");
 }
 
 #[test]

@@ -21,7 +21,10 @@ fn pin(source: &mut Source, trust: &Trust) -> Result<bool> {
     let names_component = source.components.iter().any(|component| component.name == source.name);
     if let Some(pinned) = pin_for(&source.name, trust)? {
         match source.archive.as_ref().map(|archive| archive.file_digest()).transpose()?.flatten() {
-            Some(found) if found == pinned => return Ok(true),
+            Some(found) if found == pinned => {
+                source.findings.retain(|finding| finding.code != "stale-inventory");
+                return Ok(true);
+            }
             _ if names_component => {}
             found => {
                 let found = found.map_or("is not an archive".to_owned(), |found| format!("has digest {found}"));
