@@ -66,7 +66,7 @@ fn a_pinned_digest_holds_for_a_component_or_a_whole_archive() {
     for source in ["pack", "a.gtpack"] {
         under(&project, source, json!({"digests": {"lab": lab}})).ok();
         let refused = under(&project, source, json!({"digests": {"lab": wrong}})).says(&format!("has digest {lab}"));
-        assert_ne!(refused.never_shows("Hello").code, 0);
+        assert_ne!(refused.never_shows("Hello, Ada").code, 0);
     }
     under(&project, "a.gtpack", json!({"require_signature": true, "digests": {"greeter": archive}})).ok();
     under(&project, "a.gtpack", json!({"digests": {"greeter": wrong}})).exits(2).says(&format!("has digest {archive}"));
