@@ -6,6 +6,7 @@ mod console;
 mod daemon;
 mod everything;
 mod peers;
+mod registry;
 mod replicas;
 
 use std::path::PathBuf;
@@ -23,6 +24,7 @@ const SUITES: &[(&str, Suite)] = &[
     ("everything", everything::run),
     ("conformance", conformance::run),
     ("replicas", replicas::run),
+    ("registry", registry::run),
     ("console", console::run),
 ];
 
