@@ -33,5 +33,5 @@ pub use nodes::{AGENT, CHAT, INVALID_CALL};
 pub use output::as_text;
 pub use question::Question;
 pub use run::{NodeStatus, NodeSummary, Run, Runner, Stop, Waiting};
-pub use saved::SavedRuns;
+pub use saved::{SavedRuns, Taken};
 pub use tools::FlowTools;

@@ -21,6 +21,25 @@ pub struct SavedRuns {
     folder: PathBuf,
 }
 
+/// The file of a run that is being resumed. It lies aside until this is dropped, so it can go back on a full disk.
+pub struct Taken {
+    path: PathBuf,
+    aside: PathBuf,
+}
+
+impl Taken {
+    /// For a run that failed again before any tool did anything, so that it can be tried once more.
+    pub fn put_back(self) -> anyhow::Result<()> {
+        std::fs::rename(&self.aside, &self.path).with_context(|| format!("cannot put back {}", self.path.display()))
+    }
+}
+
+impl Drop for Taken {
+    fn drop(&mut self) {
+        std::fs::remove_file(&self.aside).ok();
+    }
+}
+
 /// What must be read before the rest can be.
 #[derive(Deserialize)]
 struct Heading {
@@ -61,19 +80,14 @@ impl SavedRuns {
     }
 
     /// Takes a run out of the store, so that nobody else can go on from the same place and repeat its calls.
-    /// Also gives what was saved, for [`Self::put_back`].
-    pub fn take(&self, id: &str, source: &str, runner: &Runner) -> anyhow::Result<(Run, Vec<u8>)> {
+    pub fn take(&self, id: &str, source: &str, runner: &Runner) -> anyhow::Result<(Run, Taken)> {
         let path = self.path(id)?;
         let _lock = greentic_storage::lock(&self.folder.join("runs"))?;
         let (flow, bytes) = self.read(id)?;
         let run = decode(id, &bytes, source, runner, &flow)?;
-        std::fs::remove_file(&path).with_context(|| format!("cannot remove {}", path.display()))?;
-        Ok((run, bytes))
-    }
-
-    /// For a run that failed again before any tool did anything, so that it can be tried once more.
-    pub fn put_back(&self, id: &str, saved: &[u8]) -> anyhow::Result<()> {
-        write_private(&self.path(id)?, saved)
+        let aside = path.with_extension(format!("{}.taken", Self::new_id()));
+        std::fs::rename(&path, &aside).with_context(|| format!("cannot move {}", path.display()))?;
+        Ok((run, Taken { path, aside }))
     }
 
     fn read(&self, id: &str) -> anyhow::Result<(String, Vec<u8>)> {

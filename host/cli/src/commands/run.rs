@@ -99,7 +99,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
         ending = Ending::Failed(Failure::new(greentic_catalog::FailureKind::Unavailable, format!("{error:#}")));
     }
     let may_try_again = matches!(ending, Ending::Failed(_) | Ending::Cancelled) && !run.has_called();
-    let kept = original.filter(|_| may_try_again).map(|original| saved.put_back(&report.id, &original));
+    let kept = original.filter(|_| may_try_again).map(greentic_flow::Taken::put_back);
     let exit = report.print(ending, run.nodes());
     if kept.transpose()?.is_some() {
         output::note(format_args!("The run {} still waits, so it can be resumed again", report.id));
