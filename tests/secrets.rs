@@ -17,7 +17,7 @@ pub(crate) fn project() -> Project {
     Project::new().env("GREENTIC_STORE_KEY", STORE_KEY)
 }
 
-fn set(project: &Project, name: &str, value: impl AsRef<[u8]>) -> Run {
+pub(crate) fn set(project: &Project, name: &str, value: impl AsRef<[u8]>) -> Run {
     Run::with_stdin(project.command("greentic").args(["secret", "set", name]), value)
 }
 
@@ -41,11 +41,11 @@ fn plan(api: &Api) -> Value {
     json!({"url": api.url("/"), "secrets": ["K"], "headers": {"authorization": "<K>"}})
 }
 
-fn send(project: &Project, api: &Api, flags: &[&str]) -> Run {
+pub(crate) fn send(project: &Project, api: &Api, flags: &[&str]) -> Run {
     project.call(&guest("lab"), "http", plan(api), &[&["--allow-net", &api.origin], flags].concat())
 }
 
-fn sent(api: &Api) -> Vec<String> {
+pub(crate) fn sent(api: &Api) -> Vec<String> {
     api.requests().iter().map(|request| request.header("authorization").unwrap().to_owned()).collect()
 }
 

@@ -1,6 +1,8 @@
 //! `cargo xtask`: whatever needs more than a Rust toolchain, or a release build.
 
 mod bench;
+mod dist;
+mod fuzz;
 mod guests;
 mod interop;
 mod shell;
@@ -12,6 +14,10 @@ use clap::Parser;
 enum Task {
     /// Time every interface in release mode, beside Wassette and FastMCP
     Bench(bench::Args),
+    /// Make the release archive
+    Dist(dist::Args),
+    /// Fuzz the readers of flows, pack manifests and API descriptions
+    Fuzz(fuzz::Args),
     /// Rebuild the committed guest components
     Guests(guests::Args),
     /// Test against the official MCP clients, reference server and conformance suite, and other real peers
@@ -23,6 +29,8 @@ enum Task {
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Bench(args) => bench::run(&args),
+        Task::Dist(args) => dist::run(&args),
+        Task::Fuzz(args) => fuzz::run(&args),
         Task::Guests(args) => guests::run(&args),
         Task::Interop(args) => interop::run(&args),
         Task::Specs(args) => specs::run(&args),

@@ -48,3 +48,8 @@ pub fn output(command: &mut Command) -> Result<String> {
     ensure!(output.status.success(), "{command:?} ended with {}", output.status);
     Ok(text)
 }
+
+/// Such as `x86_64-unknown-linux-gnu`.
+pub fn host_triple() -> Result<String> {
+    Ok(output(Command::new("rustc").args(["--print", "host-tuple"]))?.trim().to_owned())
+}

@@ -108,7 +108,8 @@ impl Program {
         }
     }
 
-    fn definition(self) -> clap::Command {
+    /// Its arguments and subcommands, for completions and for checking a command line without running it.
+    pub fn definition(self) -> clap::Command {
         match self {
             Self::Greentic => Greentic::command(),
             Self::Dev => Dev::command(),

@@ -8,6 +8,7 @@ mod everything;
 mod peers;
 mod registry;
 mod replicas;
+mod template;
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -26,6 +27,7 @@ const SUITES: &[(&str, Suite)] = &[
     ("replicas", replicas::run),
     ("registry", registry::run),
     ("console", console::run),
+    ("template", template::run),
 ];
 
 #[derive(clap::Args)]
