@@ -27,6 +27,7 @@ fn the_branches_of_all_of_are_merged_into_arguments() {
 fn a_body_that_cannot_be_taken_apart_is_one_argument_and_hides_no_parameter() {
     let bodies = [
         ("{type: array, items: {type: integer}}", json!([1, 2])),
+        ("{minProperties: 1, properties: {a: {}, b: {}}}", json!({"b": 1})),
         ("{type: string}", json!("a \"b\"")),
         ("{type: object, additionalProperties: {type: integer}}", json!({"any": 1})),
         ("{oneOf: [{properties: {a: {}}}, {properties: {b: {}}}]}", json!({"b": 1})),

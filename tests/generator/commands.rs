@@ -61,6 +61,8 @@ fn filters_and_profiles_narrow_the_tools() {
 
     fixture.project.write("mine.yaml", "tags: [Pets]\nrename: {addPet: adopt}").write("typo.yaml", "tag: [Pets]");
     assert_eq!(fixture.names(&["--profile", "mine.yaml", "--method", "POST"]), ["adopt"]);
+    fixture.project.write("empty.yaml", "");
+    fixture.generate(&["--profile", "empty.yaml"]).exits(2).says("the profile is empty");
     fixture.generate(&["--profile", "typo.yaml"]).exits(2).says("did you mean `tags`?");
 }
 

@@ -44,7 +44,12 @@ impl Profile {
     }
 
     pub fn load(name: &str) -> Result<Self, Diagnostic> {
-        Self::document(name)?.typed()
+        let document = Self::document(name)?;
+        // It would select every operation, which is never why a profile is given.
+        if document.value.is_null() {
+            return Err(Diagnostic::new("empty-profile", name, "the profile is empty").fix("add `include: [GLOB]`"));
+        }
+        document.typed()
     }
 }
 

@@ -142,11 +142,11 @@ impl<'s, 'a> Sampler<'s, 'a> {
                 && all("multipleOf").all(|step| (number / step).fract() == 0.0)
                 && (fractional || number.fract() == 0.0)
         };
-        // The first integer that a double cannot hold.
-        const BEYOND_DOUBLES: i64 = (1 << 53) + 1;
+        // The largest that a validator written in JavaScript takes.
+        const WIDE: i64 = (1 << 53) - 1;
         let is_wide = shapes.iter().any(|shape| shape.keywords.get("format").is_some_and(|name| name == "int64"));
-        if is_wide && all("multipleOf").next().is_none() && fits(&(2.0 * BEYOND_DOUBLES as f64)) && fits(&1e15) {
-            return Some(BEYOND_DOUBLES.into());
+        if is_wide && all("multipleOf").next().is_none() && fits(&(WIDE as f64)) {
+            return Some(WIDE.into());
         }
         let low = all("minimum").chain(all("exclusiveMinimum")).reduce(f64::max);
         let high = all("maximum").chain(all("exclusiveMaximum")).reduce(f64::min);

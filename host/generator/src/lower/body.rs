@@ -101,10 +101,14 @@ impl<'a> Draft<'a> {
             self.whole = Some(Schema { description: schema.description, ..plain });
             return;
         }
+        // Among the parameters, nothing could count the body's own fields.
+        let least = shape.keywords.get("minProperties").and_then(|least| least.as_u64()).unwrap_or(0);
+        let counts_fields = least > context.schemas.required(shape).len() as u64;
         let is_closed = matches!(shape.extra, Extra::Nothing);
         let is_record = shape.types == Types::OBJECT
             && shape.unions.is_empty()
             && !shape.polymorphic
+            && !counts_fields
             && (is_closed || (matches!(shape.extra, Extra::Unstated) && !shape.properties.is_empty()));
         if !is_record {
             self.whole = Some(schema);
