@@ -31,6 +31,7 @@ pub use flows::{Faults, Flows, Uses};
 pub use graph::{Edge, Graph, GraphNode};
 pub use nodes::{AGENT, CHAT, INVALID_CALL};
 pub use output::as_text;
+pub use parse::NODE_KEYS;
 pub use question::Question;
 pub use run::{NodeStatus, NodeSummary, Run, Runner, Stop, Waiting};
 pub use saved::{SavedRuns, Taken};

@@ -40,7 +40,7 @@ const FLOW_TYPES: [&str; 10] =
     ["messaging", "event", "events", "component-config", "job", "http", "webhook", "timer", "websocket", "pubsub"];
 
 /// A node's keys other than its operation.
-pub(crate) const NODE_KEYS: [&str; 13] = [
+pub const NODE_KEYS: [&str; 13] = [
     "routing",
     "telemetry",
     "operation",

@@ -4,28 +4,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use greentic_document::{Diagnostic, Document};
+use greentic_flow::NODE_KEYS;
 use serde_json::{Value, json};
 
 use crate::component::Origin;
 use crate::root::{Root, parent, stem};
 use crate::{Component, Result, Source};
-
-/// The keys of a node that are not its operation.
-const RESERVED_KEYS: [&str; 13] = [
-    "for_each",
-    "routing",
-    "telemetry",
-    "operation",
-    "output",
-    "in_map",
-    "out_map",
-    "err_map",
-    "retry",
-    "timeout",
-    "when",
-    "annotations",
-    "meta",
-];
 
 #[derive(Clone)]
 pub struct FlowFile {
@@ -87,7 +71,7 @@ pub(crate) fn nodes(flow: &Value) -> impl Iterator<Item = (&String, &Value)> {
 
 pub(crate) fn operation_key(node: &Value) -> Option<&str> {
     let keys = || node.as_object().into_iter().flatten().map(|(key, _)| key.as_str());
-    keys().find(|key| *key == "component.exec").or_else(|| keys().find(|key| !RESERVED_KEYS.contains(key)))
+    keys().find(|key| *key == "component.exec").or_else(|| keys().find(|key| !NODE_KEYS.contains(key)))
 }
 
 /// Whether an operation key is one that Greentic's runner knows, and so does not name a component.
