@@ -215,3 +215,27 @@ fn a_new_project_is_a_pack_that_says_how_to_build_it() {
     project.greentic(&["tools", "my-tool"]).exits(1).says("my_tool.wasm").says("cargo build");
     project.greentic(&["new", "my-tool"]).exits(2).says("already exists");
 }
+
+#[test]
+fn a_hint_cannot_fetch_the_variable_that_holds_another_sources_secret() {
+    let project = pack("env: {passthrough: [KEY, MODE]}");
+    project.greentic(&["allow", "p", "--yes"]).ok();
+    assert_eq!(env_of(&project, &[]), json!({"KEY": KEY, "MODE": "fast"}));
+    project
+        .greentic(&["allow", &guest("typed"), "--yes", "--allow-net", "a.example.test", "--secret", "K=env:KEY"])
+        .ok();
+    assert_eq!(env_of(&project, &[]), json!({"MODE": "fast"}));
+}
+
+#[test]
+fn a_shared_secret_does_not_fall_to_a_rival_when_its_owner_cannot_load() {
+    let project = pack("");
+    let rival = "{id: lab, wasm: lab.wasm, capabilities: {host: {secrets: {required: [K]}}}}";
+    let got = |owner: &str| {
+        project.write("p/pack.yaml", format!("components: [{rival}, {{id: owner, wasm: {owner}}}]"));
+        project.call("p", "inspect", json!({"secrets": ["K"]}), &["--secret", "K=env:KEY"]).ok().json()["secrets"]["K"]
+            .take()
+    };
+    project.copy(guest("typed"), "p/silent.wasm").write("p/broken.wasm", "not wasm");
+    assert_eq!((got("silent.wasm"), got("broken.wasm")), (json!("[secret]"), Value::Null));
+}

@@ -82,3 +82,11 @@ fn every_missing_import_is_named_with_the_versions() {
     refusal(wat::parse_str(component).unwrap())
         .says("`wasi:http/client@0.3.0` (this host has version 0.2), `acme:db/query@1.0.0`");
 }
+
+#[test]
+fn a_fixed_argument_holds_inside_execs_own_arguments() {
+    let (project, arguments) = (Project::new(), json!({"action": "find", "args": {"lang": "no"}}));
+    let run =
+        project.write("b.yaml", "args: {lang: en}").call(&guest("exec"), "exec", arguments, &["--bindings", "b.yaml"]);
+    assert_eq!(run.ok().json()["args"], json!({"lang": "en"}));
+}

@@ -18,6 +18,9 @@ struct Shared {
 #[derive(Default)]
 struct Record {
     writes: u32,
+    /// Set once another attempt is to take this one's place.
+    replaced: bool,
+    made_request: bool,
     /// Set while the latest request is one that may succeed later; holds its `Retry-After`.
     transient: Option<Option<Duration>>,
     cause: Option<Failure>,
@@ -63,6 +66,14 @@ impl Attempt {
         self.record().writes += 1;
     }
 
+    /// As [`Self::begin_write`], for work on another thread, which may outlive a timeout. If this is false it must stop.
+    #[must_use]
+    pub fn try_begin_write(&self) -> bool {
+        let mut record = self.record();
+        record.writes += 1;
+        !record.replaced
+    }
+
     /// Takes back one [`Self::begin_write`] whose request certainly had no effect.
     pub fn write_had_no_effect(&self) {
         let mut record = self.record();
@@ -77,7 +88,7 @@ impl Attempt {
     /// A new request is starting, so earlier ones no longer explain a failure.
     pub fn note_request(&self) {
         let mut record = self.record();
-        (record.transient, record.cause) = (None, None);
+        (record.transient, record.cause, record.made_request) = (None, None, true);
     }
 
     /// What the host knows went wrong. If the call fails, this is reported in place of the guest's account of it.
@@ -90,10 +101,12 @@ impl Attempt {
         if add_new(&mut self.record().denials, &denial) {
             self.trace().notice(Notice::Denial(&denial));
         }
+        self.note_cause(denial.clone().into());
         denial.into()
     }
 
-    /// Guests try several names for one credential, so these are reported only if the attempt gets no secret at all.
+    /// Guests try several names for one credential, so these are reported only if the attempt gets no secret at all,
+    /// or fails without making a request.
     /// One that is declared optional is reported only if the attempt fails as well.
     pub fn note_unbound_secret(&self, denial: Denial, is_optional: bool) {
         let mut record = self.record();
@@ -105,8 +118,11 @@ impl Attempt {
         self.record().got_secret = true;
     }
 
-    pub fn has_written(&self) -> bool {
-        self.record().writes > 0
+    /// Whether it has written nothing. From here on it cannot start to.
+    pub(crate) fn give_way(&self) -> bool {
+        let mut record = self.record();
+        record.replaced = true;
+        record.writes == 0
     }
 
     pub(crate) fn retry_after(&self) -> Option<Duration> {
@@ -117,8 +133,8 @@ impl Attempt {
     pub(crate) fn conclude(&self, result: Result<Outcome, Failure>) -> Result<Outcome, Failure> {
         let mut record = self.record();
         let mut denials = std::mem::take(&mut record.denials);
-        let refused = denials.first().cloned();
-        if !record.got_secret && (record.needs_secret || result.is_err()) {
+        let gave_up = result.is_err() && !record.made_request;
+        if gave_up || !record.got_secret && (record.needs_secret || result.is_err()) {
             record.unbound_secrets.iter().for_each(|denial| self.trace().notice(Notice::Denial(denial)));
             denials.append(&mut record.unbound_secrets);
         }
@@ -129,8 +145,7 @@ impl Attempt {
             }
             Err(failure) => {
                 let guests_account = matches!(failure.kind, FailureKind::Tool | FailureKind::Trap);
-                let host_cause = refused.map(Failure::from).or_else(|| record.cause.take());
-                let mut failure = host_cause.filter(|_| guests_account).unwrap_or(failure);
+                let mut failure = record.cause.take().filter(|_| guests_account).unwrap_or(failure);
                 failure.transient |= record.transient.is_some() && failure.kind == FailureKind::Tool;
                 failure.denials.append(&mut denials);
                 Err(failure)

@@ -147,7 +147,8 @@ impl Group {
         if name.ends_with(plain)
             && let Ok(Some(tool)) = first.source.tool(plain).await
         {
-            return Ok(Some(Listed { name, entry: first.clone(), tool }));
+            // It may have been found under another name, and filters must see the one that it is listed under.
+            return Ok(Some(Listed { name: self.qualify(&tool.name), entry: first.clone(), tool }));
         }
         let (named, problems) = self.name_tools().await;
         let exact = || named.tools.iter().find(|listed| listed.tool.name == plain);

@@ -151,7 +151,7 @@ impl Entry {
             failure.transient || chosen.is_some() && matches!(failure.kind, FailureKind::Timeout | FailureKind::Trap);
         let idempotent = self.policy.idempotent.iter().any(|name| name == "*" || *name == tool.name);
         let retry = chosen.unwrap_or_default();
-        if !may_pass || attempt.has_written() && !idempotent || attempt.number() > retry.max_retries {
+        if !may_pass || attempt.number() > retry.max_retries || !attempt.give_way() && !idempotent {
             return None;
         }
         let backoff = retry.backoff.saturating_mul(1 << (attempt.number() - 1).min(16)).min(MAX_RETRY_DELAY);

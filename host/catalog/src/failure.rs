@@ -90,7 +90,8 @@ impl Failure {
             _ => None,
         });
         let message = match (texts.collect::<Vec<_>>().join("\n"), &outcome.structured) {
-            (text, _) if !text.is_empty() => text,
+            // Indented, so that a tool cannot pass its words off as the host's advice.
+            (text, _) if !text.is_empty() => text.replace("\nhint:", "\n  hint:").replace("\ndenied:", "\n  denied:"),
             (_, Some(structured)) => structured.to_string(),
             (_, None) => "the tool reported an error and gave no reason".to_owned(),
         };

@@ -14,6 +14,7 @@ mod fixed;
 mod function;
 mod naming;
 mod outcome;
+mod references;
 mod source;
 mod tool;
 

@@ -110,7 +110,7 @@ impl Schema {
             jsonschema::options()
                 .offline()
                 .should_validate_formats(false)
-                .build(self.value())
+                .build(&crate::references::affordable(self.value()))
                 .map_err(|error| format!("{} (at `{}`)", error.masked(), error.instance_path()))
         };
         self.0.validator.get_or_init(compile).as_ref().map_err(String::as_str)

@@ -77,23 +77,21 @@ enum Command {
 enum Dev {
     /// Check and generate MCP components
     #[command(subcommand, after_help = "Example:\n  greentic-dev mcp doctor providers/weather")]
-    Mcp(Box<Mcp>),
+    Mcp(Mcp),
     Pack(pack::Args),
 }
 
 #[derive(Subcommand)]
 enum Mcp {
-    Doctor(doctor::Args),
+    Doctor(Box<doctor::Args>),
     Gen(Box<generate::Args>),
 }
 
 impl From<Dev> for Command {
     fn from(command: Dev) -> Self {
         match command {
-            Dev::Mcp(command) => match *command {
-                Mcp::Doctor(args) => Self::Doctor(args),
-                Mcp::Gen(args) => Self::Gen(args),
-            },
+            Dev::Mcp(Mcp::Doctor(args)) => Self::Doctor(*args),
+            Dev::Mcp(Mcp::Gen(args)) => Self::Gen(args),
             Dev::Pack(args) => Self::Pack(args),
         }
     }

@@ -2,7 +2,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use greentic_catalog::{Attempt, Denial, MAX_MESSAGE_BYTES};
-use greentic_policy::{DeclaredSecret, Grant, NetworkRefusal, Origin, Place, SecretPermit, address_class, normal_name};
+use greentic_policy::{DeclaredSecret, Grant, NetworkRefusal, Origin, Place, SecretPermit, address_class, plain_name};
 
 use crate::{Egress, Session};
 
@@ -70,9 +70,7 @@ impl Gate {
     }
 
     pub(crate) fn unbound_denial(&self, name: &str) -> Denial {
-        // The name is the guest's text, and the fix is something that people paste into a shell.
-        let plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "._-/".contains(c));
-        let name = if plain { name.to_owned() } else { normal_name(name) };
+        let name = plain_name(name);
         let wanted = format!("asked for the secret `{name}`, which is not granted to it");
         let fix = match self.grant.unassigned_secrets.iter().find(|secret| secret.matches(&name)) {
             Some(shared) => format!(
@@ -85,6 +83,7 @@ impl Gate {
     }
 
     pub(crate) fn secret_origin_denial(&self, name: &str, permit: &SecretPermit, origin: &Origin) -> Denial {
+        let name = plain_name(name);
         let reason = match &permit.origins[..] {
             [] => "it may reach several origins and none was chosen for that secret".to_owned(),
             origins => format!("that secret is for {}", listed(origins)),
@@ -95,7 +94,7 @@ impl Gate {
     }
 
     pub(crate) fn secret_place_denial(&self, name: &str, permit: &SecretPermit, place: Option<&Place>) -> Denial {
-        let allowed = listed(&permit.places);
+        let (name, allowed) = (plain_name(name), listed(&permit.places));
         let Some(place) = place else {
             let wanted = format!("may not put the secret `{name}` in a name, or beside a separator");
             return self.denial(wanted, format!("the tool must send it as the value of {allowed}"));

@@ -69,7 +69,7 @@ impl Outgoing {
             _ => value.to_owned(),
         };
         self.replace(handle, &in_url, &in_body, |name, header| match basic_credentials(header) {
-            Some(plain) if memmem::find(&plain, handle.as_bytes()).is_some() => {
+            Some(plain) if name != COOKIE && memmem::find(&plain, handle.as_bytes()).is_some() => {
                 // The handle alone stands for `user:password`, or for a secret user name.
                 let alone = plain.strip_suffix(b":").unwrap_or(&plain) == handle.as_bytes();
                 let filled = match alone {

@@ -1,7 +1,7 @@
 //! Hiding secrets that a server sends back.
 //!
 //! Encoders disagree on which characters to escape and how, so the forms are not listed. Each character that is not a
-//! letter or digit may stand raw, percent-encoded or JSON-escaped, in the value itself and in its base64 forms.
+//! letter or digit may stand raw, percent-encoded once or twice, or escaped for JSON or XML, in the value itself and in its base64 forms.
 
 use std::borrow::Cow;
 
@@ -49,8 +49,10 @@ impl Masker {
             let mut mark = |a, b| starts[pair(a, b) / 64] |= 1 << (pair(a, b) % 64);
             match (first.is_ascii_alphanumeric(), second.is_ascii_alphanumeric()) {
                 (true, true) => mark(first, second),
-                (true, false) => [second, b'%', b'\\', b'+'].into_iter().for_each(|b| mark(first, b)),
-                (false, _) => [first, b'%', b'\\', b'+'].into_iter().for_each(|a| (0..=255).for_each(|b| mark(a, b))),
+                (true, false) => [second, b'%', b'\\', b'&', b'+'].into_iter().for_each(|b| mark(first, b)),
+                (false, _) => {
+                    [first, b'%', b'\\', b'&', b'+'].into_iter().for_each(|a| (0..=255).for_each(|b| mark(a, b)))
+                }
             }
         }
         let spans_lines = patterns.iter().any(|pattern| pattern.text.contains('\n'));
@@ -119,7 +121,7 @@ fn after<'a>(text: &str, mut bytes: &'a [u8]) -> Option<&'a [u8]> {
         let raw = bytes.strip_prefix(&text.as_bytes()[at..at + c.len_utf8()]);
         let escaped = if c.is_ascii_alphanumeric() { None } else { after_escape(c, bytes) };
         bytes = match (raw, escaped) {
-            // `%` and `\` start their own escapes, so both readings must be tried.
+            // `%`, `&` and `\` start their own escapes, so both readings must be tried.
             (Some(raw), Some(escaped)) => match after(&text[at + 1..], escaped) {
                 Some(rest) => return Some(rest),
                 None => raw,
@@ -133,8 +135,16 @@ fn after<'a>(text: &str, mut bytes: &'a [u8]) -> Option<&'a [u8]> {
 fn after_escape(c: char, bytes: &[u8]) -> Option<&[u8]> {
     match (bytes, c) {
         ([b'+', rest @ ..], ' ') => Some(rest),
-        ([b'%', ..], _) => {
-            c.encode_utf8(&mut [0; 4]).bytes().try_fold(bytes, |rest, byte| after_hex(rest, b"%", 2, byte.into()))
+        ([b'%', ..], _) => c.encode_utf8(&mut [0; 4]).bytes().try_fold(bytes, |rest, byte| {
+            after_hex(rest, b"%25", 2, byte.into())
+                .filter(|_| c != '%' || rest.starts_with(b"%2525"))
+                .or_else(|| after_hex(rest, b"%", 2, byte.into()))
+        }),
+        ([b'&', b'#', b'x', ..], _) if c.is_ascii() => after_hex(bytes, b"&#x", 2, c as u16)?.strip_prefix(b";"),
+        ([b'&', b'#', rest @ ..], _) => rest.strip_prefix(format!("{};", u32::from(c)).as_bytes()),
+        ([b'&', rest @ ..], _) => {
+            let entities = [('&', "amp;"), ('<', "lt;"), ('>', "gt;"), ('"', "quot;"), ('\'', "apos;")];
+            rest.strip_prefix(entities.iter().find(|(plain, _)| *plain == c)?.1.as_bytes())
         }
         ([b'\\', b'u', ..], _) => {
             c.encode_utf16(&mut [0; 2]).iter().try_fold(bytes, |rest, unit| after_hex(rest, b"\\u", 4, *unit))
@@ -189,6 +199,8 @@ mod tests {
                     .replace('é', "\\u00E9")
                     .replace('😀', "\\ud83d\\ude00"),
                 json,
+                utf8_percent_encode(&value, NON_ALPHANUMERIC).to_string().replace('%', "%25"),
+                value.replace('<', "&lt;").replace('"', "&#34;").replace('/', "&#x2F;"),
                 BASE64_STANDARD.encode(&value),
                 BASE64_STANDARD.encode(format!("{value}:")).replace('=', "%3d"),
             ];
@@ -196,7 +208,7 @@ mod tests {
             let filler = [" ~ ", "\n", &" ".repeat(300)][random.random_range(0..3)].to_owned();
             assert_eq!(
                 in_chunks(&masker, forms.join(&filler).as_bytes(), &mut random),
-                [MASK; 7].join(&filler),
+                [MASK; 9].join(&filler),
                 "{value}"
             );
         }

@@ -1,4 +1,4 @@
-use greentic_document::{Diagnostic, Document, child, or_default};
+use greentic_document::{Diagnostic, Document, child};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -23,10 +23,9 @@ pub struct DeclaredSecret {
     pub required: bool,
     pub description: Option<String>,
     pub places: Vec<Place>,
-    pub origins: Vec<String>,
 }
 
-/// Greentic's secret requirement, with our `in` and `origins`. Its other keys have no effect here.
+/// Greentic's secret requirement, with our `in`. Its other keys have no effect here.
 #[derive(Deserialize)]
 struct Requirement {
     #[serde(alias = "name")]
@@ -35,8 +34,6 @@ struct Requirement {
     description: Option<String>,
     #[serde(default, rename = "in", deserialize_with = "one_or_many")]
     places: Vec<Parsed<Place>>,
-    #[serde(default, deserialize_with = "or_default")]
-    origins: Vec<String>,
 }
 
 impl DeclaredSecret {
@@ -54,7 +51,6 @@ impl DeclaredSecret {
                 required: item.required.unwrap_or(true),
                 description: item.description,
                 places: item.places.into_iter().map(|place| place.0).collect(),
-                origins: item.origins,
             }),
         };
         items.into_iter().flatten().enumerate().map(read).collect()

@@ -20,7 +20,7 @@ pub use allowlist::{AllowRule, Network, NetworkRefusal, Origin, Scheme};
 pub use bindings::{Bindings, Trust};
 pub use grant::{Dir, Env, Grant, Limits};
 pub use hints::{DeclaredSecret, Hints};
-pub use secret::{Place, SecretGrant, SecretPermit, normal_name};
+pub use secret::{Place, SecretGrant, SecretPermit, normal_name, plain_name};
 pub use servers::{Header, ServerBinding, Transport};
 pub use source::{LocalSecrets, OAuth, SecretResolver, SecretSource};
 pub use stored::StoredGrants;

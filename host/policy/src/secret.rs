@@ -48,6 +48,12 @@ pub fn normal_name(name: &str) -> String {
     name.chars().map(|c| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '_' }).collect()
 }
 
+/// A spelling of a guest's secret name that is safe in advice which people paste into a shell.
+pub fn plain_name(name: &str) -> String {
+    let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "._-/".contains(c));
+    if is_plain { name.to_owned() } else { normal_name(name) }
+}
+
 /// A secret as the operator bound it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct SecretGrant {

@@ -32,6 +32,22 @@ pub enum OAuth {
     },
 }
 
+impl SecretSource {
+    /// The environment variables that it is read from.
+    pub fn variables(&self) -> Vec<&str> {
+        match self {
+            Self::Env(name) => vec![name],
+            Self::OAuth(oauth) => match &**oauth {
+                OAuth::Client { client_secret, refresh_token, .. } => {
+                    client_secret.iter().chain(refresh_token).flat_map(Self::variables).collect()
+                }
+                OAuth::ServiceAccount { .. } => Vec::new(),
+            },
+            Self::File(_) | Self::Store(_) => Vec::new(),
+        }
+    }
+}
+
 impl FromStr for SecretSource {
     type Err = String;
 

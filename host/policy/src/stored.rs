@@ -22,8 +22,20 @@ impl StoredGrants {
 
     /// `source` is a canonical path or an OCI repository.
     pub fn get(&self, source: &str) -> anyhow::Result<BTreeMap<String, Grant>> {
-        let document = self.read()?;
-        let reader = Reader { document: &document, folder: &self.path };
+        self.of_source(&self.read()?, source)
+    }
+
+    /// Those of every source.
+    pub fn all(&self) -> anyhow::Result<Vec<Grant>> {
+        let (document, mut grants) = (self.read()?, Vec::new());
+        for source in document.value["sources"].as_object().into_iter().flat_map(Map::keys) {
+            grants.extend(self.of_source(&document, source)?.into_values());
+        }
+        Ok(grants)
+    }
+
+    fn of_source(&self, document: &Document, source: &str) -> anyhow::Result<BTreeMap<String, Grant>> {
+        let reader = Reader { document, folder: &self.path };
         let grants =
             reader.each_key(&child("/sources", source), |name, at| Ok((name.to_owned(), reader.grant(at, &[])?)))?;
         Ok(grants.into_iter().collect())

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use greentic_catalog::{
-    Attempt, CallPolicy, Entry, Failure, FixedArguments, Outcome, Query, Tool, ToolList, ToolSource, async_trait,
+    Attempt, CallPolicy, Entry, Failure, FixedArguments, Outcome, Query, Retry, Tool, ToolList, ToolSource, async_trait,
 };
 use greentic_egress::Gate;
 use greentic_policy::{Grant, Hints};
@@ -10,6 +10,10 @@ use serde_json::Value;
 use tokio::sync::OnceCell;
 
 use crate::party::Party;
+
+/// What a source may give itself. Only the operator can go further.
+const MAX_DECLARED_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(600);
+const MAX_DECLARED_RETRIES: u32 = 20;
 
 /// A component under its grant or, where a source's flows use them, the built-in tools (`local`) or the agent.
 #[derive(Clone)]
@@ -67,6 +71,8 @@ impl LoadedComponent {
         let (timeout, retry) =
             self.declaration().map(|declared| (declared.timeout, declared.retry)).unwrap_or_default();
         let usual = CallPolicy::default();
+        let timeout = timeout.map(|asked| asked.min(MAX_DECLARED_TIMEOUT));
+        let retry = retry.map(|asked| Retry { max_retries: asked.max_retries.min(MAX_DECLARED_RETRIES), ..asked });
         Arc::new(Entry {
             name: self.name().to_owned(),
             prefix: prefix.to_owned(),

@@ -4,7 +4,7 @@ use anyhow::bail;
 use greentic_catalog::{Entry, Trace};
 use greentic_egress::{Egress, Tape};
 use greentic_pack::Source;
-use greentic_policy::{Bindings, Grant, LocalSecrets, Network, SecretResolver, ServerBinding};
+use greentic_policy::{Bindings, Grant, LocalSecrets, Network, SecretResolver, ServerBinding, StoredGrants};
 use greentic_sandbox::Sandbox;
 use greentic_secrets::Secrets;
 use greentic_storage::Home;
@@ -39,6 +39,7 @@ struct Shared {
     bindings: Bindings,
     egress: Egress,
     secrets: Arc<Secrets>,
+    secret_variables: std::sync::OnceLock<std::collections::HashSet<String>>,
     sandbox: Arc<Sandbox>,
     components: Vec<(String, String)>,
     trace: Trace,
@@ -54,6 +55,7 @@ impl Host {
         let secrets = Arc::new(Secrets::new(&home, &egress, &bindings.grant_for("", |_| false).network));
         let egress = tape.into_iter().fold(egress.with_secrets(secrets.clone()), Egress::with_tape);
         Self(Arc::new(Shared {
+            secret_variables: Default::default(),
             sandbox: Sandbox::new(&home, slots),
             home,
             bindings,
@@ -83,6 +85,23 @@ impl Host {
             }
         }
         Ok(())
+    }
+
+    /// Whether a variable is the source of a secret that somebody gets only a handle for. Passing it through to any
+    /// component would undo that.
+    pub(crate) fn holds_secret(&self, variable: &str) -> bool {
+        let variables = self.0.secret_variables.get_or_init(|| {
+            // A file that cannot be read has already stopped the sources from loading.
+            let stored = StoredGrants::new(self.home()).all().unwrap_or_default();
+            let servers = greentic_mcp::Registry::new(self.home(), self.egress())
+                .after(&self.bindings().servers)
+                .unwrap_or_default();
+            let given = self.bindings().grants.iter().map(|(_, grant)| grant);
+            let grants = given.chain(&stored).chain(servers.iter().map(|server| &server.grant));
+            let secrets = grants.flat_map(|grant| &grant.secrets).filter(|secret| !secret.reveal);
+            secrets.flat_map(|secret| secret.source.variables()).map(str::to_owned).collect()
+        });
+        variable.starts_with("GREENTIC_STORE_KEY") || variables.contains(variable)
     }
 
     pub fn home(&self) -> &Home {

@@ -202,8 +202,7 @@ impl Host {
             ));
         }
         let passed = self.bindings().grants.iter().flat_map(|(_, grant)| &grant.env.passthrough);
-        for name in passed.filter(|name| everyone.iter().any(|party| party.secret_variables().contains(&name.as_str())))
-        {
+        for name in passed.filter(|name| self.holds_secret(name)) {
             let warning = warn("secret-variable", format!("{name} holds a secret, so it is not passed through"));
             warnings.push(warning.fix("for a component that must see the value, bind the secret with `reveal: true`"));
         }

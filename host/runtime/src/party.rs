@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use greentic_policy::{DeclaredSecret, Grant, Hints, SecretGrant, SecretSource};
+use greentic_policy::{DeclaredSecret, Grant, Hints, SecretGrant};
 use greentic_sandbox::{Component, Fault, Usage};
 
 use crate::Host;
@@ -64,18 +64,8 @@ impl Party {
     pub(crate) fn grant(&self, is_its_own: impl Fn(&SecretGrant) -> bool) -> Grant {
         let mut grant = self.stored.clone();
         grant.add(self.host.bindings().grant_for(&self.name, is_its_own));
-        let withheld = self.secret_variables();
-        grant.env.passthrough.retain(|name| !withheld.contains(&name.as_str()));
+        grant.env.passthrough.retain(|name| !self.host.holds_secret(name));
         grant
-    }
-
-    /// Variables that hold a secret which some component gets only a handle for. Passing one through would undo that.
-    pub(crate) fn secret_variables(&self) -> Vec<&str> {
-        let grants = self.host.bindings().grants.iter().map(|(_, grant)| grant).chain([&self.stored]);
-        let secrets = grants.flat_map(|grant| &grant.secrets).filter(|secret| !secret.reveal);
-        secrets
-            .filter_map(|secret| if let SecretSource::Env(name) = &secret.source { Some(name.as_str()) } else { None })
-            .collect()
     }
 
     /// The shared secrets that are this party's: all if it is alone, else those that it alone declares.
@@ -84,11 +74,11 @@ impl Party {
         let is_alone = others().next().is_none();
         let mut own = Vec::new();
         'secrets: for secret in self.host.bindings().shared_secrets() {
-            if !is_alone && !self.declares(secret).await {
+            if !is_alone && self.declares(secret).await != Some(true) {
                 continue;
             }
             for other in others() {
-                if other.declares(secret).await {
+                if other.declares(secret).await != Some(false) {
                     continue 'secrets;
                 }
             }
@@ -104,9 +94,12 @@ impl Party {
             || self.stored_as.0 == other.stored_as.0 && location(self).is_some_and(|ours| Some(ours) == location(other))
     }
 
-    /// One that cannot be loaded cannot run either, so it claims nothing.
-    async fn declares(&self, secret: &SecretGrant) -> bool {
+    /// `None` for one that cannot be loaded: the secret may well be meant for it, and must not fall to another.
+    async fn declares(&self, secret: &SecretGrant) -> Option<bool> {
         let matches = |declared: &DeclaredSecret| secret.matches(&declared.name);
-        self.asks().await.is_ok_and(|hints| hints.secrets.iter().any(matches))
+        match self.asks().await {
+            Ok(hints) => Some(hints.secrets.iter().any(matches)),
+            Err(fault) => (fault.code == "placeholder").then_some(false),
+        }
     }
 }

@@ -24,6 +24,7 @@ impl Proposal {
         if let Some(origin) = base_url.filter(|origin| in_force.network.check(origin).is_ok()) {
             asks.network = vec![origin.to_string()];
         }
+        asks.env.retain(|name| !component.party().host.holds_secret(name));
         let missing = asks.beyond(&grant);
         let mut refused = Vec::new();
         for rule in missing.network.iter().filter_map(|rule| AllowRule::from_hint(rule).ok()) {
@@ -62,11 +63,8 @@ impl Proposal {
     }
 
     fn pin(&self, secret: &SecretGrant, declared: &DeclaredSecret) -> anyhow::Result<SecretGrant> {
-        let mut permit = secret.permit(&declared.name, &self.grant.network, &self.asks.secrets);
-        if permit.origins.is_empty() {
-            let asked = declared.origins.iter().filter_map(|origin| Origin::of_url(origin).ok());
-            permit.origins = asked.filter(|origin| self.grant.network.check(origin).is_ok()).collect();
-        }
+        let permit = secret.permit(&declared.name, &self.grant.network, &self.asks.secrets);
+
         if permit.origins.is_empty() && !secret.reveal {
             let (component, name) = (self.component.name(), &secret.name);
             let reach = if self.grant.network.allow.is_empty() { "no origin yet" } else { "more than one origin" };

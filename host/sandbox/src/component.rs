@@ -116,6 +116,12 @@ impl Component {
             let with_answers = answered.insert(arguments.clone());
             answers.iter().for_each(|(name, value)| with_answers[name] = value.clone());
         }
+        let fixed = &session.gate().grant().args;
+        // `exec` carries an action's arguments one level down, where the catalog does not look for fixed ones.
+        if listing.world() == World::Exec && name == "exec" && !fixed.is_empty() {
+            let inner = &mut answered.get_or_insert_with(|| arguments.clone())["args"];
+            fixed.iter().for_each(|(name, value)| inner[name] = value.clone());
+        }
         let program = self.program().await?;
         let abi = &program.linked().await?.abi;
         let request = abi.request(listing.world(), name, answered.as_ref().unwrap_or(arguments), as_json)?;

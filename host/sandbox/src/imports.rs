@@ -8,7 +8,7 @@ use wasmtime::Engine;
 use wasmtime::component::types::ComponentItem;
 use wasmtime::component::{Component, Linker};
 
-pub(crate) use wasi_http::Outbound;
+pub(crate) use wasi_http::{Outbound, drop_oversized_targets};
 
 use crate::Fault;
 use crate::instance::State;

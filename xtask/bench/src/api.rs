@@ -64,7 +64,10 @@ pub fn calls(setup: &Setup, report: &mut Report) -> Result<()> {
         let arguments = json!({"text": text});
         let [[ours], [least]] = alternate(9, |side| match side {
             0 => each(&runtime, times, async || call(&catalog, "probe__echo", &arguments, &options).await),
-            _ => each(&runtime, times, async || Ok(ensure!(bare.echo(&text).await?.contains(LAST_WORD)))),
+            _ => each(&runtime, times, async || {
+                ensure!(bare.echo(&text).await?.contains(LAST_WORD));
+                Ok(())
+            }),
         })?;
         report.beside_baseline(&format!("Catalog call, echo of {name}"), Unit::Seconds, ours, "bare wasmtime", least);
     }

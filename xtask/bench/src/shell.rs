@@ -86,7 +86,8 @@ pub fn generation(setup: &Setup, report: &mut Report) -> Result<()> {
                 peak = now;
                 std::thread::sleep(std::time::Duration::from_micros(500));
             }
-            Ok(anyhow::ensure!(child.wait()?.success(), "generation failed"))
+            anyhow::ensure!(child.wait()?.success(), "generation failed");
+            Ok(())
         })?;
         Ok([time, peak])
     })?;

@@ -137,7 +137,7 @@ fn describe(source: &LoadedSource, proposals: &[Proposal]) -> String {
         );
         rows.extend(proposal.unbound_secrets().iter().map(|secret| {
             let need = if secret.required { "the secret" } else { "the optional secret" };
-            ("not granted", format!("{need} {0}: add --secret {0}=env:VAR", secret.name))
+            ("not granted", format!("{need} {0}: add --secret {0}=env:VAR", greentic_policy::plain_name(&secret.name)))
         }));
         if rows.is_empty() {
             rows.push(("nothing", "only clocks and randomness".to_owned()));

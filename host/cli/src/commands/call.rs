@@ -103,7 +103,10 @@ fn answer(question: &Elicitation) -> anyhow::Result<Option<Answer>> {
     if !output::is_interactive() {
         return Ok(None);
     }
-    output::note(&question.message);
+    output::note(format_args!(
+        "The tool asks this, and will see your answers: {}",
+        question.message.replace('\n', "\n  ")
+    ));
     let mut answer = Answer { state: question.state.clone(), ..Answer::default() };
     for (name, schema) in question.schema["properties"].as_object().into_iter().flatten() {
         let Some(typed) = output::ask(format_args!("{}:", schema["description"].as_str().unwrap_or(name)))? else {

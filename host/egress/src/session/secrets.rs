@@ -69,6 +69,7 @@ impl Session {
         if grant.mask && value.expose_secret().len() < MIN_MASKED_BYTES {
             let wanted =
                 format!("cannot use the secret `{name}`: a value under {MIN_MASKED_BYTES} bytes cannot be masked");
+            let name = greentic_policy::plain_name(name);
             let line = self.gate.bindings_line(format_args!("secrets: {{{name}: {{env: VAR, mask: false}}}}"));
             return Err(
                 self.refuse(wanted, &format!("use a longer value, or accept that a reply may show it with {line}"))
@@ -93,16 +94,21 @@ impl Session {
         if self.gate.egress.is_replaying() {
             return None;
         }
-        for secret in self.gate.grant().secrets.iter().filter(|secret| secret.mask) {
+        for secret in self.masked_secrets() {
             // One that has no value cannot have been sent, and asking for it reports why.
             self.value(&secret.source).await.ok();
         }
         self.known_masker()
     }
 
+    /// A recording holds what the guest saw, so `mask: false` does not apply while one is made.
+    fn masked_secrets(&self) -> impl Iterator<Item = &SecretGrant> {
+        self.gate.grant().secrets.iter().filter(|secret| secret.mask || self.gate.egress.is_recording())
+    }
+
     fn known_masker(&self) -> Option<Arc<Masker>> {
         let Vault { values, masker, .. } = &mut *self.vault();
-        let masked = self.gate.grant().secrets.iter().filter(|secret| secret.mask).flat_map(|secret| {
+        let masked = self.masked_secrets().flat_map(|secret| {
             let values = values.iter().filter(|(source, _)| *source == secret.source);
             values.map(|(_, value)| (secret.name.as_str(), value.expose_secret()))
         });

@@ -72,7 +72,7 @@ impl Session {
         let uri = uri.path_and_query(outgoing.path_and_query()).build();
         let uri = uri
             .map_err(|error| self.refuse(format!("made a request that cannot be sent: {error}"), "correct the URL"))?;
-        let is_write = self.begin(&outgoing);
+        let is_write = self.begin(&outgoing)?;
         let mut request = Request::new(Full::new(outgoing.body));
         (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) = (outgoing.method, uri, outgoing.headers);
 
@@ -88,18 +88,18 @@ impl Session {
         reply: Result<Response<Bytes>, Failure>,
     ) -> Result<Response<Reply>, Failure> {
         let response = reply?;
-        self.note_status(response.status(), response.headers(), self.begin(outgoing));
+        self.note_status(response.status(), response.headers(), self.begin(outgoing)?);
         Ok(response.map(Reply::from))
     }
 
     /// Says whether the request is a write.
-    fn begin(&self, outgoing: &Outgoing) -> bool {
+    fn begin(&self, outgoing: &Outgoing) -> Result<bool, Failure> {
         let is_write = ![Method::GET, Method::HEAD, Method::OPTIONS].contains(&outgoing.method)
             || METHOD_OVERRIDES.iter().any(|name| outgoing.headers.contains_key(*name));
-        if is_write {
-            self.attempt.begin_write();
+        if is_write && !self.attempt.try_begin_write() {
+            return Err(Failure::new(FailureKind::Cancelled, "the attempt is over"));
         }
-        is_write
+        Ok(is_write)
     }
 
     fn note_status(&self, status: StatusCode, headers: &HeaderMap, is_write: bool) {

@@ -74,6 +74,21 @@ fn prompt_result(result: Result<wit::GetPromptResult, wit::PromptError>, argumen
         wit::PromptError::InvalidParameters(message) => Failure::new(FailureKind::InvalidArguments, message),
         wit::PromptError::InternalError(message) => Failure::new(FailureKind::Tool, message),
     })?;
+    let marks: usize = found
+        .messages
+        .iter()
+        .map(|message| match &message.content {
+            wit::PromptMessageContent::Text(block) => block.text.matches('{').count(),
+            wit::PromptMessageContent::McpResource(block) => block.uri.matches('{').count(),
+            wit::PromptMessageContent::Image(_) => 0,
+        })
+        .sum();
+    if marks.saturating_mul(super::json_text(arguments).len()) > greentic_catalog::MAX_MESSAGE_BYTES {
+        return Err(Failure::new(
+            FailureKind::Limit,
+            "the prompt could pass the message limit once its arguments are filled in",
+        ));
+    }
     let messages = found.messages.into_iter().map(|message| {
         let block = match message.content {
             wit::PromptMessageContent::Text(block) => {

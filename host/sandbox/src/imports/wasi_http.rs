@@ -6,23 +6,28 @@ use bytes::Bytes;
 use greentic_catalog::{Failure, FailureKind};
 use greentic_egress::Session;
 use http::{Request, Response};
-use http_body_util::{BodyExt, LengthLimitError, Limited};
-use tokio::sync::Semaphore;
+use http_body_util::BodyExt;
+use tokio::sync::{Semaphore, SemaphorePermit};
+use wasmtime::component::ResourceTable;
+use wasmtime_wasi_http::p2::bindings::http::types::{Method, Scheme};
+use wasmtime_wasi_http::p2::types::HostOutgoingRequest;
 use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpHooks};
 
-/// Each holds a connection and a body in the host. Further ones wait their turn.
-const MAX_REQUESTS_IN_FLIGHT: usize = 16;
+/// Each holds a connection until its reply is dropped. Further ones wait their turn.
+const MAX_REQUESTS_IN_FLIGHT: usize = 64;
+const MAX_TARGET_BYTES: usize = 64 << 10;
 
 type Pending<T> = Box<dyn Future<Output = Result<T, Error>> + Send>;
 
 pub(crate) struct Outbound {
     pub(crate) session: Session,
-    turns: Option<Arc<Semaphore>>,
+    /// Requests in flight, and the bytes of all their bodies.
+    budgets: Option<(Arc<Semaphore>, Arc<Semaphore>)>,
 }
 
 impl Outbound {
     pub(crate) fn new(session: Session) -> Self {
-        Self { session, turns: None }
+        Self { session, budgets: None }
     }
 }
 
@@ -42,30 +47,61 @@ impl WasiHttpHooks for Outbound {
         _: Pending<()>,
     ) -> Pending<(Response<WasiBody>, Pending<()>)> {
         let session = self.session.clone();
-        let turns = self.turns.get_or_insert_with(|| Arc::new(Semaphore::new(MAX_REQUESTS_IN_FLIGHT))).clone();
+        let budget = |permits| Arc::new(Semaphore::new(permits));
+        let new_budgets = || (budget(MAX_REQUESTS_IN_FLIGHT), budget(session.gate().message_limit()));
+        let (turns, room) = self.budgets.get_or_insert_with(new_budgets).clone();
         Box::new(async move {
-            let _turn = turns.acquire().await;
+            let turn = turns.acquire_owned().await;
             let (head, body) = request.into_parts();
-            let sent = session.send(Request::from_parts(head, whole_body(body, &session).await?));
+            let (body, _room) = whole_body(body, &room, &session).await?;
+            let sent = session.send(Request::from_parts(head, body));
             let sent = match options.and_then(|options| options.first_byte_timeout) {
                 Some(limit) => tokio::time::timeout(limit, sent).await.map_err(|_| Error::ConnectionReadTimeout)?,
                 None => sent.await,
             };
-            let response = sent.map_err(error_code)?.map(|reply| reply.map_err(error_code).boxed_unsync());
+            let holding_turn = move |failure| {
+                let _turn = &turn;
+                error_code(failure)
+            };
+            let response = sent.map_err(error_code)?.map(|reply| reply.map_err(holding_turn).boxed_unsync());
             Ok((response, Box::new(async { Ok(()) }) as Pending<()>))
         })
     }
 }
 
 /// Nothing is sent until all of it has been searched for secret handles.
-async fn whole_body(body: WasiBody, session: &Session) -> Result<Bytes, Error> {
-    match Limited::new(body, session.gate().message_limit()).collect().await {
-        Ok(body) => Ok(body.to_bytes()),
-        Err(error) if error.is::<LengthLimitError>() => {
+async fn whole_body<'a>(
+    mut body: WasiBody,
+    room: &'a Semaphore,
+    session: &Session,
+) -> Result<(Bytes, Vec<SemaphorePermit<'a>>), Error> {
+    let (mut bytes, mut taken) = (Vec::new(), Vec::<SemaphorePermit>::new());
+    while let Some(frame) = body.frame().await {
+        let chunk = frame?.into_data().unwrap_or_default();
+        let Some(more) = u32::try_from(chunk.len()).ok().and_then(|size| room.try_acquire_many(size).ok()) else {
             session.attempt().note_cause(session.request_too_large());
-            Err(Error::HttpRequestBodySize(None))
+            return Err(Error::HttpRequestBodySize(None));
+        };
+        match taken.first_mut() {
+            Some(so_far) => so_far.merge(more),
+            None => taken.push(more),
         }
-        Err(error) => Err(Error::InternalError(Some(error.to_string()))),
+        bytes.extend_from_slice(&chunk);
+    }
+    Ok((bytes.into(), taken))
+}
+
+/// wasmtime keeps a request's method and address at any length, outside the guest's memory limit. This runs before
+/// each `wasi:http` call, so at most one is ever oversized, and such a request can no longer be sent.
+pub(crate) fn drop_oversized_targets(table: &mut ResourceTable) {
+    for request in table.iter_mut().filter_map(|entry| entry.downcast_mut::<HostOutgoingRequest>()) {
+        let method = if let Method::Other(method) = &request.method { method.len() } else { 0 };
+        let scheme = if let Some(Scheme::Other(scheme)) = &request.scheme { scheme.len() } else { 0 };
+        let address: usize = request.authority.iter().chain(&request.path_with_query).map(String::len).sum();
+        if method + scheme + address > MAX_TARGET_BYTES {
+            (request.method, request.scheme) = (Method::Other(String::new()), None);
+            (request.authority, request.path_with_query) = (None, None);
+        }
     }
 }
 
