@@ -20,11 +20,11 @@ pub(crate) fn affordable(schema: &Value) -> Cow<'_, Value> {
     let has = |object: &Value, keys: &[&str]| keys.iter().any(|key| object[key].is_string());
     let references = objects.iter().filter(|object| has(object, &REFERENCES)).count();
     let mut sizes = Sizes { root: schema, known: HashMap::new() };
-    let is_bounded = |object| {
-        let is_root_id = std::ptr::eq(object, schema) && !has(object, &ALIASES[2..]);
+    let is_bounded = |(position, object)| {
+        let is_root_id = position == 0 && !has(object, &ALIASES[2..]);
         (is_root_id || !has(object, &ALIASES)) && sizes.expansion(object, 0) <= MAX_EXPANSION
     };
-    if references == 0 || references <= MAX_EXPANSION && objects.into_iter().all(is_bounded) {
+    if references == 0 || references <= MAX_EXPANSION && objects.into_iter().enumerate().all(is_bounded) {
         return Cow::Borrowed(schema);
     }
     let mut loose = schema.clone();

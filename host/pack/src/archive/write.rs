@@ -135,7 +135,7 @@ fn requirement(secret: &DeclaredSecret) -> Value {
     let places: Vec<_> = secret.places.iter().map(ToString::to_string).collect();
     json!({
         "key": secret.name, "required": secret.required, "description": secret.description,
-        "in": places, "origins": secret.origins,
+        "in": places,
     })
 }
 
