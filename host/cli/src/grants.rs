@@ -126,6 +126,6 @@ fn parse_secret(given: &str) -> Result<(Option<String>, SecretGrant), String> {
         name.rsplit_once(':').map_or((None, name), |(component, name)| (Some(component.to_owned()), name));
     let at = source.rfind("@https://").or_else(|| source.rfind("@http://"));
     let mut secret = SecretGrant::new(name, source[..at.unwrap_or(source.len())].parse()?);
-    secret.origins.extend(at.map(|at| source[at + 1..].parse()).transpose()?);
+    secret.origins = at.iter().flat_map(|at| source[at + 1..].split(',')).map(str::parse).collect::<Result<_, _>>()?;
     Ok((component, secret))
 }

@@ -40,8 +40,6 @@ pub struct Secret {
     pub description: String,
     #[serde(rename = "in")]
     pub places: IndexSet<String>,
-    #[serde(skip_serializing_if = "IndexSet::is_empty")]
-    pub origins: IndexSet<String>,
 }
 
 impl GeneratedTool {

@@ -6,7 +6,7 @@ use greentic_plan::{Credential, Location, Presentation};
 use indexmap::{IndexMap, IndexSet};
 use serde_json::json;
 
-use super::{Site, parameters, servers};
+use super::{Site, parameters};
 use crate::files::Files;
 use crate::findings::Findings;
 use crate::names::made_fit;
@@ -155,7 +155,6 @@ impl<'a> Schemes<'a> {
                     ..Secret::default()
                 });
                 secret.places.insert(format!("{}:{name}", location.as_str()));
-                secret.origins.extend(servers::origin(&tool.operation.base_url).map(str::to_owned));
             }
         }
         for tool in tools {
