@@ -50,6 +50,8 @@ pub(crate) struct GrantArgs {
 pub(crate) enum Workload {
     OneCall,
     Flow,
+    /// A server of one client.
+    Session,
     Server,
 }
 
@@ -84,8 +86,10 @@ impl GrantArgs {
                 given.split_once('=').ok_or_else(|| anyhow!("--component takes NAME=SOURCE, not `{given}`"))?;
             anyhow::Ok((name.to_owned(), source.to_owned()))
         };
-        let notices =
-            output::Notices { at_once: workload == Workload::Server, is_logged: self.telemetry.log.is_some() };
+        let notices = output::Notices {
+            at_once: matches!(workload, Workload::Session | Workload::Server),
+            is_logged: self.telemetry.log.is_some(),
+        };
         Ok(HostOptions {
             bindings: self.to_bindings()?,
             components: self.component.iter().map(component).collect::<Result<_, _>>()?,
@@ -98,6 +102,7 @@ impl GrantArgs {
             trace: self.telemetry.attach(Trace::default().with_listener(Arc::new(notices))),
             slots: match workload {
                 Workload::OneCall => 16,
+                Workload::Session => 64,
                 Workload::Flow => 128,
                 Workload::Server => 256,
             },
@@ -108,6 +113,7 @@ impl GrantArgs {
     /// A host that is ready to run tools.
     pub(crate) async fn host(&self, workload: Workload) -> anyhow::Result<Host> {
         let host = Host::new(self.options(workload)?);
+        host.warm_up();
         host.check_required_secrets().await?;
         Ok(host)
     }

@@ -67,6 +67,14 @@ impl Host {
         }))
     }
 
+    /// For a process that is about to call a tool. The engine and the validator's meta-schemas each take milliseconds to
+    /// set up, which can pass on other threads while sources are read.
+    pub fn warm_up(&self) {
+        let sandbox = self.sandbox().clone();
+        tokio::task::spawn_blocking(move || sandbox.start());
+        tokio::task::spawn_blocking(|| greentic_catalog::Schema::open().fault().is_some());
+    }
+
     /// Reads what a source declares, and none of its components.
     pub async fn open(&self, reference: &str) -> anyhow::Result<Source> {
         Source::open(reference, self.home(), &self.bindings().trust).await

@@ -50,6 +50,11 @@ impl Sandbox {
         })
     }
 
+    /// Starts the engine now. This blocks, and any fault is reported by the first use.
+    pub fn start(&self) {
+        self.machine().ok();
+    }
+
     pub(crate) fn machine(&self) -> Result<&Machine, Fault> {
         let start = || {
             let engine = Engine::new(&engine_config(self.slot_count)).or_else(|_| Engine::new(&frugal_config()))?;

@@ -74,7 +74,7 @@ pub(crate) async fn run(mut args: Args) -> anyhow::Result<Exit> {
     let host = match args.print_config {
         // Nothing will run, so no recording is started and no secret needs a value yet.
         Some(_) => Host::new(GrantArgs { record: None, ..args.grants.clone() }.options(Workload::OneCall)?),
-        None => args.grants.host(Workload::Server).await?,
+        None => args.grants.host(if args.is_over_http() { Workload::Server } else { Workload::Session }).await?,
     };
     let workspace = grants::load(&host, &args.sources).await?;
     if args.sources.is_empty() && workspace.servers.is_empty() {
