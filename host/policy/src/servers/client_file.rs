@@ -150,7 +150,7 @@ mod tests {
     use super::*;
 
     fn read(file: Value) -> Bindings {
-        Bindings::from_document(&Document::from_value("mcp.json", file), Path::new("/work/.cursor")).unwrap()
+        Bindings::from_document(&Document::from_value("mcp.json", file), Path::new("/project/.cursor")).unwrap()
     }
 
     #[test]
@@ -163,7 +163,7 @@ mod tests {
         }}));
         let written: Vec<_> = bindings.servers.iter().map(ServerBinding::to_json).collect();
         assert_eq!(written.len(), 2);
-        assert_eq!(written[0]["args"], json!(["-y", "8", "/work/a"]));
+        assert_eq!(written[0]["args"], json!(["-y", "8", "/project/a"]));
         assert_eq!(written[0]["env"], json!({"passthrough": ["PATH", "HOME"], "set": {"C": "c"}}));
         assert_eq!(written[0]["secrets"], json!({"A": {"env": "B", "mask": false}}));
         assert_eq!(written[1]["headers"], json!({"Authorization": {"env": "KEY", "prefix": "Bearer "}}));
