@@ -117,11 +117,6 @@ impl Program {
 }
 
 impl Command {
-    /// A short call is fastest on the thread that read it, so only a server of many connections has more than one.
-    fn needs_many_threads(&self) -> bool {
-        matches!(self, Self::Serve(args) if args.is_over_http())
-    }
-
     async fn run(self) -> anyhow::Result<Exit> {
         match self {
             Self::Run(args) => Box::pin(run::run(args)).await,
@@ -149,11 +144,9 @@ impl Command {
 
 pub fn main(program: Program) -> ExitCode {
     let command = program.parse();
-    let mut builder = match command.needs_many_threads() {
-        true => tokio::runtime::Builder::new_multi_thread(),
-        false => tokio::runtime::Builder::new_current_thread(),
-    };
-    let ended = builder.enable_all().build().map_err(anyhow::Error::from).and_then(|runtime| {
+    // A short call is fastest on the thread that read it.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let ended = runtime.map_err(anyhow::Error::from).and_then(|runtime| {
         let ended = runtime.block_on(command.run());
         runtime.block_on(greentic_secrets::finish_refreshes());
         // A compilation or a name lookup that nobody waits for any more must not delay the exit.

@@ -49,10 +49,6 @@ pub(crate) struct Args {
 }
 
 impl Args {
-    pub(crate) fn is_over_http(&self) -> bool {
-        self.http.http.is_some()
-    }
-
     /// What the tools that keep their plain names start with.
     fn unprefixed(&self, workspace: &Workspace) -> anyhow::Result<Option<String>> {
         let servers = workspace.catalog.entries().count();
@@ -74,7 +70,7 @@ pub(crate) async fn run(mut args: Args) -> anyhow::Result<Exit> {
     let host = match args.print_config {
         // Nothing will run, so no recording is started and no secret needs a value yet.
         Some(_) => Host::new(GrantArgs { record: None, ..args.grants.clone() }.options(Workload::OneCall)?),
-        None => args.grants.host(if args.is_over_http() { Workload::Server } else { Workload::Session }).await?,
+        None => args.grants.host(if args.http.http.is_some() { Workload::Server } else { Workload::Session }).await?,
     };
     let workspace = grants::load(&host, &args.sources).await?;
     if args.sources.is_empty() && workspace.servers.is_empty() {

@@ -4,6 +4,7 @@ mod auth;
 mod endpoint;
 mod guard;
 mod jwt;
+mod lanes;
 mod response;
 mod routes;
 mod session;
@@ -20,13 +21,13 @@ use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::Semaphore;
-use tokio_util::task::TaskTracker;
 
 pub use auth::Authentication;
 pub use jwt::{FetchKeys, Jwt};
 
 use super::Server;
 use guard::Guard;
+use lanes::Lanes;
 
 /// Longer than the 60 s for which nginx and AWS keep an idle connection, so that it is they who close it.
 const IDLE_TIME: Duration = Duration::from_secs(75);
@@ -92,13 +93,14 @@ impl HttpServer {
         self.listener.local_addr()
     }
 
-    /// Serves until `stop` completes, then finishes the calls in flight.
+    /// Serves until `stop` completes, then finishes the calls in flight. It is fastest on a current-thread runtime,
+    /// beside which it starts a thread for each further core.
     pub async fn run(self, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
-        let (connections, mut stop) = (TaskTracker::new(), std::pin::pin!(stop));
+        let (lanes, mut stop) = (Lanes::new(), std::pin::pin!(stop));
         loop {
             tokio::select! {
-                accepted = self.listener.accept() => match accepted {
-                    Ok((stream, _)) => drop(connections.spawn(self.site.clone().serve(stream))),
+                accepted = self.listener.accept() => match accepted.and_then(|(stream, _)| stream.into_std()) {
+                    Ok(stream) => lanes.spawn(self.site.clone().serve(stream)),
                     Err(error) => {
                         // Mostly a lack of descriptors, which passes as connections close.
                         self.site.server.warn(format_args!("cannot accept a connection: {error}"));
@@ -113,18 +115,19 @@ impl HttpServer {
         self.site.server.closing.cancel();
         for stream in queued {
             stream.set_nonblocking(true)?;
-            connections.spawn(self.site.clone().serve(TcpStream::from_std(stream)?));
+            lanes.spawn(self.site.clone().serve(stream));
         }
-        connections.close();
-        if tokio::time::timeout(self.site.server.options.drain, connections.wait()).await.is_err() {
-            self.site.server.warn(format_args!("stopping with {} connections still at work", connections.len()));
+        if tokio::time::timeout(self.site.server.options.drain, lanes.finished()).await.is_err() {
+            self.site.server.warn(format_args!("stopping with {} connections still at work", lanes.connections()));
         }
         Ok(())
     }
 }
 
 impl Site {
-    async fn serve(self: Arc<Self>, stream: TcpStream) {
+    async fn serve(self: Arc<Self>, stream: std::net::TcpStream) {
+        // Only now, so that it is this lane which is woken for it.
+        let Ok(stream) = TcpStream::from_std(stream) else { return };
         stream.set_nodelay(true).ok();
         let service = service_fn(|request| self.respond(request).map(Ok::<_, Infallible>));
         let mut connection = std::pin::pin!(
