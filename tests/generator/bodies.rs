@@ -42,6 +42,22 @@ fn a_body_that_cannot_be_taken_apart_is_one_argument_and_hides_no_parameter() {
 }
 
 #[test]
+fn multipart_is_chosen_over_json_for_a_body_that_is_an_upload() {
+    for (required, other, expected) in [
+        ("[file]", "{type: object}", "multipart/form-data"),
+        ("[]", "{type: string}", "multipart/form-data"),
+        ("[]", "{type: string, nullable: true}", "application/json"),
+    ] {
+        let entry = format!(
+            "{{schema: {{required: {required}, properties: {{file: {{type: string, format: binary}}, a: {other}}}}}}}"
+        );
+        let fixture = taking(&format!("{{content: {{application/json: {entry}, multipart/form-data: {entry}}}}}"));
+        assert!(fixture.sent("send", json!({"file": "aGk="})).header("content-type").unwrap().starts_with(expected));
+        fixture.self_test().ok();
+    }
+}
+
+#[test]
 fn an_optional_body_is_sent_whole_or_not_at_all() {
     let fixture =
         taking("{required: false, content: {application/json: {schema: {required: [a], properties: {a: {}, b: {}}}}}}");

@@ -45,6 +45,16 @@ fn repeated_parameters_reserved_paths_and_tokens_go_out_as_google_expects() {
 }
 
 #[test]
+fn a_method_that_downloads_takes_alt_media() {
+    let mut document = document();
+    document["parameters"]["alt"] = json!({"type": "string", "location": "query", "enum": ["json"]});
+    document["resources"]["shelves"]["methods"]["get"]["supportsMediaDownload"] = true.into();
+    let sent =
+        Fixture::new(&document.to_string()).sent("library_shelves_get", json!({"name": "shelves/a", "alt": "media"}));
+    assert_eq!(sent.target, "/library/v1/shelves/a?alt=media");
+}
+
+#[test]
 fn a_reserved_path_keeps_its_slashes_and_still_cannot_climb() {
     let fixture = Fixture::new(&document().to_string());
     for name in ["shelves/../admin", "shelves//a", "/a", "a/."] {

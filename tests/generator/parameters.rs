@@ -203,3 +203,21 @@ fn a_binding_fixes_an_argument_for_every_tool() {
     let sent = |tool| fixture.sent_with(tool, json!({}), &["--bindings", "bindings.yaml"]).target;
     assert_eq!([sent("calls"), sent("status")], ["/Accounts/AC1/Calls", "/Status?v=2"]);
 }
+
+#[test]
+fn what_frameworks_write_beyond_the_standard_goes_out_as_they_read_it() {
+    let fixture = Fixture::openapi(
+        "
+paths:
+  /users/:id/:search?q=&all=:
+    get:
+      operationId: find
+      parameters:
+        - {name: id, in: path, required: true, schema: {type: integer}}
+        - {name: q, in: query, schema: {type: string}}
+        - {name: pageable, in: query, schema: {properties: {page: {type: integer}, sort: {type: array, items: {type: string}}}}}",
+    );
+    let sent = fixture.sent("find", json!({"id": 7, "q": "x", "pageable": {"page": 0, "sort": ["a,asc", "b"]}}));
+    assert_eq!(sent.target, "/users/7/:search?all=&q=x&page=0&sort=a%2Casc&sort=b");
+    fixture.self_test().ok();
+}

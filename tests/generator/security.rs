@@ -38,6 +38,25 @@ fn keys_go_where_their_schemes_say_and_only_to_the_operations_that_ask() {
 }
 
 #[test]
+fn schemes_that_nothing_applies_are_all_sent_except_where_an_operation_is_public() {
+    let fixture = Fixture::openapi(
+        "
+security: []
+components: {securitySchemes: {Id: {type: apiKey, in: header, name: X-Id}, Key: {type: apiKey, in: header, name: X-Key}}}
+paths: {/a: {get: {operationId: read}, post: {operationId: login, security: []}}}",
+    );
+    let seen = |tool, flags: &[&str]| {
+        let sent = fixture.sent_with(tool, json!({}), flags);
+        ["x-id", "x-key"].map(|name| sent.header(name) == Some(KEY))
+    };
+    let both = ["--secret", "Id=env:KEY", "--secret", "Key=env:KEY"];
+    assert_eq!(
+        [seen("read", &both), seen("read", &both[2..]), seen("login", &both)],
+        [[true; 2], [false, true], [false; 2]]
+    );
+}
+
+#[test]
 fn the_first_alternative_that_is_bound_is_used() {
     let fixture = Fixture::openapi(SCHEMES);
     fixture.project.write("pair", "ada:correct horse");

@@ -1,6 +1,8 @@
 //! Components for descriptions that are run directly. Each description has one entry:
 //! a hash of the rest, a line of JSON that says what it was made from, and the component.
 
+use std::fs::File;
+use std::io::BufReader;
 use std::path::{Path, PathBuf};
 
 use greentic_document::Document;
@@ -23,11 +25,7 @@ struct Header {
 }
 
 /// The component for a description with the default options, made again only when it or a neighbour changes.
-pub fn component_for(description: &Path, home: &Home) -> anyhow::Result<Vec<u8>> {
-    component_and_warnings(description, home).map(|(component, _)| component)
-}
-
-/// As [`component_for`], with a message for each operation that is left out.
+/// There is a warning for each operation that is left out.
 pub fn component_and_warnings(description: &Path, home: &Home) -> anyhow::Result<(Vec<u8>, Vec<String>)> {
     if let Some(found) = cached(description, home) {
         return Ok(found);
@@ -48,6 +46,16 @@ pub fn component_and_warnings(description: &Path, home: &Home) -> anyhow::Result
     // A cache that cannot be written costs only time.
     store(description, home, &header, &component).ok();
     Ok((component, header.warnings))
+}
+
+/// The files that the description's latest component was made from. There are none if it has none, or is no description.
+pub fn inputs_of(description: &Path, home: &Home) -> Vec<PathBuf> {
+    let header = || {
+        let mut entry = BufReader::new(File::open(entry_path(description, home)?).ok()?);
+        entry.seek_relative(blake3::OUT_LEN as i64).ok()?;
+        Header::deserialize(&mut serde_json::Deserializer::from_reader(entry)).ok()
+    };
+    header().into_iter().flat_map(|header| header.inputs).map(|input| input.path).collect()
 }
 
 fn cached(description: &Path, home: &Home) -> Option<(Vec<u8>, Vec<String>)> {

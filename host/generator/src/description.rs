@@ -16,7 +16,7 @@ pub(crate) enum Dialect {
 }
 
 /// Whether this is meant as an API description, be it a sound one or not.
-pub fn is_description(document: &Document) -> bool {
+fn is_description(document: &Document) -> bool {
     let says = |key| document.value.get(key).is_some_and(|version| version.is_string() || version.is_number());
     says("openapi") || says("swagger") || says("swaggerVersion") || discovery::is_discovery(&document.value)
 }

@@ -89,7 +89,16 @@ fn operation(api: &Value, method: &Value, template: &str) -> Value {
             && method["parameters"].get(name).is_none()
             && (*name != "alt" || method["supportsMediaDownload"] == true)
     });
-    let parameters = members(&method["parameters"]).chain(shared).map(|(name, each)| parameter(name, each, template));
+    let parameters = members(&method["parameters"]).chain(shared).map(|(name, each)| {
+        let mut parameter = parameter(name, each, template);
+        // Cloud Storage and Drive list only `json`, and download with `media` all the same.
+        if let Some(Value::Array(choices)) = parameter["schema"].get_mut("enum").filter(|_| name == "alt") {
+            choices.extend(
+                (method["supportsMediaDownload"] == true && !choices.contains(&json!("media"))).then(|| json!("media")),
+            );
+        }
+        parameter
+    });
     // Any one of a method's scopes is enough.
     let scopes = method["scopes"].as_array().into_iter().flatten().map(|scope| json!({"google": [scope]}));
     let anonymous = method.get("scopes").is_none().then(|| [json!({"google": []}), json!({})]);

@@ -18,9 +18,9 @@ mod schema;
 mod stamp;
 
 pub use api::{Api, GeneratedTool, Secret};
-pub use cache::{component_and_warnings, component_for};
+pub use cache::{component_and_warnings, inputs_of};
 pub use check::Case;
-pub use description::{Description, is_description};
+pub use description::Description;
 pub use discovery::repair_discovery_url;
 pub use greentic_plan::BASE_URL_VARIABLE;
 pub use options::{Auth, DEFAULT_SCHEMA_BUDGET, Fetch, Options};

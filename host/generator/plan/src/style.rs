@@ -90,9 +90,16 @@ impl Styling {
         if self.style == Style::DeepObject {
             return self.deep(name, value, 0, pairs);
         }
+        // The table stops at one level. Spring, which describes paging this way, reads a list as a repeated name.
+        if let Some(members) =
+            value.members().filter(|_| self.explode && !matches!(self.style, Style::Repeated | Style::Json))
+        {
+            let repeated = Self { style: Style::Repeated, ..self };
+            return members.into_iter().try_for_each(|(key, member)| repeated.pairs(&key, member, pairs));
+        }
         let (name, pieces) = (self.escape.for_names().apply(name), self.pieces(value));
         if self.explode || self.style == Style::Repeated {
-            pairs.extend(pieces.into_iter().map(|(key, text)| (key.unwrap_or_else(|| name.clone()), text)));
+            pairs.extend(pieces.into_iter().map(|(_, text)| (name.clone(), text)));
         } else if !pieces.is_empty() {
             pairs.push((name, join(&pieces, &self.delimiter(), &self.delimiter())));
         }

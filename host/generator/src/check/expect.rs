@@ -119,6 +119,13 @@ impl<'a> Rule<'a> {
                 let key = |position: usize| if flat { String::new() } else { position.to_string() };
                 items.iter().enumerate().map(|(position, item)| (key(position), item)).flat_map(nested).collect()
             }
+            ("form" | "spaceDelimited" | "pipeDelimited", Value::Object(members)) if self.explode => members
+                .iter()
+                .flat_map(|(key, member)| match member {
+                    Value::Object(_) => vec![(key.clone(), word(member))],
+                    _ => self.pairs(key, member),
+                })
+                .collect(),
             (_, Value::Object(members)) if self.explode => members
                 .iter()
                 .filter(|(_, member)| !member.is_null())

@@ -47,8 +47,11 @@ pub(super) fn draft<'a>(
     }
     // A form has names, so it cannot carry a bare list.
     let is_list = |entry: &Node<'a>| entry.get("schema").and_then(|schema| schema.text("type")) == Some("array");
-    let is_unfit = |media_type, entry| {
-        matches!(MediaKind::of(media_type), MediaKind::Form | MediaKind::Multipart) && is_list(entry)
+    let takes_files = offered.iter().any(|(media_type, _)| MediaKind::of(media_type) == MediaKind::Multipart);
+    let is_unfit = |media_type, entry| match MediaKind::of(media_type) {
+        MediaKind::Form | MediaKind::Multipart if is_list(entry) => true,
+        MediaKind::Form | MediaKind::Json => takes_files && is_upload(context, *entry),
+        _ => false,
     };
     let best = offered.iter().min_by_key(|(media_type, entry)| (is_unfit(media_type, entry), media::rank(media_type)));
     let Some((media_type, entry)) = best else {
@@ -65,6 +68,17 @@ pub(super) fn draft<'a>(
     }
     draft.fill(context, schema, entry);
     Ok(Some(draft))
+}
+
+/// Django REST lists one schema under every media type, though only multipart can carry its files. That loses nulls
+/// and nesting, which an optional file is not worth.
+fn is_upload<'a>(context: &Context<'_, 'a>, entry: Node<'a>) -> bool {
+    let Ok(Schema { shape, .. }) = context.schemas.read(entry.get("schema")) else { return false };
+    let (files, others): (Vec<_>, Vec<_>) =
+        named_fields(context, shape).into_iter().partition(|(_, field)| is_file(context, field.shape));
+    let is_flat = |field: &Schema<'a>| !field.nullable && !field.shape.types.has(Types::OBJECT.with(Types::ARRAY));
+    files.iter().any(|(name, _)| context.schemas.required(shape).contains(name))
+        || !files.is_empty() && others.iter().all(|(_, field)| is_flat(field))
 }
 
 fn swagger_form<'a>(

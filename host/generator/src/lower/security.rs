@@ -17,6 +17,9 @@ use crate::{Auth, GeneratedTool, Options, Secret};
 /// More than any real operation has.
 const MAX_ALTERNATIVES: usize = 32;
 
+/// The name of a scheme that is not the description's own.
+const EVERYWHERE: &str = "";
+
 pub(super) struct Schemes<'a> {
     /// By the name that requirements use.
     declared: IndexMap<&'a str, Credential>,
@@ -75,20 +78,34 @@ impl<'a> Schemes<'a> {
                 "The description names no scheme, so this is a guess.",
             );
         }
-        let unapplied =
-            root.get("security").is_none() && sites.iter().all(|site| site.operation.get("security").is_none());
+        let applies =
+            |at: Node<'a>| at.list("security").flat_map(Node::members).any(|(name, _)| declared.contains_key(name));
+        let unapplied = !applies(root) && !sites.iter().any(|site| applies(site.operation));
         Self { declared, unapplied, descriptions: RefCell::new(descriptions) }
     }
 
     fn only(credential: Credential, remark: &str) -> Self {
         let descriptions = [(credential.secret.clone(), describe(Some(remark), &credential))].into();
-        Self { declared: [("", credential)].into(), unapplied: true, descriptions: RefCell::new(descriptions) }
+        Self { declared: [(EVERYWHERE, credential)].into(), unapplied: true, descriptions: RefCell::new(descriptions) }
+    }
+
+    /// Nothing says whether an id and a key go together, so as many are sent as are granted.
+    fn combinations(&self) -> Vec<Vec<Credential>> {
+        let mut all = Vec::<Vec<Credential>>::new();
+        for credential in self.declared.values() {
+            let joinable = all.iter().filter(|together| !together.iter().any(|other| same_place(other, credential)));
+            let joined = joinable.map(|together| [&together[..], std::slice::from_ref(credential)].concat());
+            let joined: Vec<_> = joined.take((MAX_ALTERNATIVES / 4).saturating_sub(all.len())).collect();
+            all.extend(joined.into_iter().chain([vec![credential.clone()]]));
+        }
+        all.sort_by_key(|together| std::cmp::Reverse(together.len()));
+        all
     }
 
     pub(super) fn of(&self, root: Node<'a>, site: &Site<'a>, findings: &Findings<'a>) -> Security {
-        if self.unapplied {
-            let alternatives = self.declared.values().map(|credential| vec![credential.clone()]).collect();
-            return Security { alternatives, optional: true, scopes: IndexSet::new() };
+        let is_public = site.operation.get("security").is_some_and(|stated| *stated.value == json!([]));
+        if self.declared.contains_key(EVERYWHERE) || self.unapplied && !is_public {
+            return Security { alternatives: self.combinations(), optional: true, scopes: IndexSet::new() };
         }
         let mut security = Security::default();
         for requirement in site.operation.get("security").map_or(root, |_| site.operation).list("security") {

@@ -18,7 +18,8 @@ pub(crate) struct Template<'a> {
 }
 
 impl<'a> Template<'a> {
-    pub(crate) fn parse(key: &'a str) -> Result<Self, &'static str> {
+    /// `is_declared` says whether there is a parameter of this place and name.
+    pub(crate) fn parse(key: &'a str, is_declared: impl Fn(&str, &str) -> bool) -> Result<Self, &'static str> {
         let mut template = Self::default();
         let mut rest = key.trim();
         if !rest.is_empty() && !rest.starts_with('/') {
@@ -29,10 +30,21 @@ impl<'a> Template<'a> {
             if literal.contains('}') {
                 return Err("its path has a `}` with no `{`");
             }
-            template.path.extend(utf8_percent_encode(literal, NOT_IN_A_URL));
+            for (position, segment) in literal.split('/').enumerate() {
+                template.path.extend((position > 0).then_some('/'));
+                // Express and Rails write `/users/:id`.
+                match segment.strip_prefix(':').filter(|name| position > 0 && is_declared("path", name)) {
+                    Some(name) => template.add_placeholder(name)?,
+                    None => template.path.extend(utf8_percent_encode(segment, NOT_IN_A_URL)),
+                }
+            }
             if !after.starts_with('{') {
                 // A fragment only tells two operations at one path apart.
                 template.add_query(after.split('#').next().unwrap_or_default().trim_start_matches('?'));
+                // `?q=` only shows where the parameter's value goes.
+                template
+                    .fixed_query
+                    .retain(|pair| !pair.strip_suffix('=').is_some_and(|name| is_declared("query", name)));
                 return Ok(template);
             }
             let end = closing_brace(after).ok_or("its path has a `{` with no `}`")?;
@@ -89,14 +101,14 @@ mod tests {
 
     #[test]
     fn routers_own_notations_become_plain_placeholders() {
-        let template = Template::parse("v1/{name=shelves/*}/{id:[0-9]{3}}/{key+}/é{?a,b}").unwrap();
+        let template = Template::parse("v1/{name=shelves/*}/{id:[0-9]{3}}/{key+}/é{?a,b}", |_, _| false).unwrap();
         assert_eq!(template.path, "/v1/{name}/{id}/{key}/%C3%A9");
         assert_eq!(template.placeholders, [("name", true), ("id", false), ("key", true)]);
     }
 
     #[test]
     fn a_query_is_kept_and_a_fragment_is_not() {
-        let template = Template::parse("/blob?comp=list&q={text}#second").unwrap();
+        let template = Template::parse("/blob?comp=list&q={text}#second", |_, _| false).unwrap();
         assert_eq!((&*template.path, &template.fixed_query[..]), ("/blob", &["comp=list".to_owned()][..]));
         assert_eq!(template.query_placeholders, [("q", "text")]);
     }

@@ -26,8 +26,11 @@ impl<'a> Lowered<'a> {
         if !site.operation.value.is_object() || !parameters::is_token(&site.method) {
             return Err(site.operation.flaw("it is not an operation", "make it a map with `responses`"));
         }
-        let template = Template::parse(site.path).map_err(|cause| site.item.flaw(cause, "write `/pets/{id}`"))?;
         let declared = parameters::declared(context, site)?;
+        let is_declared =
+            |place: &str, name: &str| declared.iter().any(|each| each.place == place && each.name == name);
+        let template =
+            Template::parse(site.path, is_declared).map_err(|cause| site.item.flaw(cause, "write `/pets/{id}`"))?;
         let mut security = context.schemes.of(context.root, site, context.findings);
         let inputs = parameters::inputs(context, site, &declared, &template, &mut security)?;
         let draft = body::draft(context, site, &declared)?;
@@ -92,7 +95,7 @@ fn upload<'a>(
     names: &mut ArgumentNames,
     arguments: &mut Vec<Argument<'a>>,
 ) -> Option<Upload> {
-    let path = Template::parse(site.operation.text(UPLOAD_EXTENSION)?).ok()?.path;
+    let path = Template::parse(site.operation.text(UPLOAD_EXTENSION)?, |_, _| false).ok()?.path;
     let mut add = |name, binary, remark| {
         let name = names.add(name, "upload");
         arguments.push(Argument {

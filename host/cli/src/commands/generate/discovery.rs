@@ -35,6 +35,9 @@ pub(super) fn component(args: &Args) -> anyhow::Result<Exit> {
 }
 
 pub(super) fn openapi(args: &Args) -> anyhow::Result<Exit> {
+    if let Some(flag) = args.settings.changing_flag() {
+        bail!("{flag} has no effect on a conversion\nhint: give it when you generate from the converted file");
+    }
     refuse_to_overwrite(Path::new(&args.url), &args.out)?;
     let (description, _) = read(args)?;
     let api = args.settings.lower(&description)?;

@@ -99,6 +99,17 @@ impl Settings {
         })
     }
 
+    /// The first flag given that changes tools, and does not only choose among operations.
+    pub(super) fn changing_flag(&self) -> Option<&'static str> {
+        let flags = [
+            ("--rename", !self.rename.is_empty()),
+            ("--schema-budget", self.schema_budget.is_some()),
+            ("--base-url", self.base_url.is_some()),
+            ("--auth", self.auth.is_some()),
+        ];
+        flags.into_iter().find_map(|(flag, is_given)| is_given.then_some(flag))
+    }
+
     /// Also prints what is wrong with the description.
     pub(super) fn lower(&self, description: &Description) -> anyhow::Result<Api> {
         let api = description.lower(&self.options()?)?;

@@ -34,8 +34,8 @@ fn summarise(api: &Api, stem: &str) {
     let bytes: usize = api.tools.iter().map(GeneratedTool::listing_bytes).sum();
     let (count, kilobytes, tokens) =
         (api.tools.len(), bytes.div_ceil(1000), (bytes / BYTES_PER_TOKEN).next_multiple_of(100));
-    let plural = if count == 1 { "" } else { "s" };
-    let mut summary = format!("{stem}: {count} tool{plural}, listed in {kilobytes} KB (about {tokens} tokens)");
+    let mut summary =
+        format!("{stem}: {}, listed in {kilobytes} KB (about {tokens} tokens)", output::counted(count, "tool"));
     let shortened = api.tools.iter().filter(|tool| tool.shortened).count();
     for (number, what) in [(shortened, "shortened to fit --schema-budget"), (api.left_out.len(), "left out")] {
         if number > 0 {
