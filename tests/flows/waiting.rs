@@ -3,7 +3,7 @@ use std::os::unix::fs::PermissionsExt;
 use serde_json::{Value, json};
 
 use super::{pack, run};
-use crate::support::{Api, KEY, Project, Run, Terminal, json_reply};
+use crate::support::{Api, KEY, Project, Run, Terminal, json_reply, reply};
 
 const ORDER: &str = "
 nodes:
@@ -121,6 +121,39 @@ fn a_forgotten_grant_does_not_lose_the_run() {
         .says("can be resumed again");
     shop.run(json!({"count": 1}), &["--resume", &id]).ok();
     assert_eq!(shop.paths(), ["/reserve", "/order"]);
+}
+
+#[test]
+fn a_run_that_is_refused_after_a_write_cannot_be_resumed_again() {
+    let elsewhere = Api::replying(json!({}));
+    let receipt = elsewhere.url("/receipt");
+    let api = Api::start(move |_| reply(303, &[("location", &receipt)], ""));
+    let flow = "
+nodes:
+  ask: {qa.process: {questions: [{id: url, prompt: 'Where?'}]}, routing: order}
+  order: {http.request: {url: in.url, method: POST}}";
+    let project = pack(&[("main", flow)]);
+    let flags = ["--allow-net", &api.origin, "--resume", &id_of(&run(&project, json!({}), &["--json"]))];
+    let resume = || run(&project, json!({"url": api.origin}), &flags);
+    resume().exits(1).says("--allow-net").never_shows("can be resumed again");
+    resume().exits(2);
+    assert_eq!(api.requests().len(), 1);
+}
+
+#[test]
+fn a_menu_acts_once_on_each_choice() {
+    let flow = "
+nodes:
+  menu:
+    templating.handlebars: {text: Tea?}
+    routing: [{condition: response.text == yes, to: order}, {condition: response.text == no, out: true}]
+  order: {http.request: {url: in.url, method: POST}, routing: menu}";
+    let (project, api) = (pack(&[("main", flow)]), Api::replying(json!({})));
+    let id = id_of(&run(&project, json!({"url": api.origin}), &["--json"]));
+    for (text, code, orders) in [("yes", 3, 1), ("yes", 3, 2), ("no", 0, 2)] {
+        run(&project, json!({"text": text}), &["--allow-net", &api.origin, "--resume", &id]).exits(code);
+        assert_eq!(api.requests().len(), orders);
+    }
 }
 
 #[test]

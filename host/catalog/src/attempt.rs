@@ -147,6 +147,7 @@ impl Attempt {
                 let guests_account = matches!(failure.kind, FailureKind::Tool | FailureKind::Trap);
                 let mut failure = record.cause.take().filter(|_| guests_account).unwrap_or(failure);
                 failure.transient |= record.transient.is_some() && failure.kind == FailureKind::Tool;
+                failure.has_written |= record.writes > 0;
                 failure.denials.append(&mut denials);
                 Err(failure)
             }

@@ -64,6 +64,9 @@ pub struct Failure {
     pub transient: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub denials: Vec<Denial>,
+    /// Whether the attempt may have changed something before it failed.
+    #[serde(skip)]
+    pub has_written: bool,
     /// The tool's own error result, whole.
     #[serde(skip)]
     pub outcome: Option<Box<Outcome>>,
@@ -72,7 +75,16 @@ pub struct Failure {
 impl Failure {
     pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
         let message = message.into();
-        Self { kind, message, hint: None, status: None, transient: false, denials: Vec::new(), outcome: None }
+        Self {
+            kind,
+            message,
+            hint: None,
+            status: None,
+            transient: false,
+            denials: Vec::new(),
+            has_written: false,
+            outcome: None,
+        }
     }
 
     pub fn hint(self, hint: impl Into<String>) -> Self {

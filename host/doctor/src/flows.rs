@@ -24,14 +24,13 @@ pub(crate) async fn check(workspace: &Workspace, loaded: &LoadedSource, seen: &[
     let catalog = Catalog::new(loaded.catalog.entries().cloned().chain(stand_ins));
 
     // Listing a server would start or contact it, and a component that does not load has been reported.
-    let is_hidden = |name: &String| loaded.components.iter().any(|component| component.name() == name);
     let servers = loaded.catalog.entries().filter(is_server).map(|entry| entry.name.clone());
     let broken = loaded.components.iter().zip(seen).filter(|(_, seen)| seen.is_none());
-    let unlisted: Vec<_> = (servers.filter(|name| !is_hidden(name)))
+    let unlisted: Vec<_> = servers
         .chain(broken.map(|(component, _)| component.name().to_owned()))
         .chain(announced.iter().cloned())
         .collect();
-    let mut findings = loaded.flows.check_except(&catalog, &unlisted).await;
+    let mut findings = loaded.flows.check(&catalog, &unlisted).await;
     // A flow with errors has no graph to walk, but a node that nothing mentions is certainly never reached.
     let faulty = loaded.source.flows.iter().filter(|flow| loaded.flows.graph(&flow.id).is_err());
     findings.extend(faulty.filter_map(|flow| flow.document().ok()).flat_map(|flow| unmentioned_nodes(&flow)));

@@ -46,13 +46,25 @@ impl Condition {
         Some(Self { source, form })
     }
 
+    pub(crate) fn has_word(&self, word: &str) -> bool {
+        self.source.split(|c: char| !c.is_alphanumeric() && c != '_').any(|each| each == word)
+    }
+
     /// Whether new input can change the outcome.
     pub(crate) fn reads_input(&self) -> bool {
+        self.roots().any(|root| matches!(root, Some(Root::Input | Root::Response)))
+    }
+
+    pub(crate) fn reads_only_response(&self) -> bool {
+        self.reads_input() && self.roots().all(|root| root == Some(Root::Response))
+    }
+
+    fn roots(&self) -> impl Iterator<Item = Option<Root>> {
         let references = match &self.form {
             Form::Comparison { path, .. } => std::slice::from_ref(path),
             Form::Formula(formula) => &formula.references,
         };
-        references.iter().any(|reference| matches!(reference.root, Some((Root::Input | Root::Response, _))))
+        references.iter().map(|reference| reference.root.map(|(root, _)| root))
     }
 
     pub(crate) fn holds(&self, scope: Scope<'_>) -> Result<bool, Failure> {

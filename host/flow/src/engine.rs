@@ -6,7 +6,7 @@ use std::time::Instant;
 use greentic_catalog::{End, Failure, FailureKind, Span, Start, Trace};
 
 use crate::data::Data;
-use crate::flow::{Flow, Node};
+use crate::flow::Flow;
 use crate::mapping::Mapping;
 use crate::nodes::{Action, Done};
 use crate::routing::{Next, Target};
@@ -65,7 +65,8 @@ impl<'a> Turn<'a> {
         use FailureKind::{Busy, Denied, InvalidArguments, NotFound, Unavailable};
         self.calls.fetch_add(1, Ordering::Relaxed);
         call.await.inspect_err(|failure| {
-            if matches!(failure.kind, Busy | Denied | InvalidArguments | NotFound | Unavailable) {
+            if matches!(failure.kind, Busy | Denied | InvalidArguments | NotFound | Unavailable) && !failure.has_written
+            {
                 self.calls.fetch_sub(1, Ordering::Relaxed);
             }
         })
@@ -112,7 +113,7 @@ async fn run_nodes(
         context.turn.step().await.map_err(locate)?;
         if let Some(resume) = resume.take_if(|resume| matches!(resume.pause.progress, Progress::Routing)) {
             frame.receive(resume.reply);
-            frame.at = follow_routes(flow, node, frame, &locate)?;
+            frame.at = follow_routes(flow, position, frame, &locate)?;
             continue;
         }
         let started = Instant::now();
@@ -141,7 +142,7 @@ async fn run_nodes(
                 note(if matches!(visit, Visit::Skipped) { NodeStatus::Skipped } else { NodeStatus::Ok }, None);
                 match visit {
                     Visit::Chose(target) => target,
-                    Visit::Ran | Visit::Skipped => follow_routes(flow, node, frame, &locate)?,
+                    Visit::Ran | Visit::Skipped => follow_routes(flow, position, frame, &locate)?,
                 }
             }
             Err(Halt::Failed(failure)) => {
@@ -187,7 +188,7 @@ async fn visit(
         },
     };
     keep(flow, position, frame, record, node.out_map.as_ref())?;
-    Ok(Visit::Ran)
+    Ok(if matches!(node.action, Action::Return(_)) { Visit::Chose(None) } else { Visit::Ran })
 }
 
 /// Makes `record` the node's, with its payload replaced by `mapping`, which sees the original.
@@ -207,10 +208,17 @@ fn keep(
     frame.prev.payload.iter().try_for_each(Data::check_wrapping)
 }
 
-fn follow_routes(flow: &Flow, node: &Node, frame: &Frame, locate: &impl Fn(Failure) -> Halt) -> Result<Target, Halt> {
+fn follow_routes(
+    flow: &Flow,
+    position: usize,
+    frame: &mut Frame,
+    locate: &impl Fn(Failure) -> Halt,
+) -> Result<Target, Halt> {
+    let node = &flow.nodes[position];
     match node.routing.next(Scope::new(flow, frame)).map_err(locate)? {
         Next::Go(target) => Ok(target),
-        Next::AwaitInput => {
+        Next::Choice(target) if frame.chosen.insert(position) => Ok(target),
+        Next::Choice(_) | Next::AwaitInput => {
             // The output is what the next input replies to, such as a menu.
             let is_new = !matches!(node.action, Action::Emit(_) | Action::Wait(_) | Action::Ask(_) | Action::Branch(_));
             let emitted = if is_new { vec![frame.prev.output().into_value()?] } else { Vec::new() };

@@ -124,13 +124,9 @@ impl Flows {
         uses
     }
 
-    /// Every fault of every flow. It lists the tools of the entries that flows name, and calls none.
-    pub async fn check(&self, catalog: &Catalog) -> Vec<Diagnostic> {
-        self.check_except(catalog, &[]).await
-    }
-
-    /// As [`Self::check`], without listing the entries of these names. What flows ask of them is taken on trust.
-    pub async fn check_except(&self, catalog: &Catalog, unlisted: &[String]) -> Vec<Diagnostic> {
+    /// Every fault of every flow. It lists the tools of the entries that flows name, and calls none. What flows ask of
+    /// the `unlisted` entries is taken on trust.
+    pub async fn check(&self, catalog: &Catalog, unlisted: &[String]) -> Vec<Diagnostic> {
         Checker { flows: self, catalog, unlisted }.check(None).await
     }
 

@@ -256,9 +256,13 @@ impl<'a> Reader<'a> {
             || ["in", "parameters"].contains(&name)
             || setting == Setting::Condition && ["entry", "node", "response", "event", "prev"].contains(&name);
         let field_first = setting != Setting::Plain && !is_reserved;
-        let root = self
-            .root(&steps)
-            .filter(|(root, length)| !(field_first && matches!(root, Root::Record(_)) && *length == 1));
+        // An item that lacks a field such as `error` must not show the flow's value of that name.
+        let is_bare_name = setting == Setting::Section && steps.len() == 1 && !["prev", "vars"].contains(&name);
+        let root = self.root(&steps).filter(|(root, length)| match root {
+            Root::Item | Root::Index => true,
+            Root::Record(_) => !(field_first && *length == 1),
+            _ => !(field_first && is_bare_name),
+        });
         let Some((root, length)) = root else {
             let is_misspelt = steps.get(1).is_some_and(|field| field == "payload")
                 && greentic_document::closest(name, self.node_ids()).is_some();

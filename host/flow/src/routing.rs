@@ -27,6 +27,8 @@ pub(crate) struct Route {
 
 pub(crate) enum Next {
     Go(Target),
+    /// A menu's route, picked by the latest input alone.
+    Choice(Target),
     /// No route matches, and new input may change that.
     AwaitInput,
 }
@@ -70,7 +72,9 @@ impl Routing {
                 status.is_some_and(|status| status.text().is_ok_and(|status| status == *wanted))
             };
             if route.status.as_ref().is_none_or(has_status) && route.allows(scope)? {
-                return Ok(Next::Go(route.target));
+                let is_choice = route.condition.as_ref().is_some_and(Condition::reads_only_response)
+                    && !self.routes.iter().any(Route::is_plain);
+                return Ok(if is_choice { Next::Choice(route.target) } else { Next::Go(route.target) });
             }
         }
         let conditions =
@@ -128,9 +132,9 @@ impl Route {
             None => None,
         };
         let is_failure =
-            |status: &str| status == "error" || status.parse().is_ok_and(|code: u16| (400..600).contains(&code));
+            |status: &str| status == "error" || status.parse().is_ok_and(|code: u16| (300..600).contains(&code));
         let takes = |event: &&str| {
-            condition.as_ref().is_some_and(|condition| condition.source.contains(event))
+            condition.as_ref().is_some_and(|condition| condition.has_word(event))
                 || *event == "on_error" && status.as_deref().is_some_and(is_failure)
         };
         let events = FAILURE_EVENTS.into_iter().filter(takes).collect();

@@ -22,6 +22,8 @@ pub(crate) struct Frame {
     pub(crate) response: Data,
     /// Questions whose answers in the input have been used, so that asking again really asks.
     pub(crate) answered: BTreeSet<String>,
+    /// Menus that have acted on the latest input, so that coming back to one waits for another choice.
+    pub(crate) chosen: BTreeSet<usize>,
     /// By the position of the node.
     pub(crate) records: Vec<Record>,
     pub(crate) prev: Record,
@@ -114,6 +116,7 @@ impl Frame {
             response: input.clone(),
             input,
             answered: BTreeSet::new(),
+            chosen: BTreeSet::new(),
             records: vec![Record::default(); flow.nodes.len()],
             prev: Record::default(),
             error: None,
@@ -142,6 +145,7 @@ impl Frame {
     /// Takes new input, whose fields replace earlier ones and may answer questions again.
     pub(crate) fn receive(&mut self, reply: Map<String, Value>) {
         self.answered.retain(|id| !reply.contains_key(id));
+        self.chosen.clear();
         self.response = Data::of(reply);
         self.add_input(self.response.clone().entries());
     }

@@ -17,12 +17,13 @@ const NAMESPACES: [&str; 3] = ["math", "optional", "strings"];
 const TYPES: [&str; 9] = ["bool", "bytes", "double", "int", "list", "map", "null_type", "string", "uint"];
 
 #[rustfmt::skip]
-const FUNCTIONS: [&str; 46] = [
+const FUNCTIONS: [&str; 53] = [
     "size", "type", "dyn", "bool", "bytes", "double", "int", "string", "uint",
     "contains", "startsWith", "endsWith", "matches", "charAt", "indexOf", "lastIndexOf", "lowerAscii", "upperAscii",
     "trim", "replace", "split", "substring", "format", "quote", "join", "reverse",
     "slice", "flatten", "distinct", "sort", "sum",
-    "ceil", "floor", "round", "trunc", "abs", "sign", "sqrt", "isNaN", "isFinite",
+    "ceil", "floor", "round", "trunc", "abs", "sign", "sqrt", "isNaN", "isFinite", "isInf",
+    "bitAnd", "bitOr", "bitXor", "bitNot", "bitShiftLeft", "bitShiftRight",
     "of", "none", "or", "orValue", "hasValue", "value",
 ];
 

@@ -110,8 +110,12 @@ impl SetVariable {
 impl Return {
     pub(super) fn read<'a>(reader: &mut Reader<'a>, at: &Spot<'a>, node: &Spot<'a>) -> Option<Self> {
         reader.keys(at, &["payload"])?;
-        let goes_on = |route: &Spot<'_>| route.get("to").or(route.get("next")).is_some_and(|to| *to.value != "out");
-        if let Some(route) = node.get("routing").and_then(|routing| routing.items().find(goes_on)) {
+        let goes_on = |route: &Spot<'_>| {
+            let to = route.get("to").or(route.get("next")).map_or(route.value, |to| to.value);
+            to.as_str().is_some_and(|to| !["out", "reply"].contains(&to))
+        };
+        let routing = node.get("routing").filter(|_| node.get("when").is_none());
+        if let Some(route) = routing.and_then(|routing| routing.items().chain([routing.clone()]).find(goes_on)) {
             return reader.fail("invalid-route", &route, "nothing runs after `flow.return`", "remove the route");
         }
         Some(Self(at.get("payload").and_then(|spot| Mapping::read(reader, &spot))))

@@ -78,6 +78,7 @@ impl<'a> Renderer<'a> {
     /// Returns whether the body was written at all.
     fn repeat(&mut self, kind: BlockKind, subject: &'a Term, body: &'a [Piece]) -> Result<bool, Failure> {
         let value = self.require(subject)?;
+        let iterates = kind == BlockKind::Each || kind == BlockKind::Section && value.list_length().is_some();
         let rounds: Vec<(Option<String>, Option<Data>)> = match kind {
             _ if !is_true(&value) => Vec::new(),
             BlockKind::Each | BlockKind::Section if value.list_length().is_some() => {
@@ -91,12 +92,14 @@ impl<'a> Renderer<'a> {
             _ => vec![(None, Some(value))],
         };
         let count = rounds.len();
+        let around = self.section(0).filter(|_| !iterates).map(|outer| (outer.key.clone(), outer.index, outer.count));
         self.rounds += count;
         if self.rounds > MAX_ROUNDS {
             let message = format!("the template's sections repeat more than {MAX_ROUNDS} times");
             return Err(Failure::new(FailureKind::Limit, message));
         }
         for (index, (key, value)) in rounds.into_iter().enumerate() {
+            let (key, index, count) = around.clone().unwrap_or((key, index, count));
             self.sections.push(Section { value, subject: Some(subject), key, index, count });
             self.write(body)?;
             self.sections.pop();

@@ -96,6 +96,7 @@ async fn one_comparison_keeps_its_meaning_and_the_rest_is_cel() {
         ("none == null", true),
         ("'A' in tags", true),
         ("event == on_success", true),
+        ("math.bitAnd(6, 3) == 2 && !math.isInf(temp)", true),
     ] {
         let flow = json!({"parameters": {"limit": 19}, "nodes": {
             "first": {"tools.echo": {"value": output}, "routing": [{"condition": condition, "to": "yes"}, {"out": true}]},
@@ -104,6 +105,29 @@ async fn one_comparison_keeps_its_meaning_and_the_rest_is_cel() {
         let result = result_of(flow, json!({"city": "New York"})).await;
         assert_eq!(result.map(|result| result == true), Ok(expected), "{condition}");
     }
+}
+
+#[tokio::test]
+async fn only_a_route_that_names_an_event_takes_a_failure() {
+    for (condition, is_taken) in [("kind != validation_error", false), ("event == on_error", true)] {
+        let flow = json!({"nodes": {
+            "first": {"tools.echo": {"fail": true}, "routing": [{"condition": condition, "to": "next"}]},
+            "next": {"flow.return": {"payload": true}},
+        }});
+        assert_eq!(result_of(flow, json!({})).await.is_ok(), is_taken, "{condition}");
+    }
+}
+
+#[tokio::test]
+async fn a_return_ends_the_flow_unless_it_is_skipped() {
+    let flow = |mut first: Value| {
+        (first["flow.return"], first["routing"]) = (json!({"payload": "early"}), json!("last"));
+        json!({"nodes": {"first": first, "last": {"flow.return": {"payload": "late"}}}})
+    };
+    for (stop, expected) in [(true, "early"), (false, "late")] {
+        assert_eq!(result_of(flow(json!({"when": "in.stop"})), json!({"stop": stop})).await, Ok(json!(expected)));
+    }
+    assert!(result_of(flow(json!({})), json!({})).await.unwrap_err().contains("nothing runs after `flow.return`"));
 }
 
 #[tokio::test]

@@ -55,6 +55,8 @@ async fn sections_names_and_white_space() {
     for (template, expected) in [
         ("{{#rows}}\r\n- {{n}}\r\n{{/rows}}\r\nend", "- 1\r\n- 2\r\nend"),
         ("{{#none}}x{{/none}}{{^none}}empty{{/none}}{{#on}} {{word}}{{/on}}", "empty w"),
+        ("{{#each rows}}{{#with n}}{{@index}}:{{this}}{{#unless @last}},{{/unless}}{{/with}}{{/each}}", "0:1,1:2"),
+        ("{{#each rows}}{{default event '-'}}{{#if payload}}!{{/if}}{{/each}}", "--"),
         ("{{#each map as |value key|}}{{key}}={{value}};{{/each}}", "a=1;b=;"),
         ("{{#if absent}}a{{else if none}}b{{else}}c{{/if}}", "c"),
         ("a  {{~word~}} \n b \\{{word}} {{!-- }} --}}{{default absent \"}} x\"}}", "awb {{word}} }} x"),
