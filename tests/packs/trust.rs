@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use super::{FLOW, bytes, cbor, greet, sha256, unzip, with_archive, zip};
+use super::{FLOW, PACK, bytes, cbor, greet, sha256, unzip, with_archive, zip};
 use crate::support::{Project, Run};
 
 fn sign(project: &Project, archive: &str) -> String {
@@ -71,6 +71,21 @@ fn a_pinned_digest_holds_for_a_component_or_a_whole_archive() {
     under(&project, "a.gtpack", json!({"require_signature": true, "digests": {"greeter": archive}})).ok();
     under(&project, "a.gtpack", json!({"digests": {"greeter": wrong}})).exits(2).says(&format!("has digest {archive}"));
     under(&project, "a.gtpack", json!({"digests": {"lab": "abc"}})).exits(2).says("is not a SHA-256");
+}
+
+#[test]
+fn a_replacement_cannot_escape_a_pin_by_the_names_that_it_chooses() {
+    let project = with_archive();
+    let replace = |id: &str| {
+        project.write("pack/pack.yaml", PACK.replace("greeter", id));
+        project.greentic(&["pack", "build", "pack", "-o", "a.gtpack"]).ok();
+    };
+    let archive = sha256(&bytes(&project, "a.gtpack"));
+    under(&project, "a.gtpack", json!({"digests": {"greeter": archive, "another": archive}})).ok();
+    replace("other");
+    under(&project, "a.gtpack", json!({"digests": {"greeter": archive}})).exits(2).says("pin `greeter`, which is not");
+    replace("echo");
+    under(&project, "a.gtpack", json!({"digests": {"echo": archive}})).exits(2).says("but the bindings pin");
 }
 
 #[test]

@@ -32,7 +32,10 @@ pub(crate) fn flow(path: &Path) -> Result<Source> {
     let is_named = |name: &str| {
         document.iter().flat_map(|document| nodes(&document.value)).any(|(_, node)| {
             let key = operation_key(node).unwrap_or_default();
-            node[key]["component"] == name || key.rsplit_once('.').is_some_and(|(component, _)| component == name)
+            // An agent's globs may mean any of them.
+            [greentic_flow::AGENT, name].contains(&key)
+                || ["component", "server"].iter().any(|field| node[key][field] == name)
+                || key.rsplit_once('.').is_some_and(|(component, _)| component == name)
         })
     };
     beside.components.retain(|component| is_named(&component.name));

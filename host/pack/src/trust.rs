@@ -25,7 +25,8 @@ fn pin(source: &mut Source, trust: &Trust) -> Result<bool> {
                 source.findings.retain(|finding| finding.code != "stale-inventory");
                 return Ok(true);
             }
-            _ if names_component => {}
+            // An archive could otherwise escape its pin by naming one of its components after itself.
+            _ if names_component && source.archive.is_none() => {}
             found => {
                 let found = found.map_or("is not an archive".to_owned(), |found| format!("has digest {found}"));
                 let message = format!("`{}` {found}, but the bindings pin {pinned}", source.name);

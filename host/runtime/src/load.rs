@@ -69,6 +69,7 @@ impl Host {
                 None => drafts.push(self.draft(source).await?),
             }
         }
+        self.check_pins(&drafts)?;
         let everyone: Arc<[_]> =
             drafts.iter().flat_map(|draft| draft.components.iter().chain(&draft.built_ins)).cloned().collect();
         let mut warnings = self.check_bindings(&everyone)?;
@@ -85,6 +86,25 @@ impl Host {
         };
         let entries = sources.iter().flat_map(|source| source.tools.entries()).chain(servers.iter().filter(is_served));
         Ok(Workspace { catalog: Catalog::new(entries.cloned()), sources, servers, warnings })
+    }
+
+    /// A pack chooses its own names, so a replacement could otherwise escape a pin by changing one.
+    fn check_pins(&self, drafts: &[Draft]) -> anyhow::Result<()> {
+        let trust = &self.bindings().trust;
+        let has = |draft: &Draft, name: &String| {
+            draft.source.name == *name || draft.components.iter().any(|party| party.name == *name)
+        };
+        let unused = trust.digests.keys().find(|name| !drafts.iter().any(|draft| has(draft, name)));
+        let unpinned = drafts.iter().find(|draft| !trust.digests.keys().any(|name| has(draft, name)));
+        if let Some((name, Draft { source, .. })) = unused.zip(unpinned).filter(|_| !trust.require_signature) {
+            bail!(
+                "the bindings pin `{name}`, which is not here, and nothing of `{}`, which is ({})\n\
+                 hint: if that is the source that you expect, pin it too",
+                source.name,
+                source.identity
+            );
+        }
+        Ok(())
     }
 
     async fn draft(&self, mut source: Source) -> anyhow::Result<Draft> {
