@@ -112,6 +112,16 @@ fn on_a_terminal_a_run_offers_to_record_what_it_lacks() {
 }
 
 #[test]
+fn a_variable_that_is_named_as_a_secret_at_the_prompt_is_not_passed_through() {
+    let project =
+        pack("network: {allow: [api.example.test]}\nenv: {passthrough: [MODE, KEY]}\nsecrets: {required: [K]}");
+    let mut command = project.command("greentic");
+    command.args(["call", "p", "inspect"]);
+    let (code, screen) = Terminal::start(command).answer("secret `K`", "env:KEY").answer("[y/N]", "y").finish();
+    assert!(code == 0 && screen.contains("fast") && !screen.contains(KEY), "{screen}");
+}
+
+#[test]
 fn grants_recorded_at_once_are_all_kept_and_a_later_format_is_left_alone() {
     let project = Project::new();
     let names: Vec<_> = (0..6).map(|n| format!("c{n}.wasm")).collect();

@@ -149,6 +149,33 @@ fn a_denial_is_an_event_of_its_attempt() {
 }
 
 #[test]
+fn a_trace_that_its_caller_does_not_keep_is_not_exported() {
+    let collector = Collector::start();
+    let project = collector.project();
+    let mut served = Served::stdio(&project, &[&guest("lab")]);
+    for (trace, flags) in [("11", "00"), ("33", "01")] {
+        let mut request = call(7, "lab__echo", json!({}));
+        request["params"]["_meta"] =
+            json!({"traceparent": format!("00-{}-{}-{flags}", trace.repeat(16), "22".repeat(8))});
+        served.ask(request);
+    }
+    served.finish();
+    let spans = collector.spans();
+    assert_eq!([0x11, 0x33].map(|byte| spans.iter().any(|span| span.trace_id == [byte; 16])), [false, true]);
+}
+
+#[test]
+fn what_a_remote_server_quotes_in_a_refusal_is_a_payload() {
+    let (collector, remote) = (Collector::start(), Api::start(|_| reply(422, &[], ARGUMENT)));
+    let project = collector.project();
+    project.write("b.yaml", json!({"mcp": {"servers": [{"name": "up", "endpoint": remote.url("/mcp")}]}}).to_string());
+    let mut served = Served::stdio(&project, &["--bindings", "b.yaml"]);
+    assert!(served.call("up__echo", json!({})).to_string().contains(ARGUMENT));
+    served.finish();
+    assert!(collector.bytes().contains("up__echo") && !collector.bytes().contains(ARGUMENT));
+}
+
+#[test]
 fn a_clients_trace_goes_on_through_a_gateway_to_the_server_behind_it() {
     let collector = Collector::start();
     let project = collector.project();

@@ -107,6 +107,15 @@ fn a_server_that_refuses_the_handshake_is_spoken_to_statelessly() {
 }
 
 #[test]
+fn a_reply_that_breaks_the_protocol_fails_its_call_without_a_wait() {
+    let answer = |id, method| older_answer(&json!({"id": id, "method": method})).unwrap();
+    let broken = json!({"jsonrpc": "2.0", "id": 3, "error": {"message": "no code"}});
+    let project = Project::new();
+    bind(&project, json!([scripted(&[answer(1, "initialize"), answer(2, "tools/list"), broken])]));
+    call_far(&project, "echo", json!({})).exits(1).says("its reply is not a JSON-RPC 2.0 message");
+}
+
+#[test]
 fn a_replay_starts_no_process() {
     let project = Project::new();
     bind(&project, json!([lab_after(&project, "echo started >> \"$1/log\"")]));

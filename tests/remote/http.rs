@@ -240,3 +240,14 @@ fn a_flow_mixes_local_and_remote_tools_and_a_hint_alone_connects_nothing() {
         "the local `lab` wins"
     );
 }
+
+#[test]
+fn half_an_emoji_does_not_lose_a_result() {
+    let api = Api::start(|received| {
+        older_reply(received).map(|body| String::from_utf8_lossy(&body).replace("CUT", r"\ud83d\ude00 \ud83d").into())
+    });
+    let project = Project::new();
+    bind(&project, json!([{"name": "far", "endpoint": api.url("/mcp")}]));
+    let result = call_far(&project, "echo", json!({"text": "CUT", "plain": r"\ud83d"})).ok().json();
+    assert_eq!(result, json!({"text": "😀 \u{fffd}", "plain": r"\ud83d"}));
+}

@@ -73,6 +73,22 @@ fn an_expired_token_is_renewed() {
 }
 
 #[test]
+fn a_token_that_the_api_refuses_is_replaced_before_it_expires() {
+    let api = Api::start(|request| {
+        let is_revoked = request.header("authorization").unwrap().ends_with("token-1");
+        reply(if is_revoked { 401 } else { 200 }, &[], "")
+    });
+    let (project, issuer) = (Project::new(), issuer(json!(3600)));
+    bind(&project, &issuer, json!({}));
+    let mut served = serve(&project, &api);
+    eventually("a new token was sent", || {
+        served.call("lab__http", plan(&api));
+        sent(&api).contains(&"an-access-token-2".to_owned())
+    });
+    assert_eq!(issuer.requests().len(), 2);
+}
+
+#[test]
 fn a_server_that_wants_the_secret_in_the_form_gets_it_there() {
     let issuer = Api::start(|request| match form(request).get("client_secret") {
         Some(secret) if secret == KEY => reply(200, &[], "access_token=from-a-form&token_type=bearer"),

@@ -34,6 +34,17 @@ fn the_printed_entry_works_from_the_root_with_an_empty_environment() {
 }
 
 #[test]
+fn a_switch_that_a_variable_turns_off_stays_off() {
+    for (value, is_on) in [("false", false), ("true", true)] {
+        let project = Project::new().env("GREENTIC_LOG_PAYLOADS", value);
+        assert_eq!(
+            project.greentic(&["serve", &guest("lab"), "--print-config"]).ok().stdout.contains("--log-payloads"),
+            is_on
+        );
+    }
+}
+
+#[test]
 fn missing_grants_and_variables_are_named() {
     let project = Project::new().env("API_KEY", KEY);
     project.copy(guest("lab"), "pack/lab.wasm");

@@ -105,6 +105,16 @@ fn a_jwt_needs_the_issuers_signature_and_the_right_claims() {
 }
 
 #[test]
+fn an_ed25519_key_will_do() {
+    let (project, key) = (Project::new(), KeyPair::generate_for(&rcgen::PKCS_ED25519).unwrap());
+    let served = serve_with_keys(project.write("key.pem", key.public_key_pem()), "key.pem");
+    let claims = json!({"iss": ISSUER, "aud": AUDIENCE, "exp": get_current_timestamp() + 3600});
+    let signing = EncodingKey::from_ed_pem(key.serialize_pem().as_bytes()).unwrap();
+    let token = jsonwebtoken::encode(&Header::new(Algorithm::EdDSA), &claims, &signing).unwrap();
+    assert_eq!(served.post(&ping(), &[("authorization", &format!("Bearer {token}"))]).status, 200);
+}
+
+#[test]
 fn keys_come_from_a_url_and_clients_are_told_where_to_get_a_token() {
     let (project, key) = (Project::new(), KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256).unwrap());
     let [x, y] = [1..33, 33..65].map(|part| BASE64_URL_SAFE_NO_PAD.encode(&key.der_bytes()[part]));

@@ -27,6 +27,18 @@ fn a_changed_component_is_served_and_a_call_in_flight_ends_on_the_old_one() {
 }
 
 #[test]
+fn a_description_is_reloaded_when_a_file_that_it_refers_to_changes() {
+    let project = Project::new();
+    project.write("api.yaml", "openapi: 3.0.3\npaths: {/a: {$ref: a.yaml}}").write("a.yaml", "get: {operationId: one}");
+    let mut served = Served::stdio(&project, &["api.yaml"]);
+    assert_eq!(served.tool_names(), ["api__one"]);
+    served.ask(message(1, "ping", json!({})));
+    replace(&project, "a.yaml", "get: {operationId: three}");
+    assert_eq!(served.receive()["method"], "notifications/tools/list_changed");
+    assert_eq!(served.tool_names(), ["api__three"]);
+}
+
+#[test]
 fn a_broken_component_leaves_the_old_one_serving() {
     let project = Project::new();
     let mut served = Served::stdio(project.copy(guest("lab"), "lab.wasm"), &["lab.wasm"]);

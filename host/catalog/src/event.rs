@@ -17,6 +17,8 @@ pub struct Event<'a> {
     pub trace_id: u128,
     /// The span that starts or ends, or that a notice belongs to.
     pub span_id: u64,
+    /// Whether the caller said that it does not keep this trace.
+    pub is_unsampled: bool,
     pub kind: EventKind<'a>,
 }
 
@@ -115,29 +117,34 @@ pub struct Trace {
     listeners: Option<Arc<[Arc<dyn Listener>]>>,
     /// The trace and the current span.
     position: Option<(u128, u64)>,
+    is_unsampled: bool,
 }
 
 impl Trace {
     /// The same position with one more listener, which hears this subtree only.
     pub fn with_listener(&self, listener: Arc<dyn Listener>) -> Self {
         let listeners = self.listeners.iter().flat_map(|all| all.iter().cloned()).chain([listener]).collect();
-        Self { listeners: Some(listeners), position: self.position }
+        Self { listeners: Some(listeners), ..*self }
     }
 
     /// Continues a caller's W3C `traceparent`. One that is malformed is ignored, as that standard says.
     pub fn with_traceparent(&self, header: &str) -> Self {
-        let position = match header.split('-').collect::<Vec<_>>()[..] {
-            [version, trace, span, _flags, ..] if version != "ff" && trace.len() == 32 && span.len() == 16 => {
-                u128::from_str_radix(trace, 16).ok().zip(u64::from_str_radix(span, 16).ok())
+        match header.split('-').collect::<Vec<_>>()[..] {
+            [version, trace, span, flags, ..]
+                if version != "ff"
+                    && (trace.len(), span.len()) == (32, 16)
+                    && let Ok(trace @ 1..) = u128::from_str_radix(trace, 16)
+                    && let Ok(span @ 1..) = u64::from_str_radix(span, 16)
+                    && let Ok(flags) = u8::from_str_radix(flags, 16) =>
+            {
+                Self { position: Some((trace, span)), is_unsampled: flags & 1 == 0, ..self.clone() }
             }
-            _ => None,
-        };
-        let position = position.filter(|(trace, span)| *trace != 0 && *span != 0).or(self.position);
-        Self { listeners: self.listeners.clone(), position }
+            _ => self.clone(),
+        }
     }
 
     pub fn traceparent(&self) -> Option<String> {
-        self.position.map(|(trace, span)| format!("00-{trace:032x}-{span:016x}-01"))
+        self.position.map(|(trace, span)| format!("00-{trace:032x}-{span:016x}-{:02x}", u8::from(!self.is_unsampled)))
     }
 
     /// Whether it is worth preparing data that only events need.
@@ -150,7 +157,7 @@ impl Trace {
             return Span { trace: self.clone(), started: None };
         }
         let trace_id = self.position.map_or_else(|| rand::random::<u128>() | 1, |(trace, _)| trace);
-        let trace = Self { listeners: self.listeners.clone(), position: Some((trace_id, rand::random::<u64>() | 1)) };
+        let trace = Self { position: Some((trace_id, rand::random::<u64>() | 1)), ..self.clone() };
         trace.emit(EventKind::Start { parent_id: self.position.map(|(_, span)| span), start });
         Span { trace, started: Some(Instant::now()) }
     }
@@ -162,7 +169,9 @@ impl Trace {
     fn emit(&self, kind: EventKind<'_>) {
         if let Some(listeners) = &self.listeners {
             let (trace_id, span_id) = self.position.unwrap_or_default();
-            listeners.iter().for_each(|listener| listener.on(&Event { trace_id, span_id, kind }));
+            listeners
+                .iter()
+                .for_each(|listener| listener.on(&Event { trace_id, span_id, is_unsampled: self.is_unsampled, kind }));
         }
     }
 }

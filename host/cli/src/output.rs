@@ -147,3 +147,7 @@ fn printable(text: &str) -> Cow<'_, str> {
 fn unsaid() -> MutexGuard<'static, Vec<Denial>> {
     UNSAID.lock().unwrap_or_else(PoisonError::into_inner)
 }
+
+pub(crate) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

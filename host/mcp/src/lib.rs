@@ -9,6 +9,6 @@ mod protocol;
 mod registry;
 mod server;
 
-pub use client::{Remote, remote_entry};
+pub use client::remote_entry;
 pub use registry::{Checked, Registry};
 pub use server::{Authentication, FetchKeys, HttpOptions, HttpServer, Jwt, Server, ServerOptions};

@@ -7,11 +7,11 @@ use anyhow::{anyhow, ensure};
 use greentic_catalog::{Failure, ToolList, Trace};
 use greentic_document::{Document, did_you_mean};
 use greentic_egress::Egress;
-use greentic_policy::ServerBinding;
+use greentic_policy::{Grant, ServerBinding};
 use greentic_storage::{Home, check_version, lock, read_if_present, write_private};
 use serde_json::json;
 
-use crate::Remote;
+use crate::client::Remote;
 
 const FORMAT_VERSION: u64 = 1;
 
@@ -19,6 +19,7 @@ pub struct Registry {
     home: Home,
     egress: Egress,
     path: PathBuf,
+    shared: Grant,
 }
 
 /// What a server said when it was asked just now.
@@ -28,8 +29,16 @@ pub struct Checked {
 }
 
 impl Registry {
-    pub fn new(home: &Home, egress: &Egress) -> Self {
-        Self { home: home.clone(), egress: egress.unrecorded(), path: home.config.join("servers.json") }
+    /// `shared` holds for every server, beside its own grant.
+    pub fn new(home: &Home, egress: &Egress, shared: Grant) -> Self {
+        Self { home: home.clone(), egress: egress.unrecorded(), path: home.config.join("servers.json"), shared }
+    }
+
+    /// `server` under the whole grant that it is reached with.
+    pub fn in_force(&self, mut server: ServerBinding) -> ServerBinding {
+        let own = std::mem::replace(&mut server.grant, self.shared.clone());
+        server.grant.add(own);
+        server
     }
 
     pub fn list(&self) -> anyhow::Result<Vec<ServerBinding>> {
@@ -52,7 +61,7 @@ impl Registry {
 
     /// Connects and lists the tools, which also renews their cache. The server need not be registered.
     pub async fn check(&self, server: &ServerBinding) -> Result<Checked, Failure> {
-        let remote = Remote::new(server.clone(), &self.home, &self.egress, &Trace::default());
+        let remote = Remote::new(self.in_force(server.clone()), &self.home, &self.egress, &Trace::default());
         Ok(Checked { revision: remote.revision().await?, tools: remote.refresh().await? })
     }
 

@@ -326,8 +326,7 @@ impl Reader<'_> {
     /// A list of scalars as they were typed, so that a port or a version needs no quotes.
     fn texts(&self, at: &str) -> Result<Vec<String>, Diagnostic> {
         let items: Option<Vec<Value>> = self.document.typed_at(at)?;
-        let text = |at: String| self.document.scalar_text(&at).ok_or_else(|| self.unquoted(&at, "text is needed here"));
-        (0..items.map_or(0, |items| items.len())).map(|index| text(child(at, index))).collect()
+        (0..items.map_or(0, |items| items.len())).map(|index| self.value_text(&child(at, index))).collect()
     }
 
     /// An error that does not quote its line, on which a key may stand.

@@ -80,6 +80,14 @@ impl fmt::Display for SecretSource {
 pub trait SecretResolver: Send + Sync {
     /// Called on every call that needs the secret. The error says why there is no value, and never holds one.
     async fn resolve(&self, source: &SecretSource) -> Result<SecretString, String>;
+
+    /// What changes when the source comes to stand for somebody else, and not when an access token is renewed.
+    async fn identity(&self, source: &SecretSource) -> Option<SecretString> {
+        self.resolve(source).await.ok()
+    }
+
+    /// A server answered 401 to a request that held this value.
+    fn note_refused(&self, _value: &SecretString) {}
 }
 
 /// Resolves `env:` and `file:`.

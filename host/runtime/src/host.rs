@@ -3,6 +3,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use anyhow::bail;
 use greentic_catalog::{Entry, Trace};
 use greentic_egress::{Egress, Tape};
+use greentic_mcp::Registry;
 use greentic_pack::Source;
 use greentic_policy::{Bindings, Grant, LocalSecrets, Network, SecretResolver, ServerBinding, StoredGrants};
 use greentic_sandbox::Sandbox;
@@ -67,12 +68,10 @@ impl Host {
         }))
     }
 
-    /// For a process that is about to call a tool. The engine and the validator's meta-schemas each take milliseconds to
-    /// set up, which can pass on other threads while sources are read.
+    /// For a process that is about to call a tool. The engine starts on another thread while sources are read.
     pub fn warm_up(&self) {
         let sandbox = self.sandbox().clone();
         tokio::task::spawn_blocking(move || sandbox.start());
-        tokio::task::spawn_blocking(|| greentic_catalog::Schema::open().fault().is_some());
     }
 
     /// Reads what a source declares, and none of its components.
@@ -101,9 +100,7 @@ impl Host {
         let variables = self.0.secret_variables.get_or_init(|| {
             // A file that cannot be read has already stopped the sources from loading.
             let stored = StoredGrants::new(self.home()).all().unwrap_or_default();
-            let servers = greentic_mcp::Registry::new(self.home(), self.egress())
-                .after(&self.bindings().servers)
-                .unwrap_or_default();
+            let servers = self.registry().after(&self.bindings().servers).unwrap_or_default();
             let given = self.bindings().grants.iter().map(|(_, grant)| grant);
             let grants = given.chain(&stored).chain(servers.iter().map(|server| &server.grant));
             let secrets = grants.flat_map(|grant| &grant.secrets).filter(|secret| !secret.reveal);
@@ -132,15 +129,25 @@ impl Host {
         &self.0.trace
     }
 
-    /// The bound servers, then the registered ones, under the limits and private ranges that hold for every component.
-    pub(crate) fn servers(&self) -> anyhow::Result<Vec<Arc<Entry>>> {
+    /// The registered servers, under the limits and private ranges that hold for every component.
+    pub fn registry(&self) -> Registry {
         let Grant { network, limits, .. } = self.bindings().grant_for("", |_| false);
         let shared = Grant { network: Network { allow: Vec::new(), ..network }, limits, ..Grant::default() };
-        let wanted = greentic_mcp::Registry::new(self.home(), self.egress()).after(&self.bindings().servers)?;
+        Registry::new(self.home(), self.egress(), shared)
+    }
+
+    /// Has the next load connect to this server afresh, and not keep the tools that it listed.
+    pub fn forget_server(&self, name: &str) {
+        self.0.servers.lock().unwrap_or_else(PoisonError::into_inner).retain(|(server, _)| server.name != name);
+    }
+
+    /// The bound servers, then the registered ones.
+    pub(crate) fn servers(&self) -> anyhow::Result<Vec<Arc<Entry>>> {
+        let registry = self.registry();
+        let wanted = registry.after(&self.bindings().servers)?;
         let mut known = self.0.servers.lock().unwrap_or_else(PoisonError::into_inner);
-        let entry = |mut server: ServerBinding| {
-            let own = std::mem::replace(&mut server.grant, shared.clone());
-            server.grant.add(own);
+        let entry = |server| {
+            let server = registry.in_force(server);
             let fresh = || {
                 (server.clone(), greentic_mcp::remote_entry(server.clone(), self.home(), self.egress(), self.trace()))
             };

@@ -58,6 +58,10 @@ impl Proposal {
                 pinned.push(self.pin(secret, declared)?);
             }
         }
+        // The variable may only just have been named as a secret's source.
+        let is_secret =
+            |name: &str| pinned.iter().any(|secret| !secret.reveal && secret.source.variables().contains(&name));
+        self.grant.env.passthrough.retain(|name| !is_secret(name));
         self.grant.secrets = pinned;
         Ok(())
     }

@@ -22,6 +22,14 @@ impl SecretResolver for Secrets {
     async fn resolve(&self, source: &SecretSource) -> Result<SecretString, String> {
         self.value(source).await.map_err(|error| format!("{error:#}"))
     }
+
+    async fn identity(&self, source: &SecretSource) -> Option<SecretString> {
+        Some(self.open(source).await.ok()?.text)
+    }
+
+    fn note_refused(&self, value: &SecretString) {
+        self.tokens.renew_early(value);
+    }
 }
 
 impl Secrets {

@@ -1,7 +1,7 @@
 //! The store's file. Names and dates are in the clear, so listing and removing need no key.
 
 use std::collections::{BTreeMap, HashMap};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
@@ -104,10 +104,6 @@ struct Stamp {
 impl Store {
     pub fn new(home: &Home) -> Self {
         Self { path: home.data.join("secrets.json"), cache: Mutex::default() }
-    }
-
-    pub fn path(&self) -> &Path {
-        &self.path
     }
 
     pub fn list(&self) -> anyhow::Result<Vec<Listed>> {

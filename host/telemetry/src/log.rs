@@ -53,7 +53,8 @@ pub(crate) fn start(format: LogFormat, write: fn(&str)) -> std::io::Result<Arc<L
 struct JsonLine<'a> {
     time: &'a str,
     level: &'a str,
-    message: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    message: Option<&'a str>,
     #[serde(flatten)]
     entry: &'a Entry,
 }
@@ -73,8 +74,11 @@ impl Entry {
         let time = &format!("{:.3}", Timestamp::try_from(time).unwrap_or_default());
         let level = if is_trouble { "warn" } else { "info" };
         match format {
-            LogFormat::Json => serde_json::to_string(&JsonLine { time, level, message: &message, entry: self })
-                .expect("a record serialises"),
+            LogFormat::Json => {
+                let has_own = matches!(self, Self::Note(Note { remark: Remark::Denial(_), .. }));
+                let message = (!has_own).then_some(message.as_str());
+                serde_json::to_string(&JsonLine { time, level, message, entry: self }).expect("a record serialises")
+            }
             LogFormat::Text => {
                 format!("{time} {level} {:08x} {}", trace_id >> 96, one_line(&(message + &self.payloads())))
             }

@@ -31,9 +31,6 @@ pub struct Metrics {
 }
 
 impl Metrics {
-    /// The media type of [`Self::text`].
-    pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-
     pub(crate) fn new() -> Self {
         let mut registry = Registry::default();
         let in_flight = Gauge::default();

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::bail;
-use opentelemetry::trace::SpanKind;
-use opentelemetry::{InstrumentationScope, KeyValue};
+use opentelemetry::trace::{SpanContext, SpanKind, TraceContextExt, TraceFlags, TraceState};
+use opentelemetry::{Context, InstrumentationScope, KeyValue};
 use opentelemetry_otlp::{RetryPolicy, WithHttpConfig};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::trace::{Config, SamplingDecision, SpanExporter};
@@ -76,9 +76,14 @@ fn export(
     let config = Config::default();
     exporter.set_resource(&named(&config.resource));
     let scope = InstrumentationScope::builder("greentic").with_version(env!("CARGO_PKG_VERSION")).build();
-    // The decision rests on the trace's id alone, so a trace is kept or left out whole.
+    // The decision rests on the trace's id and its caller's flag alone, so a trace is kept or left out whole.
     let is_sampled = |span: &Arc<SpanRecord>| {
-        let sampling = config.sampler.should_sample(None, span.trace_id.into(), "", &SpanKind::Internal, &[], &[]);
+        let unsampled = || {
+            SpanContext::new(span.trace_id.into(), span.span_id.into(), TraceFlags::NOT_SAMPLED, true, TraceState::NONE)
+        };
+        let caller = span.is_unsampled.then(|| Context::new().with_remote_span_context(unsampled()));
+        let sampling =
+            config.sampler.should_sample(caller.as_ref(), span.trace_id.into(), "", &SpanKind::Internal, &[], &[]);
         sampling.decision == SamplingDecision::RecordAndSample
     };
     let mut was_losing = false;

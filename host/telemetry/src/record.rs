@@ -13,6 +13,8 @@ pub struct SpanRecord {
     pub span_id: u64,
     #[serde(serialize_with = "parent_id", skip_serializing_if = "Option::is_none")]
     pub parent_id: Option<u64>,
+    #[serde(skip)]
+    pub is_unsampled: bool,
     #[serde(flatten)]
     pub work: Work,
     #[serde(rename = "started_ms", serialize_with = "unix_millis")]

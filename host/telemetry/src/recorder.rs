@@ -58,6 +58,7 @@ impl Recorder {
             trace_id: event.trace_id,
             span_id: event.span_id,
             parent_id,
+            is_unsampled: event.is_unsampled,
             work: self.work(start),
             started: SystemTime::now(),
             elapsed: Duration::ZERO,
@@ -145,9 +146,9 @@ impl Recorder {
     }
 
     fn fault(&self, failure: &Failure) -> Fault {
-        use FailureKind::{Busy, Cancelled, Denied, Limit, Network, Timeout};
-        // The other kinds may quote an argument or a tool's own words.
-        let is_ours = matches!(failure.kind, Busy | Cancelled | Denied | Limit | Network | Timeout);
+        use FailureKind::{Busy, Denied, Limit, Network, Timeout};
+        // The others may quote an argument, a question or a server's own words.
+        let is_ours = matches!(failure.kind, Busy | Denied | Limit | Network | Timeout) && failure.status.is_none();
         let ours = || is_ours.then(|| excerpt::text(&failure.message, MAX_MESSAGE_BYTES));
         Fault { kind: failure.kind, message: self.text(&failure.message).or_else(ours) }
     }

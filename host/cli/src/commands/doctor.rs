@@ -63,7 +63,11 @@ fn describe(target: &str, report: &Report) -> String {
     }
     let (errors, warnings) = (report.count(Severity::Error), report.count(Severity::Warning));
     let (name, verdict) = (report.name.as_deref().unwrap_or(target), if report.ok { "ok" } else { "failed" });
-    lines.push(format!("{name}: {verdict}, with {} and {}", counted(errors, "error"), counted(warnings, "warning")));
+    lines.push(format!(
+        "{name}: {verdict}, with {} and {}",
+        output::counted(errors, "error"),
+        output::counted(warnings, "warning")
+    ));
     lines.join("\n")
 }
 
@@ -71,7 +75,7 @@ fn describe_tool(tool: &ToolReport) -> String {
     match &tool.provides {
         Some(names) => {
             let kilobytes = tool.listing_bytes as f64 / 1000.0;
-            format!("{}: {}, {kilobytes:.1} KB to list", tool.component, counted(names.len(), "tool"))
+            format!("{}: {}, {kilobytes:.1} KB to list", tool.component, output::counted(names.len(), "tool"))
         }
         None if tool.exists => format!("{}: not loaded", tool.component),
         None => format!("{}: missing", tool.component),
@@ -99,8 +103,4 @@ fn describe_generator(generator: &Generator) -> String {
         found(generator.cargo_available),
         found(generator.wasm_target_installed),
     )
-}
-
-fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

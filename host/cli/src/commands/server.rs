@@ -4,7 +4,7 @@ use anyhow::{Context, anyhow, bail, ensure};
 use futures::future::join_all;
 use greentic_catalog::Failure;
 use greentic_document::did_you_mean;
-use greentic_mcp::{Checked, Registry};
+use greentic_mcp::Checked;
 use greentic_policy::{AllowRule, Bindings, Header, SecretGrant, SecretSource, ServerBinding};
 use greentic_runtime::Host;
 use serde_json::json;
@@ -89,7 +89,7 @@ struct Add {
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
     let host = Host::new(GrantArgs::default().options(Workload::OneCall)?);
-    let registry = Registry::new(host.home(), host.egress());
+    let registry = host.registry();
     let mut results = Vec::new();
     match args.action {
         Action::Add(add) => {
@@ -122,8 +122,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
 }
 
 fn summary(server: &ServerBinding, checked: &Checked) -> String {
-    let count = checked.tools.len();
-    format!("{}: {count} tool{}, MCP {}", server.name, if count == 1 { "" } else { "s" }, checked.revision)
+    format!("{}: {}, MCP {}", server.name, output::counted(checked.tools.len(), "tool"), checked.revision)
 }
 
 fn list(servers: &[ServerBinding], as_json: bool) {
@@ -159,10 +158,13 @@ impl Add {
         let mut server = match self.command.split_first() {
             Some((command, args)) => {
                 // It will be started from a folder of its own.
-                let anchor = |word: &String| match word.starts_with(['.', '/']) || word.contains('/') {
-                    true if std::fs::exists(word).unwrap_or(false) => {
-                        std::path::absolute(word).map_or_else(|_| word.clone(), |path| path.display().to_string())
-                    }
+                let is_path = |word: &str| {
+                    word.starts_with("./")
+                        || word.starts_with("../")
+                        || (word.starts_with('.') || word.contains('/')) && std::fs::exists(word).unwrap_or(false)
+                };
+                let anchor = |word: &String| match std::path::absolute(word) {
+                    Ok(path) if is_path(word) => path.display().to_string(),
                     _ => word.clone(),
                 };
                 ServerBinding::stdio(name, anchor(command), args.iter().map(anchor).collect())

@@ -2,7 +2,6 @@
 
 use anyhow::{Context, Result, anyhow};
 use greentic_catalog::{MAX_NAME_LENGTH, safe_name};
-use greentic_mcp::Registry;
 use greentic_policy::{AllowRule, Header, Network, Origin, SecretSource, ServerBinding};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -40,7 +39,7 @@ impl Api {
                 "bound": bound.contains(server),
             })
         };
-        Ok(self.registry().after(bound)?.iter().map(describe).collect())
+        Ok(self.host.registry().after(bound)?.iter().map(describe).collect())
     }
 
     pub(super) async fn add_server(&self, NewServer { name, endpoint, token, header }: NewServer) -> Result<Value> {
@@ -62,7 +61,7 @@ impl Api {
             server.grant.network = network;
         }
         // On a task of its own: if the page goes away meanwhile, no token is left behind without its server.
-        let (store, registry) = (self.host.secrets().store().clone(), self.registry());
+        let (store, registry) = (self.host.secrets().store().clone(), self.host.registry());
         let register = async move {
             if has_token {
                 let (store, secret) = (store.clone(), secret.clone());
@@ -87,7 +86,7 @@ impl Api {
     }
 
     pub(super) async fn test_server(&self, name: &str) -> Result<Value> {
-        let registry = self.registry();
+        let registry = self.host.registry();
         let server = match self.host.bindings().servers.iter().find(|server| server.name == name) {
             Some(bound) => bound.clone(),
             None => registry.get(name)?,
@@ -98,15 +97,12 @@ impl Api {
     /// A test renews the cached list, which the server's new entry then reads.
     pub(super) async fn refresh_server(&self, name: &str) -> Result<Value> {
         let tested = self.test_server(name).await?;
+        self.host.forget_server(name);
         self.reload().await.map(|()| tested)
     }
 
     pub(super) async fn set_secret(&self, NewSecret { name, value }: NewSecret) -> Result<()> {
         let store = self.host.secrets().store().clone();
         tokio::task::spawn_blocking(move || store.set(&name, &value.into())).await?
-    }
-
-    fn registry(&self) -> Registry {
-        Registry::new(self.host.home(), self.host.egress())
     }
 }

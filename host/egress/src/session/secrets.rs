@@ -115,8 +115,12 @@ impl Session {
         masker.get_or_insert_with(|| Masker::new(masked).map(Arc::new)).clone()
     }
 
-    /// Swaps each handle for its value, if all stand where they may. Says whether there was any.
-    pub(super) fn insert_secrets(&self, origin: &Origin, outgoing: &mut Outgoing) -> Result<bool, Failure> {
+    /// Swaps each handle for its value, if all stand where they may. Returns those values.
+    pub(super) fn insert_secrets(
+        &self,
+        origin: &Origin,
+        outgoing: &mut Outgoing,
+    ) -> Result<Vec<SecretString>, Failure> {
         let issued = self.issued();
         let mut present = Vec::new();
         for secret in &issued {
@@ -142,7 +146,7 @@ impl Session {
                 Failure::new(FailureKind::Unavailable, message).hint("look for a line break in its value")
             })?;
         }
-        Ok(!present.is_empty())
+        Ok(present.into_iter().map(|(_, value)| value.clone()).collect())
     }
 
     /// `text` with `[secret]` for every handle and every revealed value.

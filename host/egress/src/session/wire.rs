@@ -45,7 +45,8 @@ impl Session {
                 "use another method than CONNECT or TRACE",
             ));
         }
-        if self.insert_secrets(origin, &mut outgoing)? && outgoing.headers.contains_key(RANGE) {
+        let carried = self.insert_secrets(origin, &mut outgoing)?;
+        if !carried.is_empty() && outgoing.headers.contains_key(RANGE) {
             let wanted = "may not send Range with a secret, since part of an echoed secret cannot be masked";
             return Err(self.refuse(wanted, "ask for the whole resource"));
         }
@@ -78,6 +79,9 @@ impl Session {
 
         let response = client.request(request).await.map_err(|error| self.unanswered(origin, &error, is_write))?;
         self.note_status(response.status(), response.headers(), is_write);
+        if response.status() == StatusCode::UNAUTHORIZED {
+            carried.iter().for_each(|value| self.gate.egress.secrets.note_refused(value));
+        }
         self.receive(origin.to_string(), response, decode, masker)
     }
 

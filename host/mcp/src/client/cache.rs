@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use greentic_catalog::{Tool, ToolList};
 use greentic_egress::Gate;
-use greentic_policy::{ExposeSecret, SecretSource, ServerBinding};
+use greentic_policy::{ExposeSecret, ServerBinding};
 use greentic_storage::{Home, write_cache};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -44,10 +44,9 @@ impl ListCache {
         let mut bound = server.clone();
         bound.grant.limits = Default::default();
         let mut key = vec![bound.to_json(), json!(server.grant.env.values())];
-        // An access token changes by the hour, and getting one would dial its issuer.
-        for secret in gate.grant().secrets.iter().filter(|secret| !matches!(secret.source, SecretSource::OAuth(_))) {
-            let value = gate.egress().secrets().resolve(&secret.source).await;
-            key.push(json!(value.as_ref().map(ExposeSecret::expose_secret).ok()));
+        for secret in &gate.grant().secrets {
+            let identity = gate.egress().secrets().identity(&secret.source).await;
+            key.push(json!(identity.as_ref().map(ExposeSecret::expose_secret)));
         }
         Self { path: Self::path(home, server), key: blake3::hash(json!(key).to_string().as_bytes()).to_string() }
     }

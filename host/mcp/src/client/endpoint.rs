@@ -186,7 +186,12 @@ mod tests {
         let endpoint = format!("http://mcp.example:{}", listener.local_addr().unwrap().port());
         let egress = Egress::new(std::sync::Arc::new(LocalSecrets)).with_resolver(std::sync::Arc::new(ToLoopback));
         let server = ServerBinding::http("far", &endpoint, Vec::new()).unwrap();
-        let refusal = Registry::new(&Home::under("unused"), &egress).check(&server).await.err().unwrap().to_string();
+        let refusal = Registry::new(&Home::under("unused"), &egress, Default::default())
+            .check(&server)
+            .await
+            .err()
+            .unwrap()
+            .to_string();
         assert!(refusal.starts_with("MCP servers must be on a public internet address"), "{refusal}");
         assert!(refusal.contains(r#"private: ["127.0.0.1"]}` in this server's entry"#), "{refusal}");
     }

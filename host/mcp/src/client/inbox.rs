@@ -1,16 +1,18 @@
 //! Whatever a server sends, on any transport, to whoever waits for it.
 
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use greentic_catalog::{Failure, Notice, Trace};
 use rmcp::model::{ErrorCode, ErrorData, RequestId};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::json;
 use serde_json::value::RawValue;
 use tokio::sync::oneshot;
 
-use crate::protocol::{self, Incoming, Message, Registered, Waiting, meta};
+use crate::protocol::{self, Incoming, Malformed, Message, Registered, Waiting, meta};
 
 /// Why a request has no result.
 pub(super) enum Fault {
@@ -63,7 +65,14 @@ impl Inbox {
     /// Returns the replies that the server's own requests need. Text that is no message, such as a banner, is skipped.
     pub(super) fn deliver(&self, text: &[u8]) -> Vec<Vec<u8>> {
         match Incoming::parse(text) {
-            Incoming::One(message) => message.into_iter().filter_map(|message| self.deliver_one(message)).collect(),
+            Incoming::One(Ok(message)) => self.deliver_one(message).into_iter().collect(),
+            Incoming::One(Err(Malformed { id, error })) => {
+                if let Some(caller) = id.filter(|_| is_meant_as_reply(text)).and_then(|id| self.callers.take(&id)) {
+                    let message = format!("its reply is {}", error.message);
+                    caller.response.send(Err(Fault::Rpc(ErrorData::internal_error(message, None)))).ok();
+                }
+                Vec::new()
+            }
             Incoming::Batch(all) => all.into_iter().flatten().filter_map(|message| self.deliver_one(message)).collect(),
         }
     }
@@ -107,4 +116,10 @@ impl Inbox {
             caller.response.send(Err(cause.clone().into())).ok();
         }
     }
+}
+
+/// A line of a server's log can have an `id` too.
+fn is_meant_as_reply(text: &[u8]) -> bool {
+    let keys = serde_json::from_slice::<HashMap<String, IgnoredAny>>(text);
+    keys.is_ok_and(|keys| keys.contains_key("jsonrpc") && !keys.contains_key("method"))
 }

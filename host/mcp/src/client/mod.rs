@@ -19,7 +19,7 @@ use greentic_egress::Egress;
 use greentic_policy::ServerBinding;
 use greentic_storage::Home;
 
-pub use source::Remote;
+pub(crate) use source::Remote;
 
 /// One server under its own limits. Nothing is connected or started.
 pub fn remote_entry(server: ServerBinding, home: &Home, egress: &Egress, trace: &Trace) -> Arc<Entry> {

@@ -32,7 +32,7 @@ const MAX_PAGES: usize = 1000;
 const MAX_ROUNDS: usize = 10;
 
 /// One remote server. It connects on first use, and again when its session or process is lost.
-pub struct Remote {
+pub(crate) struct Remote {
     server: ServerBinding,
     home: Home,
     trace: Trace,
@@ -55,7 +55,7 @@ struct Call<'a> {
 
 impl Remote {
     /// `trace` hears of handshakes and listings, and what a child writes to stderr.
-    pub fn new(server: ServerBinding, home: &Home, egress: &Egress, trace: &Trace) -> Self {
+    pub(crate) fn new(server: ServerBinding, home: &Home, egress: &Egress, trace: &Trace) -> Self {
         let gate = |egress| Gate::new(egress, &server.name, server.effective_grant(), Vec::new());
         Self {
             wire: gate(egress.unrecorded()),
@@ -70,12 +70,12 @@ impl Remote {
     }
 
     /// The tools as the server lists them now. The cache is renewed.
-    pub async fn refresh(&self) -> Result<Arc<ToolList>, Failure> {
+    pub(crate) async fn refresh(&self) -> Result<Arc<ToolList>, Failure> {
         self.listed_within(Duration::ZERO).await
     }
 
     /// The protocol revision that the server and we agree on.
-    pub async fn revision(&self) -> Result<String, Failure> {
+    pub(crate) async fn revision(&self) -> Result<String, Failure> {
         Ok(self.connect().await?.revision().to_string())
     }
 
@@ -135,7 +135,9 @@ impl Remote {
         };
         let malformed =
             |error| trouble(FailureKind::Tool, &self.server.name, format!("gave a malformed result: {error}"));
-        Ok((serde_json::from_slice(&result).map_err(malformed)?, result.len()))
+        let parsed = serde_json::from_slice(&result)
+            .or_else(|_| serde_json::from_slice(&results::without_half_characters(&result)));
+        Ok((parsed.map_err(malformed)?, result.len()))
     }
 
     async fn request_live(

@@ -8,7 +8,7 @@ mod waiting;
 use rmcp::model::{Implementation, ProtocolVersion};
 
 pub(crate) use lines::{Line, LineReader};
-pub(crate) use message::{Incoming, Message, error_reply, notification, reply, request};
+pub(crate) use message::{Incoming, Malformed, Message, error_reply, notification, reply, request};
 pub(crate) use waiting::{Registered, Waiting};
 
 /// The keys of `_meta` that the protocol defines.

@@ -71,9 +71,10 @@ impl Reader<'_> {
         }
         let args = self.texts(&child(at, "args"))?;
         let args = args.iter().map(|arg| self.expand(&child(at, "args"), arg)).collect::<Result<_, _>>()?;
-        let mut server = self.command_server(name, at, expanded("command")?, args)?;
+        let in_workspace = Reader { folder: self.workspace(), ..*self };
+        let mut server = in_workspace.command_server(name, at, expanded("command")?, args)?;
         if let super::Transport::Stdio { cwd: Some(cwd), .. } = &mut server.transport {
-            *cwd = self.path(expanded("cwd")?.as_ref());
+            *cwd = in_workspace.path(expanded("cwd")?.as_ref());
         }
         let grant = &mut server.grant;
         grant.env.passthrough = IMPLIED_VARIABLES.map(str::to_owned).into();
@@ -102,7 +103,13 @@ impl Reader<'_> {
         })
     }
 
-    fn value_text(&self, at: &str) -> Result<String, Diagnostic> {
+    /// Where an editor starts the servers of this file.
+    fn workspace(&self) -> &Path {
+        let in_settings_folder = self.folder.ends_with(".vscode") || self.folder.ends_with(".cursor");
+        self.folder.parent().filter(|_| in_settings_folder).unwrap_or(self.folder)
+    }
+
+    pub(super) fn value_text(&self, at: &str) -> Result<String, Diagnostic> {
         self.document.scalar_text(at).ok_or_else(|| self.unquoted(at, "text is needed here"))
     }
 
@@ -113,10 +120,8 @@ impl Reader<'_> {
             text.split_once("${").and_then(|(before, rest)| Some((before, rest.split_once('}')?)))
         {
             let (name, default) = inner.split_once(":-").map_or((inner, None), |(name, default)| (name, Some(default)));
-            let in_settings_folder = self.folder.ends_with(".vscode") || self.folder.ends_with(".cursor");
-            let workspace = self.folder.parent().filter(|_| in_settings_folder).unwrap_or(self.folder);
             let value = match name {
-                "workspaceFolder" => Some(workspace.display().to_string()),
+                "workspaceFolder" => Some(self.workspace().display().to_string()),
                 "userHome" => std::env::home_dir().map(|home| home.display().to_string()),
                 _ => variable_name(name).and_then(|name| std::env::var(name).ok()),
             };
@@ -156,14 +161,14 @@ mod tests {
     #[test]
     fn a_clients_servers_become_bindings_that_can_be_written_and_read_back() {
         let bindings = read(json!({"mcpServers": {
-            "files": {"command": "npx", "args": ["-y", 8, "${workspaceFolder}/a"], "env": {"A": "${env:B}", "C": "c"}},
+            "files": {"command": "npx", "args": ["-y", 8, "${workspaceFolder}/a", "./b"], "env": {"A": "${env:B}", "C": "c"}},
             "docs": {"type": "sse", "url": "https://example.com/sse", "headers": {"Authorization": "Bearer ${KEY}"}},
             "off": {"command": "x", "disabled": true},
             "asks": {"url": "https://example.com/${input:key}"},
         }}));
         let written: Vec<_> = bindings.servers.iter().map(ServerBinding::to_json).collect();
         assert_eq!(written.len(), 2);
-        assert_eq!(written[0]["args"], json!(["-y", "8", "/project/a"]));
+        assert_eq!(written[0]["args"], json!(["-y", "8", "/project/a", "/project/b"]));
         assert_eq!(written[0]["env"], json!({"passthrough": ["PATH", "HOME"], "set": {"C": "c"}}));
         assert_eq!(written[0]["secrets"], json!({"A": {"env": "B", "mask": false}}));
         assert_eq!(written[1]["headers"], json!({"Authorization": {"env": "KEY", "prefix": "Bearer "}}));

@@ -61,7 +61,7 @@ impl Endpoints {
     pub(super) fn origin(&self, url: &str) -> anyhow::Result<Origin> {
         let origin = Origin::of_url(url).map_err(|cause| anyhow!("the token URL cannot be used: {cause}"))?;
         ensure!(
-            origin.scheme == Scheme::Https || origin.is_private() || !self.network.private.is_empty(),
+            origin.scheme == Scheme::Https || origin.is_private(),
             "{origin} would be sent OAuth credentials unencrypted\nhint: use its https:// address"
         );
         Ok(origin)

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{anyhow, bail};
 use greentic_storage::Home;
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::RwLock;
 use tokio::task::spawn_blocking;
 
@@ -18,8 +18,9 @@ use super::{Client, Credentials, Endpoints};
 /// A token must outlast the call that it is handed to.
 const RENEWAL_MARGIN: Duration = Duration::from_secs(60);
 const UNSTATED_LIFETIME: Duration = Duration::from_secs(300);
-/// A token that was revoked early is used for no longer than this.
 const MAX_LIFETIME: Duration = Duration::from_secs(3600);
+/// An API that refuses every token must not make us flood the issuer.
+const MIN_LIFETIME: Duration = Duration::from_secs(2);
 /// The calls that queued behind a failed request share its failure.
 const FAILURE_PAUSE: Duration = Duration::from_secs(1);
 
@@ -49,6 +50,7 @@ struct Slot {
 
 struct Token {
     value: SecretString,
+    asked_at: SystemTime,
     renew_at: SystemTime,
     expires_at: SystemTime,
 }
@@ -57,7 +59,12 @@ impl Token {
     fn new(issued: &Issued, asked_at: SystemTime) -> Self {
         let lifetime = issued.lifetime.unwrap_or(UNSTATED_LIFETIME).min(MAX_LIFETIME);
         let expires_at = asked_at + lifetime;
-        Self { value: issued.access_token.clone(), renew_at: expires_at - RENEWAL_MARGIN.min(lifetime / 2), expires_at }
+        Self {
+            value: issued.access_token.clone(),
+            asked_at,
+            renew_at: expires_at - RENEWAL_MARGIN.min(lifetime / 2),
+            expires_at,
+        }
     }
 }
 
@@ -104,6 +111,18 @@ impl Tokens {
             }
         };
         tokio::spawn(renewal).await?
+    }
+
+    /// Has the next call get a token in place of this one. A slot that is locked is being renewed already.
+    pub(crate) fn renew_early(&self, refused: &SecretString) {
+        let slots = self.slots.lock().unwrap_or_else(PoisonError::into_inner);
+        for mut slot in slots.values().filter_map(|slot| slot.try_lock().ok()) {
+            if let Some(token) =
+                slot.token.as_mut().filter(|token| token.value.expose_secret() == refused.expose_secret())
+            {
+                token.renew_at = token.renew_at.min(token.asked_at + MIN_LIFETIME);
+            }
+        }
     }
 
     async fn ask(&self, credentials: &Credentials, slot: &mut Slot) -> anyhow::Result<Issued> {

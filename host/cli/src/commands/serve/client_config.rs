@@ -50,7 +50,7 @@ pub(super) async fn print(client: Client, args: &Args, host: &Host, workspace: &
     let list = if client == Client::Vscode { "servers" } else { "mcpServers" };
     output::line(format!("{:#}", json!({list: {name: entry}})));
     let variables = report_missing_grants(host, workspace).await?;
-    if !variables.is_empty() && !args.is_over_http() {
+    if !variables.is_empty() && args.http.http.is_none() {
         output::warning(format_args!(
             "a client will not pass on these variables: {}\n\
              hint: keep keys with `greentic secret set NAME` and bind them as store:NAME, or add the variables to \"env\"",
@@ -67,7 +67,8 @@ fn arguments() -> anyhow::Result<Vec<String>> {
     let mut words = vec!["serve".to_owned()];
     for argument in definition.get_arguments().filter(|argument| argument.get_id() != "print_config") {
         let id = argument.get_id().as_str();
-        if !matches!(given.value_source(id), Some(ValueSource::CommandLine | ValueSource::EnvVariable)) {
+        let is_given = matches!(given.value_source(id), Some(ValueSource::CommandLine | ValueSource::EnvVariable));
+        if !is_given || !argument.get_action().takes_values() && !given.get_flag(id) {
             continue;
         }
         let values = given.get_raw(id).into_iter().flatten();
@@ -137,7 +138,7 @@ async fn report_missing_grants(host: &Host, workspace: &Workspace) -> anyhow::Re
             }
         }
     }
-    let servers = greentic_mcp::Registry::new(host.home(), host.egress()).after(&host.bindings().servers)?;
+    let servers = host.registry().after(&host.bindings().servers)?;
     for server in servers.iter().filter(|server| workspace.catalog.entry(&server.name).is_ok()) {
         variables.extend(variables_of(&server.effective_grant()));
     }

@@ -1,6 +1,6 @@
 //! Serving the new version of a source that changes, if it works.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -27,24 +27,25 @@ pub(super) struct Reloading {
 }
 
 /// Some files, and how each looked.
-#[derive(PartialEq)]
-struct Snapshot {
-    files: Arc<BTreeSet<PathBuf>>,
-    looks: Vec<Option<(SystemTime, u64)>>,
-}
+#[derive(Default, PartialEq)]
+struct Snapshot(BTreeMap<PathBuf, Option<(SystemTime, u64)>>);
 
 impl Snapshot {
-    fn of(files: Arc<BTreeSet<PathBuf>>) -> Self {
+    /// Also these files. Those that it has already keep their old looks.
+    fn with(mut self, files: impl IntoIterator<Item = PathBuf>) -> Self {
         let look = |file: &PathBuf| file.metadata().and_then(|found| Ok((found.modified()?, found.len()))).ok();
-        Self { looks: files.iter().map(look).collect(), files }
+        for file in files {
+            self.0.entry(file).or_insert_with_key(look);
+        }
+        self
     }
 
     /// How the files look once they have changed and then stayed as they are.
     async fn changed(&self) -> Self {
         let again = async |pause| {
             tokio::time::sleep(pause).await;
-            let files = self.files.clone();
-            tokio::task::spawn_blocking(|| Self::of(files)).await.expect("looking at files does not panic")
+            let files: Vec<_> = self.0.keys().cloned().collect();
+            tokio::task::spawn_blocking(|| Self::default().with(files)).await.expect("looking at files does not panic")
         };
         loop {
             let now = again(LOOK_EVERY).await;
@@ -57,11 +58,12 @@ impl Snapshot {
 
 impl Reloading {
     pub(super) fn watch(self, mut serving: Workspace) -> impl Future<Output = ()> {
-        let mut seen = Snapshot::of(Arc::new(files_of(&serving).collect()));
+        let mut seen = Snapshot::default().with(files_of(&serving));
         async move {
             // Components are read when first used. Reading them now means that there is an old version to keep.
             list_problems(&serving).await;
-            while !seen.files.is_empty() {
+            seen = seen.with(self.referred_to(&serving));
+            while !seen.0.is_empty() {
                 seen = seen.changed().await;
                 match self.load(&serving).await {
                     Ok(fresh) => {
@@ -72,10 +74,10 @@ impl Reloading {
                     Err(error) => output::warning(format_args!("still serving the old version: {error:#}")),
                 }
                 // A version that failed may be waiting for a file that it names.
-                let files: BTreeSet<_> = files_of(&serving).chain(self.files_named_now()).collect();
-                if files != *seen.files {
-                    seen = Snapshot::of(Arc::new(files));
-                }
+                let files: BTreeSet<_> =
+                    files_of(&serving).chain(self.files_named_now()).chain(self.referred_to(&serving)).collect();
+                seen.0.retain(|file, _| files.contains(file));
+                seen = seen.with(files);
             }
         }
     }
@@ -88,6 +90,11 @@ impl Reloading {
             Some((_, report)) => anyhow::bail!(report),
             None => Ok(fresh),
         }
+    }
+
+    /// What the `$ref`s of descriptions lead to, which is known only once their components are made.
+    fn referred_to(&self, serving: &Workspace) -> impl Iterator<Item = PathBuf> {
+        files_of(serving).flat_map(|file| greentic_generator::inputs_of(&file, self.host.home()))
     }
 
     fn files_named_now(&self) -> impl Iterator<Item = PathBuf> {
@@ -112,7 +119,7 @@ async fn faults(workspace: &Workspace) -> Vec<(String, String)> {
         list_problems(workspace).await.iter().map(|it| (it.message.clone(), it.to_string())).collect();
     let remote: Vec<_> = workspace.servers.iter().map(|server| server.name.clone()).collect();
     for loaded in &workspace.sources {
-        let found = loaded.flows.check_except(&loaded.catalog, &remote).await;
+        let found = loaded.flows.check(&loaded.catalog, &remote).await;
         let errors = found.iter().filter(|finding| finding.severity == Severity::Error);
         faults.extend(errors.map(|error| (format!("{}: {}", error.file, error.message), error.to_string())));
     }

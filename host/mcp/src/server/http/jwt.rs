@@ -31,6 +31,7 @@ pub struct Jwt {
     audience: String,
     fetch: FetchKeys,
     keys: Mutex<Keys>,
+    fetching: tokio::sync::Mutex<()>,
     remembered: Mutex<HashMap<blake3::Hash, Claims>>,
 }
 
@@ -49,7 +50,7 @@ impl Jwt {
     /// Fetches the keys now, so that a mistake shows at the start, and again as they rotate.
     pub async fn new(issuer: String, audience: String, fetch: FetchKeys) -> anyhow::Result<Self> {
         let keys = Mutex::new(Keys { all: parse_keys(&fetch().await?)?.into(), fetched: Instant::now() });
-        Ok(Self { issuer, audience, fetch, keys, remembered: Mutex::default() })
+        Ok(Self { issuer, audience, fetch, keys, fetching: Default::default(), remembered: Mutex::default() })
     }
 
     /// RFC 9728: where a client gets a token for this server.
@@ -103,10 +104,14 @@ impl Jwt {
     }
 
     async fn keys(&self, wanted: Option<&str>, warn: fn(&str)) -> Arc<[(Option<String>, DecodingKey)]> {
+        let has_wanted =
+            |keys: &Keys| wanted.is_none() || keys.all.iter().any(|(id, _)| id.is_none() || id.as_deref() == wanted);
+        // A fetch that is under way may bring the key, so a token that names a new one waits for it.
+        let is_known = has_wanted(&lock(&self.keys));
+        let _turn = if is_known { self.fetching.try_lock().ok() } else { Some(self.fetching.lock().await) };
         {
             let mut keys = lock(&self.keys);
-            let is_known = wanted.is_none() || keys.all.iter().any(|(id, _)| id.is_none() || id.as_deref() == wanted);
-            if keys.fetched.elapsed() < if is_known { KEYS_GOOD_FOR } else { FETCH_AT_MOST_EVERY } {
+            if keys.fetched.elapsed() < if has_wanted(&keys) { KEYS_GOOD_FOR } else { FETCH_AT_MOST_EVERY } {
                 return keys.all.clone();
             }
             keys.fetched = Instant::now();
@@ -140,4 +145,28 @@ fn parse_keys(bytes: &[u8]) -> anyhow::Result<Vec<(Option<String>, DecodingKey)>
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering};
+
+    use futures::FutureExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn tokens_that_name_a_new_key_share_one_fetch_and_all_get_the_key() {
+        let fetches = AtomicUsize::new(0);
+        let fetch = move || {
+            let id = fetches.fetch_add(1, Ordering::SeqCst).to_string();
+            let set = json!({"keys": [{"kty": "OKP", "crv": "Ed25519", "x": "A".repeat(43), "kid": id}]});
+            tokio::task::yield_now().map(move |()| Ok(set.to_string().into_bytes())).boxed()
+        };
+        let jwt = Jwt::new(String::new(), String::new(), Box::new(fetch)).await.unwrap();
+        let newest = async || jwt.keys(Some("1"), |_| {}).await[0].0.clone().unwrap();
+        assert_eq!(newest().await, "0", "it is too soon to ask again");
+        lock(&jwt.keys).fetched -= FETCH_AT_MOST_EVERY;
+        assert_eq!(tokio::join!(newest(), newest()), ("1".to_owned(), "1".to_owned()));
+    }
 }
