@@ -3,7 +3,10 @@
 
 mod api;
 mod bare;
+mod flows;
+mod generate;
 mod http_clients;
+mod load;
 mod report;
 mod setup;
 mod shell;
@@ -24,14 +27,14 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 type Group = fn(&Setup, &mut Report) -> Result<()>;
 
 const GROUPS: [(&str, Group); 8] = [
-    ("shell", shell::commands),
-    ("generate", shell::generation),
+    ("shell", shell::run),
+    ("generate", generate::run),
     ("stdio", stdio::components),
     ("described", stdio::descriptions),
     ("http", http_clients::run),
     ("api", api::calls),
-    ("flows", api::flows),
-    ("load", api::load),
+    ("flows", flows::run),
+    ("load", load::run),
 ];
 
 #[derive(Parser)]

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Map, Value, json};
@@ -35,6 +36,10 @@ impl Setup {
         ] {
             setup.write(&format!("{name}.json"), description(origin, operations).to_string())?;
         }
+        // Linux counts more of a program as resident if it was just written than if it was read from disk.
+        let (ours, theirs) = (setup.greentic(&[])?, setup.wassette("", &[])?);
+        let files = [ours.get_program()].into_iter().chain(theirs.get_args()).map(Path::new);
+        files.filter(|file| file.is_absolute() && file.is_file()).try_for_each(evict)?;
         setup.load_into_wassette("components")?;
         checked(&mut setup.wassette("components", &["permission", "grant", "network", "probe", "127.0.0.1"])?, "")?;
         Ok(setup)
@@ -91,6 +96,26 @@ pub fn checked(command: &mut Command, expected: &str) -> Result<String> {
         String::from_utf8_lossy(&output.stderr)
     );
     Ok(stdout)
+}
+
+fn evict(file: &Path) -> std::io::Result<()> {
+    let file = std::fs::File::open(file)?;
+    file.sync_all()?;
+    #[cfg(target_os = "linux")]
+    rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::DontNeed)?;
+    Ok(())
+}
+
+/// Seconds and MiB, of a command that succeeds.
+pub fn time_and_peak(mut command: Command) -> Result<[f64; 2]> {
+    let (start, mut peak) = (Instant::now(), 0.0);
+    let mut child = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
+    while let Ok(now) = memory(child.id(), "VmHWM") {
+        peak = now;
+        std::thread::sleep(Duration::from_micros(500));
+    }
+    ensure!(child.wait()?.success(), "{command:?} failed");
+    Ok([start.elapsed().as_secs_f64(), peak])
 }
 
 /// A figure in kB from `/proc/PROCESS/status`, in MiB.

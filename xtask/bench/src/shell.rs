@@ -8,7 +8,7 @@ use crate::upstream::LAST_WORD;
 
 const ECHO: [&str; 3] = ["echo", "--args", r#"{"text":"hello"}"#];
 
-pub fn commands(setup: &Setup, report: &mut Report) -> Result<()> {
+pub fn run(setup: &Setup, report: &mut Report) -> Result<()> {
     let ours =
         |args: &[&str], expected: &str| seconds(|| checked(&mut setup.greentic(args)?, expected)).map(|time| [time]);
     let wassette =
@@ -34,12 +34,17 @@ pub fn commands(setup: &Setup, report: &mut Report) -> Result<()> {
     })?;
     report.alone("`run` of the weather pack, replayed", Unit::Seconds, run);
 
-    let get = |file: &str| {
+    let get = |file: &str, size: usize| {
+        let arguments = format!(r#"{{"size":{size}}}"#);
         let grants = ["--allow-net", &setup.upstream.origin, "--secret", "key=env:API_KEY"];
-        ours(&[&["call", file, "get_data", "--args", r#"{"size":1000}"#], &grants[..]].concat(), LAST_WORD)
+        ours(&[&["call", file, "get_data", "--args", &arguments], &grants[..]].concat(), LAST_WORD)
     };
-    let [[large], [small]] = alternate(30, |side| get(["large.json", "small.json"][side]))?;
+    let [[large], [small]] = alternate(30, |side| get(["large.json", "small.json"][side], 1_000))?;
     report.beside_baseline("`call` on a description of 1,000 operations", Unit::Seconds, large, "5 operations", small);
+    for (name, size) in [("100 KB", 100_000), ("10 MB", 10_000_000)] {
+        let [[time]] = alternate(10, |_| get("small.json", size))?;
+        report.alone(&format!("`call` with an API reply of {name}"), Unit::Seconds, time);
+    }
     let [[listing]] = alternate(20, |_| ours(&["tools", "large.json", "--json"], "update_record_999"))?;
     report.alone("`tools --json`, 1,000 tools", Unit::Seconds, listing);
 
@@ -64,34 +69,4 @@ fn write_pack(setup: &Setup, name: &str, components: usize) -> Result<()> {
         &format!("{name}/main.ygtc"),
         "id: main\nnodes: {a: {mcp.exec: {component: c0, action: echo, args: {text: hello}}}}",
     )
-}
-
-/// Ours is the whole command. FastMCP's is the call to `from_openapi` alone, on a document that is already parsed.
-pub fn generation(setup: &Setup, report: &mut Report) -> Result<()> {
-    let generate = |file: &str| setup.greentic(&["gen", "--spec", file, "--output-dir", "out"]);
-    for spec in setup.specs.iter().chain([&setup.path("large.json")]) {
-        let file = &*spec.to_string_lossy();
-        let [[ours]] = alternate(7, |_| Ok([seconds(|| checked(&mut generate(file)?, ""))?]))?;
-        let what = format!("Generate {}", spec.file_name().unwrap_or_default().display());
-        match checked(&mut setup.fastmcp(&["time", file]), "") {
-            Ok(theirs) => report.beside_peer(&what, Unit::Seconds, ours, "FastMCP", theirs.trim().parse()?),
-            Err(_) => report.alone(&format!("{what}, which FastMCP cannot load"), Unit::Seconds, ours),
-        }
-    }
-    let [huge, large] = alternate(3, |side| {
-        let (mut child, mut peak) = (generate(["huge.json", "large.json"][side])?, 0.0);
-        let time = seconds(|| {
-            let mut child = child.stdout(std::process::Stdio::null()).stderr(std::process::Stdio::null()).spawn()?;
-            while let Ok(now) = crate::setup::memory(child.id(), "VmHWM") {
-                peak = now;
-                std::thread::sleep(std::time::Duration::from_micros(500));
-            }
-            anyhow::ensure!(child.wait()?.success(), "generation failed");
-            Ok(())
-        })?;
-        Ok([time, peak])
-    })?;
-    report.beside_baseline("Generate 10,000 operations", Unit::Seconds, huge[0], "1,000", large[0]);
-    report.beside_baseline("Its peak memory", Unit::Mebibytes, huge[1], "1,000", large[1]);
-    Ok(())
 }
