@@ -21,6 +21,15 @@ fn fetch(plan: Value, flags: &[&str]) -> Run {
 }
 
 #[test]
+fn a_url_past_its_limit_is_never_sent() {
+    let api = Api::replying(json!("hi"));
+    for (length, code) in [(60_000, 0), (70_000, 1)] {
+        fetch(json!({"url": api.url(&format!("/{}", "a".repeat(length)))}), &["--allow-net", &api.origin]).exits(code);
+    }
+    assert_eq!(api.only_request().target.len(), 60_001);
+}
+
+#[test]
 fn only_the_granted_scheme_host_and_port_are_reached() {
     let (api, other) = (Api::replying(json!("hi")), Api::replying(json!("hi")));
     let allow = ["--allow-net", api.origin.as_str()];

@@ -3,9 +3,11 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use greentic_document::Document;
+use greentic_runtime::{Home, Host, HostOptions};
 use serde_json::{Value, json};
 
 use crate::packs::plain_function;
+use crate::serve::client::Served;
 use crate::support::{Api, KEY, Project, Run, guest, json_reply, reply, repo};
 
 const ECHO: &str = "tools:\n  - {name: say, component: echo.wasm, entry: tool_invoke}\n";
@@ -56,6 +58,25 @@ fn the_time_limit_is_the_maps_unless_the_operator_sets_one() {
     let project = lab_with("timeout_ms: 150");
     project.call("maps", "spin", json!({"n": 0}), &[]).exits(1).says("timed out after 150 ms");
     project.call("maps", "spin", json!({"n": 0}), &["--timeout-ms", "120"]).exits(1).says("timed out after 120 ms");
+}
+
+#[tokio::test]
+async fn a_map_cannot_give_itself_unbounded_time_or_retries() {
+    let project = lab_with("timeout_ms: 86400000, max_retries: 1000");
+    let host = Host::new(HostOptions::new(Home::under(project.home())));
+    let workspace = host.load_references(&[project.path("maps").to_str().unwrap()]).await.unwrap();
+    let policy = &workspace.catalog.entry("lab").unwrap().policy;
+    assert_eq!((policy.timeout.as_secs(), policy.retry.unwrap().max_retries), (600, 20));
+}
+
+#[test]
+fn an_excluded_item_cannot_be_called_by_its_entry() {
+    let project = Project::new();
+    project.write("maps/echo.wasm", plain_function("")).write("maps/toolmap.yaml", ECHO);
+    for (flags, is_served) in [(&["maps"][..], true), (&["maps", "--exclude", "say"], false)] {
+        let reply = Served::stdio(&project, flags).call("maps__tool_invoke", json!({}));
+        assert_eq!(reply.get("result").is_some(), is_served, "{reply}");
+    }
 }
 
 #[test]

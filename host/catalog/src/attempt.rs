@@ -166,3 +166,15 @@ fn add_new(denials: &mut Vec<Denial>, denial: &Denial) -> bool {
     }
     is_new
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_attempt_either_writes_or_gives_way_to_another() {
+        let [replaced, writing] = [(); 2].map(|()| Attempt::new(Trace::default(), Duration::MAX));
+        assert!(replaced.give_way() && !replaced.try_begin_write());
+        assert!(writing.try_begin_write() && !writing.give_way());
+    }
+}

@@ -188,6 +188,19 @@ mod tests {
     }
 
     #[test]
+    fn what_pasting_leaves_behind_is_named() {
+        for (file, text, cause) in [
+            ("a.yaml", "```yaml\na: 1\n```\n", "lines of ```"),
+            ("a.json", "{\"a\":\u{a0}1}", "no-break space"),
+            ("a.yaml", "a:\u{a0}1\nb: 2\n", "no-break space"),
+            ("a.yaml", "a: \u{1b}[31mred\n", "control characters"),
+        ] {
+            let fault = parse(file, text).err().unwrap();
+            assert!(fault.contains(cause), "{fault}");
+        }
+    }
+
+    #[test]
     fn a_misspelt_key_is_located_and_corrected() {
         #[derive(serde::Deserialize, Debug, PartialEq)]
         #[serde(deny_unknown_fields)]

@@ -74,6 +74,8 @@ fn yaml_fault(file: &str, text: &str, error: &serde_saphyr::Error) -> Diagnostic
     let line = place.as_ref().and_then(|place| text.lines().nth(place.line.saturating_sub(1))).unwrap_or_default();
     let fix = if error.budget_breach().is_some() || cause.contains("alias") {
         format!("a document may nest {MAX_DEPTH} deep, and its aliases may repeat {MAX_ALIASED_EVENTS} values in all")
+    } else if let Some(fix) = place.as_ref().and_then(|place| pasting_fault(text, place.line)) {
+        fix.to_owned()
     } else if line.starts_with('\t') {
         "indent with spaces, not tabs".to_owned()
     } else if line.contains("{{") {
@@ -87,11 +89,26 @@ fn yaml_fault(file: &str, text: &str, error: &serde_saphyr::Error) -> Diagnostic
 fn json_fault(file: &str, text: &str, error: &serde_json::Error) -> Diagnostic {
     let rendered = error.to_string();
     let cause = rendered.rsplit_once(" at line ").map_or(&*rendered, |(cause, _)| cause);
+    let usual =
+        "JSON has unique keys in double quotes, no comments and no trailing commas; for comments, use a .yaml file";
     Diagnostic::new("syntax", file, format!("not valid JSON: {cause}"))
         .at(Some(Place::new(text, error.line(), error.column(), 1)))
-        .fix(
-            "JSON has unique keys in double quotes, no comments and no trailing commas; for comments, use a .yaml file",
-        )
+        .fix(pasting_fault(text, error.line()).unwrap_or(usual))
+}
+
+/// What comes along with text that is copied from a web page or a terminal, and is hard to see.
+fn pasting_fault(text: &str, line: usize) -> Option<&'static str> {
+    // A parser may notice only on the next line.
+    let near: String = text.lines().take(line).skip(line.saturating_sub(2)).collect();
+    if text.trim_start().starts_with("```") {
+        Some("remove the lines of ``` around the text")
+    } else if near.contains(|c: char| c.is_control() && c != '\t') {
+        Some("remove the control characters here, such as a terminal's colour codes")
+    } else if near.contains('\u{a0}') {
+        Some("this line or the one before holds a no-break space (U+00A0): type an ordinary space in its place")
+    } else {
+        None
+    }
 }
 
 /// The YAML parser has dealt with repeated keys already.
