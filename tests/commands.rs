@@ -6,7 +6,11 @@ use greentic::Program;
 use crate::support::{Project, Run, Terminal, guest};
 
 fn definitions() -> impl Iterator<Item = clap::Command> {
-    Program::value_variants().iter().map(|program| program.definition())
+    Program::value_variants().iter().map(|program| {
+        let mut definition = program.definition().disable_help_subcommand(true);
+        definition.build();
+        definition
+    })
 }
 
 /// The words that name `command`, and those that name each subcommand below it.
@@ -45,6 +49,14 @@ fn each_command_gives_its_name_and_version() {
         let run = Run::of(Project::new().command(name).arg("--version")).ok();
         assert_eq!(run.stdout, format!("{name} {}\n", env!("CARGO_PKG_VERSION")));
     }
+}
+
+#[test]
+fn the_help_says_what_each_command_does() {
+    for words in [&["--help"][..], &["-h"], &["help"]] {
+        Project::new().greentic(words).ok().prints("Serve tools to MCP clients");
+    }
+    Project::new().greentic(&["completions", "bash"]).ok().prints("--allow-net");
 }
 
 #[test]

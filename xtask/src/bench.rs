@@ -6,7 +6,7 @@ use crate::shell;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Groups to run, `--spec FILE` for each real description to generate, and `--chart FILE`
+    /// Groups to run, `--spec FILE` for each real description to generate, `--chart FILE` or `--startup-list`
     #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
     arguments: Vec<String>,
 }

@@ -1,6 +1,6 @@
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::commands::{allow, call, console, doctor, generate, new, pack, run, secret, serve, server, tools};
 use crate::output;
@@ -46,7 +46,9 @@ struct Generator {
     args: Box<generate::Args>,
 }
 
+// Defining the arguments of every command would take a twentieth of a call's time.
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Command {
     Run(run::Args),
     Call(call::Args),
@@ -100,7 +102,14 @@ impl From<Dev> for Command {
 impl Program {
     fn parse(self) -> Command {
         match self {
-            Self::Greentic => Greentic::parse().command,
+            Self::Greentic => {
+                let mut definition = Greentic::command();
+                // The help lists what each command does, which is known only once they are all defined.
+                if std::env::args_os().nth(1).is_none_or(|word| definition.find_subcommand(word).is_none()) {
+                    definition.build();
+                }
+                Greentic::from_arg_matches(&definition.get_matches()).unwrap_or_else(|error| error.exit()).command
+            }
             Self::Dev => Dev::parse().into(),
             Self::Generator => Command::Gen(Generator::parse().args),
         }

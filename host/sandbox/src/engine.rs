@@ -26,12 +26,13 @@ pub struct Sandbox {
     pub(crate) waiting: AtomicUsize,
     /// The linear memory of all running instances, in bytes.
     pub(crate) memory_in_use: AtomicUsize,
+    engine: OnceLock<Result<Engine, Fault>>,
+    /// Apart from the engine, so that code can be loaded while this is made.
     machine: OnceLock<Result<Machine, Fault>>,
     programs: Mutex<HashMap<blake3::Hash, Weak<Program>>>,
 }
 
 pub(crate) struct Machine {
-    pub(crate) engine: Engine,
     pub(crate) linker: Linker<State>,
     pub(crate) ticker: Arc<Ticker>,
 }
@@ -45,6 +46,7 @@ impl Sandbox {
             slots: Arc::new(Semaphore::new(slots as usize)),
             waiting: AtomicUsize::new(0),
             memory_in_use: AtomicUsize::new(0),
+            engine: OnceLock::new(),
             machine: OnceLock::new(),
             programs: Mutex::default(),
         })
@@ -55,20 +57,15 @@ impl Sandbox {
         self.machine().ok();
     }
 
+    pub(crate) fn engine(&self) -> Result<&Engine, Fault> {
+        let start = || Engine::new(&engine_config(self.slot_count)).or_else(|_| Engine::new(&frugal_config()));
+        self.engine.get_or_init(|| start().map_err(cannot_start)).as_ref().map_err(Fault::clone)
+    }
+
     pub(crate) fn machine(&self) -> Result<&Machine, Fault> {
-        let start = || {
-            let engine = Engine::new(&engine_config(self.slot_count)).or_else(|_| Engine::new(&frugal_config()))?;
-            let linker = crate::imports::linker(&engine)?;
-            Ok(Machine { ticker: Ticker::start(&engine)?, engine, linker })
-        };
-        let explain = |error: wasmtime::Error| {
-            Fault::new(
-                "engine",
-                format!("wasmtime cannot start: {error:#}"),
-                "check this process's limits with `ulimit -a`",
-            )
-        };
-        self.machine.get_or_init(|| start().map_err(explain)).as_ref().map_err(Fault::clone)
+        let engine = self.engine()?;
+        let start = || Ok(Machine { linker: crate::imports::linker(engine)?, ticker: Ticker::start(engine)? });
+        self.machine.get_or_init(|| start().map_err(cannot_start)).as_ref().map_err(Fault::clone)
     }
 
     /// The one program for these bytes.
@@ -82,6 +79,10 @@ impl Sandbox {
             program
         })
     }
+}
+
+fn cannot_start(error: wasmtime::Error) -> Fault {
+    Fault::new("engine", format!("wasmtime cannot start: {error:#}"), "check this process's limits with `ulimit -a`")
 }
 
 /// The settings that calls run under.

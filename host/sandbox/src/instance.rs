@@ -16,10 +16,14 @@ use crate::engine::MAX_TABLE_ELEMENTS;
 use crate::imports::Outbound;
 use crate::output::Output;
 use crate::program::Linked;
+use crate::schedule::Ticker;
 
 const DEFAULT_MEMORY_MB: u32 = 128;
 /// For all running instances together, unless one component alone is granted more.
 const TOTAL_MEMORY_MB: usize = 4096;
+/// One instruction can fill all of this, and cannot be interrupted. Filling 4 MiB of fresh pages takes a slice.
+const LARGE_GROWTH: usize = 4 << 20;
+const LARGE_MEMORY: usize = 32 << 20;
 /// Streams, files, requests and the like. Each can hold memory or a descriptor in the host.
 const MAX_RESOURCES: usize = 1024;
 const MAX_HEADER_BYTES: usize = 64 << 10;
@@ -181,6 +185,9 @@ impl ResourceLimiter for Memory {
         self.used += more;
         if self.sandbox.memory_in_use.fetch_add(more, Relaxed) + more > (TOTAL_MEMORY_MB << 20).max(self.limit) {
             return Err(OutOfMemory::Total.into());
+        }
+        if current > 0 && more >= LARGE_GROWTH || self.used >= LARGE_MEMORY {
+            self.sandbox.engine().into_iter().for_each(Ticker::end_slice);
         }
         Ok(true)
     }

@@ -96,10 +96,10 @@ impl Program {
     fn link(&self) -> Result<Linked, Fault> {
         let wasm = self.wasm();
         check_preamble(&wasm)?;
-        let machine = self.sandbox.machine()?;
-        let component = self.sandbox.cache.compiled(&machine.engine, &self.digest, &wasm).map_err(|error| {
+        let component = self.sandbox.cache.compiled(self.sandbox.engine()?, &self.digest, &wasm).map_err(|error| {
             Fault::new("not-a-component", format!("it does not compile: {error:#}"), "build it again for wasm32-wasip2")
         })?;
+        let machine = self.sandbox.machine()?;
         let pre =
             machine.linker.instantiate_pre(&component).map_err(|error| crate::imports::explain(&component, &error))?;
         let needs = component.resources_required();

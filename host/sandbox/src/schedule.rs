@@ -54,6 +54,12 @@ impl Ticker {
         UpdateDeadline::Yield(1)
     }
 
+    /// Has the guest on this thread yield at its next check.
+    pub(crate) fn end_slice(engine: &Engine) {
+        SLICE_START.set(None);
+        engine.increment_epoch();
+    }
+
     /// Drives `guest`. Dropping the returned future stops it within one slice.
     pub(crate) async fn run<T: Send + 'static>(self: &Arc<Self>, guest: impl Future<Output = T> + Send + 'static) -> T {
         let mut guest = Box::pin(guest);

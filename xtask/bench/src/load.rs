@@ -43,20 +43,21 @@ pub fn run(setup: &Setup, report: &mut Report) -> Result<()> {
             })
         };
         catalog.call("lab__count", &json!({}), &options).await?;
-        let _neighbours = [misbehave("lab__spin", 0), misbehave("lab__spin", 0), misbehave("lab__hog", 100)];
-        let mut times = Vec::new();
-        for _ in 0..1_500 {
-            // Timed from when the call is due, so that waiting for the thread counts.
-            let due = Instant::now() + Duration::from_millis(1);
-            tokio::time::sleep_until(due.into()).await;
-            healthy().await?;
-            times.push(due.elapsed().as_secs_f64());
+        misbehave("lab__spin", 0);
+        for (neighbours, tool) in
+            [("two spinning guests", "lab__spin"), ("those and one that keeps filling 100 MiB", "lab__hog")]
+        {
+            misbehave(tool, if tool == "lab__hog" { 100 } else { 0 });
+            let mut times = Vec::new();
+            for _ in 0..1_500 {
+                // Timed from when the call is due, so that waiting for the thread counts.
+                let due = Instant::now() + Duration::from_millis(1);
+                tokio::time::sleep_until(due.into()).await;
+                healthy().await?;
+                times.push(due.elapsed().as_secs_f64());
+            }
+            report.alone(&format!("p99 of a call beside {neighbours}"), Unit::Seconds, percentile(times, 99));
         }
-        report.alone(
-            "p99 of a call beside two spinning guests and one that fills 100 MiB",
-            Unit::Seconds,
-            percentile(times, 99),
-        );
         Ok(())
     })
 }

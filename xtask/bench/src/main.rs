@@ -10,6 +10,7 @@ mod load;
 mod report;
 mod setup;
 mod shell;
+mod startup;
 mod stdio;
 mod upstream;
 
@@ -32,9 +33,10 @@ const GROUPS: [(&str, Group); 8] = [
     ("stdio", stdio::components),
     ("described", stdio::descriptions),
     ("http", http_clients::run),
+    // Before the groups that leave this process's heap large.
+    ("load", load::run),
     ("api", api::calls),
     ("flows", flows::run),
-    ("load", load::run),
 ];
 
 #[derive(Parser)]
@@ -48,6 +50,9 @@ struct Args {
     /// Write a chart of the ratios to this SVG file
     #[arg(long)]
     chart: Option<PathBuf>,
+    /// Time nothing, and renew the list of functions that the linker puts first. It needs Valgrind
+    #[arg(long, conflicts_with_all = ["spec", "chart", "groups"])]
+    startup_list: bool,
     /// Only these groups
     #[arg(value_parser = GROUPS.map(|(name, _)| name))]
     groups: Vec<String>,
@@ -56,6 +61,9 @@ struct Args {
 fn main() -> Result<()> {
     let args = Args::parse();
     let (setup, mut report) = (Setup::new(&args.peers, args.spec)?, Report::default());
+    if args.startup_list {
+        return startup::write_list(&setup);
+    }
     let mut failed = Vec::new();
     for (name, group) in
         GROUPS.iter().filter(|(name, _)| args.groups.is_empty() || args.groups.iter().any(|it| it == name))

@@ -54,7 +54,7 @@ impl Setup {
         Ok(fs_err::write(self.path(name), contents)?)
     }
 
-    fn command(&self, program: impl AsRef<Path>, args: &[&str]) -> Command {
+    pub fn command(&self, program: impl AsRef<Path>, args: &[&str]) -> Command {
         let mut command = Command::new(program.as_ref());
         command.args(args).current_dir(self.path("")).env("API_KEY", "bench-key-0123456789").stdin(Stdio::null());
         command.env("GREENTIC_HOME", self.path("home")).env("RUST_LOG", "off").env_remove("RUST_BACKTRACE");

@@ -12,7 +12,7 @@ use crate::setup::{Setup, memory};
 use crate::upstream::LAST_WORD;
 
 const IN_FLIGHT: usize = 16;
-const ROUNDS: usize = 3;
+const ROUNDS: usize = 5;
 /// Each timed loop runs this long, or at least three times.
 const SPAN: Duration = Duration::from_millis(400);
 
@@ -43,6 +43,10 @@ struct Exchange(String, &'static str);
 
 fn call(tool: &str, arguments: Value) -> Exchange {
     Exchange(format!(r#""method":"tools/call","params":{}"#, json!({"name": tool, "arguments": arguments})), LAST_WORD)
+}
+
+fn list(expected: &'static str) -> Exchange {
+    Exchange(r#""method":"tools/list","params":{}"#.to_owned(), expected)
 }
 
 impl Client {
@@ -108,6 +112,16 @@ impl Client {
         (0..IN_FLIGHT).try_for_each(|_| self.receive(exchange))?;
         Ok((self.sent - before) as f64 / start.elapsed().as_secs_f64())
     }
+}
+
+/// Lists the tools, calls one, and lets the server end by itself.
+pub fn call_once(command: Command, tool: &str, arguments: Value) -> Result<()> {
+    let mut client = Client::start(command, &call(tool, arguments))?;
+    client.exchange(&list("inputSchema"))?;
+    let Client { mut server, input, .. } = client;
+    drop(input);
+    ensure!(server.0.wait()?.success(), "the server failed");
+    Ok(())
 }
 
 const SIZES: [(&str, usize); 3] = [("100 B", 100), ("100 KB", 100_000), ("10 MB", 10_000_000)];
@@ -186,10 +200,7 @@ pub fn descriptions(setup: &Setup, report: &mut Report) -> Result<()> {
     let sized = SIZES.map(|(name, size)| (format!("API reply of {name}"), get(size)));
     compare(report, "FastMCP", serving("small.json", origin), ("API reply of 1 KB", get(1_000)), sized)?;
     compare(report, "FastMCP", serving("secure.json", tls_origin), ("the same over TLS", get(1_000)), [])?;
-    let list = (
-        "listing 1,000 tools".to_owned(),
-        Exchange(r#""method":"tools/list","params":{}"#.to_owned(), "update_record_999"),
-    );
+    let list = ("listing 1,000 tools".to_owned(), list("update_record_999"));
     compare(report, "FastMCP", serving("large.json", origin), ("API of 1,000 operations", get(1_000)), [list])?;
 
     let (_remote, url) = crate::http_clients::listen(|address| {
