@@ -10,7 +10,7 @@ use greentic_storage::{Home, write_cache};
 use serde::{Deserialize, Serialize};
 
 use crate::description::real_path;
-use crate::files::{Input, read_regular_file};
+use crate::files::Input;
 use crate::{Description, Options};
 
 /// More would bury a command's own output. The generator's command shows them all.
@@ -63,11 +63,9 @@ fn cached(description: &Path, home: &Home) -> Option<(Vec<u8>, Vec<String>)> {
     let (hash, rest) = entry.split_first_chunk::<{ blake3::OUT_LEN }>()?;
     let line = &rest[..rest.iter().position(|byte| *byte == b'\n')?];
     let header: Header = serde_json::from_slice(line).ok()?;
-    let unchanged =
-        |input: &Input| *input == Input::new(input.path.clone(), read_regular_file(&input.path).ok().as_deref());
     if header.generator != env!("GENERATOR_FINGERPRINT")
         || blake3::hash(rest) != *hash
-        || !header.inputs.iter().all(unchanged)
+        || !header.inputs.iter().all(Input::is_unchanged)
     {
         return None;
     }

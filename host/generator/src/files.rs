@@ -56,6 +56,11 @@ impl Input {
     pub(crate) fn new(path: PathBuf, bytes: Option<&[u8]>) -> Self {
         Self { path, hash: bytes.map(|bytes| blake3::hash(bytes).into()) }
     }
+
+    pub(crate) fn is_unchanged(&self) -> bool {
+        let file = self.path.is_file().then(|| std::fs::File::open(&self.path).ok()).flatten();
+        self.hash == file.and_then(|file| Some(blake3::Hasher::new().update_reader(file).ok()?.finalize().into()))
+    }
 }
 
 /// A cause and its fix.
@@ -191,7 +196,7 @@ impl<'a> Files<'a> {
 }
 
 /// Opening a pipe or a device could wait for ever.
-pub(crate) fn read_regular_file(path: &Path) -> Result<Vec<u8>, String> {
+fn read_regular_file(path: &Path) -> Result<Vec<u8>, String> {
     if !path.is_file() {
         return Err("names no file".to_owned());
     }

@@ -11,6 +11,9 @@ use crate::{Result, ToolMap, archive, folder, toolmap};
 /// Greentic tries the first two.
 const SEARCHED: [&str; 4] = ["", "providers", "toolmaps", "toolmaps/providers"];
 
+/// Most descriptions say what they are at the top, and some are megabytes long.
+const START_BYTES: usize = 4096;
+
 pub(crate) enum Found {
     /// With the path of its `pack.yaml`.
     Folder(PathBuf),
@@ -52,12 +55,13 @@ pub(crate) fn find(reference: &str) -> Result<Found> {
 }
 
 fn by_content(path: PathBuf) -> Result<Found> {
-    let mut magic = Vec::new();
-    let read = std::fs::File::open(&path).and_then(|file| file.take(4).read_to_end(&mut magic));
+    let mut start = Vec::with_capacity(START_BYTES);
+    let read = std::fs::File::open(&path).and_then(|file| file.take(START_BYTES as u64).read_to_end(&mut start));
     read.map_err(|error| unreadable(&path, &error))?;
-    match &magic[..] {
-        b"\0asm" => return Ok(Found::Component(path)),
-        b"PK\x03\x04" => return Ok(Found::Archive(path)),
+    match start.first_chunk() {
+        Some(b"\0asm") => return Ok(Found::Component(path)),
+        Some(b"PK\x03\x04") => return Ok(Found::Archive(path)),
+        _ if has_description_key(&start) => return Ok(Found::Description(path)),
         _ => {}
     }
     let bytes = Document::read_bytes(&path)?;

@@ -1,6 +1,6 @@
 //! What a component says of itself, as JSON lines: a summary, then a tool a line, so that a call parses only its own.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use greentic_catalog::{Tool, ToolList};
@@ -40,8 +40,9 @@ impl Listing {
         });
         let hints = sections.map(|data| String::from_utf8_lossy(data).into_owned()).collect();
         let requirements = tools.iter().filter_map(|tool| tool.meta.get("secret_requirements")?.as_array());
-        let summary =
-            Summary { world, plain_functions, hints, secret_requirements: requirements.flatten().cloned().collect() };
+        let mut seen = HashSet::new();
+        let secret_requirements = requirements.flatten().filter(|secret| seen.insert(*secret)).cloned().collect();
+        let summary = Summary { world, plain_functions, hints, secret_requirements };
         let lines = [serde_json::to_string(&summary)].into_iter().chain(tools.iter().map(serde_json::to_string));
         lines.map(|line| line.expect("tools serialise") + "\n").collect()
     }
