@@ -8,7 +8,8 @@ use serde_json::Value;
 use serde_path_to_error::Segment;
 
 use crate::locate::{Outline, Part};
-use crate::{Diagnostic, MAX_DOCUMENT_BYTES, Place, Repeats, did_you_mean, syntax};
+use crate::syntax::{self, Repeats};
+use crate::{Diagnostic, MAX_DOCUMENT_BYTES, Place, did_you_mean};
 
 /// A parsed YAML or JSON file that can still say where each value stands.
 pub struct Document {
@@ -36,11 +37,27 @@ impl Document {
 
     /// `file` is the name that diagnostics show.
     pub fn from_bytes(file: impl Display, bytes: impl Into<Vec<u8>>) -> Result<Self, Diagnostic> {
-        Self::with_repeats(file, bytes, Repeats::Refused)
+        let mut document = Self::unparsed(file.to_string(), bytes.into())?;
+        document.value = syntax::parse(&document.file, &document.text, Repeats::Refused)?;
+        Ok(document)
     }
 
-    pub fn with_repeats(file: impl Display, bytes: impl Into<Vec<u8>>, repeats: Repeats) -> Result<Self, Diagnostic> {
-        let (file, bytes) = (file.to_string(), bytes.into());
+    /// For files that users cannot be expected to mend, such as another company's API description. Of a key that is
+    /// given twice the last counts, and the first such fault comes with the document.
+    pub fn with_repeats(
+        file: impl Display,
+        bytes: impl Into<Vec<u8>>,
+    ) -> Result<(Self, Option<Diagnostic>), Diagnostic> {
+        let document = Self::unparsed(file.to_string(), bytes.into())?;
+        let parse = |repeats| syntax::parse(&document.file, &document.text, repeats);
+        let (value, repeat) = match parse(Repeats::Refused) {
+            Ok(value) => (value, None),
+            Err(fault) => (parse(Repeats::LastWins)?, Some(fault)),
+        };
+        Ok((Self { value, ..document }, repeat))
+    }
+
+    fn unparsed(file: String, bytes: Vec<u8>) -> Result<Self, Diagnostic> {
         check_size(&file, bytes.len())?;
         let mut text = String::from_utf8(bytes).map_err(|error| {
             let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
@@ -50,7 +67,7 @@ impl Document {
         if text.starts_with('\u{feff}') {
             text.remove(0);
         }
-        Ok(Self { value: syntax::parse(&file, &text, repeats)?, file, text, outline: OnceLock::new() })
+        Ok(Self { value: Value::Null, file, text, outline: OnceLock::new() })
     }
 
     /// A document with no text to quote, such as one decoded from CBOR.
@@ -226,7 +243,8 @@ mod tests {
     #[test]
     fn on_request_the_last_of_two_values_wins() {
         for text in [r#"{"a": 1, "a": 2}"#, "a: 1\na: 2\n"] {
-            assert_eq!(Document::with_repeats("a", text, Repeats::LastWins).unwrap().value, json!({"a": 2}));
+            let (document, repeat) = Document::with_repeats("a", text).unwrap();
+            assert_eq!((document.value, repeat.is_some()), (json!({"a": 2}), true));
         }
     }
 

@@ -11,4 +11,4 @@ mod syntax;
 pub use diagnostic::{Diagnostic, Place, Severity};
 pub use document::{Document, child, or_default};
 pub use suggest::{closest, did_you_mean, name_list};
-pub use syntax::{MAX_DOCUMENT_BYTES, Repeats, to_yaml};
+pub use syntax::{MAX_DOCUMENT_BYTES, to_yaml};

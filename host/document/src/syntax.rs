@@ -17,9 +17,8 @@ const MAX_ALIASED_EVENTS: usize = 1_000_000;
 
 /// What becomes of a key that is given twice.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Repeats {
+pub(crate) enum Repeats {
     Refused,
-    /// For files that users cannot be expected to mend, such as another company's API description.
     LastWins,
 }
 
@@ -167,7 +166,8 @@ impl<'de> de::Visitor<'de> for Values {
     }
 
     fn visit_map<A: de::MapAccess<'de>>(self, mut entries: A) -> Result<Value, A::Error> {
-        let mut map = Map::new();
+        // Many maps of a description have one key, and the default room for three adds up.
+        let mut map = Map::with_capacity(1);
         while let Some(key) = entries.next_key::<String>()? {
             let value = entries.next_value_seed(self)?;
             match map.entry(key) {

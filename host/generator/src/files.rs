@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use greentic_document::{Diagnostic, Document, MAX_DOCUMENT_BYTES, Repeats};
+use greentic_document::{Diagnostic, Document, MAX_DOCUMENT_BYTES};
 use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -30,13 +30,8 @@ pub(crate) struct File {
 
 impl File {
     pub(crate) fn parse(name: &str, bytes: Vec<u8>, url: Url) -> Result<Self, Diagnostic> {
-        let (document, repeat) = match Document::from_bytes(name, &bytes[..]) {
-            Ok(document) => (document, None),
-            Err(fault) => {
-                let document = Document::with_repeats(name, bytes, Repeats::LastWins)?;
-                (document, Some(fault.warning().fix("remove one of them; until then the last one counts")))
-            }
-        };
+        let (document, repeat) = Document::with_repeats(name, bytes)?;
+        let repeat = repeat.map(|fault| fault.warning().fix("remove one of them; until then the last one counts"));
         Ok(Self { document, url, repeat })
     }
 

@@ -10,11 +10,16 @@ pub fn run(setup: &Setup, report: &mut Report) -> Result<()> {
     let generate = |file: &str| setup.greentic(&["gen", "--spec", file, "--output-dir", "out"]);
     for spec in setup.specs.iter().chain([&setup.path("large.json")]) {
         let file = &*spec.to_string_lossy();
-        let [[ours]] = alternate(7, |_| Ok([seconds(|| checked(&mut generate(file)?, ""))?]))?;
+        let [[ours], [theirs]] =
+            alternate(3, |side| match side {
+                0 => Ok([seconds(|| checked(&mut generate(file)?, ""))?]),
+                _ => Ok([checked(&mut setup.fastmcp(&["time", file]), "")
+                    .map_or(Ok(f64::NAN), |time| time.trim().parse())?]),
+            })?;
         let what = format!("Generate {}", spec.file_name().unwrap_or_default().display());
-        match checked(&mut setup.fastmcp(&["time", file]), "") {
-            Ok(theirs) => report.beside_peer(&what, Unit::Seconds, ours, "FastMCP", theirs.trim().parse()?),
-            Err(_) => report.alone(&format!("{what}, which FastMCP cannot load"), Unit::Seconds, ours),
+        match theirs.is_nan() {
+            false => report.beside_peer(&what, Unit::Seconds, ours, "FastMCP", theirs),
+            true => report.alone(&format!("{what}, which FastMCP cannot load"), Unit::Seconds, ours),
         }
     }
     let [huge, large] = alternate(3, |side| time_and_peak(generate(["huge.json", "large.json"][side])?))?;

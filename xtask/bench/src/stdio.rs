@@ -12,7 +12,7 @@ use crate::setup::{Setup, memory};
 use crate::upstream::LAST_WORD;
 
 const IN_FLIGHT: usize = 16;
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 7;
 /// Each timed loop runs this long, or at least three times.
 const SPAN: Duration = Duration::from_millis(400);
 
@@ -176,7 +176,7 @@ pub fn components(setup: &Setup, report: &mut Report) -> Result<()> {
     compare(report, "Wassette", command, ("echo of 100 B", echo(100)), larger)?;
     compare(report, "Wassette", command, ("1 KB GET", fetch()), [])?;
 
-    let [[exporting], [quiet]] = alternate(7, |side| {
+    let [[exporting], [quiet]] = alternate(21, |side| {
         let mut command = ours()?;
         command.envs((side == 0).then_some(("OTEL_EXPORTER_OTLP_ENDPOINT", origin)));
         Ok([Client::start(command, &fetch())?.latency(&fetch())?])
