@@ -84,6 +84,7 @@ fn a_replacement_cannot_escape_a_pin_by_the_names_that_it_chooses() {
     under(&project, "a.gtpack", json!({"digests": {"greeter": archive, "another": archive}})).ok();
     replace("other");
     under(&project, "a.gtpack", json!({"digests": {"greeter": archive}})).exits(2).says("pin `greeter`, which is not");
+    under(&project, "a.gtpack", json!({"digests": {"echo": archive}})).exits(2).says("`echo` has digest");
     replace("echo");
     under(&project, "a.gtpack", json!({"digests": {"echo": archive}})).exits(2).says("but the bindings pin");
 }

@@ -104,7 +104,11 @@ impl Host {
                 source.identity
             );
         }
-        Ok(())
+        // Checked now and not at first use, or an archive could spend its own pin on a component that never runs.
+        let archived = drafts.iter().filter(|draft| draft.source.kind == greentic_pack::Kind::Archive);
+        let pinned =
+            archived.flat_map(|draft| &draft.components).filter(|party| trust.digests.contains_key(&party.name));
+        pinned.flat_map(|party| &party.declaration).try_for_each(|component| component.wasm(self.home()).map(drop))
     }
 
     async fn draft(&self, mut source: Source) -> anyhow::Result<Draft> {
