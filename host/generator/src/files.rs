@@ -53,7 +53,9 @@ impl Input {
     }
 
     pub(crate) fn is_unchanged(&self) -> bool {
-        let file = self.path.is_file().then(|| std::fs::File::open(&self.path).ok()).flatten();
+        let is_readable =
+            self.path.metadata().is_ok_and(|file| file.is_file() && file.len() <= MAX_DOCUMENT_BYTES as u64);
+        let file = is_readable.then(|| std::fs::File::open(&self.path).ok()).flatten();
         self.hash == file.and_then(|file| Some(blake3::Hasher::new().update_reader(file).ok()?.finalize().into()))
     }
 }
