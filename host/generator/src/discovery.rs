@@ -92,10 +92,12 @@ fn operation(api: &Value, method: &Value, template: &str) -> Value {
     let parameters = members(&method["parameters"]).chain(shared).map(|(name, each)| {
         let mut parameter = parameter(name, each, template);
         // Cloud Storage and Drive list only `json`, and download with `media` all the same.
-        if let Some(Value::Array(choices)) = parameter["schema"].get_mut("enum").filter(|_| name == "alt") {
-            choices.extend(
-                (method["supportsMediaDownload"] == true && !choices.contains(&json!("media"))).then(|| json!("media")),
-            );
+        if name == "alt"
+            && method["supportsMediaDownload"] == true
+            && let Some(Value::Array(choices)) = parameter["schema"].get_mut("enum")
+            && !choices.contains(&json!("media"))
+        {
+            choices.push(json!("media"));
         }
         parameter
     });

@@ -5,7 +5,9 @@ use greentic_catalog::{Entry, Trace};
 use greentic_egress::{Egress, Tape};
 use greentic_mcp::Registry;
 use greentic_pack::Source;
-use greentic_policy::{Bindings, Grant, LocalSecrets, Network, SecretResolver, ServerBinding, StoredGrants};
+use greentic_policy::{
+    Bindings, Grant, LocalSecrets, Network, SecretGrant, SecretResolver, ServerBinding, StoredGrants,
+};
 use greentic_sandbox::Sandbox;
 use greentic_secrets::Secrets;
 use greentic_storage::Home;
@@ -103,8 +105,7 @@ impl Host {
             let servers = self.registry().after(&self.bindings().servers).unwrap_or_default();
             let given = self.bindings().grants.iter().map(|(_, grant)| grant);
             let grants = given.chain(&stored).chain(servers.iter().map(|server| &server.grant));
-            let secrets = grants.flat_map(|grant| &grant.secrets).filter(|secret| !secret.reveal);
-            secrets.flat_map(|secret| secret.source.variables()).map(str::to_owned).collect()
+            grants.flat_map(|grant| hidden_variables(&grant.secrets)).map(str::to_owned).collect()
         });
         variable.starts_with("GREENTIC_STORE_KEY") || variables.contains(variable)
     }
@@ -164,4 +165,9 @@ impl Host {
     pub(crate) fn supplied_components(&self) -> &[(String, String)] {
         &self.0.components
     }
+}
+
+/// The variables behind those of `secrets` whose values no component may see.
+pub(crate) fn hidden_variables(secrets: &[SecretGrant]) -> impl Iterator<Item = &str> {
+    secrets.iter().filter(|secret| !secret.reveal).flat_map(|secret| secret.source.variables())
 }

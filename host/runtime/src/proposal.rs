@@ -4,6 +4,7 @@ use anyhow::bail;
 use greentic_generator::BASE_URL_VARIABLE;
 use greentic_policy::{AllowRule, DeclaredSecret, Grant, Hints, Origin, SecretGrant, StoredGrants};
 
+use crate::host::hidden_variables;
 use crate::{Fault, LoadedComponent};
 
 pub struct Proposal {
@@ -59,9 +60,7 @@ impl Proposal {
             }
         }
         // The variable may only just have been named as a secret's source.
-        let is_secret =
-            |name: &str| pinned.iter().any(|secret| !secret.reveal && secret.source.variables().contains(&name));
-        self.grant.env.passthrough.retain(|name| !is_secret(name));
+        self.grant.env.passthrough.retain(|name| hidden_variables(&pinned).all(|hidden| hidden != name));
         self.grant.secrets = pinned;
         Ok(())
     }

@@ -44,10 +44,10 @@ pub fn run(setup: &Setup, report: &mut Report) -> Result<()> {
         };
         catalog.call("lab__count", &json!({}), &options).await?;
         misbehave("lab__spin", 0);
-        for (neighbours, tool) in
-            [("two spinning guests", "lab__spin"), ("those and one that keeps filling 100 MiB", "lab__hog")]
+        for (neighbours, tool, n) in
+            [("two spinning guests", "lab__spin", 0), ("those and one that keeps filling 100 MiB", "lab__hog", 100)]
         {
-            misbehave(tool, if tool == "lab__hog" { 100 } else { 0 });
+            misbehave(tool, n);
             let mut times = Vec::new();
             for _ in 0..1_500 {
                 // Timed from when the call is due, so that waiting for the thread counts.

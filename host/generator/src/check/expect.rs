@@ -119,17 +119,13 @@ impl<'a> Rule<'a> {
                 let key = |position: usize| if flat { String::new() } else { position.to_string() };
                 items.iter().enumerate().map(|(position, item)| (key(position), item)).flat_map(nested).collect()
             }
-            ("form" | "spaceDelimited" | "pipeDelimited", Value::Object(members)) if self.explode => members
-                .iter()
-                .flat_map(|(key, member)| match member {
-                    Value::Object(_) => vec![(key.clone(), word(member))],
-                    _ => self.pairs(key, member),
-                })
-                .collect(),
             (_, Value::Object(members)) if self.explode => members
                 .iter()
-                .filter(|(_, member)| !member.is_null())
-                .map(|(key, member)| (key.clone(), word(member)))
+                .flat_map(|(key, member)| match (self.style, member) {
+                    (_, Value::Null) => Pairs::new(),
+                    ("form" | "spaceDelimited" | "pipeDelimited", Value::Array(_)) => self.pairs(key, member),
+                    _ => vec![(key.clone(), word(member))],
+                })
                 .collect(),
             _ if self.explode => words(value, false).into_iter().map(|word| (name.to_owned(), word)).collect(),
             _ if words(value, false).is_empty() => Pairs::new(),

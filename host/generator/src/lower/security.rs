@@ -17,6 +17,9 @@ use crate::{Auth, GeneratedTool, Options, Secret};
 /// More than any real operation has.
 const MAX_ALTERNATIVES: usize = 32;
 
+/// Past this many, a further scheme that nothing applies is offered only by itself.
+const MAX_COMBINATIONS: usize = 8;
+
 /// The name of a scheme that is not the description's own.
 const EVERYWHERE: &str = "";
 
@@ -93,9 +96,7 @@ impl<'a> Schemes<'a> {
     fn combinations(&self) -> Vec<Vec<Credential>> {
         let mut all = Vec::<Vec<Credential>>::new();
         for credential in self.declared.values() {
-            let joinable = all.iter().filter(|together| !together.iter().any(|other| same_place(other, credential)));
-            let joined = joinable.map(|together| [&together[..], std::slice::from_ref(credential)].concat());
-            let joined: Vec<_> = joined.take((MAX_ALTERNATIVES / 4).saturating_sub(all.len())).collect();
+            let joined: Vec<_> = joined_by(&all, credential).take(MAX_COMBINATIONS.saturating_sub(all.len())).collect();
             all.extend(joined.into_iter().chain([vec![credential.clone()]]));
         }
         all.sort_by_key(|together| std::cmp::Reverse(together.len()));
@@ -148,8 +149,7 @@ impl<'a> Schemes<'a> {
             None => return false,
         };
         let bare = std::mem::take(&mut into.alternatives);
-        let lacking = bare.iter().filter(|together| !together.iter().any(|other| same_place(other, &credential)));
-        let added = lacking.map(|together| [&together[..], std::slice::from_ref(&credential)].concat());
+        let added = joined_by(&bare, &credential);
         into.alternatives = added.chain(bare.iter().cloned()).chain([vec![credential.clone()]]).collect();
         // Each such parameter doubles the list, whose longest and likeliest alternatives come first.
         into.alternatives.sort_by_key(|together| std::cmp::Reverse(together.len()));
@@ -232,6 +232,12 @@ fn describe(stated: Option<&str>, credential: &Credential) -> String {
     };
     let stated = shorten(stated.unwrap_or_default(), 200);
     [form.as_str()].into_iter().chain(stated.split_whitespace()).collect::<Vec<_>>().join(" ")
+}
+
+/// Each alternative in which the place of `credential` is free, with it added.
+fn joined_by(alternatives: &[Vec<Credential>], credential: &Credential) -> impl Iterator<Item = Vec<Credential>> {
+    let lacking = alternatives.iter().filter(|together| !together.iter().any(|other| same_place(other, credential)));
+    lacking.map(|together| [&together[..], std::slice::from_ref(credential)].concat())
 }
 
 fn same_place(one: &Credential, other: &Credential) -> bool {
