@@ -3,6 +3,9 @@
 mod support;
 
 mod agent;
+mod approvals;
+mod audit;
+mod authority;
 mod builtin;
 mod calls;
 mod commands;
@@ -13,10 +16,14 @@ mod flows;
 mod generator;
 mod grants;
 mod handles;
+mod keys;
 mod manual;
 mod network;
 mod packs;
+mod recordings;
 mod remote;
+mod routes;
+mod rules;
 mod sandbox;
 mod secrets;
 mod serve;

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use greentic_catalog::{CallOptions, FailureKind, async_trait};
+use greentic_catalog::{CallContext, FailureKind, async_trait};
 use greentic_document::Document;
 use greentic_egress::{Egress, Resolver};
 use greentic_policy::{Bindings, LocalSecrets};
@@ -91,7 +91,7 @@ async fn a_name_may_resolve_only_to_a_private_range_that_is_listed_for_it() {
             ..HostOptions::new(Home::under(project.home()))
         });
         let workspace = host.load_references(&[guest("lab")]).await.unwrap();
-        workspace.catalog.call("http", &json!({"url": url}), &CallOptions::default()).await
+        workspace.catalog.call("http", &json!({"url": url}), &CallContext::default()).await
     };
     call(&url, "127.0.0.0/8").await.unwrap();
     for (allow, private) in [(&url, ""), (&url, "10.0.0.0/8"), (&url.replace("api.", "*."), "127.0.0.0/8")] {

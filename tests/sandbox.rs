@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use futures::future::join_all;
-use greentic_catalog::{CallOptions, Catalog, FailureKind, Outcome};
+use greentic_catalog::{CallContext, Catalog, FailureKind, Outcome};
 use greentic_runtime::{Home, Host, HostOptions};
 use serde_json::{Value, json};
 
@@ -25,7 +25,7 @@ async fn catalog(project: &Project, slots: u32) -> Catalog {
 }
 
 async fn payload(catalog: &Catalog, tool: &str, arguments: Value) -> Value {
-    catalog.call(tool, &arguments, &CallOptions::default()).await.map(Outcome::into_payload).unwrap()
+    catalog.call(tool, &arguments, &CallContext::default()).await.map(Outcome::into_payload).unwrap()
 }
 
 #[test]
@@ -83,7 +83,7 @@ async fn calls_past_the_pool_wait_and_calls_past_the_queue_are_refused() {
     let many = join_all((0..2_000).map(|n| payload(&catalog, "lab__sleep", json!({"n": n % 3})))).await;
     assert!(many.iter().enumerate().all(|(n, answer)| *answer == n % 3));
 
-    let (arguments, options) = (json!({"n": 3_600_000}), CallOptions::default());
+    let (arguments, options) = (json!({"n": 3_600_000}), CallContext::default());
     let flood = (0..4_200).map(|_| Box::pin(catalog.call("lab__sleep", &arguments, &options)));
     let first_to_end = tokio::task::unconstrained(futures::future::select_all(flood)).await.0;
     assert_eq!(first_to_end.unwrap_err().kind, FailureKind::Busy);

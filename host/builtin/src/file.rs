@@ -94,7 +94,7 @@ pub(crate) async fn write(gate: &Gate, arguments: &Value, attempt: &Attempt) -> 
     };
     let size = bytes.len();
     check_size(path, size, gate.message_limit())?;
-    attempt.begin_write();
+    attempt.begin_write(None)?;
     in_folder(gate, attempt, path, Access::Write, move |folder, name| replace(folder, name, &bytes)).await?;
     Ok(Outcome::json(json!({"path": path, "bytes": size})))
 }
@@ -104,7 +104,7 @@ fn check_size(path: &str, size: usize, limit: usize) -> Result<(), Failure> {
         return Ok(());
     }
     Err(Failure::new(FailureKind::Limit, format!("{path} is larger than the limit of {} MiB", limit >> 20))
-        .hint("raise `limits: {message_mb: N}` in a bindings file"))
+        .fix("raise `limits: {message_mb: N}` in a bindings file"))
 }
 
 fn replace(root: &Dir, path: &Path, bytes: &[u8]) -> io::Result<()> {

@@ -47,7 +47,7 @@ impl ToolSource for Builtin {
             }
             FILE_READ => file::read(&self.gate, typed(arguments)?, attempt).await,
             FILE_WRITE => file::write(&self.gate, arguments, attempt).await,
-            DATA_TRANSFORM => self.transform.apply(arguments),
+            DATA_TRANSFORM => self.transform.apply(arguments).await,
             other => Err(Failure::new(FailureKind::NotFound, format!("`{LOCAL}` has no tool `{other}`"))),
         }
     }

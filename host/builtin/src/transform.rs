@@ -3,8 +3,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 use greentic_catalog::{Failure, FailureKind, Outcome, Tool};
 use serde_json::{Value, json};
 
+use crate::DATA_TRANSFORM;
 use crate::source::invalid;
-use crate::{DATA_TRANSFORM, EvaluationError, Expression};
+use greentic_expression::{EvaluationError, Expression};
 
 pub(crate) fn tool() -> Tool {
     let schema = json!({"type": "object", "required": ["expression"], "properties": {
@@ -24,7 +25,7 @@ pub(crate) struct Transform {
 }
 
 impl Transform {
-    pub(crate) fn apply(&self, arguments: &Value) -> Result<Outcome, Failure> {
+    pub(crate) async fn apply(&self, arguments: &Value) -> Result<Outcome, Failure> {
         let expression = self.compile(arguments["expression"].as_str().unwrap_or_default())?;
         let values = expression.inputs().iter().map(|input| {
             let data = arguments.get("data").filter(|_| input.path[0] == "data")?;
@@ -32,7 +33,8 @@ impl Transform {
                 value.get(step).or(value.get(step.parse::<usize>().unwrap_or(usize::MAX)))
             })
         });
-        expression.evaluate(values).map(Outcome::json).map_err(|error| match error {
+        let values: Vec<_> = values.collect();
+        expression.evaluate_without_blocking(&values).await.map(Outcome::json).map_err(|error| match error {
             EvaluationError::Missing(position) => {
                 invalid(format!("`{}` is missing", expression.inputs()[position].path.join(".")))
                     .hint("paths start from `data`; test one that may be absent with `has(...)`")
@@ -49,8 +51,10 @@ impl Transform {
         if let Some((_, expression)) = latest.as_ref().filter(|(known, _)| known == source) {
             return Ok(expression.clone());
         }
-        let expression =
-            Expression::compile(source).map_err(|fault| invalid(format!("not a valid expression: {fault}")))?;
+        let expression = Expression::compile(source).map_err(|fault| Failure {
+            hint: fault.fix,
+            ..invalid(format!("not a valid expression: {}", fault.message))
+        })?;
         Ok(latest.insert((source.to_owned(), Arc::new(expression))).1.clone())
     }
 }

@@ -1,18 +1,34 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use crate::{Answer, Denial, Failure, FailureKind, Notice, Outcome, Trace};
+use serde_json::Value;
+
+use crate::dispatch::Audited;
+use crate::{Answer, CallContext, Denial, Failure, FailureKind, Mask, Notice, Outcome, Trace};
 
 /// One try at a call: what a source needs to know, and what it and egress tell the catalog in return.
 #[derive(Clone)]
 pub struct Attempt(Arc<Shared>);
 
 struct Shared {
-    trace: Trace,
-    number: u32,
-    timeout: Duration,
-    answer: Option<Answer>,
+    context: CallContext,
+    terms: Terms,
     record: Mutex<Record>,
+}
+
+/// What the dispatcher has settled about an attempt.
+pub(crate) struct Terms {
+    pub(crate) number: u32,
+    pub(crate) timeout: Duration,
+    pub(crate) is_held_to_reading: bool,
+    pub(crate) is_rehearsal: bool,
+    pub(crate) audit: Option<Arc<Audited>>,
+}
+
+impl Terms {
+    pub(crate) fn lasting(timeout: Duration) -> Self {
+        Self { number: 1, timeout, is_held_to_reading: false, is_rehearsal: false, audit: None }
+    }
 }
 
 #[derive(Default)]
@@ -28,6 +44,8 @@ struct Record {
     unbound_secrets: Vec<Denial>,
     needs_secret: bool,
     got_secret: bool,
+    notes: Vec<String>,
+    held_back: Option<Value>,
 }
 
 /// A guest that is refused in a loop must not grow the host's memory or flood its log.
@@ -36,42 +54,83 @@ const MAX_DENIALS: usize = 16;
 impl Attempt {
     /// The catalog makes these for calls. Make one yourself for traffic that belongs to no call, such as a handshake.
     pub fn new(trace: Trace, timeout: Duration) -> Self {
-        Self::numbered(trace, timeout, 1, None)
+        Self::under(CallContext { trace, ..CallContext::default() }, Terms::lasting(timeout))
     }
 
-    pub(crate) fn numbered(trace: Trace, timeout: Duration, number: u32, answer: Option<Answer>) -> Self {
-        Self(Arc::new(Shared { trace, number, timeout, answer, record: Mutex::default() }))
+    pub(crate) fn under(context: CallContext, terms: Terms) -> Self {
+        Self(Arc::new(Shared { context, terms, record: Mutex::default() }))
+    }
+
+    /// The caller, the chain and the deadline, for a source that makes calls of its own.
+    pub fn context(&self) -> &CallContext {
+        &self.0.context
+    }
+
+    /// Whether a rule admitted this call for being read-only, so that it must be refused any way to write.
+    pub fn is_held_to_reading(&self) -> bool {
+        self.0.terms.is_held_to_reading
+    }
+
+    /// Whether this attempt only shows what a call would do. It must send nothing, not even to fetch a token.
+    pub fn is_rehearsal(&self) -> bool {
+        self.0.terms.is_rehearsal
+    }
+
+    /// Keeps the first request of a rehearsal, and returns the failure to give in place of its reply.
+    pub fn hold_back(&self, request: Value) -> Failure {
+        self.record().held_back.get_or_insert(request);
+        Failure::new(FailureKind::Cancelled, "the request was held back")
+    }
+
+    pub(crate) fn held_back(&self) -> Option<Value> {
+        self.record().held_back.take()
+    }
+
+    /// Adds to [`Outcome::notes`].
+    pub fn note(&self, text: &str) {
+        let notes = &mut self.record().notes;
+        if notes.len() < MAX_DENIALS && !notes.iter().any(|note| note == text) {
+            notes.push(text.to_owned());
+        }
     }
 
     pub fn trace(&self) -> &Trace {
-        &self.0.trace
+        &self.0.context.trace
     }
 
     /// Counts from 1.
     pub fn number(&self) -> u32 {
-        self.0.number
+        self.0.terms.number
     }
 
     pub fn timeout(&self) -> Duration {
-        self.0.timeout
+        self.0.terms.timeout
     }
 
     /// The answer to the elicitation that this call's previous round ended in.
     pub fn answer(&self) -> Option<&Answer> {
-        self.0.answer.as_ref()
+        self.0.context.answer.as_ref()
     }
 
-    /// Call before anything that may change the world. The attempt is then never repeated.
-    pub fn begin_write(&self) {
-        self.record().writes += 1;
+    /// Call before anything that may change the world, and do not go on if it fails. It writes the audit entry, with
+    /// what `mask` hides left out, and the attempt is then never repeated.
+    pub fn begin_write(&self, mask: Option<&dyn Mask>) -> Result<(), Failure> {
+        if self.is_rehearsal() {
+            return Err(Failure::new(FailureKind::Cancelled, "the write was held back"));
+        }
+        self.0.terms.audit.iter().try_for_each(|audit| audit.open(mask))?;
+        self.begin_unaudited_write()
     }
 
-    /// As [`Self::begin_write`], for work on another thread, which may outlive a timeout. If this is false it must stop.
-    #[must_use]
-    pub fn try_begin_write(&self) -> bool {
+    /// As [`Self::begin_write`], for a write that a recording answers, and that therefore never happens.
+    pub fn begin_unaudited_write(&self) -> Result<(), Failure> {
         let mut record = self.record();
+        // Work on another thread can outlive its timeout, and another attempt may have started by then.
+        if record.replaced {
+            return Err(Failure::new(FailureKind::Cancelled, "the attempt is over"));
+        }
         record.writes += 1;
-        !record.replaced
+        Ok(())
     }
 
     /// Takes back one [`Self::begin_write`] whose request certainly had no effect.
@@ -141,13 +200,15 @@ impl Attempt {
         match result {
             Ok(mut outcome) => {
                 outcome.denials.append(&mut denials);
+                outcome.notes.append(&mut record.notes);
                 Ok(outcome)
             }
             Err(failure) => {
                 let guests_account = matches!(failure.kind, FailureKind::Tool | FailureKind::Trap);
                 let mut failure = record.cause.take().filter(|_| guests_account).unwrap_or(failure);
                 failure.transient |= record.transient.is_some() && failure.kind == FailureKind::Tool;
-                failure.has_written |= record.writes > 0;
+                failure.may_have_written |= record.writes > 0;
+                failure.outcome.iter_mut().for_each(|outcome| outcome.notes.append(&mut record.notes));
                 failure.denials.append(&mut denials);
                 Err(failure)
             }
@@ -174,7 +235,7 @@ mod tests {
     #[test]
     fn an_attempt_either_writes_or_gives_way_to_another() {
         let [replaced, writing] = [(); 2].map(|()| Attempt::new(Trace::default(), Duration::MAX));
-        assert!(replaced.give_way() && !replaced.try_begin_write());
-        assert!(writing.try_begin_write() && !writing.give_way());
+        assert!(replaced.give_way() && replaced.begin_write(None).is_err());
+        assert!(writing.begin_write(None).is_ok() && !writing.give_way());
     }
 }

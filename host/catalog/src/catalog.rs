@@ -6,7 +6,7 @@ use greentic_document::did_you_mean;
 use serde_json::Value;
 
 use crate::naming::name_start;
-use crate::{CallOptions, Entry, Failure, FailureKind, Filter, MAX_NAME_LENGTH, Outcome, Tool, ToolList, safe_name};
+use crate::{CallContext, Entry, Failure, FailureKind, Filter, MAX_NAME_LENGTH, Outcome, Tool, ToolList, safe_name};
 
 /// Sources under one set of names. It is cheap to clone, and several catalogs may share entries.
 #[derive(Clone, Default)]
@@ -90,10 +90,16 @@ impl Catalog {
         })
     }
 
+    /// The tools that the operator may use.
     pub async fn list(&self) -> Listing {
+        self.list_for(&CallContext::default()).await
+    }
+
+    /// The tools that are offered, less those that the rules never let this caller use.
+    pub async fn list_for(&self, context: &CallContext) -> Listing {
         let mut listing = Listing::default();
         for (named, problems) in join_all(self.groups.iter().map(Group::name_tools)).await {
-            listing.tools.extend(named.tools.iter().filter(|listed| self.allows(listed)).cloned());
+            listing.tools.extend(named.tools.iter().filter(|listed| self.shows(listed, context)).cloned());
             listing.problems.extend(problems);
         }
         listing
@@ -101,6 +107,12 @@ impl Catalog {
 
     /// Finds a tool by its qualified name or, in a catalog of one source, its plain name. Other sources stay unloaded.
     pub async fn find(&self, name: &str) -> Result<Listed, Failure> {
+        self.find_for(name, &CallContext::default()).await
+    }
+
+    /// As [`Self::find`], and suggests only tools that this caller may use. It still finds one that the rules deny, so
+    /// that calling it is refused with the reason, and audited.
+    pub async fn find_for(&self, name: &str, context: &CallContext) -> Result<Listed, Failure> {
         let mut problem = None;
         let mut searched = Vec::new();
         let by_prefix = self.groups.iter().filter_map(|group| Some((group, name.strip_prefix(&group.name_start)?)));
@@ -122,17 +134,27 @@ impl Catalog {
         };
         let (named, _) = group.name_tools().await;
         let shown = if name.starts_with(&group.name_start) { 0 } else { group.name_start.len() };
-        let names = named.tools.iter().filter(|listed| self.allows(listed)).map(|listed| &listed.name[shown..]);
+        let names = named.tools.iter().filter(|listed| self.shows(listed, context)).map(|listed| &listed.name[shown..]);
         Err(unknown.hint(did_you_mean(name, names)))
     }
 
-    pub async fn call(&self, name: &str, arguments: &Value, options: &CallOptions) -> Result<Outcome, Failure> {
-        let listed = self.find(name).await?;
-        listed.entry.call(&listed.tool, arguments, options).await
+    pub async fn call(&self, name: &str, arguments: &Value, context: &CallContext) -> Result<Outcome, Failure> {
+        let listed = self.find_for(name, context).await?;
+        listed.entry.call(&listed.tool, arguments, context).await
     }
 
     fn allows(&self, listed: &Listed) -> bool {
-        self.filters.iter().all(|filter| filter.allows(&listed.name, &listed.tool))
+        self.filters.iter().all(|filter| filter.allows(&listed.entry, &listed.tool))
+    }
+
+    fn shows(&self, listed: &Listed, context: &CallContext) -> bool {
+        self.allows(listed) && listed.entry.may_use(&listed.tool, context)
+    }
+
+    /// Whether the filters offer anything of this entry. Its resources and prompts go with its tools.
+    pub async fn offers_some_of(&self, entry: &Entry) -> bool {
+        let is_offered = |tool: &Arc<Tool>| self.filters.iter().all(|filter| filter.allows(entry, tool));
+        self.filters.is_empty() || entry.tools().await.is_ok_and(|tools| tools.iter().any(is_offered))
     }
 }
 
@@ -161,7 +183,7 @@ impl Group {
 
     async fn name_tools(&self) -> (Arc<Named>, Vec<Failure>) {
         let mut problems = Vec::new();
-        let lists = join_all(self.entries.iter().map(|entry| entry.source.tools())).await;
+        let lists = join_all(self.entries.iter().map(|entry| entry.tools())).await;
         let lists: Vec<_> = lists.into_iter().map(|list| list.map_err(|failure| problems.push(failure)).ok()).collect();
         let mut named = self.named.lock().unwrap_or_else(PoisonError::into_inner);
         let address = |list: &Option<Arc<ToolList>>| list.as_ref().map(Arc::as_ptr);

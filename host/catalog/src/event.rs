@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use crate::{Denial, Failure, FailureKind, Outcome};
+use crate::{Denial, Failure, FailureKind, Outcome, Schema};
 
 pub trait Listener: Send + Sync {
     /// Called on the thread that does the work, so it must not block.
@@ -63,6 +63,8 @@ pub enum Start<'a> {
         source: &'a str,
         tool: &'a str,
         arguments: &'a Value,
+        /// Says which arguments are passwords.
+        schema: Option<&'a Schema>,
     },
     Attempt {
         number: u32,

@@ -1,8 +1,11 @@
 use std::fmt;
+use std::sync::Arc;
 
+use greentic_document::Problem;
 use serde::Serialize;
 
-use crate::Outcome;
+use crate::denial::ASK_THE_OPERATOR;
+use crate::{ApprovalRequest, Denial, Outcome, Reader};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum FailureKind {
@@ -12,6 +15,8 @@ pub enum FailureKind {
     /// The tool ran and reported an error.
     Tool,
     Denied,
+    /// The call was not made, and waits for a person.
+    NeedsApproval,
     Timeout,
     /// The guest crashed.
     Trap,
@@ -33,6 +38,7 @@ impl FailureKind {
             Self::InvalidArguments => "invalid_arguments",
             Self::Tool => "tool_error",
             Self::Denied => "denied",
+            Self::NeedsApproval => "needs_approval",
             Self::Timeout => "timeout",
             Self::Trap => "trap",
             Self::Limit => "limit",
@@ -50,13 +56,23 @@ impl Serialize for FailureKind {
     }
 }
 
-/// Why a call failed. It displays as the message, then a line for each denial and hint.
+/// Why a call failed. It displays as the message, then a line for each denial and hint. That text is the operator's:
+/// pass a failure through [`Failure::for_reader`] before anybody else sees it.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Failure {
     pub kind: FailureKind,
+    /// The component or server that was called. The dispatcher fills it in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subject: Option<Arc<String>>,
     pub message: String,
+    /// What clients read, where the message names one of the operator's paths.
+    #[serde(skip)]
+    pub public_message: Option<Box<str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hint: Option<String>,
+    /// The least trusted reader who may see the hint.
+    #[serde(skip)]
+    pub hint_is_for: Reader,
     /// The HTTP status behind it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub status: Option<u16>,
@@ -64,9 +80,11 @@ pub struct Failure {
     pub transient: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub denials: Vec<Denial>,
-    /// Whether the attempt may have changed something before it failed.
-    #[serde(skip)]
-    pub has_written: bool,
+    /// Whether the call may have changed something before it failed.
+    pub may_have_written: bool,
+    /// Set when the kind is [`FailureKind::NeedsApproval`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approval: Option<Box<ApprovalRequest>>,
     /// The tool's own error result, whole.
     #[serde(skip)]
     pub outcome: Option<Box<Outcome>>,
@@ -78,17 +96,79 @@ impl Failure {
         Self {
             kind,
             message,
+            subject: None,
+            public_message: None,
             hint: None,
+            hint_is_for: Reader::RemoteClient,
             status: None,
             transient: false,
             denials: Vec::new(),
-            has_written: false,
+            may_have_written: false,
+            approval: None,
             outcome: None,
         }
     }
 
+    /// Advice that any caller can act on.
     pub fn hint(self, hint: impl Into<String>) -> Self {
-        Self { hint: Some(hint.into()), ..self }
+        Self { hint: Some(hint.into()), hint_is_for: Reader::RemoteClient, ..self }
+    }
+
+    /// Advice that only the operator can act on. It may name flags and lines of a bindings file, but no path.
+    pub fn fix(self, fix: impl Into<String>) -> Self {
+        Self { hint: Some(fix.into()), hint_is_for: Reader::LocalClient, ..self }
+    }
+
+    /// Gives clients `message` in place of the operator's. Without one, clients are told nothing about a failure of the
+    /// kind [`FailureKind::Unavailable`], since those often name paths.
+    pub fn publicly(self, message: impl Into<Box<str>>) -> Self {
+        Self { public_message: Some(message.into()), ..self }
+    }
+
+    /// A source that cannot be used, for a reason that only the operator may read.
+    pub fn unavailable(Problem { message, fix }: Problem) -> Self {
+        Self { hint: fix, hint_is_for: Reader::Operator, ..Self::new(FailureKind::Unavailable, message) }
+    }
+
+    /// Puts `context`, which every reader may see, before the message.
+    pub fn prefixed(self, context: &str) -> Self {
+        let public_message = self.public_message.as_ref().map(|message| format!("{context}: {message}").into());
+        Self { message: format!("{context}: {}", self.message), public_message, ..self }
+    }
+
+    pub(crate) fn about(mut self, subject: &str) -> Self {
+        self.subject.get_or_insert_with(|| Arc::new(subject.to_owned()));
+        self
+    }
+
+    /// Whether [`Self::for_reader`] would hide the message, which the operator's log should then get.
+    pub fn is_withheld_from(&self, reader: Reader) -> bool {
+        let has_private_message = self.public_message.is_some() || self.kind == FailureKind::Unavailable;
+        reader < Reader::Operator && has_private_message || self.hint.is_some() && reader < self.hint_is_for
+    }
+
+    /// This failure without what `reader` may not see.
+    pub fn for_reader(mut self, reader: Reader) -> Self {
+        if reader == Reader::Operator {
+            return self;
+        }
+        let may_see_hint = reader >= self.hint_is_for;
+        match self.public_message.take() {
+            Some(message) => self.message = message.into(),
+            None if self.kind == FailureKind::Unavailable => {
+                let subject = self.subject.as_ref().map_or("the tool".to_owned(), |subject| format!("`{subject}`"));
+                (self.message, self.hint) = (format!("{subject} is unavailable, and the server's log says why"), None);
+            }
+            None => {}
+        }
+        if !may_see_hint {
+            self.hint = (self.kind == FailureKind::Denied).then(|| ASK_THE_OPERATOR.to_owned());
+        }
+        // A second pass must not take the message for the operator's.
+        self.public_message = (self.kind == FailureKind::Unavailable).then(|| self.message.as_str().into());
+        self.hint_is_for = self.hint_is_for.min(reader);
+        self.denials = self.denials.into_iter().map(|denial| denial.for_reader(reader)).collect();
+        self
     }
 
     pub fn transient(self) -> Self {
@@ -118,7 +198,8 @@ impl Failure {
 
 impl From<Denial> for Failure {
     fn from(denial: Denial) -> Self {
-        Self::new(FailureKind::Denied, denial.message).hint(denial.fix)
+        let Denial { message, fix, fix_is_for, public_message, .. } = denial;
+        Self { hint: Some(fix), hint_is_for: fix_is_for, public_message, ..Self::new(FailureKind::Denied, message) }
     }
 }
 
@@ -132,19 +213,3 @@ impl fmt::Display for Failure {
 }
 
 impl std::error::Error for Failure {}
-
-/// Something that a component wanted and policy refused.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Denial {
-    pub component: String,
-    /// A sentence that names the component and what it wanted.
-    pub message: String,
-    /// The flag or line that would allow it.
-    pub fix: String,
-}
-
-impl fmt::Display for Denial {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}\nhint: {}", self.message, self.fix)
-    }
-}

@@ -1,35 +1,27 @@
-use globset::{Glob, GlobSet};
+use crate::rules::Identity;
+use crate::{Entry, Failure, FailureKind, Pattern, Target, Tool};
 
-use crate::{Failure, FailureKind, Tool};
-
-/// Which tools may be listed and called. The default lets all through.
+/// Which tools a client or an agent is offered. The default offers all. To forbid a tool at every depth, use a rule.
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
-    include: Option<GlobSet>,
-    exclude: Option<GlobSet>,
-    read_only: bool,
+    include: Vec<Pattern>,
+    exclude: Vec<Pattern>,
 }
 
 impl Filter {
-    /// A glob may match a tool's qualified or plain name. No `include` glob means all tools.
-    pub fn new(include: &[String], exclude: &[String], read_only: bool) -> Result<Self, Failure> {
-        Ok(Self { include: compile(include)?, exclude: compile(exclude)?, read_only })
+    /// The globs match as those of rules do. No `include` glob means all tools.
+    pub fn new(include: &[String], exclude: &[String]) -> Result<Self, Failure> {
+        Ok(Self { include: compile(include)?, exclude: compile(exclude)? })
     }
 
-    pub fn allows(&self, qualified: &str, tool: &Tool) -> bool {
-        let matches = |globs: &GlobSet| globs.is_match(qualified) || globs.is_match(&tool.name);
-        self.include.as_ref().is_none_or(matches)
-            && !self.exclude.as_ref().is_some_and(matches)
-            && (!self.read_only || tool.is_read_only())
+    pub fn allows(&self, entry: &Entry, tool: &Tool) -> bool {
+        let identity = Identity { provenance: entry.checkpoint.provenance(), target: Target::Tool, tool };
+        let matches = |patterns: &[Pattern]| patterns.iter().any(|pattern| pattern.covers(&identity));
+        (self.include.is_empty() || matches(&self.include)) && !matches(&self.exclude)
     }
 }
 
-fn compile(patterns: &[String]) -> Result<Option<GlobSet>, Failure> {
-    if patterns.is_empty() {
-        return Ok(None);
-    }
-    let globs: Result<Vec<Glob>, _> = patterns.iter().map(|pattern| Glob::new(pattern)).collect();
-    globs.and_then(GlobSet::new).map(Some).map_err(|error| {
-        Failure::new(FailureKind::InvalidArguments, error.to_string()).hint("a glob looks like `github__list_*`")
-    })
+fn compile(globs: &[String]) -> Result<Vec<Pattern>, Failure> {
+    let patterns: Result<_, _> = globs.iter().map(|glob| Pattern::new(glob)).collect();
+    patterns.map_err(|fault| Failure { hint: fault.fix, ..Failure::new(FailureKind::InvalidArguments, fault.message) })
 }

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use async_trait::async_trait;
 use serde_json::{Map, Value};
 
-use crate::{Attempt, Failure, FailureKind, Outcome, Query, Tool, ToolList, ToolSource};
+use crate::{Answer, Attempt, Failure, FailureKind, Mask, Outcome, Query, Tool, ToolList, ToolSource};
 
 /// A source with some arguments fixed by the operator. They leave the schemas, and no caller can change them.
 pub struct FixedArguments {
@@ -72,8 +72,13 @@ impl ToolSource for FixedArguments {
         self.inner.prepare().await
     }
 
-    async fn call(&self, tool: &Tool, arguments: &Value, attempt: &Attempt) -> Result<Outcome, Failure> {
-        let answered = attempt.answer().into_iter().flat_map(|answer| answer.values.keys());
+    async fn resolve(
+        &self,
+        tool: &Arc<Tool>,
+        arguments: &Value,
+        answer: Option<&Answer>,
+    ) -> Result<Option<(Arc<Tool>, Value)>, Failure> {
+        let answered = answer.into_iter().flat_map(|answer| answer.values.keys());
         let given = arguments.as_object().into_iter().flat_map(Map::keys);
         if let Some(name) = given.chain(answered).find(|name| self.fixed.contains_key(*name)) {
             let message = format!("`{name}` is fixed by the operator");
@@ -81,17 +86,31 @@ impl ToolSource for FixedArguments {
         }
         let gone = || Failure::new(FailureKind::NotFound, format!("the tool `{}` is no longer offered", tool.name));
         let original = self.inner.tool(&tool.name).await?.ok_or_else(gone)?;
+        let resolved = self.inner.resolve(&original, arguments, answer).await?;
+        let (original, mut arguments) = resolved.unwrap_or_else(|| (original, arguments.clone()));
         let names = original.input_schema.argument_names();
-        let mut arguments = arguments.clone();
         for (name, value) in &self.fixed {
             if names.as_ref().is_none_or(|names| names.contains(&name.as_str())) {
                 arguments[name] = value.clone();
             }
         }
-        let arguments = original.input_schema.check(&arguments, true).map_err(|failure| {
-            failure.hint("correct the value under `args` in the bindings, in quotes if it is meant as text")
+        let checked = original.input_schema.check(&arguments, true).map_err(|failure| {
+            failure.fix("correct the value under `args` in the bindings, in quotes if it is meant as text")
         })?;
-        self.inner.call(&original, &arguments, attempt).await
+        let checked = checked.into_owned();
+        Ok(Some((original, checked)))
+    }
+
+    async fn origin(&self) -> Result<String, Failure> {
+        self.inner.origin().await
+    }
+
+    async fn mask(&self) -> Option<Arc<dyn Mask>> {
+        self.inner.mask().await
+    }
+
+    async fn call(&self, tool: &Tool, arguments: &Value, attempt: &Attempt) -> Result<Outcome, Failure> {
+        self.inner.call(tool, arguments, attempt).await
     }
 
     fn takes_queries(&self) -> bool {

@@ -1,11 +1,15 @@
-//! Tools, their sources, and the one path that every call takes:
-//! name, filter, validate arguments, deadline, retry, event. This crate does no I/O.
+//! Tools, their sources, and the dispatcher that every call goes through. This crate does no I/O.
 //!
-//! A call is cancelled by dropping its future.
+//! Start at [`Entry::call`], which takes a [`CallContext`] through each step: final arguments, validation, the
+//! operator's [`Rule`]s, approval, the attempts, the audit entry and the events. A [`Catalog`] puts entries under one
+//! set of names, and a [`ToolSource`] is what an entry calls. A call is cancelled by dropping its future.
 
 mod arguments;
 mod attempt;
 mod catalog;
+mod context;
+mod denial;
+mod dispatch;
 mod entry;
 mod event;
 mod failure;
@@ -14,7 +18,9 @@ mod fixed;
 mod function;
 mod naming;
 mod outcome;
+mod redact;
 mod references;
+mod rules;
 mod source;
 mod tool;
 
@@ -22,13 +28,24 @@ pub use async_trait::async_trait;
 
 pub use attempt::Attempt;
 pub use catalog::{Catalog, Listed, Listing};
-pub use entry::{CallOptions, CallPolicy, Entry, MAX_MESSAGE_BYTES, Retry};
+pub use context::{CallContext, Caller, Reader, Via};
+pub use denial::{Denial, DenialKind};
+pub use dispatch::{
+    AGENT, ApprovalRequest, Approvals, AuditLog, AuditRecord, AuditStream, AuditedDecision, CHAT, Checkpoint,
+    Dispatcher, Ending, Explanation, Mask, Ruling, Standing,
+};
+pub use entry::{CallPolicy, Entry, MAX_MESSAGE_BYTES, Retry};
 pub use event::{End, Event, EventKind, Listener, Notice, Span, Start, Trace};
-pub use failure::{Denial, Failure, FailureKind};
+pub use failure::{Failure, FailureKind};
 pub use filter::Filter;
 pub use fixed::FixedArguments;
 pub use function::Functions;
 pub use naming::{MAX_NAME_LENGTH, qualified_name, safe_name};
 pub use outcome::{Answer, Body, Content, Elicitation, Outcome, Resource};
+pub use redact::{is_credential_name, is_credential_value, redacted};
+pub use rules::{
+    Condition, Decision, Pattern, Provenance, Rule, RuleList, Selector, ServerListing, SourceKind, Target, Verdict,
+    Written,
+};
 pub use source::{Query, ToolSource};
-pub use tool::{Annotations, Schema, Tool, ToolList};
+pub use tool::{Annotations, Operation, Schema, Tool, ToolList};

@@ -9,10 +9,12 @@ pub struct Outcome {
     pub content: Vec<Content>,
     pub structured: Option<Value>,
     pub meta: Map<String, Value>,
-    /// Set when the tool has not finished but asks this first. Call again with [`crate::CallOptions::answer`].
+    /// Set when the tool has not finished but asks this first. Call again with [`crate::CallContext::answer`].
     pub elicitation: Option<Box<Elicitation>>,
     /// What the tool was refused on its way to this result.
     pub denials: Vec<Denial>,
+    /// What the host tells the caller about this result, such as that part of it was masked.
+    pub notes: Vec<String>,
 }
 
 impl Outcome {

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde_json::Value;
 
-use crate::{Attempt, Failure, Outcome, Tool, ToolList};
+use crate::{Answer, Attempt, Failure, Mask, Outcome, Tool, ToolList};
 
 /// A component, a remote server, the built-in tools or a pack's flows. Creating one must be cheap: it loads on first use.
 #[async_trait]
@@ -19,6 +19,27 @@ pub trait ToolSource: Send + Sync {
     /// Called before each call, outside its time limit: the place to compile or connect.
     async fn prepare(&self) -> Result<(), Failure> {
         Ok(())
+    }
+
+    /// The tool that would really run and the arguments that it would get, if either differs from the call's. Rules judge
+    /// those, and [`Self::call`] is given those.
+    async fn resolve(
+        &self,
+        _tool: &Arc<Tool>,
+        _arguments: &Value,
+        _answer: Option<&Answer>,
+    ) -> Result<Option<(Arc<Tool>, Value)>, Failure> {
+        Ok(None)
+    }
+
+    /// Where its calls go, for the person who approves one. An approval lapses when this changes.
+    async fn origin(&self) -> Result<String, Failure> {
+        Ok(String::new())
+    }
+
+    /// Hides its secrets in the audit entry of a call that was denied, or that has sent nothing.
+    async fn mask(&self) -> Option<Arc<dyn Mask>> {
+        None
     }
 
     /// Makes one attempt. `arguments` is an object that has passed the tool's schema.

@@ -21,6 +21,27 @@ pub struct Tool {
     pub annotations: Annotations,
     #[serde(default, rename = "_meta", skip_serializing_if = "Map::is_empty")]
     pub meta: Map<String, Value>,
+    /// Set for a generated tool. Rules read it, and clients are not sent it.
+    #[serde(skip)]
+    pub operation: Option<Arc<Operation>>,
+    /// The component's own name for it, where a tool map has given it another.
+    #[serde(skip)]
+    pub alias_of: Option<String>,
+}
+
+/// The API operation behind a generated tool.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct Operation {
+    pub id: Option<String>,
+    pub method: String,
+    pub path: String,
+    pub tags: Vec<String>,
+}
+
+impl Operation {
+    /// The entry of a tool's meta in which the generator writes it.
+    pub const META_KEY: &str = "greentic/operation";
 }
 
 impl Tool {
@@ -33,6 +54,8 @@ impl Tool {
             output_schema: None,
             annotations: Annotations::default(),
             meta: Map::new(),
+            operation: None,
+            alias_of: None,
         }
     }
 
@@ -41,7 +64,7 @@ impl Tool {
     }
 }
 
-/// What a tool says of itself. No permission and no retry rests on it.
+/// What a tool says of itself. No retry rests on it, and a component that a rule admits as read-only is held to that.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Annotations {

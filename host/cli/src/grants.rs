@@ -11,6 +11,7 @@ use greentic_runtime::{Host, HostOptions, Workspace};
 use greentic_storage::Home;
 
 use crate::output;
+use crate::rules::RuleArgs;
 use crate::telemetry::TelemetryArgs;
 
 #[derive(clap::Args, Clone, Default)]
@@ -41,6 +42,8 @@ pub(crate) struct GrantArgs {
     /// Answer every request from a recording, with no network
     #[arg(long, value_name = "FILE")]
     pub(crate) replay: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) rules: RuleArgs,
     #[command(flatten)]
     pub(crate) telemetry: TelemetryArgs,
 }
@@ -76,6 +79,7 @@ impl GrantArgs {
             let (component, secret) = parse_secret(given).map_err(|cause| anyhow!("--secret: {cause}"))?;
             bindings.grants.push((component, Grant { secrets: vec![secret], ..Grant::default() }));
         }
+        bindings.rules.extend(self.rules.to_lists()?);
         Ok(bindings)
     }
 

@@ -4,6 +4,7 @@ mod commands;
 mod grants;
 mod output;
 mod program;
+mod rules;
 mod telemetry;
 
 pub use program::{Program, main};

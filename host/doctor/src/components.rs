@@ -64,7 +64,7 @@ async fn load(host: &Host, component: &LoadedComponent, entry: &Entry) -> Result
     let explain = |fault| explain(host, component, fault);
     component.world().await.map_err(explain)?;
     component.asks().await.map_err(explain)?;
-    entry.source.tools().await.map_err(|failure| diagnose(component.name(), &failure.into()))
+    entry.tools().await.map_err(|failure| diagnose(component.name(), &failure.into()))
 }
 
 fn explain(host: &Host, component: &LoadedComponent, fault: Fault) -> Diagnostic {

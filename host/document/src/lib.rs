@@ -5,10 +5,12 @@
 mod diagnostic;
 mod document;
 mod locate;
+mod problem;
 mod suggest;
 mod syntax;
 
 pub use diagnostic::{Diagnostic, Place, Severity};
 pub use document::{Document, child, or_default};
+pub use problem::Problem;
 pub use suggest::{closest, did_you_mean, name_list};
 pub use syntax::{MAX_DOCUMENT_BYTES, to_yaml};

@@ -1,7 +1,8 @@
 use std::net::IpAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
-use greentic_catalog::{Attempt, Denial, MAX_MESSAGE_BYTES};
+use greentic_catalog::{Attempt, Denial, MAX_MESSAGE_BYTES, Mask, Trace};
 use greentic_policy::{DeclaredSecret, Grant, NetworkRefusal, Origin, Place, SecretPermit, address_class, plain_name};
 
 use crate::{Egress, Session};
@@ -23,6 +24,11 @@ impl Gate {
         Session::new(self.clone(), attempt.clone())
     }
 
+    /// See [`greentic_catalog::ToolSource::mask`].
+    pub async fn audit_mask(self: &Arc<Self>) -> Option<Arc<dyn Mask>> {
+        self.open(&Attempt::new(Trace::default(), Duration::MAX)).audit_mask().await
+    }
+
     pub fn component(&self) -> &str {
         &self.component
     }
@@ -42,7 +48,7 @@ impl Gate {
 
     /// A denial whose message is the component's name, then `wanted`.
     pub fn denial(&self, wanted: impl std::fmt::Display, fix: impl Into<String>) -> Denial {
-        Denial { component: self.component.clone(), message: format!("`{}` {wanted}", self.component), fix: fix.into() }
+        Denial::new(&self.component, format!("`{}` {wanted}", self.component), fix)
     }
 
     /// How to say that `line` belongs in this component's part of a bindings file.

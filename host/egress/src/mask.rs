@@ -100,6 +100,12 @@ impl Masker {
     }
 }
 
+impl greentic_catalog::Mask for Masker {
+    fn mask<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+        self.mask(bytes)
+    }
+}
+
 fn pair(first: u8, second: u8) -> usize {
     usize::from(u16::from_le_bytes([first, second]))
 }

@@ -152,7 +152,7 @@ impl Stream {
 
 pub(crate) fn too_large(origin: &str, limit: usize) -> Failure {
     Failure::new(FailureKind::Limit, format!("the reply from {origin} is larger than the limit of {} MiB", limit >> 20))
-        .hint("ask for less, or raise `limits: {message_mb: N}` in a bindings file")
+        .fix("ask for less, or raise `limits: {message_mb: N}` in a bindings file")
 }
 
 pub(crate) fn causes<'a>(

@@ -1,3 +1,4 @@
+mod permit;
 mod secrets;
 mod wire;
 
@@ -88,12 +89,7 @@ impl Session {
         outgoing.headers.remove(CONTENT_LENGTH);
         outgoing.headers.remove(TRANSFER_ENCODING);
 
-        let private = match self.gate.grant().network.check(&origin) {
-            Err(refusal) if !self.gate.egress.is_replaying() => {
-                return Err(self.attempt.deny(self.gate.network_denial(&origin, refusal)));
-            }
-            checked => checked.unwrap_or_default(),
-        };
+        let private = self.permit(&origin, &mut outgoing)?;
         let masker = self.masker().await;
         let trace = self.attempt.trace();
         let shown = if trace.is_heard() { self.hide(&format!("{origin}{}", outgoing.path)) } else { String::new() };
@@ -117,7 +113,7 @@ impl Session {
             FailureKind::Limit,
             format!("`{component}` made a request larger than the limit of {megabytes} MiB"),
         )
-        .hint("send less, or raise `limits: {message_mb: N}` in a bindings file")
+        .fix("send less, or raise `limits: {message_mb: N}` in a bindings file")
     }
 
     /// The request as a recording holds it, with `{{secret:NAME}}` for handles and for revealed values.

@@ -78,7 +78,7 @@ impl Tape {
             let held =
                 if requests.is_empty() { "none".to_owned() } else { name_list(requests.iter().map(String::as_str)) };
             Failure::new(FailureKind::Network, format!("{file} has no reply for {wanted}{detail}"))
-                .hint(format!("record one with --record, or make a request that it has: {held}"))
+                .fix(format!("record one with --record, or make a request that it has: {held}"))
         }))
     }
 

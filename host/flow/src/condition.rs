@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::sync::Arc;
 
-use greentic_builtin::{EvaluationError, Expression};
 use greentic_catalog::{Failure, FailureKind};
+use greentic_expression::{EvaluationError, Expression};
 use serde_json::{Number, Value};
 
 use crate::data::Data;
@@ -177,7 +177,7 @@ pub(crate) fn compile(reader: &mut Reader<'_>, at: &Spot<'_>, source: &str) -> O
                 true => "an expression names paths without braces, as in `in.count > 1`",
                 false => "write CEL, as in `in.count > 1 && lookup.payload.kind == 'city'`",
             };
-            let (cause, fix) = fault.split_once("\nhint: ").unwrap_or((&fault, usual));
+            let (cause, fix) = (&fault.message, fault.fix.as_deref().unwrap_or(usual));
             reader.fail("invalid-expression", at, format!("not a valid expression: {cause}"), fix)
         },
         Some,

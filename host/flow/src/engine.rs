@@ -65,7 +65,8 @@ impl<'a> Turn<'a> {
         use FailureKind::{Busy, Denied, InvalidArguments, NotFound, Unavailable};
         self.calls.fetch_add(1, Ordering::Relaxed);
         call.await.inspect_err(|failure| {
-            if matches!(failure.kind, Busy | Denied | InvalidArguments | NotFound | Unavailable) && !failure.has_written
+            if matches!(failure.kind, Busy | Denied | InvalidArguments | NotFound | Unavailable)
+                && !failure.may_have_written
             {
                 self.calls.fetch_sub(1, Ordering::Relaxed);
             }

@@ -4,8 +4,8 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use greentic_builtin::Expression;
 use greentic_document::{Diagnostic, Document, child, did_you_mean};
+use greentic_expression::Expression;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use greentic_catalog::{Catalog, Failure, FailureKind, Trace};
+use greentic_catalog::{Catalog, Checkpoint, Failure, FailureKind, Trace};
 use greentic_document::{Diagnostic, did_you_mean};
 use greentic_egress::Gate;
 use serde::{Deserialize, Serialize};
@@ -20,6 +20,7 @@ pub struct Runner {
     pub(crate) flows: Flows,
     pub(crate) catalog: Catalog,
     pub(crate) agent_gate: Arc<Gate>,
+    pub checkpoint: Checkpoint,
     /// The flows that have passed their check.
     checked: Mutex<HashSet<String>>,
 }
@@ -96,8 +97,8 @@ impl Run {
 
 impl Runner {
     /// `catalog` holds the pack's components, then `local`, then bound servers.
-    pub fn new(flows: Flows, catalog: Catalog, agent_gate: Arc<Gate>) -> Self {
-        Self { flows, catalog, agent_gate, checked: Mutex::default() }
+    pub fn new(flows: Flows, catalog: Catalog, agent_gate: Arc<Gate>, checkpoint: Checkpoint) -> Self {
+        Self { flows, catalog, agent_gate, checkpoint, checked: Mutex::default() }
     }
 
     pub fn flows(&self) -> &Flows {

@@ -62,7 +62,7 @@ impl ToolSource for FlowTools {
     }
 
     async fn call(&self, tool: &Tool, arguments: &Value, attempt: &Attempt) -> Result<Outcome, Failure> {
-        attempt.begin_write();
+        attempt.begin_unaudited_write()?;
         let (mut run, reply) = match attempt.answer() {
             None => (self.runner.start(&tool.name, None, arguments.clone()).await?, Default::default()),
             Some(answer) => {

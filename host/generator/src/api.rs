@@ -8,6 +8,9 @@ use crate::files::Input;
 use crate::lower::origin;
 use crate::stamp::stamp;
 
+/// The entry of a tool's meta that the host reads for its rules, and does not list to clients.
+pub(crate) const OPERATION_KEY: &str = "greentic/operation";
+
 /// A description's tools, ready to become a component.
 pub struct Api {
     pub about: About,
@@ -47,7 +50,8 @@ impl GeneratedTool {
     pub fn listing_bytes(&self) -> usize {
         const KEYS_AND_ANNOTATIONS: usize = 100;
         let Listing { name, description, input_schema, meta, .. } = &self.listing;
-        let meta: usize = meta.iter().map(|(key, value)| key.len() + value.len()).sum();
+        let meta: usize =
+            meta.iter().filter(|(key, _)| key != OPERATION_KEY).map(|(key, value)| key.len() + value.len()).sum();
         KEYS_AND_ANNOTATIONS + name.len() + description.len() + input_schema.len() + meta
     }
 }

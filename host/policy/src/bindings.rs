@@ -1,10 +1,11 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use greentic_catalog::RuleList;
 use greentic_document::{Diagnostic, Document};
 
 use crate::file::Reader;
-use crate::{Grant, SecretGrant, ServerBinding};
+use crate::{AuditSettings, Grant, SecretGrant, ServerBinding};
 
 const FORMAT_VERSION: u64 = 1;
 
@@ -15,6 +16,9 @@ pub struct Bindings {
     pub grants: Vec<(Option<String>, Grant)>,
     pub servers: Vec<ServerBinding>,
     pub trust: Trust,
+    /// A list for each file or flag. Each is judged alone, and the strictest answer wins.
+    pub rules: Vec<RuleList>,
+    pub audit: AuditSettings,
     /// Folders in which a flow's component `x` is looked for as `x.wasm`.
     pub component_folders: Vec<PathBuf>,
     /// Secrets without which nothing starts.
@@ -49,7 +53,7 @@ impl Bindings {
         if let Some(at) = ServerBinding::place_in_client_file(document) {
             return reader.client_file(at);
         }
-        let shared = reader.grant("", &["version", "components", "mcp", "trust"])?;
+        let shared = reader.grant("", &["version", "components", "mcp", "trust", "rules", "audit"])?;
         if document.typed_at::<Option<u64>>("/version")?.is_some_and(|version| version != FORMAT_VERSION) {
             return Err(reader.invalid("/version", format!("this release reads bindings of version {FORMAT_VERSION}")));
         }
@@ -60,6 +64,8 @@ impl Bindings {
             grants: [(None, shared)].into_iter().chain(named).collect(),
             servers: reader.servers("/mcp/servers")?,
             trust: reader.trust("/trust/require_signature", "/trust/signers", "/trust/digests")?,
+            rules: reader.rules("/rules")?.into_iter().collect(),
+            audit: reader.audit("/audit")?,
             ..Self::default()
         })
     }
@@ -71,6 +77,8 @@ impl Bindings {
         self.trust.require_signature |= more.trust.require_signature;
         self.trust.signers.extend(more.trust.signers);
         self.trust.digests.extend(more.trust.digests);
+        self.rules.extend(more.rules);
+        self.audit.add(more.audit);
         self.component_folders.extend(more.component_folders);
         self.required_secrets.extend(more.required_secrets);
         self.notes.extend(more.notes);

@@ -14,7 +14,8 @@ use serde_json::{Map, Value, json};
 
 use crate::{AllowRule, Dir, Env, Grant, Limits, Network, OAuth, Origin, Place, SecretGrant, SecretSource};
 
-pub(crate) const GRANT_KEYS: [&str; 7] = ["network", "secrets", "env", "dirs", "args", "limits", "idempotent"];
+pub(crate) const GRANT_KEYS: [&str; 8] =
+    ["network", "secrets", "env", "dirs", "args", "limits", "idempotent", "read_only"];
 const SOURCE_KEYS: [&str; 4] = ["env", "file", "store", "oauth"];
 
 /// A value that is written as text.
@@ -101,6 +102,7 @@ impl Reader<'_> {
             args: self.document.typed_at(&child(at, "args"))?,
             limits: self.limits(&child(at, "limits"))?,
             idempotent: self.idempotent(&child(at, "idempotent"))?,
+            read_only: self.list(&child(at, "read_only"))?,
         })
     }
 
@@ -254,6 +256,7 @@ impl Grant {
             "dirs": self.dirs,
             "args": self.args,
             "limits": self.limits,
+            "read_only": self.read_only,
         }));
         if !self.idempotent.is_empty() {
             written["idempotent"] = json!(self.idempotent);

@@ -22,6 +22,8 @@ pub struct Grant {
     pub limits: Limits,
     /// Tools that may be repeated after a write.
     pub idempotent: Vec<String>,
+    /// Tools that only read, whatever methods they send.
+    pub read_only: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -72,6 +74,7 @@ impl Grant {
         self.dirs.extend(more.dirs);
         self.args.extend(more.args);
         add_new(&mut self.idempotent, more.idempotent);
+        add_new(&mut self.read_only, more.read_only);
         let (old, new) = (self.limits, more.limits);
         self.limits = Limits {
             timeout_ms: new.timeout_ms.or(old.timeout_ms),

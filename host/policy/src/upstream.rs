@@ -53,6 +53,7 @@ impl Reader<'_> {
             component_folders: store.iter().map(|folder| self.path(folder)).collect(),
             required_secrets: required.into_iter().filter(|secret| secret.required).map(|secret| secret.name).collect(),
             notes: self.unused_keys().into_iter().collect(),
+            ..Bindings::default()
         })
     }
 

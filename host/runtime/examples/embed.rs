@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use greentic_runtime::catalog::{CallOptions, Catalog, Entry, Functions, Outcome, Tool};
+use greentic_runtime::catalog::{CallContext, Catalog, Entry, Functions, Outcome, Tool};
 use greentic_runtime::egress::Tape;
 use greentic_runtime::mcp::{Server, ServerOptions};
 use greentic_runtime::{Home, Host, HostOptions};
@@ -28,7 +28,7 @@ async fn catalog(home: Home) -> anyhow::Result<Catalog> {
 }
 
 async fn fahrenheit_in(catalog: &Catalog, place: &str) -> anyhow::Result<Value> {
-    let options = CallOptions::default();
+    let options = CallContext::default();
     let weather =
         catalog.call("weather__forecast_weather", &json!({"q": place, "days": 3}), &options).await?.into_payload();
     Ok(catalog
@@ -52,6 +52,6 @@ async fn a_closure_shares_the_catalog_and_its_checks() {
     let home = tempfile::tempdir().unwrap();
     let catalog = catalog(Home::under(home.path())).await.unwrap();
     assert_eq!(fahrenheit_in(&catalog, "Oslo").await.unwrap(), 27.5);
-    let refused = catalog.call("units__fahrenheit", &json!({}), &CallOptions::default()).await.unwrap_err();
+    let refused = catalog.call("units__fahrenheit", &json!({}), &CallContext::default()).await.unwrap_err();
     assert_eq!(refused.message, "cannot call `fahrenheit`: `celsius` is required");
 }

@@ -1,9 +1,11 @@
 use std::sync::Arc;
 
 use greentic_catalog::{
-    Attempt, CallPolicy, Entry, Failure, FixedArguments, Outcome, Query, Retry, Tool, ToolList, ToolSource, async_trait,
+    Answer, Attempt, CallPolicy, Entry, Failure, FixedArguments, Mask, Outcome, Provenance, Query, Retry, Tool,
+    ToolList, ToolSource, async_trait,
 };
 use greentic_egress::Gate;
+use greentic_generator::BASE_URL_VARIABLE;
 use greentic_policy::{Grant, Hints};
 use greentic_sandbox::{Component, Fault, World};
 use serde_json::Value;
@@ -66,19 +68,23 @@ impl LoadedComponent {
     }
 
     /// `source` under this component's name, fixed arguments, time limit and retries. By default, the component itself.
-    pub(crate) fn entry(&self, prefix: &str, source: Option<Arc<dyn ToolSource>>) -> Arc<Entry> {
+    pub(crate) fn entry(
+        &self,
+        prefix: &str,
+        provenance: Provenance,
+        source: Option<Arc<dyn ToolSource>>,
+    ) -> Arc<Entry> {
         let grant = self.0.party.grant(|_| false);
         let (timeout, retry) =
             self.declaration().map(|declared| (declared.timeout, declared.retry)).unwrap_or_default();
         let usual = CallPolicy::default();
         let timeout = timeout.map(|asked| asked.min(MAX_DECLARED_TIMEOUT));
         let retry = retry.map(|asked| Retry { max_retries: asked.max_retries.min(MAX_DECLARED_RETRIES), ..asked });
-        Arc::new(Entry {
-            name: self.name().to_owned(),
-            prefix: prefix.to_owned(),
-            source: FixedArguments::wrap(source.unwrap_or_else(|| self.0.clone()), &grant.args),
-            policy: grant.call_policy(CallPolicy { timeout: timeout.unwrap_or(usual.timeout), retry, ..usual }),
-        })
+        let policy = grant.call_policy(CallPolicy { timeout: timeout.unwrap_or(usual.timeout), retry, ..usual });
+        let source = FixedArguments::wrap(source.unwrap_or_else(|| self.0.clone()), &grant.args);
+        let checkpoint =
+            self.0.party.host.dispatcher().checkpoint(Provenance { read_only: grant.read_only, ..provenance });
+        Arc::new(Entry::new(self.name(), source).with_prefix(prefix).with_policy(policy).behind(checkpoint))
     }
 }
 
@@ -114,6 +120,34 @@ impl ToolSource for Bound {
     async fn prepare(&self) -> Result<(), Failure> {
         self.gate().await?;
         Ok(self.component()?.prepare().await?)
+    }
+
+    async fn resolve(
+        &self,
+        tool: &Arc<Tool>,
+        arguments: &Value,
+        _: Option<&Answer>,
+    ) -> Result<Option<(Arc<Tool>, Value)>, Failure> {
+        self.component()?.resolve(tool, arguments, self.gate().await?.grant()).await
+    }
+
+    /// The base URL if the operator set one, and otherwise the origins that it names and may reach.
+    async fn origin(&self) -> Result<String, Failure> {
+        let grant = self.gate().await?.grant();
+        if let Some(base_url) = grant.env.values().shift_remove(BASE_URL_VARIABLE) {
+            return Ok(base_url);
+        }
+        let asks = self.party.asks().await?;
+        let lacking = asks.beyond(grant).network;
+        let mut origins: Vec<_> = asks.network.into_iter().filter(|origin| !lacking.contains(origin)).collect();
+        if origins.is_empty() {
+            origins.extend(grant.network.allow.iter().map(ToString::to_string));
+        }
+        Ok(origins.join(", "))
+    }
+
+    async fn mask(&self) -> Option<Arc<dyn Mask>> {
+        self.gate().await.ok()?.audit_mask().await
     }
 
     async fn call(&self, tool: &Tool, arguments: &Value, attempt: &Attempt) -> Result<Outcome, Failure> {

@@ -1,7 +1,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::bail;
-use greentic_catalog::{Entry, Trace};
+use greentic_catalog::{Dispatcher, Entry, Trace};
 use greentic_egress::{Egress, Tape};
 use greentic_mcp::Registry;
 use greentic_pack::Source;
@@ -40,6 +40,7 @@ pub struct Host(Arc<Shared>);
 struct Shared {
     home: Home,
     bindings: Bindings,
+    dispatcher: Arc<Dispatcher>,
     egress: Egress,
     secrets: Arc<Secrets>,
     secret_variables: std::sync::OnceLock<std::collections::HashSet<String>>,
@@ -59,6 +60,7 @@ impl Host {
         let egress = tape.into_iter().fold(egress.with_secrets(secrets.clone()), Egress::with_tape);
         Self(Arc::new(Shared {
             secret_variables: Default::default(),
+            dispatcher: crate::oversight::dispatcher(&home, &bindings),
             sandbox: Sandbox::new(&home, slots),
             home,
             bindings,
@@ -118,6 +120,11 @@ impl Host {
         &self.0.bindings
     }
 
+    /// The rules, the approvals and the audit log.
+    pub fn dispatcher(&self) -> &Arc<Dispatcher> {
+        &self.0.dispatcher
+    }
+
     pub fn egress(&self) -> &Egress {
         &self.0.egress
     }
@@ -150,7 +157,16 @@ impl Host {
         let entry = |server| {
             let server = registry.in_force(server);
             let fresh = || {
-                (server.clone(), greentic_mcp::remote_entry(server.clone(), self.home(), self.egress(), self.trace()))
+                (
+                    server.clone(),
+                    greentic_mcp::remote_entry(
+                        server.clone(),
+                        self.home(),
+                        self.egress(),
+                        self.trace(),
+                        self.dispatcher(),
+                    ),
+                )
             };
             known.iter().find(|(old, _)| *old == server).cloned().unwrap_or_else(fresh)
         };

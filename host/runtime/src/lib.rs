@@ -3,6 +3,7 @@
 mod component;
 mod host;
 mod load;
+mod oversight;
 mod party;
 mod proposal;
 mod workspace;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use greentic_builtin::Builtin;
-use greentic_catalog::{Catalog, Entry, qualified_name};
+use greentic_catalog::{Catalog, Entry, Provenance, SourceKind, qualified_name};
 use greentic_document::{Diagnostic, closest, did_you_mean, name_list};
 use greentic_flow::{FlowTools, Flows, Runner, Uses};
 use greentic_pack::Source;
@@ -74,10 +74,12 @@ impl Host {
             drafts.iter().flat_map(|draft| draft.components.iter().chain(&draft.built_ins)).cloned().collect();
         let mut warnings = self.check_bindings(&everyone)?;
 
+        let names = drafts.iter().map(|draft| &draft.source.name).chain(servers.iter().map(|server| &server.name));
+        let source_names: Vec<_> = names.cloned().collect();
         let mut sources = Vec::new();
         for draft in drafts {
             warnings.extend(draft.source.findings.iter().cloned());
-            sources.push(finish(draft, &everyone, &servers).await?);
+            sources.push(finish(draft, &everyone, &servers, &source_names).await?);
         }
         // A registered server is offered to clients only when it is asked for.
         let is_served = |server: &&Arc<Entry>| {
@@ -85,7 +87,9 @@ impl Host {
             is_bound || named.contains(&server.name.as_str()) || sources.is_empty() && named.is_empty()
         };
         let entries = sources.iter().flat_map(|source| source.tools.entries()).chain(servers.iter().filter(is_served));
-        Ok(Workspace { catalog: Catalog::new(entries.cloned()), sources, servers, warnings })
+        let workspace = Workspace { catalog: Catalog::new(entries.cloned()), sources, servers, warnings };
+        self.check_rules(&workspace).await?;
+        Ok(workspace)
     }
 
     /// A pack chooses its own names, so a replacement could otherwise escape a pin by changing one.
@@ -234,22 +238,44 @@ impl Host {
     }
 }
 
-async fn finish(draft: Draft, everyone: &Arc<[Arc<Party>]>, servers: &[Arc<Entry>]) -> anyhow::Result<LoadedSource> {
+async fn finish(
+    draft: Draft,
+    everyone: &Arc<[Arc<Party>]>,
+    servers: &[Arc<Entry>],
+    source_names: &[String],
+) -> anyhow::Result<LoadedSource> {
     let Draft { source, flows, components, local, agent, .. } = draft;
     let bind = |party| LoadedComponent::new(party, everyone.clone());
     let (components, local, agent) = (components.into_iter().map(bind).collect::<Vec<_>>(), bind(local), bind(agent));
     let gate =
         async |built_in: &LoadedComponent| built_in.gate().await.cloned().map_err(greentic_catalog::Failure::from);
 
-    // In a flow each component is a source of its own; to a client they all go by their source's name.
-    let in_flows = components.iter().map(|component| component.entry(component.name(), None));
-    let built_in = local.entry(LOCAL, Some(Arc::new(Builtin::new(gate(&local).await?))));
-    let catalog = Catalog::new(in_flows.chain([built_in]).chain(servers.iter().cloned()));
-    let runner = Arc::new(Runner::new(flows.clone(), catalog.clone(), gate(&agent).await?));
+    let provenance = |component: &LoadedComponent| {
+        let name = component.name();
+        let is_taken = [LOCAL, AGENT].contains(&name) || source_names.iter().any(|other| other == name);
+        Provenance {
+            component: Some(name.to_owned()),
+            is_component_unique: !is_taken && everyone.iter().filter(|party| party.name == name).count() == 1,
+            ..Provenance::new(SourceKind::Local, &source.name, &component.party().stored_as.0)
+        }
+    };
+    let flow_checkpoint =
+        local.party().host.dispatcher().checkpoint(Provenance::new(SourceKind::Flows, &source.name, &source.identity));
 
-    let mut entries: Vec<_> = components.iter().map(|component| component.entry(&source.name, None)).collect();
+    // In a flow each component is a source of its own; to a client they all go by their source's name.
+    let in_flows = components.iter().map(|component| component.entry(component.name(), provenance(component), None));
+    let built_in = local.entry(
+        LOCAL,
+        Provenance::new(SourceKind::Local, LOCAL, &source.identity),
+        Some(Arc::new(Builtin::new(gate(&local).await?))),
+    );
+    let catalog = Catalog::new(in_flows.chain([built_in]).chain(servers.iter().cloned()));
+    let runner = Arc::new(Runner::new(flows.clone(), catalog.clone(), gate(&agent).await?, flow_checkpoint.clone()));
+
+    let mut entries: Vec<_> =
+        components.iter().map(|component| component.entry(&source.name, provenance(component), None)).collect();
     if !source.flows.is_empty() {
-        let mut entry = Entry::new("flow", Arc::new(FlowTools::new(runner.clone())));
+        let mut entry = Entry::new("flow", Arc::new(FlowTools::new(runner.clone()))).behind(flow_checkpoint);
         (entry.prefix, entry.policy.timeout) = (source.name.clone(), FLOW_TIMEOUT);
         entries.push(Arc::new(entry));
     }

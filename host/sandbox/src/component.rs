@@ -1,9 +1,9 @@
 use std::sync::{Arc, OnceLock};
 
-use greentic_catalog::{Failure, Outcome, Query, Schema, Tool, ToolList};
+use greentic_catalog::{Failure, FailureKind, Outcome, Query, Schema, Tool, ToolList};
 use greentic_document::did_you_mean;
 use greentic_egress::Session;
-use greentic_policy::Hints;
+use greentic_policy::{Grant, Hints};
 use serde_json::Value;
 
 use crate::abi::{Request, TOOL_INVOKE};
@@ -91,6 +91,32 @@ impl Component {
         })
     }
 
+    /// The tool `exec` of an exec component names another tool, which is then the one that rules must see.
+    pub async fn resolve(
+        &self,
+        tool: &Tool,
+        arguments: &Value,
+        grant: &Grant,
+    ) -> Result<Option<(Arc<Tool>, Value)>, Failure> {
+        if tool.name != "exec" {
+            return Ok(None);
+        }
+        let (listing, View::AsListed | View::Declared(_)) = self.open().await? else { return Ok(None) };
+        let Some(action) = arguments["action"].as_str().filter(|_| listing.world() == World::Exec) else {
+            return Ok(None);
+        };
+        let inner = arguments.get("args").cloned().unwrap_or_else(|| serde_json::json!({}));
+        if inner.is_object() && listing.tool(action).is_none() {
+            return Ok(self.tool(action).await?.map(|tool| (tool, inner)));
+        }
+        if !grant.args.is_empty() {
+            let message =
+                "the operator has fixed arguments, so `args` must be an object and `action` cannot name an export";
+            return Err(Failure::new(FailureKind::InvalidArguments, message));
+        }
+        Ok(Some((Arc::new(Tool { alias_of: Some(action.to_owned()), ..tool.clone() }), arguments.clone())))
+    }
+
     /// Compiles the component, or maps its cached code.
     pub async fn prepare(&self) -> Result<(), Fault> {
         self.program().await?.linked().await.map(drop).map_err(|fault| self.blame(fault))
@@ -115,12 +141,6 @@ impl Component {
             answers.extend(answer.values.clone());
             let with_answers = answered.insert(arguments.clone());
             answers.iter().for_each(|(name, value)| with_answers[name] = value.clone());
-        }
-        let fixed = &session.gate().grant().args;
-        // `exec` carries an action's arguments one level down, where the catalog does not look for fixed ones.
-        if listing.world() == World::Exec && name == "exec" && !fixed.is_empty() {
-            let inner = &mut answered.get_or_insert_with(|| arguments.clone())["args"];
-            fixed.iter().for_each(|(name, value)| inner[name] = value.clone());
         }
         let program = self.program().await?;
         let abi = &program.linked().await?.abi;
@@ -179,7 +199,9 @@ impl Component {
                 return Err(Fault::new("missing-entry", format!("it has no export or tool `{entry}`"), fix));
             }
         };
-        let tools = Arc::new([Tool { name: name.clone(), ..tool.clone() }].into_iter().collect());
+        let tools = Arc::new(
+            [Tool { name: name.clone(), alias_of: Some(tool.name.clone()), ..tool.clone() }].into_iter().collect(),
+        );
         Ok(View::Item { tools, target: tool.name, as_json: plain.is_some() })
     }
 

@@ -1,4 +1,5 @@
-use greentic_catalog::{Failure, FailureKind};
+use greentic_catalog::Failure;
+use greentic_document::Problem;
 
 /// Why a component cannot be used at all.
 #[derive(Clone, Debug)]
@@ -21,6 +22,6 @@ impl Fault {
 
 impl From<Fault> for Failure {
     fn from(fault: Fault) -> Self {
-        Self { hint: fault.fix, ..Self::new(FailureKind::Unavailable, fault.message) }
+        Self::unavailable(Problem { message: fault.message, fix: fault.fix })
     }
 }

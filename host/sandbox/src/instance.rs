@@ -72,14 +72,15 @@ impl State {
             wasi.env(name, value);
         }
         for dir in &gate.grant().dirs {
-            let permissions = if dir.write { FsPerms::ReadWrite } else { FsPerms::ReadOnly };
+            let may_write = dir.write && !session.attempt().is_held_to_reading() && !session.attempt().is_rehearsal();
+            let permissions = if may_write { FsPerms::ReadWrite } else { FsPerms::ReadOnly };
             wasi.preopened_dir(&dir.host, &dir.guest, permissions).map_err(|error| {
                 let message =
                     format!("cannot open the folder {} for `{}`: {error}", dir.host.display(), gate.component());
-                Failure::new(FailureKind::Unavailable, message).hint("create it, or correct `dirs` in the bindings")
+                Failure::new(FailureKind::Unavailable, message).fix("create it, or correct `dirs` in the bindings")
             })?;
-            if dir.write {
-                session.attempt().begin_write();
+            if may_write {
+                session.attempt().begin_write(None)?;
             }
         }
         let (mut table, mut http) = (ResourceTable::new(), WasiHttpCtx::new());
@@ -99,7 +100,7 @@ impl State {
         let name = gate.component();
         let over = |what: String, key| {
             Failure::new(FailureKind::Limit, format!("`{name}` {what}"))
-                .hint(format!("if it needs that, put {}", gate.bindings_line(format_args!("limits: {{{key}: N}}"))))
+                .fix(format!("if it needs that, put {}", gate.bindings_line(format_args!("limits: {{{key}: N}}"))))
         };
         if let Some(failure) = error.downcast_ref::<Failure>() {
             return failure.clone();

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use greentic_catalog::{Tool, ToolList};
+use greentic_catalog::{Operation, Tool, ToolList};
 use greentic_document::Document;
 use greentic_policy::{DeclaredSecret, Hints};
 use serde::{Deserialize, Serialize};
@@ -94,5 +94,8 @@ impl Listing {
 }
 
 fn parse(line: &str) -> Option<Tool> {
-    serde_json::from_str(line).ok()
+    let mut tool: Tool = serde_json::from_str(line).ok()?;
+    tool.operation =
+        tool.meta.shift_remove(Operation::META_KEY).and_then(|operation| serde_json::from_value(operation).ok());
+    Some(tool)
 }

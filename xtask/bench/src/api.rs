@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use greentic_runtime::catalog::{CallOptions, Catalog, Event, Listener, Trace};
+use greentic_runtime::catalog::{CallContext, Catalog, Event, Listener, Trace};
 use greentic_runtime::policy::{Grant, SecretGrant, SecretSource};
 use greentic_runtime::{Home, Host, HostOptions, Workspace};
 use serde_json::{Value, json};
@@ -32,7 +32,7 @@ pub fn open(setup: &Setup, sources: &[&str]) -> Result<(Runtime, Workspace)> {
     Ok((runtime, workspace))
 }
 
-pub async fn call(catalog: &Catalog, tool: &str, arguments: &Value, options: &CallOptions) -> Result<()> {
+pub async fn call(catalog: &Catalog, tool: &str, arguments: &Value, options: &CallContext) -> Result<()> {
     let outcome = catalog.call(tool, arguments, options).await?;
     ensure!(outcome.only_text().is_some_and(|text| text.contains(LAST_WORD)), "wrong result: {outcome:?}");
     Ok(())
@@ -57,7 +57,7 @@ impl Listener for Deaf {
 
 pub fn calls(setup: &Setup, report: &mut Report) -> Result<()> {
     let (runtime, Workspace { catalog, .. }) = open(setup, &["probe.wasm", "small.json", "large.json"])?;
-    let (bare, options) = (Bare::new(&fs_err::read(setup.path("probe.wasm"))?)?, CallOptions::default());
+    let (bare, options) = (Bare::new(&fs_err::read(setup.path("probe.wasm"))?)?, CallContext::default());
     for (name, size, times) in [("100 B", 100, 2_000), ("100 KB", 100_000, 100), ("10 MB", 10_000_000, 2)] {
         let text = "x".repeat(size) + LAST_WORD;
         let arguments = json!({"text": text});
@@ -73,11 +73,11 @@ pub fn calls(setup: &Setup, report: &mut Report) -> Result<()> {
 
     let size = json!({"size": 1_000});
     let get =
-        |tool: &str, options: &CallOptions| each(&runtime, 300, async || call(&catalog, tool, &size, options).await);
+        |tool: &str, options: &CallContext| each(&runtime, 300, async || call(&catalog, tool, &size, options).await);
     let [[large], [small]] = alternate(15, |side| get(["large__get_data", "small__get_data"][side], &options))?;
     report.beside_baseline("1 KB GET in a component of 1,000 operations", Unit::Seconds, large, "5 operations", small);
     // The commands always have one listener, for denials and guest output, so this is their cost with telemetry off.
-    let heard = CallOptions { trace: Trace::default().with_listener(Arc::new(Deaf)), ..CallOptions::default() };
+    let heard = CallContext { trace: Trace::default().with_listener(Arc::new(Deaf)), ..CallContext::default() };
     let [[with], [without]] = alternate(31, |side| get("small__get_data", [&heard, &options][side]))?;
     report.beside_baseline("1 KB GET with events that go unused", Unit::Seconds, with, "no events", without);
     Ok(())

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use anyhow::{Result, bail, ensure};
-use greentic_runtime::catalog::{CallOptions, Trace};
+use greentic_runtime::catalog::{CallContext, Trace};
 use greentic_runtime::flow::Stop;
 use serde_json::{Value, json};
 
@@ -37,7 +37,7 @@ pub fn run(setup: &Setup, report: &mut Report) -> Result<()> {
             Ok([elapsed])
         })
     };
-    let (input, options) = (json!({"text": LAST_WORD}), CallOptions::default());
+    let (input, options) = (json!({"text": LAST_WORD}), CallContext::default());
     let direct = async || call(&workspace.sources[2].catalog, "p__echo", &input, &options).await;
     let [[thousand], [hundred], [per_call]] =
         alternate(21, |side| if side < 2 { run(2 - side, &input) } else { each(&runtime, 1_000, direct) })?;

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use greentic_runtime::Workspace;
-use greentic_runtime::catalog::CallOptions;
+use greentic_runtime::catalog::CallContext;
 use serde_json::json;
 
 use crate::api::{call, each, open};
@@ -14,7 +14,7 @@ use crate::upstream::LAST_WORD;
 
 pub fn run(setup: &Setup, report: &mut Report) -> Result<()> {
     let (runtime, Workspace { catalog, .. }) = open(setup, &["probe.wasm", &repo("tests/guests/lab.wasm")])?;
-    let (echo, options) = (json!({"text": LAST_WORD}), CallOptions::default());
+    let (echo, options) = (json!({"text": LAST_WORD}), CallContext::default());
     let fetch = json!({"authority": setup.upstream.origin.trim_start_matches("http://")});
     let healthy = async || call(&catalog, "probe__echo", &echo, &options).await;
     let after = |calls: usize| -> Result<[f64; 2]> {
@@ -37,7 +37,7 @@ pub fn run(setup: &Setup, report: &mut Report) -> Result<()> {
             let catalog = catalog.clone();
             tokio::spawn(async move {
                 loop {
-                    catalog.call(tool, &json!({"n": n}), &CallOptions::default()).await.ok();
+                    catalog.call(tool, &json!({"n": n}), &CallContext::default()).await.ok();
                     tokio::time::sleep(Duration::from_millis(10)).await;
                 }
             })

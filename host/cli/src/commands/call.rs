@@ -1,5 +1,5 @@
 use anyhow::bail;
-use greentic_catalog::{Answer, CallOptions, Elicitation, Failure, FailureKind, Listed, Outcome};
+use greentic_catalog::{Answer, CallContext, Elicitation, Failure, FailureKind, Listed, Outcome};
 use serde_json::{Value, json};
 
 use super::{allow, json_argument};
@@ -49,7 +49,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
         Err(failure) => return Ok(fail(&failure, args.json)).map(|_| Exit::Usage),
     };
 
-    let mut options = CallOptions { trace: host.trace().clone(), ..CallOptions::default() };
+    let mut options = CallContext { trace: host.trace().clone(), ..CallContext::default() };
     loop {
         match listed.entry.call(&listed.tool, &arguments, &options).await {
             Ok(Outcome { elicitation: Some(question), .. }) => match answer(&question)? {

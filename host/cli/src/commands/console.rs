@@ -46,6 +46,7 @@ fn flags(grants: &GrantArgs) -> Vec<String> {
         each("--timeout-ms", grants.timeout_ms),
         each("--component", &grants.component),
         each("--replay", grants.replay.iter().map(|file| file.display())),
+        grants.rules.to_words(),
     ]
     .concat()
 }

@@ -114,8 +114,8 @@ pub(crate) async fn run(mut args: Args) -> anyhow::Result<Exit> {
 
 async fn is_all_ready(catalog: &Catalog) -> bool {
     let readied = catalog.entries().map(async |entry| {
-        entry.source.prepare().await?;
-        entry.source.tools().await
+        entry.prepare().await?;
+        entry.tools().await
     });
     join_all(readied).await.into_iter().filter_map(Result::err).inspect(|failure| output::error(failure)).count() == 0
 }

@@ -24,17 +24,11 @@ pub(crate) struct FilterArgs {
     /// Only tools whose name matches this glob
     #[arg(long, value_name = "GLOB")]
     include: Vec<String>,
-    /// No tool whose name matches this glob
-    #[arg(long, value_name = "GLOB")]
-    exclude: Vec<String>,
-    /// Only tools that are marked read-only
-    #[arg(long)]
-    read_only: bool,
 }
 
 impl FilterArgs {
     pub(crate) fn to_filter(&self) -> anyhow::Result<Filter> {
-        Ok(Filter::new(&self.include, &self.exclude, self.read_only)?)
+        Ok(Filter::new(&self.include, &[])?)
     }
 }
 

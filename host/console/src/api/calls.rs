@@ -1,7 +1,7 @@
 //! Calling a tool and running a flow.
 
 use anyhow::{Context, Result};
-use greentic_catalog::{Answer, Body, CallOptions, Content, Denial, Elicitation, Failure, Outcome, Schema, Tool};
+use greentic_catalog::{Answer, Body, CallContext, Content, Denial, Elicitation, Failure, Outcome, Schema, Tool};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
@@ -39,13 +39,13 @@ impl Api {
         let source = loaded.source(&request.target.source)?;
         let flows = source.tools.entries().nth(source.components.len()).context("this source has no flows")?;
         // With no schema to meet, the flow asks for what is missing, and an internal flow can be run too.
-        let tool = Tool::new(&request.target.id, "", Schema::open());
+        let tool = std::sync::Arc::new(Tool::new(&request.target.id, "", Schema::open()));
         Ending::of(flows.call(&tool, &request.input, &self.options(&request, Scope::Flow)).await)
     }
 
-    fn options<T>(&self, request: &Request<T>, scope: Scope) -> CallOptions {
+    fn options<T>(&self, request: &Request<T>, scope: Scope) -> CallContext {
         let trace = self.feed.follow(self.host.trace(), &request.run, scope);
-        CallOptions { trace, answer: request.answer.clone(), ..CallOptions::default() }
+        CallContext { trace, answer: request.answer.clone(), ..CallContext::default() }
     }
 }
 

@@ -101,6 +101,11 @@ impl Session {
         self.known_masker()
     }
 
+    /// Hides the component's secrets in an audit entry.
+    pub async fn audit_mask(&self) -> Option<Arc<dyn greentic_catalog::Mask>> {
+        self.masker().await.map(|masker| masker as _)
+    }
+
     /// A recording holds what the guest saw, so `mask: false` does not apply while one is made.
     fn masked_secrets(&self) -> impl Iterator<Item = &SecretGrant> {
         self.gate.grant().secrets.iter().filter(|secret| secret.mask || self.gate.egress.is_recording())

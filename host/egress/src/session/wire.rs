@@ -16,14 +16,12 @@ use http_body_util::Full;
 use hyper::body::Incoming;
 
 use super::Session;
+use super::permit::METHOD_OVERRIDES;
 use crate::Reply;
 use crate::client::RefusedAddress;
 use crate::handle::Outgoing;
 use crate::mask::Masker;
 use crate::reply::{Decoder, Stream, causes, root_cause, too_large};
-
-/// Many servers take the real method from one of these.
-const METHOD_OVERRIDES: [&str; 3] = ["x-http-method-override", "x-http-method", "x-method-override"];
 
 impl Session {
     pub(super) async fn transmit(
@@ -73,7 +71,10 @@ impl Session {
         let uri = uri.path_and_query(outgoing.path_and_query()).build();
         let uri = uri
             .map_err(|error| self.refuse(format!("made a request that cannot be sent: {error}"), "correct the URL"))?;
-        let is_write = self.begin(&outgoing)?;
+        let is_write = outgoing.may_write();
+        if is_write {
+            self.attempt.begin_write(masker.as_deref().map(|masker| masker as _))?;
+        }
         let mut request = Request::new(Full::new(outgoing.body));
         (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) = (outgoing.method, uri, outgoing.headers);
 
@@ -92,18 +93,11 @@ impl Session {
         reply: Result<Response<Bytes>, Failure>,
     ) -> Result<Response<Reply>, Failure> {
         let response = reply?;
-        self.note_status(response.status(), response.headers(), self.begin(outgoing)?);
-        Ok(response.map(Reply::from))
-    }
-
-    /// Says whether the request is a write.
-    fn begin(&self, outgoing: &Outgoing) -> Result<bool, Failure> {
-        let is_write = ![Method::GET, Method::HEAD, Method::OPTIONS].contains(&outgoing.method)
-            || METHOD_OVERRIDES.iter().any(|name| outgoing.headers.contains_key(*name));
-        if is_write && !self.attempt.try_begin_write() {
-            return Err(Failure::new(FailureKind::Cancelled, "the attempt is over"));
+        if outgoing.may_write() {
+            self.attempt.begin_unaudited_write()?;
         }
-        Ok(is_write)
+        self.note_status(response.status(), response.headers(), outgoing.may_write());
+        Ok(response.map(Reply::from))
     }
 
     fn note_status(&self, status: StatusCode, headers: &HeaderMap, is_write: bool) {
@@ -126,7 +120,7 @@ impl Session {
         let failure = Failure::new(FailureKind::Network, format!("{what} {origin}: {}", root_cause(error)));
         match causes(error).find_map(|cause| cause.downcast_ref()) {
             Some(rustls::Error::InvalidCertificate(_)) => failure
-                .hint(format!("to trust a private CA, put {}", self.gate.bindings_line("network: {ca_file: CA.pem}"))),
+                .fix(format!("to trust a private CA, put {}", self.gate.bindings_line("network: {ca_file: CA.pem}"))),
             Some(_) => failure.hint("if the server does not speak TLS, its origin starts with http://"),
             None => failure.transient(),
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use greentic_catalog::{
-    CallOptions, Catalog, End, Entry, Failure, FailureKind, Filter, Listed, Retry, Start, qualified_name,
+    CallContext, Catalog, End, Entry, Failure, FailureKind, Filter, Listed, Retry, Start, qualified_name,
 };
 use greentic_document::did_you_mean;
 use serde_json::{Map, Value, json};
@@ -83,7 +83,7 @@ impl Agent {
             |spot: Option<Spot<'_>>| spot.and_then(|spot| reader.typed::<Vec<String>>(&spot)).unwrap_or_default();
         let (include, exclude) = (globs(include), globs(exclude));
         let tools = tools.unwrap_or_else(|| at.clone());
-        let filter = Filter::new(&include, &exclude, false).map_or_else(
+        let filter = Filter::new(&include, &exclude).map_or_else(
             |failure| reader.fail("invalid-value", &tools, failure.message, failure.hint.unwrap_or_default()),
             Some,
         );
@@ -122,8 +122,8 @@ impl Agent {
     pub(crate) async fn tools(&self, catalog: &Catalog) -> Result<Vec<Listed>, Failure> {
         let listing = Catalog::new(self.sources(catalog).cloned()).list().await;
         for glob in &self.include {
-            let filter = Filter::new(std::slice::from_ref(glob), &[], false)?;
-            if !listing.tools.iter().any(|listed| filter.allows(&listed.name, &listed.tool)) {
+            let filter = Filter::new(std::slice::from_ref(glob), &[])?;
+            if !listing.tools.iter().any(|listed| filter.allows(&listed.entry, &listed.tool)) {
                 let unknown = Failure::new(FailureKind::NotFound, format!("`{glob}` matches no tool"));
                 let names = listing.tools.iter().map(|listed| listed.name.as_str());
                 return Err(listing
@@ -134,7 +134,7 @@ impl Agent {
             }
         }
         let tools: Vec<_> =
-            listing.tools.into_iter().filter(|listed| self.filter.allows(&listed.name, &listed.tool)).collect();
+            listing.tools.into_iter().filter(|listed| self.filter.allows(&listed.entry, &listed.tool)).collect();
         if tools.len() > MAX_TOOLS {
             return Err(over_limit(
                 format!("it names {} tools, and the limit is {MAX_TOOLS}", tools.len()),
@@ -248,10 +248,10 @@ impl Round<'_> {
         let (listed, arguments) = listed.and_then(|listed| Ok((listed, arguments?))).inspect_err(|failure| {
             let arguments = json!({"name": call.name, "arguments": call.arguments});
             trace
-                .span(Start::Call { source: AGENT, tool: INVALID_CALL, arguments: &arguments })
+                .span(Start::Call { source: AGENT, tool: INVALID_CALL, arguments: &arguments, schema: None })
                 .end(End::Failed(failure));
         })?;
-        let options = CallOptions { trace: trace.clone(), convert_text: true, ..CallOptions::default() };
+        let options = CallContext { trace: trace.clone(), convert_text: true, ..CallContext::default() };
         let outcome = turn.counted(listed.entry.call(&listed.tool, &arguments, &options)).await?;
         if let Some(elicitation) = &outcome.elicitation {
             return Err(invalid(format!("the tool needs an answer from the user first: {}", elicitation.message)));

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use greentic_builtin::{DATA_TRANSFORM, FILE_READ, FILE_WRITE, HTTP_REQUEST, LOCAL};
-use greentic_catalog::{Answer, CallOptions, Catalog, Elicitation, Entry, Failure, FailureKind, Retry, Tool};
+use greentic_catalog::{Answer, CallContext, Catalog, Elicitation, Entry, Failure, FailureKind, Retry, Tool};
 use greentic_document::name_list;
 use serde_json::Map;
 
@@ -136,7 +136,7 @@ impl Call {
         if let Some(action) = &self.action {
             return entry.tool(action).await;
         }
-        match &entry.source.tools().await?[..] {
+        match &entry.tools().await?[..] {
             [only] => Ok(only.clone()),
             tools => Err(Failure::new(
                 FailureKind::NotFound,
@@ -159,7 +159,7 @@ impl Call {
         let entry = self.entry(&context.turn.runner.catalog)?;
         let tool = self.tool(entry).await?;
         let (trace, timeout, retry) = (context.trace.clone(), self.timeout, self.retry);
-        let options = CallOptions { trace, deadline: None, timeout, retry, convert_text: true, answer };
+        let options = CallContext { trace, timeout, retry, convert_text: true, answer, ..CallContext::default() };
         let called = context.turn.counted(entry.call(&tool, &*arguments.value()?, &options)).await;
         let mut outcome = called.map_err(|failure| match timeout {
             Some(own) if failure.kind == FailureKind::Timeout && own < entry.policy.timeout => {

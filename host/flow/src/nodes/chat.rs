@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures::StreamExt;
 use greentic_builtin::{authorize, status_failure};
 use greentic_catalog::{
-    Attempt, CallOptions, CallPolicy, Entry, Failure, FailureKind, Notice, Outcome, Retry, Schema, Tool, ToolList,
+    Attempt, CallContext, CallPolicy, Entry, Failure, FailureKind, Notice, Outcome, Retry, Schema, Tool, ToolList,
     ToolSource, Trace, async_trait,
 };
 use greentic_egress::{Gate, Session};
@@ -30,7 +30,7 @@ const MAX_CALLS: usize = 128;
 /// In events and grants, the tool of [`AGENT`] that stands for a request to the model.
 pub const CHAT: &str = "chat";
 
-static TOOL: LazyLock<Tool> = LazyLock::new(|| Tool::new(CHAT, "", Schema::open()));
+static TOOL: LazyLock<Arc<Tool>> = LazyLock::new(|| Arc::new(Tool::new(CHAT, "", Schema::open())));
 
 pub(super) struct Model {
     gate: Arc<Gate>,
@@ -90,9 +90,9 @@ impl Model {
             secret: self.secret.clone(),
             trace: trace.clone(),
         };
-        let entry = Entry { policy, ..Entry::new(AGENT, Arc::new(exchange)) };
+        let entry = Entry::new(AGENT, Arc::new(exchange)).with_policy(policy);
         let outcome =
-            entry.call(&TOOL, request, &CallOptions { trace: trace.clone(), retry, ..CallOptions::default() }).await?;
+            entry.call(&TOOL, request, &CallContext { trace: trace.clone(), retry, ..CallContext::default() }).await?;
         serde_json::from_value(outcome.into_payload()).map_err(unreadable)
     }
 }

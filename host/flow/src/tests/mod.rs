@@ -35,7 +35,12 @@ fn runner(flows: impl IntoIterator<Item = Value>) -> Runner {
     });
     let offline = Egress::intercepted(|_| unreachable!("these flows have no agent"));
     let catalog = Catalog::new([Arc::new(Entry::new("tools", Arc::new(echo)))]);
-    Runner::new(Flows::new(files), catalog, Gate::new(offline, crate::AGENT, Default::default(), Vec::new()))
+    Runner::new(
+        Flows::new(files),
+        catalog,
+        Gate::new(offline, crate::AGENT, Default::default(), Vec::new()),
+        greentic_catalog::Checkpoint::unguarded("pack"),
+    )
 }
 
 async fn finish(runner: &Runner, input: Value, trace: &Trace) -> (Vec<String>, Result<Value, String>) {

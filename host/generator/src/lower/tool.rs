@@ -6,6 +6,7 @@ use super::security::Security;
 use super::template::Template;
 use super::{Context, Site, body, media, parameters, servers};
 use crate::GeneratedTool;
+use crate::api::OPERATION_KEY;
 use crate::discovery::UPLOAD_EXTENSION;
 use crate::findings::Flaw;
 use crate::names::ArgumentNames;
@@ -75,7 +76,7 @@ impl<'a> Lowered<'a> {
             input_schema,
             read_only: site.is_read_only(),
             destructive,
-            meta: Vec::new(),
+            meta: vec![(OPERATION_KEY.to_owned(), operation_facts(&site))],
         };
         GeneratedTool {
             listing,
@@ -106,6 +107,12 @@ fn upload<'a>(
     };
     let argument = add("media", true, "Content to upload, as base64.");
     Some(Upload { path, argument, media_type_argument: add("media_type", false, "The media type of that content.") })
+}
+
+/// What rules see of the operation.
+fn operation_facts(site: &Site<'_>) -> String {
+    let tags: Vec<_> = site.tags().collect();
+    serde_json::json!({"id": site.id(), "method": site.method, "path": site.path, "tags": tags}).to_string()
 }
 
 fn describe(site: &Site<'_>) -> String {

@@ -14,7 +14,9 @@ mod streamable;
 
 use std::sync::Arc;
 
-use greentic_catalog::{CallPolicy, Entry, Failure, FailureKind, FixedArguments, Trace};
+use greentic_catalog::{
+    CallPolicy, Dispatcher, Entry, Failure, FailureKind, FixedArguments, Provenance, SourceKind, Trace,
+};
 use greentic_egress::Egress;
 use greentic_policy::ServerBinding;
 use greentic_storage::Home;
@@ -22,11 +24,18 @@ use greentic_storage::Home;
 pub(crate) use source::Remote;
 
 /// One server under its own limits. Nothing is connected or started.
-pub fn remote_entry(server: ServerBinding, home: &Home, egress: &Egress, trace: &Trace) -> Arc<Entry> {
+pub fn remote_entry(
+    server: ServerBinding,
+    home: &Home,
+    egress: &Egress,
+    trace: &Trace,
+    dispatcher: &Arc<Dispatcher>,
+) -> Arc<Entry> {
+    let checkpoint = dispatcher.checkpoint(Provenance::new(SourceKind::Server, &server.name, server.location()));
     let (name, grant) = (server.name.clone(), server.grant.clone());
     let source = FixedArguments::wrap(Arc::new(Remote::new(server, home, egress, trace)), &grant.args);
     let policy = grant.call_policy(CallPolicy::default());
-    Arc::new(Entry { policy, ..Entry::new(name, source) })
+    Arc::new(Entry::new(name, source).with_policy(policy).behind(checkpoint))
 }
 
 /// A failure whose message is the server's name, then `what`.

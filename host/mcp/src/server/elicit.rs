@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use greentic_catalog::{Answer, CallOptions, Elicitation, Failure, FailureKind, Listed, Schema, safe_name};
+use greentic_catalog::{Answer, CallContext, Elicitation, Failure, FailureKind, Listed, Schema, safe_name};
 use rmcp::model::{ElicitResult, ElicitationAction, ErrorCode, ErrorData, RequestId};
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -28,7 +28,7 @@ impl Server {
         request: &Request<'_>,
         listed: &Listed,
         arguments: &Value,
-        mut options: CallOptions,
+        mut options: CallContext,
         question: Option<Box<Elicitation>>,
     ) -> Result<Reply, ErrorData> {
         let call = identify(request, listed, arguments);
@@ -135,7 +135,7 @@ fn accepted(question: Elicitation, response: ElicitResult) -> Result<Answer, Fai
 
 /// State is good only for the caller, tool and arguments that it was made for.
 fn identify(request: &Request<'_>, listed: &Listed, arguments: &Value) -> Vec<u8> {
-    let mut call = json!([request.client.caller, listed.name, arguments]);
+    let mut call = json!([request.client.caller.id(), listed.name, arguments]);
     call.sort_all_objects();
     call.to_string().into_bytes()
 }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use futures::future::join_all;
-use greentic_catalog::{Entry, Failure, FailureKind, Query, Trace, qualified_name};
+use greentic_catalog::{CallContext, Entry, Failure, FailureKind, Query, Trace, qualified_name};
 use rmcp::model::{ErrorCode, ErrorData};
 use serde_json::{Value, json};
 
@@ -30,7 +30,7 @@ impl Server {
         let uri = request.text("uri")?;
         let query = Query::ReadResource { uri: uri.to_owned() };
         for entry in self.owners_of(uri, trace).await {
-            match entry.query(&query, trace).await {
+            match entry.query(&query, &CallContext { trace: trace.clone(), ..CallContext::default() }).await {
                 Ok(Some(result)) => return Ok(request.reply_cacheable(result)),
                 Err(failure) if failure.kind != FailureKind::NotFound => return Err(as_error(&failure)),
                 _ => {}
@@ -61,7 +61,11 @@ impl Server {
             return Err(ErrorData::invalid_params(format!("the argument {} is required", missing["name"]), None));
         }
         let query = Query::GetPrompt { name: own_name(&prompt).to_owned(), arguments };
-        let result = prompt.entry.query(&query, trace).await.map_err(|failure| as_error(&failure))?;
+        let result = prompt
+            .entry
+            .query(&query, &CallContext { trace: trace.clone(), ..CallContext::default() })
+            .await
+            .map_err(|failure| as_error(&failure))?;
         Ok(request.reply(result.unwrap_or_else(|| json!({"messages": []})), Extras::default()))
     }
 
@@ -78,7 +82,7 @@ impl Server {
         };
         let query = Query::Complete(params);
         for entry in entries {
-            match entry.query(&query, trace).await {
+            match entry.query(&query, &CallContext { trace: trace.clone(), ..CallContext::default() }).await {
                 Ok(Some(result)) => return Ok(request.reply(result, Extras::default())),
                 Err(failure) if failure.kind != FailureKind::NotFound => return Err(as_error(&failure)),
                 _ => {}
@@ -117,7 +121,10 @@ impl Server {
 
     async fn gather(&self, query: &Query, key: &str, trace: &Trace) -> Vec<Item> {
         let catalog = self.catalog();
-        let answers = join_all(catalog.entries().map(|entry| entry.query(query, trace))).await;
+        let answers = join_all(catalog.entries().map(async |entry| {
+            entry.query(query, &CallContext { trace: trace.clone(), ..CallContext::default() }).await
+        }))
+        .await;
         let mut items = Vec::new();
         for (entry, answer) in catalog.entries().zip(answers) {
             let answer = answer.inspect_err(|failure| self.warn(failure)).ok().flatten().unwrap_or_default();

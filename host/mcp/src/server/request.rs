@@ -1,8 +1,8 @@
 //! One request: who sent it, under which revision, and how its reply is framed.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 
-use greentic_catalog::Failure;
+use greentic_catalog::{Caller, Failure};
 use http::HeaderMap;
 use rmcp::model::{ErrorCode, ErrorData, Implementation, ProtocolVersion, RequestId};
 use serde::Serialize;
@@ -49,8 +49,7 @@ pub(super) struct Client {
     /// From its `initialize`. A stateless request brings its own.
     pub(super) terms: Terms,
     pub(super) session: Option<u128>,
-    /// The subject of its token.
-    pub(super) caller: Option<Arc<str>>,
+    pub(super) caller: Caller,
     /// Set over HTTP.
     pub(super) headers: Option<HeaderMap>,
     pub(super) outbox: Outbox,

@@ -3,6 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
+use greentic_catalog::Caller;
 use rmcp::model::ErrorData;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufWriter};
 use tokio::sync::mpsc;
@@ -46,8 +47,13 @@ impl Server {
 
     async fn read(self: &Arc<Self>, input: impl AsyncRead + Unpin, outbox: Outbox) -> io::Result<()> {
         let limit = self.options.max_message_bytes;
-        let mut client =
-            Client { terms: Terms::default(), session: Some(rand::random()), caller: None, headers: None, outbox };
+        let mut client = Client {
+            terms: Terms::default(),
+            session: Some(rand::random()),
+            caller: Caller::local_client(),
+            headers: None,
+            outbox,
+        };
         let (mut lines, mut tasks, mut is_told_of_changes) = (LineReader::new(input, limit), JoinSet::new(), false);
         while let Some(line) = lines.next().await? {
             let incoming = match line {

@@ -1,7 +1,7 @@
 //! `tools/call`.
 
 use futures::FutureExt;
-use greentic_catalog::{CallOptions, FailureKind, Tool, Trace};
+use greentic_catalog::{CallContext, FailureKind, Tool, Trace};
 use rmcp::model::ErrorData;
 use serde_json::{Map, Value};
 
@@ -38,7 +38,7 @@ impl Server {
         if is_direct {
             check_mirrored(&request, &listed.tool, &arguments)?;
         }
-        let options = CallOptions { trace: reporting_progress(trace, &request), ..CallOptions::default() };
+        let options = CallContext { trace: reporting_progress(trace, &request), ..CallContext::default() };
         let mut question = None;
         if request.params["requestState"].is_null() {
             match listed.entry.call(&listed.tool, &arguments, &options).await {

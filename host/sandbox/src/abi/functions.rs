@@ -126,7 +126,7 @@ impl Functions {
         if size > limit {
             let message = format!("the result of `{}` is larger than the limit of {} MiB", function.name, limit >> 20);
             return Ok(Err(
-                Failure::new(FailureKind::Limit, message).hint("raise `limits: {message_mb: N}` in a bindings file")
+                Failure::new(FailureKind::Limit, message).fix("raise `limits: {message_mb: N}` in a bindings file")
             ));
         }
         Ok(if is_error { Err(Failure::from_error_result(outcome)) } else { Ok(outcome) })

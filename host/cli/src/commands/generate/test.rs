@@ -5,7 +5,7 @@ use anyhow::Context;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
-use greentic_catalog::{CallOptions, Catalog};
+use greentic_catalog::{CallContext, Catalog};
 use greentic_egress::Egress;
 use greentic_generator::{Case, Description};
 use greentic_runtime::{Host, HostOptions};
@@ -88,7 +88,7 @@ async fn call(tools: &Catalog, case: &Case, requests: &mpsc::Receiver<http::Requ
         Ok(arguments) => arguments,
         Err(cause) => return report.faults.push(cause.clone()),
     };
-    let result = tools.call(&case.tool, arguments, &CallOptions::default()).await;
+    let result = tools.call(&case.tool, arguments, &CallContext::default()).await;
     match (result, &requests.try_iter().collect::<Vec<_>>()[..]) {
         (Err(failure), _) => report.faults.push(failure.to_string()),
         (Ok(outcome), [request]) => {

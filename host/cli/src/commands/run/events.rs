@@ -63,7 +63,7 @@ fn started(span: Open, span_id: u64, start: Start<'_>) -> Open {
             print("node_start", json!({"flow": span.flow, "node": id, "kind": kind}));
             Open { ends_with: Some(Closing::Node { id: id.to_owned(), kind: kind.to_owned() }), ..span }
         }
-        Start::Call { source, tool, arguments } => {
+        Start::Call { source, tool, arguments, .. } => {
             let id = format!("{span_id:016x}");
             let (name, input) = match (source, tool) {
                 // A request to the model is no tool call, but its retries are shown.

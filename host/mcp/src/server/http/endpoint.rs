@@ -27,6 +27,7 @@ impl Site {
         request: Request<RequestBody>,
         caller: Option<Arc<str>>,
     ) -> Result<Response, Refusal> {
+        let caller = greentic_catalog::Caller::remote(caller.as_deref().unwrap_or("http"), &[], Default::default());
         let (head, mut body) = request.into_parts();
         // This also stops a form on a web page, which cannot send JSON's type.
         if !headers::has_type(head.headers.get(CONTENT_TYPE), JSON_MIME_TYPE) {

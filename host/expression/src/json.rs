@@ -15,11 +15,11 @@ use serde_json::{Map, Value};
 /// As deep as a JSON reader goes.
 const MAX_DEPTH: usize = 127;
 
-pub(super) fn boolean<'v>(value: bool) -> Box<dyn Val + 'v> {
+pub(crate) fn boolean<'v>(value: bool) -> Box<dyn Val + 'v> {
     Box::new(CelBool::from(value))
 }
 
-pub(super) fn view(value: &Value) -> Box<dyn Val + '_> {
+pub(crate) fn view(value: &Value) -> Box<dyn Val + '_> {
     match value {
         Value::Null => Box::new(CelNull),
         Value::Bool(value) => boolean(*value),
@@ -145,22 +145,22 @@ impl<'b, 'v: 'w, 'w> traits::Iterator<'b, 'w> for Members<'b, 'v> {
     }
 }
 
-pub(super) fn mismatch(operator: &str, left: &dyn Val, right: &dyn Val) -> ExecutionError {
+pub(crate) fn mismatch(operator: &str, left: &dyn Val, right: &dyn Val) -> ExecutionError {
     ExecutionError::no_such_overload(operator, [left, right].map(|side| side.get_type().name().to_owned()).into())
 }
 
 /// A list's items or a map's keys, whether it is a view or one that the expression built.
-pub(super) fn members<'b, 'v>(value: &'b (dyn Val + 'v)) -> impl Iterator<Item = &'b (dyn Val + 'v)> {
+pub(crate) fn members<'b, 'v>(value: &'b (dyn Val + 'v)) -> impl Iterator<Item = &'b (dyn Val + 'v)> {
     let mut members = value.as_iterable().map(|iterable| iterable.iter());
     std::iter::from_fn(move || members.as_mut()?.next())
 }
 
-pub(super) fn field<'b, 'v>(map: &'b (dyn Val + 'v), key: &dyn Val) -> Option<CowVal<'b, 'v>> {
+pub(crate) fn field<'b, 'v>(map: &'b (dyn Val + 'v), key: &dyn Val) -> Option<CowVal<'b, 'v>> {
     map.as_indexer()?.get(key).ok()
 }
 
 /// The library's lists and maps equal only their own kind.
-pub(super) fn equal(left: &dyn Val, right: &dyn Val) -> bool {
+pub(crate) fn equal(left: &dyn Val, right: &dyn Val) -> bool {
     let size = |side: &dyn Val| side.as_sizer().map(|sizer| *sizer.size().inner());
     match (left.get_type().kind(), right.get_type().kind()) {
         (Kind::List, Kind::List) => {
@@ -177,7 +177,7 @@ pub(super) fn equal(left: &dyn Val, right: &dyn Val) -> bool {
 }
 
 /// `key_order` ranks the keys of the maps that the expression built.
-pub(super) fn to_json(value: &dyn Val, key_order: &[String], depth: usize) -> Result<Value, ExecutionError> {
+pub(crate) fn to_json(value: &dyn Val, key_order: &[String], depth: usize) -> Result<Value, ExecutionError> {
     let refuse = |what: &str| ExecutionError::function_error("", format!("JSON cannot hold {what}"));
     if depth > MAX_DEPTH {
         return Err(refuse("values nested this deeply"));

@@ -1,17 +1,16 @@
-//! CEL over JSON, within a work budget. An expression reads its inputs where they lie, without copying them.
-
-mod functions;
-mod json;
-mod rewrite;
+//! Compiling an expression, and evaluating it within its budget.
 
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use cel::common::ast::Expr;
 use cel::{Context, Deadline, Env, ExecutionError, IdedExpr, RuntimeOptions, extensions};
+use greentic_document::Problem;
 use serde_json::Value;
 
-use functions::Evaluation;
-use rewrite::Rewriter;
+use crate::functions::{self, Evaluation};
+use crate::json;
+use crate::rewrite::{self, Rewriter};
 
 const MAX_SOURCE_BYTES: usize = 8 << 10;
 const MAX_NESTING: u16 = 32;
@@ -24,6 +23,8 @@ const MAX_ITERATIONS: u64 = 1_000_000;
 
 /// A backstop for rounds that each search a long list.
 const MAX_TIME: Duration = Duration::from_secs(5);
+/// How long an expression may keep an async thread. One that needs longer starts again on another thread.
+const QUICK_TIME: Duration = Duration::from_millis(1);
 
 static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
     let mut env = Env::stdlib().with_optional_support(true);
@@ -58,16 +59,16 @@ pub enum EvaluationError {
 }
 
 impl Expression {
-    /// The error is a message, with a `hint:` after a line break where there is one.
-    pub fn compile(source: &str) -> Result<Self, String> {
+    pub fn compile(source: &str) -> Result<Self, Problem> {
         if source.len() > MAX_SOURCE_BYTES {
-            return Err(format!("it is longer than the limit of {MAX_SOURCE_BYTES} bytes"));
+            return Err(Problem::new(format!("it is longer than the limit of {MAX_SOURCE_BYTES} bytes")));
         }
-        let prepared = rewrite::prepare(source)?;
+        let prepared = rewrite::prepare(source).map_err(Problem::new)?;
         let mut tree = std::thread::scope(|scope| {
             let parser =
                 std::thread::Builder::new().stack_size(PARSER_STACK_BYTES).spawn_scoped(scope, || parse(&prepared));
-            parser.map_err(|error| error.to_string())?.join().map_err(|_| "it cannot be parsed".to_owned())?
+            let parsed = parser.map_err(|error| Problem::new(error.to_string()))?.join();
+            parsed.map_err(|_| Problem::new("it cannot be parsed"))?
         })?;
         let mut rewriter = Rewriter::default();
         rewriter.visit(&mut tree)?;
@@ -80,18 +81,69 @@ impl Expression {
         &self.inputs
     }
 
-    /// `values` holds what is at each of [`Self::inputs`], if anything is.
+    /// The expression as it was written, without the function that takes its result.
+    pub(crate) fn body(&self) -> &IdedExpr {
+        match &self.tree.expr {
+            Expr::Call(call) => &call.args[0],
+            _ => &self.tree,
+        }
+    }
+
+    /// `values` holds what is at each of [`Self::inputs`], if anything is. This can block for seconds.
     pub fn evaluate<'a>(&self, values: impl IntoIterator<Item = Option<&'a Value>>) -> Result<Value, EvaluationError> {
-        let deadline = Deadline::after(MAX_TIME);
+        self.run(self.operands(values), MAX_TIME)
+    }
+
+    /// As [`Self::evaluate`] for an async thread. Gives `None` for a costly expression, which belongs on another thread.
+    pub fn try_evaluate<'a>(
+        &self,
+        values: impl IntoIterator<Item = Option<&'a Value>>,
+    ) -> Option<Result<Value, EvaluationError>> {
+        self.try_operands(self.operands(values))
+    }
+
+    /// As [`Self::evaluate`]. A costly expression moves to a blocking thread, with a copy of its inputs.
+    pub async fn evaluate_without_blocking(
+        self: &Arc<Self>,
+        values: &[Option<&Value>],
+    ) -> Result<Value, EvaluationError> {
+        if let Some(result) = self.try_evaluate(values.iter().copied()) {
+            return result;
+        }
+        let (expression, values): (_, Vec<_>) = (self.clone(), values.iter().map(|value| value.cloned()).collect());
+        let evaluated = tokio::task::spawn_blocking(move || expression.evaluate(values.iter().map(Option::as_ref)));
+        evaluated.await.unwrap_or_else(|_| Err(EvaluationError::Other("its evaluation was interrupted".to_owned())))
+    }
+
+    /// What the variables stand for: the value of a path, or for one in `has(...)` whether it has a value.
+    pub(crate) fn operands<'a>(
+        &self,
+        values: impl IntoIterator<Item = Option<&'a Value>>,
+    ) -> impl Iterator<Item = Option<&'a Value>> {
+        self.inputs.iter().zip(values).map(|(input, value)| match (input.is_test, value) {
+            (true, Some(_)) => Some(&Value::Bool(true)),
+            (true, None) => Some(&Value::Bool(false)),
+            (false, value) => value,
+        })
+    }
+
+    pub(crate) fn try_operands<'a>(
+        &self,
+        operands: impl Iterator<Item = Option<&'a Value>>,
+    ) -> Option<Result<Value, EvaluationError>> {
+        Some(self.run(operands, QUICK_TIME)).filter(|result| !matches!(result, Err(EvaluationError::OverBudget(_))))
+    }
+
+    fn run<'a>(
+        &self,
+        operands: impl Iterator<Item = Option<&'a Value>>,
+        time: Duration,
+    ) -> Result<Value, EvaluationError> {
+        let deadline = Deadline::after(time);
         let mut context = Context::with_env(ENV.clone());
         context.set_interrupt(&deadline);
-        for (position, (input, value)) in self.inputs.iter().zip(values).enumerate() {
-            let value = match (input.is_test, value) {
-                (true, value) => json::boolean(value.is_some()),
-                (false, Some(value)) => json::view(value),
-                (false, None) => continue,
-            };
-            context.add_variable_as_val(rewrite::variable(position), value);
+        for (position, value) in operands.enumerate().filter_map(|(position, value)| Some((position, value?))) {
+            context.add_variable_as_val(rewrite::variable(position), json::view(value));
         }
         Evaluation::start(self.key_order.clone());
         let outcome = context.resolve(&self.tree);
@@ -101,17 +153,21 @@ impl Expression {
     }
 }
 
-fn parse(source: &str) -> Result<IdedExpr, String> {
+fn parse(source: &str) -> Result<IdedExpr, Problem> {
     let parser = ENV.parser().max_recursion_depth(MAX_NESTING).enable_ident_escape_syntax(true);
     parser.parse(source).map_err(|faults| match faults.errors.first() {
         Some(fault) if fault.msg.contains("Recursion limit") => {
-            format!("it chains or nests more than {MAX_NESTING} operations\nhint: split it over several nodes")
+            Problem::new(format!("it chains or nests more than {MAX_NESTING} operations")).fix("split it into several")
         }
         Some(fault) => {
             let cause = fault.msg.trim_start_matches("Syntax error: ");
-            format!("{} (at character {})", cause.split(" expecting {").next().unwrap_or(cause), fault.pos.1)
+            Problem::new(format!(
+                "{} (at character {})",
+                cause.split(" expecting {").next().unwrap_or(cause),
+                fault.pos.1
+            ))
         }
-        None => faults.to_string(),
+        None => Problem::new(faults.to_string()),
     })
 }
 
@@ -207,6 +263,6 @@ mod tests {
     #[test]
     fn an_unknown_function_is_corrected() {
         let fault = Expression::compile("a.startWith('x')").err().unwrap();
-        assert_eq!(fault, "there is no function `startWith`\nhint: did you mean `startsWith`?");
+        assert_eq!(fault, Problem::new("there is no function `startWith`").fix("did you mean `startsWith`?"));
     }
 }

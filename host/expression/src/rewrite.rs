@@ -2,13 +2,13 @@
 
 use cel::IdedExpr;
 use cel::common::ast::{CallExpr, EntryExpr, Expr, LiteralValue, operators};
-use greentic_document::did_you_mean;
+use greentic_document::{Problem, did_you_mean};
 
-use super::Input;
-use super::functions::{BINARY, CHARGE, OWN_METHODS};
+use crate::Input;
+use crate::functions::{BINARY, CHARGE, OWN_METHODS};
 
 /// The parser builds the whole of a chain such as `a + b + c` before it measures its depth, and frees it recursively.
-pub(super) const MAX_OPERATORS: usize = 512;
+pub(crate) const MAX_OPERATORS: usize = 512;
 
 /// `in` is an operator of CEL and the input of a flow. This stands for the latter, and keeps columns as they are.
 const INPUT_ALIAS: &str = "_I";
@@ -44,16 +44,16 @@ const BUILDERS: [&str; 13] = [
     "sort",
 ];
 
-pub(super) fn variable(position: usize) -> String {
+pub(crate) fn variable(position: usize) -> String {
     format!("@{position}")
 }
 
-pub(super) fn position_of(variable: &str) -> Option<usize> {
+pub(crate) fn position_of(variable: &str) -> Option<usize> {
     variable.strip_prefix('@')?.parse().ok()
 }
 
 /// The text with `in` renamed wherever an operand is due.
-pub(super) fn prepare(source: &str) -> Result<String, String> {
+pub(crate) fn prepare(source: &str) -> Result<String, String> {
     let (mut prepared, mut rest) = (String::new(), source);
     let (mut operand_due, mut operators) = (true, 0);
     while let Some(first) = rest.chars().next() {
@@ -89,15 +89,15 @@ fn quoted_length(text: &str, is_raw: bool) -> usize {
 }
 
 #[derive(Default)]
-pub(super) struct Rewriter {
-    pub(super) inputs: Vec<Input>,
-    pub(super) key_order: Vec<String>,
+pub(crate) struct Rewriter {
+    pub(crate) inputs: Vec<Input>,
+    pub(crate) key_order: Vec<String>,
     /// The variables of the comprehensions around the present node.
     bound: Vec<String>,
 }
 
 impl Rewriter {
-    pub(super) fn visit(&mut self, node: &mut IdedExpr) -> Result<(), String> {
+    pub(crate) fn visit(&mut self, node: &mut IdedExpr) -> Result<(), Problem> {
         let input = match &node.expr {
             Expr::Select(select) if select.test => {
                 self.path(&select.operand).map(|path| ([path, vec![plain(&select.field)]].concat(), true))
@@ -115,7 +115,7 @@ impl Rewriter {
         Ok(())
     }
 
-    fn visit_parts(&mut self, node: &mut IdedExpr) -> Result<(), String> {
+    fn visit_parts(&mut self, node: &mut IdedExpr) -> Result<(), Problem> {
         match &mut node.expr {
             Expr::Select(select) => {
                 select.field = plain(&select.field);
@@ -149,22 +149,22 @@ impl Rewriter {
                     wrap(CHARGE, node);
                 }
             }
-            Expr::Struct(_) | Expr::Unspecified => return Err("a map is written {'key': value}".to_owned()),
+            Expr::Struct(_) | Expr::Unspecified => return Err(Problem::new("a map is written {'key': value}")),
             Expr::Ident(_) | Expr::Literal(_) => {}
         }
         Ok(())
     }
 
-    fn visit_charged(&mut self, node: &mut IdedExpr) -> Result<(), String> {
+    fn visit_charged(&mut self, node: &mut IdedExpr) -> Result<(), Problem> {
         self.visit(node)?;
         wrap(CHARGE, node);
         Ok(())
     }
 
-    fn visit_call(&mut self, call: &mut CallExpr) -> Result<(), String> {
+    fn visit_call(&mut self, call: &mut CallExpr) -> Result<(), Problem> {
         let name = call.func_name.clone();
         if name.chars().all(char::is_alphanumeric) && !FUNCTIONS.contains(&name.as_str()) {
-            return Err(format!("there is no function `{name}`\nhint: {}", did_you_mean(&name, FUNCTIONS)));
+            return Err(Problem::new(format!("there is no function `{name}`")).fix(did_you_mean(&name, FUNCTIONS)));
         }
         // The library appends in place only to an accumulator whose step it recognises.
         let accumulates =
@@ -219,7 +219,7 @@ fn plain(name: &str) -> String {
     if name == INPUT_ALIAS { "in" } else { name }.to_owned()
 }
 
-pub(super) fn wrap(function: &str, node: &mut IdedExpr) {
+pub(crate) fn wrap(function: &str, node: &mut IdedExpr) {
     let argument = std::mem::take(node);
     node.expr = Expr::Call(CallExpr { func_name: function.to_owned(), target: None, args: vec![argument] });
 }

@@ -12,19 +12,19 @@ use cel::common::value::{CowVal, Val};
 use cel::{DeclarationError, Env, ExecutionError};
 use serde_json::Value;
 
-use super::json::{boolean, equal, field, members, mismatch, to_json};
+use crate::json::{boolean, equal, field, members, mismatch, to_json};
 
 /// A few rounds can double a value until memory runs out, so rounds alone bound nothing.
-pub(super) const MAX_BUILT_BYTES: usize = 256 << 20;
+pub(crate) const MAX_BUILT_BYTES: usize = 256 << 20;
 
 /// Roughly what a value takes beside its text.
 const VALUE_BYTES: usize = 32;
 
-pub(super) const CHARGE: &str = "@charge";
-pub(super) const RESULT: &str = "@result_of";
-pub(super) const OWN_METHODS: [&str; 4] = ["replace", "join", "distinct", "sum"];
+pub(crate) const CHARGE: &str = "@charge";
+pub(crate) const RESULT: &str = "@result_of";
+pub(crate) const OWN_METHODS: [&str; 4] = ["replace", "join", "distinct", "sum"];
 
-pub(super) const BINARY: [(&str, Function); 8] = [
+pub(crate) const BINARY: [(&str, Function); 8] = [
     (operators::EQUALS, |sides| Ok(CowVal::Owned(boolean(equal(&*sides[0], &*sides[1]))))),
     (operators::NOT_EQUALS, |sides| Ok(CowVal::Owned(boolean(!equal(&*sides[0], &*sides[1]))))),
     (operators::IN, is_in),
@@ -39,29 +39,29 @@ type Evaluated<'b, 'v> = Result<CowVal<'b, 'v>, ExecutionError>;
 
 /// What the evaluation on this thread has built. The library gives functions no context of their own.
 #[derive(Default)]
-pub(super) struct Evaluation {
+pub(crate) struct Evaluation {
     built: usize,
     key_order: std::sync::Arc<[String]>,
-    pub(super) result: Value,
+    pub(crate) result: Value,
 }
 
 thread_local!(static EVALUATION: RefCell<Evaluation> = RefCell::default());
 
 impl Evaluation {
-    pub(super) fn start(key_order: std::sync::Arc<[String]>) {
+    pub(crate) fn start(key_order: std::sync::Arc<[String]>) {
         EVALUATION.set(Self { key_order, ..Self::default() });
     }
 
-    pub(super) fn finish() -> Self {
+    pub(crate) fn finish() -> Self {
         EVALUATION.take()
     }
 
-    pub(super) fn is_over_budget(&self) -> bool {
+    pub(crate) fn is_over_budget(&self) -> bool {
         self.built > MAX_BUILT_BYTES
     }
 }
 
-pub(super) fn add(env: &mut Env) -> Result<(), DeclarationError> {
+pub(crate) fn add(env: &mut Env) -> Result<(), DeclarationError> {
     let methods: [(&str, Vec<_>, Function); 7] = [
         (CHARGE, vec![DYN_TYPE], |mut arguments| charge(&*arguments[0]).map(|()| arguments.remove(0))),
         (RESULT, vec![DYN_TYPE], keep_result),

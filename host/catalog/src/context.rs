@@ -1,0 +1,97 @@
+//! What every call carries: who makes it, through what, and until when.
+
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use serde_json::{Map, Value, json};
+use tokio::time::Instant;
+
+use crate::{Answer, Retry, Trace};
+
+/// The default is a call by the operator, with no deadline and no listener.
+#[derive(Clone, Default)]
+pub struct CallContext {
+    pub caller: Caller,
+    pub via: Via,
+    pub trace: Trace,
+    /// Covers every attempt, the pauses between them, and all nested calls.
+    pub deadline: Option<Instant>,
+    /// For each attempt. It can shorten the operator's limit, never lengthen it.
+    pub timeout: Option<Duration>,
+    pub retry: Option<Retry>,
+    /// Turn text that spells a number or boolean into one where the schema needs it, as flows do.
+    pub convert_text: bool,
+    /// The answer to the question that this call's previous round ended in. It can never stand for an approval.
+    pub answer: Option<Answer>,
+}
+
+impl CallContext {
+    /// The context for a call that is made on behalf of this one. It keeps the caller, the chain and the deadline, and
+    /// drops the settings that belong to this call alone.
+    pub fn nested(&self, trace: &Trace) -> Self {
+        let (caller, via) = (self.caller.clone(), self.via.clone());
+        Self { caller, via, trace: trace.clone(), deadline: self.deadline, ..Self::default() }
+    }
+}
+
+/// Who reads a failure's text. Each reader may see all that the ones before it may.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reader {
+    /// A client on the network, which is told neither the operator's paths nor the flags that widen a grant.
+    RemoteClient,
+    /// The operator's own MCP client, which is told flags so that its user can act on them, but no paths.
+    LocalClient,
+    #[default]
+    Operator,
+}
+
+/// Who makes a call. It is cheap to clone, and the default is the operator at a shell.
+#[derive(Clone, Debug, Default)]
+pub struct Caller {
+    /// What rules see as `caller`. It is absent for `local`.
+    facts: Option<Arc<Value>>,
+    reader: Reader,
+}
+
+impl Caller {
+    /// The MCP client that started this process. Its id is `local`, as the shell's is.
+    pub fn local_client() -> Self {
+        Self { facts: None, reader: Reader::LocalClient }
+    }
+
+    /// A caller on the network. Whoever makes one must keep `id` apart from `local` and from other kinds of caller.
+    pub fn remote(id: &str, groups: &[String], claims: Map<String, Value>) -> Self {
+        let facts = json!({"id": id, "groups": groups, "claims": claims});
+        Self { facts: Some(Arc::new(facts)), reader: Reader::RemoteClient }
+    }
+
+    pub fn id(&self) -> &str {
+        self.facts()["id"].as_str().unwrap_or_default()
+    }
+
+    pub fn reader(&self) -> Reader {
+        self.reader
+    }
+
+    pub(crate) fn facts(&self) -> &Value {
+        static LOCAL: LazyLock<Value> = LazyLock::new(|| json!({"id": "local", "groups": [], "claims": {}}));
+        self.facts.as_deref().unwrap_or(&LOCAL)
+    }
+}
+
+/// The flows and agents that a call is made through, outermost first. Only the dispatcher can add to it.
+#[derive(Clone, Debug, Default)]
+pub struct Via(Option<Arc<Value>>);
+
+impl Via {
+    /// A list of names, such as `["triage__main", "agent__chat"]`.
+    pub fn as_json(&self) -> &Value {
+        static DIRECT: Value = Value::Array(Vec::new());
+        self.0.as_deref().unwrap_or(&DIRECT)
+    }
+
+    pub(crate) fn with(&self, name: &str) -> Self {
+        let earlier = self.as_json().as_array().into_iter().flatten().cloned();
+        Self(Some(Arc::new(earlier.chain([name.into()]).collect())))
+    }
+}

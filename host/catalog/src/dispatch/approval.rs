@@ -1,0 +1,130 @@
+//! Calls that wait for a person.
+//!
+//! There is one mechanism, whoever is asked. A call that needs an approval leaves a request in the store and fails with
+//! its id. Whatever can reach a person, such as a terminal or a client's form, records the person's ruling under that id
+//! and repeats the call. The repeated call uses the ruling up.
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::Dispatcher;
+use crate::{Failure, FailureKind, Reader};
+
+/// What a person is asked to approve.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ApprovalRequest {
+    pub id: String,
+    pub caller: String,
+    pub via: Value,
+    pub tool: String,
+    /// Where the call would go, if that is known.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub origin: String,
+    /// Exactly as they will be sent.
+    pub arguments: Value,
+    /// The rule's reason, or the text of a flow's `confirm`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// Whether a flow's `confirm` asks, and not a rule.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_confirmation: bool,
+    /// The state of a flow that was called as a tool and has stopped here. The dispatcher takes it and keeps it until
+    /// the same call is repeated.
+    #[serde(skip)]
+    pub stopped_run: Option<String>,
+}
+
+impl ApprovalRequest {
+    /// The question for a person. The arguments are JSON, so that none can pose as a line of the question.
+    pub fn question(&self) -> String {
+        if self.is_confirmation {
+            return format!("The flow `{}` asks: {}", self.tool, self.reason.as_deref().unwrap_or_default());
+        }
+        let mut lines = vec![format!("Allow this call of `{}`?", self.tool)];
+        lines.extend(self.reason.iter().map(|reason| format!("Why you are asked: {reason}")));
+        lines.extend((!self.origin.is_empty()).then(|| format!("Goes to: {}", self.origin)));
+        let via: Vec<_> = self.via.as_array().into_iter().flatten().filter_map(Value::as_str).collect();
+        let through = if via.is_empty() { String::new() } else { format!(", through {}", via.join(" > ")) };
+        lines.push(format!("Called by: {}{through}", self.caller));
+        lines.push(format!("Arguments: {}", with_invisibles_escaped(&format!("{:#}", self.arguments))));
+        lines.join("\n")
+    }
+}
+
+/// Some characters take no room or reverse the text around them, so a person would approve what they cannot see.
+fn with_invisibles_escaped(json: &str) -> String {
+    let is_invisible = |c: char| {
+        c.is_control() && c != '\n'
+            || matches!(c, '\u{ad}' | '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}')
+            || matches!(c, '\u{2060}'..='\u{206f}' | '\u{feff}' | '\u{e0000}'..='\u{e01ef}')
+    };
+    let mut shown = String::with_capacity(json.len());
+    for c in json.chars() {
+        match is_invisible(c) {
+            true => shown.extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}"))),
+            false => shown.push(c),
+        }
+    }
+    shown
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Ruling {
+    pub is_approved: bool,
+    /// Who decided, for the audit log.
+    pub by: String,
+}
+
+pub struct Standing {
+    pub id: String,
+    /// Absent while the request waits.
+    pub ruling: Option<Ruling>,
+}
+
+/// Where requests wait. A `key` stands for one caller, source, origin, tool and set of arguments.
+#[async_trait]
+pub trait Approvals: Send + Sync {
+    /// Atomically uses up the ruling for `key`. If there is none, makes sure that `request` waits for one.
+    async fn claim(&self, key: &str, request: &ApprovalRequest) -> Result<Standing, Failure>;
+
+    /// Fails unless the request still waits.
+    async fn rule(&self, id: &str, ruling: &Ruling) -> Result<(), Failure>;
+
+    /// Keeps the state of a flow until the call that started it is repeated.
+    async fn keep_run(&self, key: &str, state: String) -> Result<(), Failure>;
+
+    /// Atomically takes what [`Self::keep_run`] kept. It is asked before every call of a flow, so it must be cheap.
+    async fn take_run(&self, key: &str) -> Result<Option<String>, Failure>;
+}
+
+impl Dispatcher {
+    /// Records a person's ruling on a request. Call it only with what a person really said, then repeat the call.
+    pub async fn rule(&self, id: &str, ruling: &Ruling) -> Result<(), Failure> {
+        self.approvals()?.rule(id, ruling).await
+    }
+
+    pub(super) fn approvals(&self) -> Result<&dyn Approvals, Failure> {
+        let nowhere = || Failure::new(FailureKind::Denied, "the call needs an approval, and this host keeps none");
+        self.approvals.as_deref().ok_or_else(nowhere)
+    }
+}
+
+/// The same for the same parts, whatever the order of their keys.
+pub(super) fn key_of(mut parts: Value) -> String {
+    parts.sort_all_objects();
+    let mut hasher = blake3::Hasher::new();
+    serde_json::to_writer(&mut hasher, &json!(["approval 1", parts])).expect("a hasher takes any bytes");
+    hasher.finalize().to_hex().to_string()
+}
+
+pub(super) fn waiting(request: ApprovalRequest) -> Failure {
+    let ApprovalRequest { id, tool, .. } = &request;
+    let message = match request.reason.as_ref().filter(|_| request.is_confirmation) {
+        Some(text) => format!("`{tool}` needs a person to confirm this, and waits as approval {id}: {text}"),
+        None => format!("`{tool}` needs a person's approval, and waits as approval {id}"),
+    };
+    let fix = format!("a person can run `greentic approvals approve {id}`; then repeat the same call");
+    let failure = Failure::new(FailureKind::NeedsApproval, message).hint(fix);
+    Failure { approval: Some(Box::new(request)), hint_is_for: Reader::RemoteClient, ..failure }
+}

@@ -1,0 +1,279 @@
+//! Where the calls to one source meet the rules, the approvals and the audit log.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use serde_json::{Value, json};
+
+use super::approval::{key_of, waiting};
+use super::audit::CloseOnDrop;
+use super::{ApprovalRequest, AuditRecord, Audited, AuditedDecision, Dispatcher, Ending, Ruling, Standing};
+use crate::rules::{Identity, Plan};
+use crate::{
+    CallContext, Decision, Denial, DenialKind, Failure, Notice, Outcome, Provenance, Reader, Schema, SourceKind,
+    Target, Tool, ToolList, ToolSource, Verdict, Written, redacted,
+};
+
+/// Some components take any tool name, so callers could otherwise grow the cache without end.
+const MAX_PLANS: usize = 32_768;
+
+/// The source and the tool by which rules name every agent node.
+pub const AGENT: &str = "agent";
+pub const CHAT: &str = "chat";
+
+/// It is cheap to clone.
+#[derive(Clone)]
+pub struct Checkpoint(Arc<Shared>);
+
+struct Shared {
+    dispatcher: Arc<Dispatcher>,
+    provenance: Provenance,
+    plans: Mutex<Plans>,
+}
+
+/// By the address of the tool, which the map keeps alive.
+type Plans = HashMap<usize, (Arc<Tool>, Arc<Plan>)>;
+
+/// A call as the checkpoint sees it.
+pub(super) struct Case<'a> {
+    pub(super) plan: &'a Plan,
+    pub(super) arguments: &'a Value,
+    pub(super) schema: Option<&'a Schema>,
+    pub(super) context: &'a CallContext,
+    /// Absent for a flow or agent as a whole.
+    pub(super) source: Option<&'a dyn ToolSource>,
+}
+
+/// A call that may go ahead.
+pub(super) struct Admission {
+    pub(super) is_held_to_reading: bool,
+    pub(super) audit: Option<CloseOnDrop>,
+}
+
+impl Checkpoint {
+    pub(super) fn new(dispatcher: Arc<Dispatcher>, provenance: Provenance) -> Self {
+        Self(Arc::new(Shared { dispatcher, provenance, plans: Mutex::default() }))
+    }
+
+    /// A checkpoint with no rules, no approvals and no audit log.
+    pub fn unguarded(source: &str) -> Self {
+        Self::new(Arc::default(), Provenance::new(SourceKind::Local, source, ""))
+    }
+
+    pub fn dispatcher(&self) -> &Arc<Dispatcher> {
+        &self.0.dispatcher
+    }
+
+    pub fn provenance(&self) -> &Provenance {
+        &self.0.provenance
+    }
+
+    /// The checkpoint for the agents in these flows, and for their requests to a model.
+    pub fn for_agent(&self) -> Self {
+        self.dispatcher().checkpoint(Provenance::new(SourceKind::Model, AGENT, &self.provenance().location))
+    }
+
+    /// Judges a flow or agent as a whole, by the rules that name it. Returns the context for the calls that it makes.
+    /// `input` is worked out only if some rule does name it.
+    pub async fn enter(
+        &self,
+        name: &str,
+        input: impl FnOnce() -> Result<Value, Failure>,
+        context: &CallContext,
+    ) -> Result<CallContext, Failure> {
+        let plan = self.plan_named(name);
+        if !plan.is_unruled() {
+            let case = Case { plan: &plan, arguments: &input()?, schema: None, context, source: None };
+            let admission = self.admit(&case, plan.judge(case.arguments, context).await).await?;
+            self.close(&case, admission.audit, Ok(&Outcome::default())).await;
+        }
+        Ok(self.inside(name, context))
+    }
+
+    /// As [`Self::enter`] without the judging, for a run that was judged before it stopped to wait.
+    pub fn inside(&self, name: &str, context: &CallContext) -> CallContext {
+        let via = context.via.with(&format!("{}__{name}", self.provenance().source));
+        CallContext { via, ..context.nested(&context.trace) }
+    }
+
+    /// Succeeds once a person has said yes to `text`. `token` is random for each visit of the node, so that a yes for
+    /// one run is worthless to another.
+    pub async fn confirm(&self, flow: &str, text: &str, token: &str, context: &CallContext) -> Result<(), Failure> {
+        let (plan, arguments) = (self.plan_named(flow), json!({"confirm": text}));
+        let case = Case { plan: &plan, arguments: &arguments, schema: None, context, source: None };
+        let request = ApprovalRequest { reason: Some(text.to_owned()), is_confirmation: true, ..case.request() };
+        let audit = self.seek_approval(&case, request, token, None).await?;
+        self.close(&case, audit, Ok(&Outcome::default())).await;
+        Ok(())
+    }
+
+    pub(crate) fn may_use(&self, tool: &Arc<Tool>, context: &CallContext) -> bool {
+        self.dispatcher().rules.is_empty() || self.plan(tool).certain_denial(context).is_none()
+    }
+
+    pub(crate) fn confirm_patterns(&self, tools: &ToolList) -> Result<(), Failure> {
+        if !self.awaits_listing() {
+            return Ok(());
+        }
+        self.dispatcher()
+            .confirm_patterns(self.provenance(), tools)
+            .map_err(|failure| failure.about(&self.provenance().source))
+    }
+
+    /// Whether some pattern can be checked only against this server's tools.
+    pub(super) fn awaits_listing(&self) -> bool {
+        self.provenance().kind == SourceKind::Server && self.dispatcher().has_unconfirmed()
+    }
+
+    pub(super) fn plan(&self, tool: &Arc<Tool>) -> Arc<Plan> {
+        let mut plans = self.0.plans.lock().unwrap_or_else(PoisonError::into_inner);
+        if plans.len() >= MAX_PLANS {
+            plans.clear();
+        }
+        let fresh = || (tool.clone(), Arc::new(self.plan_for(Target::Tool, tool)));
+        plans.entry(Arc::as_ptr(tool).addr()).or_insert_with(fresh).1.clone()
+    }
+
+    pub(super) fn plan_for(&self, target: Target, tool: &Tool) -> Plan {
+        Plan::new(&self.dispatcher().rules, &Identity { provenance: self.provenance(), target, tool })
+    }
+
+    fn plan_named(&self, name: &str) -> Plan {
+        self.plan_for(Target::Tool, &Tool::new(name, "", Schema::open()))
+    }
+
+    /// Acts on a verdict: fails a call that is denied or has to wait, and readies the audit entry of any other.
+    pub(super) async fn admit(&self, case: &Case<'_>, verdict: Verdict) -> Result<Admission, Failure> {
+        let audit = match verdict.decision {
+            Decision::Allow => self.audit(case, |_| {}),
+            Decision::Deny => return Err(Box::pin(self.deny(case, &verdict)).await),
+            Decision::Ask => {
+                let rule = verdict.rule();
+                let request = ApprovalRequest { reason: rule.and_then(|rule| rule.reason.clone()), ..case.request() };
+                Box::pin(self.seek_approval(case, request, "", rule.map(|rule| rule.written.to_string()))).await?
+            }
+        };
+        Ok(Admission { is_held_to_reading: verdict.is_held_to_reading, audit })
+    }
+
+    pub(super) async fn deny(&self, case: &Case<'_>, verdict: &Verdict) -> Failure {
+        let rule = verdict.rule().expect("only a rule denies");
+        let (tool, written) = (&case.plan.whole_name, &rule.written);
+        let message = match (&verdict.error, &rule.reason) {
+            (Some(error), _) => format!("`{tool}` is denied, since a rule's condition cannot be checked: {error}"),
+            (None, Some(reason)) => format!("`{tool}` is denied: {reason}"),
+            (None, None) => format!("`{tool}` is denied by the operator's rules"),
+        };
+        let (kind, fix, fix_is_for) = match (written, &verdict.error) {
+            (Written::Flag(flag), _) => {
+                (DenialKind::Excluded, format!("to allow it, leave out {flag}"), Reader::LocalClient)
+            }
+            (_, None) => {
+                (DenialKind::Rule, format!("to allow it, change {written}, or put a rule before it"), Reader::Operator)
+            }
+            (_, Some(_)) => {
+                let fix = format!("correct {written}; test an argument that may be absent with `has(args.NAME)`");
+                (DenialKind::Rule, fix, Reader::Operator)
+            }
+        };
+        let denial = Denial { kind, fix_is_for, ..Denial::new(&self.provenance().source, message, fix) };
+        let audit = self.audit(case, |record| {
+            (record.decision, record.rule) = (AuditedDecision::Denied, Some(written.to_string()));
+        });
+        self.refuse(case, audit, denial).await
+    }
+
+    async fn refuse(&self, case: &Case<'_>, audit: Option<CloseOnDrop>, denial: Denial) -> Failure {
+        case.context.trace.notice(Notice::Denial(&denial));
+        let failure = Failure { denials: vec![denial.clone()], ..denial.into() };
+        self.close(case, audit, Err(&failure)).await;
+        failure
+    }
+
+    /// Returns the audit entry of an approved call, which is written already.
+    async fn seek_approval(
+        &self,
+        case: &Case<'_>,
+        mut request: ApprovalRequest,
+        token: &str,
+        rule: Option<String>,
+    ) -> Result<Option<CloseOnDrop>, Failure> {
+        if let Some(source) = case.source {
+            // Nobody is asked about a call that cannot be made, and no approval is spent on one.
+            source.prepare().await?;
+            request.origin = source.origin().await?;
+        }
+        let Provenance { location, component, .. } = self.provenance();
+        let ApprovalRequest { caller, origin, tool, arguments, .. } = &request;
+        let key = key_of(json!([caller, location, component, origin, tool, arguments, token]));
+        let Standing { id, ruling } = self.dispatcher().approvals()?.claim(&key, &request).await?;
+        let audit = self.audit(case, |record| {
+            record.decision = match &ruling {
+                None => AuditedDecision::Asked,
+                Some(Ruling { is_approved: true, .. }) => AuditedDecision::Approved,
+                Some(Ruling { is_approved: false, .. }) => AuditedDecision::Rejected,
+            };
+            (record.rule, record.approval) = (rule, Some(id.clone()));
+            record.approver = ruling.as_ref().map(|ruling| ruling.by.clone());
+        });
+        match ruling {
+            None => {
+                let failure = waiting(ApprovalRequest { id, ..request });
+                self.close(case, audit, Err(&failure)).await;
+                Err(failure)
+            }
+            Some(Ruling { is_approved: true, .. }) => {
+                if let Some(audit) = &audit {
+                    audit.0.open(case.mask().await.as_deref())?;
+                }
+                Ok(audit)
+            }
+            Some(Ruling { is_approved: false, .. }) => {
+                let message = format!("a person was asked about `{}`, and said no", request.tool);
+                let denial = Denial::new(&self.provenance().source, message, "do not repeat it unless they ask you to");
+                let denial = Denial { kind: DenialKind::Rejected, fix_is_for: Reader::RemoteClient, ..denial };
+                Err(self.refuse(case, audit, denial).await)
+            }
+        }
+    }
+
+    fn audit(&self, case: &Case<'_>, complete: impl FnOnce(&mut AuditRecord)) -> Option<CloseOnDrop> {
+        let log = self.dispatcher().audit.clone()?;
+        let mut record = AuditRecord {
+            caller: case.context.caller.clone(),
+            via: case.context.via.clone(),
+            tool: case.plan.whole_name.clone(),
+            arguments: redacted(case.arguments, case.schema),
+            decision: AuditedDecision::Allowed,
+            rule: None,
+            approval: None,
+            approver: None,
+        };
+        complete(&mut record);
+        Some(CloseOnDrop(Audited::new(log, record)))
+    }
+
+    pub(super) async fn close(&self, case: &Case<'_>, audit: Option<CloseOnDrop>, result: Result<&Outcome, &Failure>) {
+        let Some(audit) = audit else { return };
+        let ending = Ending::of(result);
+        let stream = audit.0.stream_for(&ending);
+        let mask = if stream.is_some() { case.mask().await } else { None };
+        audit.0.close(ending, stream, mask.as_deref());
+    }
+}
+
+impl Case<'_> {
+    fn request(&self) -> ApprovalRequest {
+        ApprovalRequest {
+            caller: self.context.caller.id().to_owned(),
+            via: self.context.via.as_json().clone(),
+            tool: self.plan.whole_name.to_string(),
+            arguments: self.arguments.clone(),
+            ..ApprovalRequest::default()
+        }
+    }
+
+    async fn mask(&self) -> Option<Arc<dyn super::Mask>> {
+        self.source?.mask().await
+    }
+}

@@ -1,0 +1,72 @@
+//! The one path that every call takes: resolve, final arguments, validate, rules, approval, attempts, event.
+
+mod approval;
+mod audit;
+mod call;
+mod checkpoint;
+mod queries;
+mod retry;
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+pub use approval::{ApprovalRequest, Approvals, Ruling, Standing};
+pub(crate) use audit::Audited;
+pub use audit::{AuditLog, AuditRecord, AuditStream, AuditedDecision, Ending, Mask};
+pub use call::Explanation;
+pub use checkpoint::{AGENT, CHAT, Checkpoint};
+
+use crate::rules::Unconfirmed;
+use crate::{Failure, Provenance, RuleList, ToolList};
+
+/// What all of a host's entries share: the rules, and where approvals and the audit log are kept.
+#[derive(Default)]
+pub struct Dispatcher {
+    pub(crate) rules: Vec<RuleList>,
+    approvals: Option<Arc<dyn Approvals>>,
+    audit: Option<Arc<dyn AuditLog>>,
+    unconfirmed: Mutex<Vec<Unconfirmed>>,
+    /// Lets a call skip the lock in the usual case.
+    has_unconfirmed: AtomicBool,
+}
+
+impl Dispatcher {
+    pub fn new(rules: Vec<RuleList>, approvals: Arc<dyn Approvals>, audit: Option<Arc<dyn AuditLog>>) -> Arc<Self> {
+        Arc::new(Self { rules, approvals: Some(approvals), audit, ..Self::default() })
+    }
+
+    pub fn rules(&self) -> &[RuleList] {
+        &self.rules
+    }
+
+    /// The checkpoint for the tools of one component, server or set of flows.
+    pub fn checkpoint(self: &Arc<Self>, provenance: Provenance) -> Checkpoint {
+        Checkpoint::new(self.clone(), provenance)
+    }
+
+    pub(crate) fn set_unconfirmed(&self, patterns: Vec<Unconfirmed>) {
+        let mut unconfirmed = self.unconfirmed();
+        self.has_unconfirmed.store(!patterns.is_empty(), Ordering::Relaxed);
+        *unconfirmed = patterns;
+    }
+
+    fn has_unconfirmed(&self) -> bool {
+        self.has_unconfirmed.load(Ordering::Relaxed)
+    }
+
+    fn confirm_patterns(&self, provenance: &Provenance, tools: &ToolList) -> Result<(), Failure> {
+        let (mut unconfirmed, mut fault) = (self.unconfirmed(), None);
+        unconfirmed.retain_mut(|pattern| {
+            pattern.remains(provenance, tools).unwrap_or_else(|failure| {
+                fault = Some(failure);
+                true
+            })
+        });
+        self.has_unconfirmed.store(!unconfirmed.is_empty(), Ordering::Relaxed);
+        fault.map_or(Ok(()), Err)
+    }
+
+    fn unconfirmed(&self) -> MutexGuard<'_, Vec<Unconfirmed>> {
+        self.unconfirmed.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

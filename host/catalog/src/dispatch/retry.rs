@@ -1,0 +1,105 @@
+//! The attempts at a call that has been admitted: each within its time limit, and repeated only where that is safe.
+
+use std::time::Duration;
+
+use serde_json::Value;
+use tokio::time::Instant;
+
+use super::checkpoint::Admission;
+use crate::attempt::Terms;
+use crate::{Attempt, CallContext, End, Entry, Failure, FailureKind, Notice, Outcome, SourceKind, Start, Tool, Trace};
+
+/// A server that asks for a longer pause than this gets its error passed on instead.
+const MAX_RETRY_DELAY: Duration = Duration::from_secs(30);
+
+impl Entry {
+    pub(super) async fn attempts(
+        &self,
+        tool: &Tool,
+        arguments: &Value,
+        context: &CallContext,
+        trace: &Trace,
+        admission: &Admission,
+    ) -> Result<Outcome, Failure> {
+        self.source.prepare().await?;
+        let limit = context.timeout.map_or(self.policy.timeout, |timeout| timeout.min(self.policy.timeout));
+        let time_left = || context.deadline.map_or(Duration::MAX, |deadline| deadline - Instant::now());
+        let (mut number, mut wrote_earlier) = (1, false);
+        loop {
+            let span = trace.span(Start::Attempt { number });
+            let terms = Terms { number, ..admission.terms(limit.min(time_left())) };
+            let attempt =
+                Attempt::under(CallContext { answer: context.answer.clone(), ..context.nested(span.trace()) }, terms);
+            let result = self.within_limit(&tool.name, &attempt, self.source.call(tool, arguments, &attempt)).await;
+            span.end(result.as_ref().map_or_else(End::Failed, |_| End::Done));
+            let Err(failure) = result else { return result };
+            wrote_earlier |= failure.may_have_written;
+            match self.retry_delay(tool, &failure, &attempt, context).filter(|delay| *delay < time_left()) {
+                Some(delay) => {
+                    trace.notice(Notice::Retry { attempt: number, delay, cause: &failure });
+                    tokio::time::sleep(delay).await;
+                    number += 1;
+                }
+                None => return Err(Failure { may_have_written: wrote_earlier, ..failure }),
+            }
+        }
+    }
+
+    pub(super) async fn rehearse(
+        &self,
+        tool: &Tool,
+        arguments: &Value,
+        context: &CallContext,
+        is_held_to_reading: bool,
+    ) -> Result<Option<Value>, Failure> {
+        self.source.prepare().await?;
+        let terms = Terms { is_held_to_reading, is_rehearsal: true, ..Terms::lasting(self.policy.timeout) };
+        let attempt = Attempt::under(context.nested(&context.trace), terms);
+        let result = self.within_limit(&tool.name, &attempt, self.source.call(tool, arguments, &attempt)).await;
+        attempt.held_back().map_or_else(|| result.map(|_| None), |request| Ok(Some(request)))
+    }
+
+    pub(super) async fn within_limit(
+        &self,
+        what: &str,
+        attempt: &Attempt,
+        work: impl Future<Output = Result<Outcome, Failure>>,
+    ) -> Result<Outcome, Failure> {
+        let result = tokio::time::timeout(attempt.timeout(), work).await.unwrap_or_else(|_| {
+            let message = format!("`{}` timed out after {} ms in `{what}`", self.name, attempt.timeout().as_millis());
+            let failure = Failure::new(FailureKind::Timeout, message)
+                .fix("allow it longer with --timeout-ms, or `limits: {timeout_ms: N}` in a bindings file");
+            // A flow that is cut off cannot say what its calls had done.
+            Err(Failure { may_have_written: self.checkpoint.provenance().kind == SourceKind::Flows, ..failure })
+        });
+        attempt.conclude(result)
+    }
+
+    fn retry_delay(
+        &self,
+        tool: &Tool,
+        failure: &Failure,
+        attempt: &Attempt,
+        context: &CallContext,
+    ) -> Option<Duration> {
+        let chosen = context.retry.or(self.policy.retry);
+        let may_pass =
+            failure.transient || chosen.is_some() && matches!(failure.kind, FailureKind::Timeout | FailureKind::Trap);
+        let idempotent = self.policy.idempotent.iter().any(|name| name == "*" || *name == tool.name);
+        let retry = chosen.unwrap_or_default();
+        let is_safe = || attempt.give_way() && !failure.may_have_written || idempotent;
+        if !may_pass || attempt.number() > retry.max_retries || !is_safe() {
+            return None;
+        }
+        let backoff = retry.backoff.saturating_mul(1 << (attempt.number() - 1).min(16)).min(MAX_RETRY_DELAY);
+        let asked = attempt.retry_after().unwrap_or_default();
+        (asked <= MAX_RETRY_DELAY).then(|| backoff.mul_f64(rand::random_range(1.0..1.5)).max(asked))
+    }
+}
+
+impl Admission {
+    pub(super) fn terms(&self, timeout: Duration) -> Terms {
+        let audit = self.audit.as_ref().map(|audit| audit.0.clone());
+        Terms { is_held_to_reading: self.is_held_to_reading, audit, ..Terms::lasting(timeout) }
+    }
+}

@@ -1,0 +1,206 @@
+//! Arguments as the audit log and other logs keep them: credentials masked, and each value shortened by itself.
+
+use serde_json::{Map, Value};
+
+use crate::Schema;
+
+const MASK: &str = "[masked]";
+const MAX_TEXT_BYTES: usize = 2048;
+/// Once one argument has taken this much, the rest of that argument is kept only in outline.
+const MAX_ARGUMENT_BYTES: usize = 8 << 10;
+const MAX_TEXT_BYTES_IN_OUTLINE: usize = 64;
+/// A list stops after this much, which leaves room for the fields beside it.
+const MAX_LIST_BYTES: usize = 2048;
+/// Of the fields in one object that its schema does not name.
+const MAX_UNNAMED_FIELDS: usize = 64;
+
+/// A name is a credential's if, without its punctuation and in lower case, it ends in one of these.
+const CREDENTIAL_ENDINGS: [&str; 17] = [
+    "password",
+    "passwd",
+    "passphrase",
+    "passcode",
+    "pwd",
+    "secret",
+    "token",
+    "apikey",
+    "accesskey",
+    "secretkey",
+    "privatekey",
+    "authorization",
+    "cookie",
+    "credential",
+    "credentials",
+    "cvc",
+    "cvv",
+];
+/// These are cursors and counters, and an auditor needs them.
+const HARMLESS_TOKENS: [&str; 6] =
+    ["pagetoken", "nexttoken", "synctoken", "continuationtoken", "paginationtoken", "idempotencytoken"];
+
+/// Whether an argument, header or field of this name plainly holds a credential.
+pub fn is_credential_name(name: &str) -> bool {
+    let letters = || name.bytes().rev().filter(u8::is_ascii_alphabetic).map(|letter| letter.to_ascii_lowercase());
+    let ends_in = |ending: &&str| letters().take(ending.len()).eq(ending.bytes().rev());
+    let has_password = || name.as_bytes().windows(8).any(|part| part.eq_ignore_ascii_case(b"password"));
+    CREDENTIAL_ENDINGS.iter().any(ends_in) && !HARMLESS_TOKENS.iter().any(ends_in) || has_password()
+}
+
+/// Whether text is plainly a credential wherever it stands: an `Authorization` value, a JWT or a private key.
+pub fn is_credential_value(text: &str) -> bool {
+    let after_scheme = |scheme: &str| {
+        let (start, rest) = text.split_at_checked(scheme.len())?;
+        start.eq_ignore_ascii_case(scheme).then_some(rest)
+    };
+    // One long word that is more than letters tells a token from a phrase such as "basic configuration".
+    let is_token = |rest: &str| {
+        rest.len() >= 12 && !rest.contains(' ') && !rest[1..].bytes().all(|byte| byte.is_ascii_lowercase())
+    };
+    ["bearer ", "basic ", "token "].into_iter().filter_map(after_scheme).any(|rest| rest.is_ascii() && is_token(rest))
+        || text.starts_with("eyJ") && text.bytes().filter(|byte| *byte == b'.').count() == 2 && !text.contains(' ')
+        || text.starts_with("-----BEGIN ") && text.lines().next().is_some_and(|line| line.contains("PRIVATE KEY"))
+}
+
+/// `value` as JSON of a bounded size. `schema` may mark more of it as passwords.
+pub fn redacted(value: &Value, schema: Option<&Schema>) -> Vec<u8> {
+    let root = schema.map_or(&Value::Null, Schema::value);
+    let mut writer = Writer { output: Vec::with_capacity(256), root, argument_start: 0 };
+    writer.value(value, root, 0);
+    writer.output
+}
+
+struct Writer<'a> {
+    output: Vec<u8>,
+    root: &'a Value,
+    argument_start: usize,
+}
+
+impl<'a> Writer<'a> {
+    fn value(&mut self, value: &Value, schema: &'a Value, depth: usize) {
+        let is_outline = self.output.len() - self.argument_start > MAX_ARGUMENT_BYTES;
+        match value {
+            Value::String(text) if is_credential_value(text) || self.keyword(schema, "format") == "password" => {
+                self.json(MASK)
+            }
+            Value::String(text) => self.text(text, if is_outline { MAX_TEXT_BYTES_IN_OUTLINE } else { MAX_TEXT_BYTES }),
+            Value::Array(items) if is_outline => self.json(&format!("… {} items", items.len())),
+            Value::Object(fields) if is_outline => self.json(&format!("… {} fields", fields.len())),
+            Value::Array(items) => self.list(items, self.keyword(schema, "items"), depth),
+            Value::Object(fields) => self.object(fields, self.keyword(schema, "properties"), depth),
+            scalar => self.json(scalar),
+        }
+    }
+
+    fn list(&mut self, items: &[Value], schema: &'a Value, depth: usize) {
+        let start = self.output.len();
+        self.output.push(b'[');
+        for (position, item) in items.iter().enumerate() {
+            self.separate();
+            if self.output.len() - start > MAX_LIST_BYTES {
+                self.json(&format!("… {} more items", items.len() - position));
+                break;
+            }
+            self.value(item, schema, depth + 1);
+        }
+        self.output.push(b']');
+    }
+
+    fn object(&mut self, fields: &Map<String, Value>, properties: &'a Value, depth: usize) {
+        let mut unnamed = 0;
+        self.output.push(b'{');
+        for (name, value) in fields {
+            let schema = &properties[name];
+            unnamed += usize::from(schema.is_null());
+            if schema.is_null() && unnamed > MAX_UNNAMED_FIELDS {
+                continue;
+            }
+            self.separate();
+            self.text(name, MAX_TEXT_BYTES_IN_OUTLINE * 2);
+            self.output.push(b':');
+            if depth == 0 {
+                self.argument_start = self.output.len();
+            }
+            // A flag such as `must_change_password` hides nothing.
+            match !value.is_boolean() && !value.is_null() && is_credential_name(name) {
+                true => self.json(MASK),
+                false => self.value(value, schema, depth + 1),
+            }
+        }
+        if let Some(left_out @ 1..) = unnamed.checked_sub(MAX_UNNAMED_FIELDS) {
+            self.output.extend(format!(",\"…\":\"{left_out} more fields\"").bytes());
+        }
+        self.output.push(b'}');
+    }
+
+    /// The keyword in `schema`, in what it refers to, or in one of its branches.
+    fn keyword(&self, schema: &'a Value, keyword: &str) -> &'a Value {
+        let Some(keywords) = schema.as_object() else { return &Value::Null };
+        let referred = |schema: &'a Value| self.root.pointer(schema["$ref"].as_str()?.strip_prefix('#')?);
+        let parts = keywords.iter().flat_map(|(name, value)| match name.as_str() {
+            "allOf" | "anyOf" | "oneOf" => value.as_array().map_or(&[][..], Vec::as_slice),
+            "$ref" => std::slice::from_ref(schema),
+            _ => &[],
+        });
+        let mut inherited = parts.filter_map(|part| referred(part).unwrap_or(part).get(keyword));
+        keywords.get(keyword).or_else(|| inherited.next()).unwrap_or(&Value::Null)
+    }
+
+    fn text(&mut self, text: &str, limit: usize) {
+        if text.len() <= limit {
+            return self.json(text);
+        }
+        // The cut avoids the middle of a word, where it could leave half of a secret that no mask would recognise.
+        let start = &text[..text.floor_char_boundary(limit)];
+        let kept = start.trim_end_matches(|c: char| !c.is_whitespace());
+        let kept = if kept.len() < limit / 2 { &start[..start.floor_char_boundary(limit / 2)] } else { kept };
+        self.json(&format!("{kept}… ({} bytes in all)", text.len()));
+    }
+
+    fn separate(&mut self) {
+        if !matches!(self.output.last(), Some(b'[' | b'{')) {
+            self.output.push(b',');
+        }
+    }
+
+    fn json(&mut self, value: &(impl serde::Serialize + ?Sized)) {
+        serde_json::to_writer(&mut self.output, value).expect("a vector takes any JSON");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn kept(value: Value, schema: Value) -> Value {
+        serde_json::from_slice(&redacted(&value, Some(&schema.into()))).unwrap()
+    }
+
+    #[test]
+    fn credentials_are_masked_by_name_by_schema_and_by_form() {
+        let schema = json!({
+            "properties": {"user": {"$ref": "#/$defs/user"}},
+            "$defs": {"user": {"properties": {"pin": {"type": "string", "format": "password"}}}},
+        });
+        let secret =
+            json!({"user": {"pin": "1", "New-Password2": "2"}, "api_key": "3", "x": ["Bearer k3y-7f2a91c04be8"]});
+        let masked = json!({"user": {"pin": MASK, "New-Password2": MASK}, "api_key": MASK, "x": [MASK]});
+        assert_eq!(kept(secret, schema.clone()), masked);
+        let plain =
+            json!({"pageToken": "a", "max_tokens": 9, "must_change_password": true, "title": "basic configuration"});
+        assert_eq!(kept(plain.clone(), schema), plain);
+    }
+
+    #[test]
+    fn nothing_long_pushes_out_what_stands_beside_it() {
+        let junk: Map<_, _> = (0..5_000).map(|number| (format!("k{number}"), json!("v".repeat(100)))).collect();
+        let mut arguments =
+            json!({"body": {"text": "é".repeat(50_000), "rows": vec![1; 50_000], "state": "closed"}, "junk": junk});
+        arguments.as_object_mut().unwrap().extend(junk.into_iter().chain([("repo".to_owned(), json!("web"))]));
+        let kept = kept(arguments, json!({"properties": {"repo": {"type": "string"}}}));
+        assert_eq!((&kept["body"]["state"], &kept["repo"]), (&json!("closed"), &json!("web")));
+        assert!(kept["body"]["text"].as_str().unwrap().ends_with("… (100000 bytes in all)"));
+        assert!(kept.to_string().len() < 32 << 10);
+    }
+}

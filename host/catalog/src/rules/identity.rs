@@ -1,0 +1,110 @@
+//! What a tool is to the rules. This depends on where the tool comes from, never on the name that a call used.
+
+use serde_json::{Value, json};
+
+use super::Target;
+use crate::naming::name_start;
+use crate::{Tool, qualified_name};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum SourceKind {
+    /// A component, the built-in tools or an embedder's functions.
+    #[default]
+    Local,
+    /// A remote MCP server. We cannot see what it does, so its read-only marks cannot be enforced.
+    Server,
+    /// A pack's flows, which are judged by the calls that they make.
+    Flows,
+    /// The model that an agent talks to. Requests to it are the host's own traffic.
+    Model,
+}
+
+/// Where an entry's tools come from.
+#[derive(Clone, Debug, Default)]
+pub struct Provenance {
+    pub kind: SourceKind,
+    /// The name of the pack, description or server.
+    pub source: String,
+    /// Its path, repository, endpoint or command. An approval holds only for this one.
+    pub location: String,
+    /// The component's own name, by which flows and bindings know it.
+    pub component: Option<String>,
+    /// Whether no other source or component has that name. If one does, the name can restrict but never allow.
+    pub is_component_unique: bool,
+    /// Tools that the operator declares read-only, whatever methods they send.
+    pub read_only: Vec<String>,
+}
+
+impl Provenance {
+    pub fn new(kind: SourceKind, source: impl Into<String>, location: impl Into<String>) -> Self {
+        Self { kind, source: source.into(), location: location.into(), ..Self::default() }
+    }
+
+    /// The names that a pattern may use for this source, as they are written and as listings spell them.
+    pub(crate) fn source_names(&self, with_doubtful: bool) -> Vec<String> {
+        let component = self.component.iter().filter(|_| with_doubtful || self.is_component_unique);
+        let spellings = |name: &String| [name.clone(), name_start(name).trim_end_matches("__").to_owned()];
+        let mut names: Vec<_> = [&self.source].into_iter().chain(component).flat_map(spellings).collect();
+        names.dedup();
+        names
+    }
+}
+
+pub(crate) struct Identity<'a> {
+    pub(crate) provenance: &'a Provenance,
+    pub(crate) target: Target,
+    pub(crate) tool: &'a Tool,
+}
+
+impl Identity<'_> {
+    /// `source__name`, in full. The audit log, approvals and `via` use it.
+    pub(crate) fn whole_name(&self) -> String {
+        format!("{}__{}", self.provenance.source, self.tool.name)
+    }
+
+    /// The names without a source: its own, its operation id, and the ones that listings shorten or rename it to.
+    pub(crate) fn own_names(&self) -> Vec<String> {
+        let Self { provenance: Provenance { source, component, .. }, tool, .. } = self;
+        let as_listed = |prefix: &str, name: &str| qualified_name(prefix, name)[name_start(prefix).len()..].to_owned();
+        let mut names = vec![tool.name.clone(), as_listed(source, &tool.name)];
+        names.extend(component.iter().map(|component| as_listed(component, &tool.name)));
+        names.dedup();
+        names.extend(tool.operation.as_ref().and_then(|operation| operation.id.clone()));
+        names.extend(tool.alias_of.clone());
+        names
+    }
+
+    /// The name that a listing gives it when another component of its pack has a tool of the same name.
+    pub(crate) fn name_after_clash(&self) -> Option<String> {
+        let Provenance { source, component, .. } = self.provenance;
+        Some(qualified_name(source, &format!("{}_{}", component.as_ref()?, self.tool.name)))
+    }
+
+    pub(crate) fn is_declared_read_only(&self) -> bool {
+        let declared = &self.provenance.read_only;
+        !declared.is_empty() && self.own_names().iter().any(|name| declared.contains(name))
+    }
+
+    /// Whether only the tool's own word says that it changes nothing.
+    pub(crate) fn claims_to_read(&self) -> bool {
+        let method = self.tool.operation.as_ref().map(|operation| operation.method.as_str());
+        (self.tool.is_read_only() || matches!(method, Some("GET" | "HEAD" | "OPTIONS")))
+            && !self.is_declared_read_only()
+    }
+
+    /// What conditions see as `tool`. A tool that was not generated has an empty method, path and list of tags.
+    pub(crate) fn facts(&self) -> Value {
+        let read_only = self.tool.is_read_only() || self.is_declared_read_only();
+        let operation = self.tool.operation.as_deref().cloned().unwrap_or_default();
+        json!({
+            "name": self.tool.name,
+            "source": self.provenance.source,
+            "read_only": read_only,
+            // MCP takes a tool that writes and says nothing more as destructive.
+            "destructive": !read_only && self.tool.annotations.destructive_hint != Some(false),
+            "method": operation.method,
+            "path": operation.path,
+            "tags": operation.tags,
+        })
+    }
+}

@@ -1,0 +1,187 @@
+//! The rules as they bear on one tool, and their answer for one call.
+
+use greentic_expression::{EvaluationError, Input, Known};
+use serde_json::Value;
+
+use super::{Condition, Decision, Identity, Rule, RuleList, Selector, SourceKind};
+use crate::CallContext;
+
+pub(crate) struct Plan {
+    pub(crate) whole_name: std::sync::Arc<str>,
+    facts: Value,
+    /// For each list that has any, the rules that can still match once the tool is known.
+    lists: Vec<Candidates>,
+}
+
+struct Candidates {
+    list: RuleList,
+    rules: Vec<Candidate>,
+    /// As [`Candidate::trusts_claim`], for a call that no rule matches.
+    trusts_claim: bool,
+}
+
+struct Candidate {
+    position: usize,
+    /// Whether it matches every call of the tool.
+    is_certain: bool,
+    /// Whether this rule or an earlier one went by the tool's claim that it only reads.
+    trusts_claim: bool,
+}
+
+/// The strictest answer of all the lists.
+pub struct Verdict {
+    pub decision: Decision,
+    /// Set if the deciding rule's condition could not be evaluated, which denies the call.
+    pub error: Option<String>,
+    /// Whether the call got past a rule for being read-only, so that it must not write.
+    pub is_held_to_reading: bool,
+    rule: Option<(RuleList, usize)>,
+}
+
+impl Verdict {
+    pub(crate) const UNRULED: Self =
+        Self { decision: Decision::Allow, error: None, is_held_to_reading: false, rule: None };
+
+    /// The rule that decided. With none, the call is allowed.
+    pub fn rule(&self) -> Option<&Rule> {
+        self.rule.as_ref().map(|(list, position)| &list.0[*position])
+    }
+
+    pub(crate) fn held_to_reading(self, is_held_to_reading: bool) -> Self {
+        Self { is_held_to_reading, ..self }
+    }
+
+    /// Keeps the stricter of two answers.
+    pub(crate) fn and(self, other: Self) -> Self {
+        let is_held_to_reading = self.is_held_to_reading || other.is_held_to_reading;
+        let is_stricter = other.decision > self.decision || self.rule.is_none();
+        Self { is_held_to_reading, ..if is_stricter { other } else { self } }
+    }
+}
+
+impl Selector {
+    pub(crate) fn matches(&self, identity: &Identity<'_>, then: Decision) -> bool {
+        self.targets.contains(&identity.target)
+            && if then == Decision::Allow { self.pattern.admits(identity) } else { self.pattern.covers(identity) }
+    }
+}
+
+impl Rule {
+    pub(crate) fn selects(&self, identity: &Identity<'_>) -> bool {
+        match &self.selectors[..] {
+            [] => matches!(identity.provenance.kind, SourceKind::Local | SourceKind::Server),
+            selectors => selectors.iter().any(|selector| selector.matches(identity, self.then)),
+        }
+    }
+}
+
+/// The values of a condition's variables, as far as they are known.
+#[derive(Clone, Copy)]
+struct Variables<'a> {
+    tool: &'a Value,
+    context: Option<&'a CallContext>,
+    arguments: Option<&'a Value>,
+}
+
+impl<'a> Variables<'a> {
+    fn look_up(self, input: &Input) -> Known<'a> {
+        let root = match input.path[0].as_str() {
+            "args" => self.arguments,
+            "tool" => Some(self.tool),
+            "caller" => self.context.map(|context| context.caller.facts()),
+            _ => self.context.map(|context| context.via.as_json()),
+        };
+        let Some(root) = root else { return Known::NotYet };
+        let step = |value: &'a Value, key: &String| match value {
+            Value::Array(items) => items.get(key.parse::<usize>().ok()?),
+            _ => value.get(key),
+        };
+        input.path[1..].iter().try_fold(root, step).map_or(Known::Absent, Known::Present)
+    }
+
+    fn settle(self, rule: &Rule) -> Option<bool> {
+        rule.when.as_ref().map_or(Some(true), |when| when.predicate.settled(&|input| self.look_up(input)))
+    }
+}
+
+impl Plan {
+    pub(crate) fn new(lists: &[RuleList], identity: &Identity<'_>) -> Self {
+        let facts = if lists.is_empty() { Value::Null } else { identity.facts() };
+        let is_enforceable = identity.provenance.kind == SourceKind::Local && identity.claims_to_read();
+        let known = Variables { tool: &facts, context: None, arguments: None };
+        let candidates = |list: &RuleList| {
+            let (mut rules, mut trusts_claim) = (Vec::new(), false);
+            for (position, rule) in list.0.iter().enumerate().filter(|(_, rule)| rule.selects(identity)) {
+                trusts_claim |= is_enforceable && rule.when.as_ref().is_some_and(Condition::reads_claims);
+                let holds = known.settle(rule);
+                if holds != Some(false) {
+                    rules.push(Candidate { position, is_certain: holds.is_some(), trusts_claim });
+                }
+                if holds == Some(true) {
+                    break;
+                }
+            }
+            (trusts_claim || !rules.is_empty()).then(|| Candidates { list: list.clone(), rules, trusts_claim })
+        };
+        let lists = lists.iter().filter_map(candidates).collect();
+        Self { whole_name: identity.whole_name().into(), facts, lists }
+    }
+
+    pub(crate) fn is_unruled(&self) -> bool {
+        self.lists.is_empty()
+    }
+
+    /// The denial that every call by this caller would meet, whatever its arguments.
+    pub(crate) fn certain_denial(&self, context: &CallContext) -> Option<Verdict> {
+        let known = Variables { tool: &self.facts, context: Some(context), arguments: None };
+        self.lists.iter().find_map(|Candidates { list, rules, .. }| {
+            for candidate in rules {
+                let rule = &list.0[candidate.position];
+                match (if candidate.is_certain { Some(true) } else { known.settle(rule) }, rule.then) {
+                    (Some(true), Decision::Deny) => return Some(candidate.verdict(list, None)),
+                    (Some(false), _) | (None, Decision::Deny) => {}
+                    _ => return None,
+                }
+            }
+            None
+        })
+    }
+
+    pub(crate) async fn judge(&self, arguments: &Value, context: &CallContext) -> Verdict {
+        let known = Variables { tool: &self.facts, context: Some(context), arguments: Some(arguments) };
+        let mut strictest = Verdict::UNRULED;
+        for Candidates { list, rules, trusts_claim } in &self.lists {
+            let mut verdict = Verdict { is_held_to_reading: *trusts_claim, ..Verdict::UNRULED };
+            for candidate in rules {
+                let rule = &list.0[candidate.position];
+                let settled = if candidate.is_certain { Some(true) } else { known.settle(rule) };
+                let holds = match (settled, &rule.when) {
+                    (None, Some(when)) => Box::pin(evaluate(when, known)).await,
+                    (holds, _) => Ok(holds != Some(false)),
+                };
+                if holds != Ok(false) {
+                    verdict = candidate.verdict(list, holds.err());
+                    break;
+                }
+            }
+            strictest = strictest.and(verdict);
+        }
+        strictest
+    }
+}
+
+impl Candidate {
+    fn verdict(&self, list: &RuleList, error: Option<String>) -> Verdict {
+        let decision = if error.is_some() { Decision::Deny } else { list.0[self.position].then };
+        Verdict { decision, error, is_held_to_reading: self.trusts_claim, rule: Some((list.clone(), self.position)) }
+    }
+}
+
+async fn evaluate(when: &Condition, known: Variables<'_>) -> Result<bool, String> {
+    when.predicate.holds(|input| known.look_up(input)).await.map_err(|error| match error {
+        EvaluationError::Missing(position) => {
+            format!("`{}` is missing", when.predicate.inputs()[position].path.join("."))
+        }
+        EvaluationError::OverBudget(why) | EvaluationError::Other(why) => why,
+    })
+}

@@ -1,0 +1,178 @@
+//! Finds the patterns that match nothing. Such a pattern is nearly always a slip, and it would lift a restriction.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::join_all;
+use greentic_document::{Diagnostic, closest};
+
+use super::{Identity, Rule, RuleList, Selector, SourceKind, Target};
+use crate::{CallContext, Dispatcher, Entry, Failure, FailureKind, Provenance, Tool, ToolList};
+
+/// A pattern that only a server can match, where that server has not listed its tools yet.
+pub(crate) struct Unconfirmed {
+    list: RuleList,
+    rule: usize,
+    selector: usize,
+    /// The servers that could match it, each with whether it has listed since.
+    servers: Vec<(String, bool)>,
+}
+
+impl Unconfirmed {
+    /// Takes note of one server's tools. Returns whether the pattern is still in doubt, and fails if no server is left
+    /// that could match it.
+    pub(crate) fn remains(&mut self, provenance: &Provenance, tools: &ToolList) -> Result<bool, Failure> {
+        let rule = &self.list.0[self.rule];
+        let selector = &rule.selectors[self.selector];
+        let Some((_, has_listed)) = self.servers.iter_mut().find(|(name, _)| *name == provenance.source) else {
+            return Ok(true);
+        };
+        *has_listed = true;
+        if matches_one(rule, selector, provenance, Target::Tool, tools) {
+            return Ok(false);
+        }
+        if self.servers.iter().any(|(_, has_listed)| !has_listed) {
+            return Ok(true);
+        }
+        let Diagnostic { message, file, .. } = &selector.if_unmatched;
+        Err(Failure::new(FailureKind::Unavailable, format!("{file}: {message}"))
+            .fix("correct the pattern, or remove it"))
+    }
+}
+
+/// What [`Dispatcher::check_rules`] may do about remote servers.
+#[derive(Clone, Copy)]
+pub enum ServerListing {
+    /// Starts no process and touches no network.
+    Skip,
+    /// Asks the servers, and waits this long. One that answers later is checked then.
+    Wait(Duration),
+}
+
+/// What one pattern was compared with.
+#[derive(Default)]
+struct Search {
+    is_found: bool,
+    /// Servers that could match it and have not listed.
+    unlisted: Vec<String>,
+    names: Vec<String>,
+}
+
+impl Dispatcher {
+    /// An error for each pattern that matches nothing in `entries`.
+    pub async fn check_rules(&self, entries: &[Arc<Entry>], servers: ServerListing) -> Vec<Diagnostic> {
+        let (mut faults, mut unconfirmed) = (Vec::new(), Vec::new());
+        self.set_unconfirmed(Vec::new());
+        for list in &self.rules {
+            for (rule_position, rule) in list.0.iter().enumerate() {
+                for (position, selector) in rule.selectors.iter().enumerate() {
+                    let Search { is_found, unlisted, names } = search(rule, selector, entries, servers).await;
+                    if is_found {
+                        continue;
+                    }
+                    if unlisted.is_empty() {
+                        faults.push(selector.if_unmatched.clone().fix(suggestion(selector.pattern.text(), &names)));
+                    } else {
+                        let servers = unlisted.into_iter().map(|name| (name, false)).collect();
+                        unconfirmed.push(Unconfirmed {
+                            list: list.clone(),
+                            rule: rule_position,
+                            selector: position,
+                            servers,
+                        });
+                    }
+                }
+            }
+        }
+        self.set_unconfirmed(unconfirmed);
+        faults
+    }
+}
+
+async fn search(rule: &Rule, selector: &Selector, entries: &[Arc<Entry>], listing: ServerListing) -> Search {
+    let mut search = Search { is_found: selector.pattern.text() == "*", ..Search::default() };
+    let is_named = |entry: &Arc<Entry>| selector.pattern.names_source(entry.checkpoint.provenance());
+    let names_a_source = entries.iter().any(is_named);
+    let candidates = entries.iter().filter(|entry| !names_a_source || is_named(entry));
+    let (remote, local): (Vec<_>, Vec<_>) =
+        candidates.partition(|entry| entry.checkpoint.provenance().kind == SourceKind::Server);
+    for entry in local {
+        if search.is_found {
+            return search;
+        }
+        search.is_found = search_local(rule, selector, entry, &mut search.names).await;
+    }
+    if search.is_found || !selector.targets.contains(&Target::Tool) {
+        return search;
+    }
+    for (entry, tools) in remote.iter().zip(join_all(remote.iter().map(|entry| list_server(entry, listing))).await) {
+        let provenance = entry.checkpoint.provenance();
+        match tools {
+            Some(tools) => search.is_found |= search.compare(rule, selector, provenance, &tools),
+            None => search.unlisted.push(provenance.source.clone()),
+        }
+    }
+    search
+}
+
+impl Search {
+    fn compare(&mut self, rule: &Rule, selector: &Selector, provenance: &Provenance, tools: &ToolList) -> bool {
+        add_names(&mut self.names, provenance, tools);
+        matches_one(rule, selector, provenance, Target::Tool, tools)
+    }
+}
+
+async fn search_local(rule: &Rule, selector: &Selector, entry: &Entry, names: &mut Vec<String>) -> bool {
+    let provenance = entry.checkpoint.provenance();
+    for target in selector.targets {
+        let items = match target {
+            Target::Tool => {
+                // This finds a plain name without reading the whole list, and a component that takes any name.
+                let named = entry.source.tool(selector.pattern.own_part()).await.ok().flatten();
+                if matches_one(rule, selector, provenance, *target, named.as_slice()) {
+                    return true;
+                }
+                entry.source.tools().await.map(|tools| tools.to_vec())
+            }
+            _ => entry
+                .items(*target, &CallContext::default())
+                .await
+                .map(|items| items.into_iter().map(|item| item.0).collect()),
+        };
+        // A source that cannot list is reported when it is used, and none of its tools can be called.
+        let Ok(items) = items else { return selector.pattern.names_source(provenance) };
+        if matches_one(rule, selector, provenance, *target, &items) {
+            return true;
+        }
+        add_names(names, provenance, &items);
+    }
+    false
+}
+
+async fn list_server(entry: &Arc<Entry>, listing: ServerListing) -> Option<Arc<ToolList>> {
+    let ServerListing::Wait(patience) = listing else { return None };
+    let source = entry.source.clone();
+    // The task goes on after the wait, so that a server which is slow to start is not started twice.
+    let listed = tokio::spawn(async move { source.tools().await });
+    tokio::time::timeout(patience, listed).await.ok()?.ok()?.ok()
+}
+
+fn matches_one(rule: &Rule, selector: &Selector, provenance: &Provenance, target: Target, tools: &[Arc<Tool>]) -> bool {
+    tools.iter().any(|tool| selector.matches(&Identity { provenance, target, tool }, rule.then))
+}
+
+fn add_names(names: &mut Vec<String>, provenance: &Provenance, tools: &[Arc<Tool>]) {
+    names.extend(tools.iter().flat_map(|tool| [tool.name.clone(), format!("{}__{}", provenance.source, tool.name)]));
+}
+
+/// A pattern that ends in `*` is compared with the starts of the names.
+fn suggestion(pattern: &str, names: &[String]) -> String {
+    let (stem, star) = pattern.strip_suffix('*').map_or((pattern, ""), |stem| (stem, "*"));
+    let lengths = if star.is_empty() { usize::MAX..=usize::MAX } else { stem.len().saturating_sub(1)..=stem.len() + 1 };
+    let starts =
+        names.iter().flat_map(|name| lengths.clone().rev().map(|length| &name[..name.floor_char_boundary(length)]));
+    match closest(stem, starts) {
+        Some(meant) => format!("did you mean `{meant}{star}`?"),
+        None => "see the names with `greentic tools`, then correct the pattern or remove it".to_owned(),
+    }
+}

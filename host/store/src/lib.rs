@@ -1,0 +1,1 @@
+//! What running calls share, in SQLite.

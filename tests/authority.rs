@@ -1,0 +1,1 @@
+//! Only what the operator granted can be reached, and taking a grant back works.

@@ -1,0 +1,1 @@
+//! Network grants that name methods and paths.

@@ -1,0 +1,1 @@
+//! Rules: allow, ask and deny, at every depth.
