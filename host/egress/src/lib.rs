@@ -10,6 +10,7 @@ mod handle;
 mod mask;
 mod recording;
 mod reply;
+mod secret_denials;
 mod session;
 mod tape;
 
