@@ -1,6 +1,8 @@
 //! A module for each command: its arguments, and `run`.
 
 pub(crate) mod allow;
+pub(crate) mod approvals;
+pub(crate) mod audit;
 pub(crate) mod call;
 pub(crate) mod console;
 pub(crate) mod doctor;

@@ -1,5 +1,6 @@
 //! The three commands: arguments, printing and exit codes.
 
+mod approval;
 mod commands;
 mod grants;
 mod output;

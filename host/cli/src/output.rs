@@ -133,7 +133,7 @@ fn write_stderr(text: &str) {
 }
 
 /// Control characters could redraw a terminal, such as the grant that the operator is being asked about.
-fn printable(text: &str) -> Cow<'_, str> {
+pub(crate) fn printable(text: &str) -> Cow<'_, str> {
     let is_unsafe = |c: char| {
         c.is_control() && !"\n\t".contains(c) || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
     };

@@ -2,7 +2,9 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::commands::{allow, call, console, doctor, generate, new, pack, run, secret, serve, server, tools};
+use crate::commands::{
+    allow, approvals, audit, call, console, doctor, generate, new, pack, run, secret, serve, server, tools,
+};
 use crate::output;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -56,6 +58,8 @@ enum Command {
     Serve(serve::Args),
     Server(server::Args),
     Allow(allow::Args),
+    Approvals(approvals::Args),
+    Audit(audit::Args),
     New(new::Args),
     Secret(secret::Args),
     Pack(pack::Args),
@@ -134,6 +138,8 @@ impl Command {
             Self::Serve(args) => Box::pin(serve::run(args)).await,
             Self::Server(args) => Box::pin(server::run(args)).await,
             Self::Allow(args) => Box::pin(allow::run(args)).await,
+            Self::Approvals(args) => Box::pin(approvals::run(args)).await,
+            Self::Audit(args) => audit::run(&args),
             Self::Console(args) => Box::pin(console::run(args)).await,
             Self::New(args) => new::run(&args),
             Self::Secret(args) => Box::pin(secret::run(args)).await,

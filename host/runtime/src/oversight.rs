@@ -1,20 +1,78 @@
 //! Gives the dispatcher its rules, approvals and audit log, and checks the rules against what is loaded.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use greentic_catalog::Dispatcher;
+use greentic_audit::{AuditFiles, Retention};
+use greentic_catalog::{AuditLog, CHAT, Dispatcher, Entry, Functions, Outcome, Schema, ServerListing, Tool};
 use greentic_document::Diagnostic;
-use greentic_policy::Bindings;
+use greentic_policy::{AuditSettings, Bindings};
 use greentic_storage::Home;
+use greentic_store::Store;
 
-use crate::{Host, Workspace};
+use crate::{Host, LoadedSource, Workspace};
 
-pub(crate) fn dispatcher(_home: &Home, _bindings: &Bindings) -> Arc<Dispatcher> {
-    Arc::default()
+/// A server that takes longer to list its tools does not hold up the others. Its patterns are checked when it answers.
+const TIME_TO_LIST: Duration = Duration::from_secs(3);
+
+pub(crate) fn dispatcher(home: &Home, bindings: &Bindings) -> Arc<Dispatcher> {
+    let (AuditSettings { enabled, reads, max_days, max_mb }, usual) = (bindings.audit, Retention::default());
+    let retention = Retention { days: max_days.unwrap_or(usual.days), megabytes: max_mb.unwrap_or(usual.megabytes) };
+    let audit = || Arc::new(AuditFiles::new(home, retention, reads.unwrap_or(false))) as Arc<dyn AuditLog>;
+    Dispatcher::new(bindings.rules.clone(), Arc::new(Store::new(home)), enabled.unwrap_or(true).then(audit))
 }
 
 impl Host {
-    pub(crate) async fn check_rules(&self, _workspace: &Workspace) -> Result<(), Diagnostic> {
-        Ok(())
+    /// Fails on the first pattern that matches nothing. Remote servers are left to [`Self::check_rules_with_servers`].
+    pub(crate) async fn check_rules(&self, workspace: &Workspace) -> Result<(), Diagnostic> {
+        self.unmatched_patterns(workspace, ServerListing::Skip).await.into_iter().next().map_or(Ok(()), Err)
+    }
+
+    /// Asks the remote servers that a pattern could match for their tools, and fails if one matches nothing. Without
+    /// this check, such a pattern is found when the server first lists, and its tools then cannot be called.
+    pub async fn check_rules_with_servers(&self, workspace: &Workspace) -> Result<(), Diagnostic> {
+        if !self.dispatcher().awaits_servers() {
+            return Ok(());
+        }
+        self.unmatched_patterns(workspace, ServerListing::Wait(TIME_TO_LIST))
+            .await
+            .into_iter()
+            .next()
+            .map_or(Ok(()), Err)
+    }
+
+    async fn unmatched_patterns(&self, workspace: &Workspace, servers: ServerListing) -> Vec<Diagnostic> {
+        if self.dispatcher().rules().is_empty() {
+            return Vec::new();
+        }
+        self.dispatcher().check_rules(&workspace.ruled_entries(), servers).await
+    }
+}
+
+impl Workspace {
+    /// Everything that a rule can name: what is served, and what only flows can reach.
+    pub fn ruled_entries(&self) -> Vec<Arc<Entry>> {
+        let mut entries: Vec<_> = self.catalog.entries().cloned().collect();
+        entries.extend(self.sources.iter().flat_map(LoadedSource::reached_only_by_flows));
+        entries
+    }
+}
+
+impl LoadedSource {
+    fn reached_only_by_flows(&self) -> Vec<Arc<Entry>> {
+        let Some(flows) = self.tools.entries().nth(self.components.len()) else { return Vec::new() };
+        // Internal flows and agents are no tools, so stand-ins give the patterns their names to match.
+        let stand_ins = |names: Vec<&str>| {
+            let add = |tools: Functions, name| {
+                tools.with(Tool::new(name, "", Schema::open()), async |_| Ok(Outcome::default()))
+            };
+            Entry::new(&flows.name, Arc::new(names.into_iter().fold(Functions::default(), add)))
+        };
+        let whole = [
+            stand_ins(self.flows.ids().collect()).behind(flows.checkpoint().clone()),
+            stand_ins(vec![CHAT]).behind(flows.checkpoint().for_agent()),
+        ];
+        let beyond_components = self.catalog.entries().skip(self.components.len()).cloned();
+        whole.into_iter().map(Arc::new).chain(beyond_components).collect()
     }
 }

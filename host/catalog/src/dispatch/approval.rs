@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Dispatcher;
-use crate::{Failure, FailureKind, Reader};
+use crate::{Failure, FailureKind};
 
 /// What a person is asked to approve.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -36,6 +36,12 @@ pub struct ApprovalRequest {
 }
 
 impl ApprovalRequest {
+    /// What goes with [`Self::question`] in a form. It has no default, since some clients accept a form by themselves.
+    pub fn form_schema() -> Value {
+        let approve = json!({"type": "boolean", "title": "Approve", "description": "Whether it may go ahead"});
+        json!({"type": "object", "properties": {"approve": approve}, "required": ["approve"]})
+    }
+
     /// The question for a person. The arguments are JSON, so that none can pose as a line of the question.
     pub fn question(&self) -> String {
         if self.is_confirmation {
@@ -126,5 +132,5 @@ pub(super) fn waiting(request: ApprovalRequest) -> Failure {
     };
     let fix = format!("a person can run `greentic approvals approve {id}`; then repeat the same call");
     let failure = Failure::new(FailureKind::NeedsApproval, message).hint(fix);
-    Failure { approval: Some(Box::new(request)), hint_is_for: Reader::RemoteClient, ..failure }
+    Failure { approval: Some(Box::new(request)), ..failure }
 }

@@ -47,14 +47,12 @@ pub struct AuditRecord {
 }
 
 /// How a call ended.
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug)]
 pub struct Ending<'a> {
     /// `ok`, `question`, or the kind of failure.
     pub outcome: &'static str,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub status: Option<u16>,
     /// What the call was denied.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub denial: Option<&'a str>,
 }
 

@@ -122,7 +122,7 @@ impl Checkpoint {
 
     /// Whether some pattern can be checked only against this server's tools.
     pub(super) fn awaits_listing(&self) -> bool {
-        self.provenance().kind == SourceKind::Server && self.dispatcher().has_unconfirmed()
+        self.provenance().kind == SourceKind::Server && self.dispatcher().awaits_servers()
     }
 
     pub(super) fn plan(&self, tool: &Arc<Tool>) -> Arc<Plan> {

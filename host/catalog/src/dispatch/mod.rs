@@ -50,7 +50,8 @@ impl Dispatcher {
         *unconfirmed = patterns;
     }
 
-    fn has_unconfirmed(&self) -> bool {
+    /// Whether some pattern can be checked only against a server that has not listed its tools.
+    pub fn awaits_servers(&self) -> bool {
         self.has_unconfirmed.load(Ordering::Relaxed)
     }
 

@@ -8,6 +8,11 @@ use super::checkpoint::Case;
 use crate::{Attempt, CallContext, Decision, Entry, Failure, Outcome, Query, Schema, Target, Tool, Verdict};
 
 impl Entry {
+    /// False for a source that never has resources or prompts.
+    pub fn takes_queries(&self) -> bool {
+        self.source.takes_queries()
+    }
+
     /// The source's resources or prompts that the caller may use, as MCP lists them.
     pub async fn offered(&self, target: Target, context: &CallContext) -> Result<Vec<Value>, Failure> {
         let is_usable = |item: &Tool| self.checkpoint.plan_for(target, item).certain_denial(context).is_none();

@@ -66,6 +66,11 @@ impl Pattern {
         self.whole.text()
     }
 
+    /// For a name of the form `source__tool`, as the audit log has them.
+    pub fn matches_name(&self, name: &str) -> bool {
+        self.whole.matches(name) || name.split_once("__").is_some_and(|(_, own)| self.whole.matches(own))
+    }
+
     /// For a rule that restricts, which must catch a tool under every name that it has.
     pub(crate) fn covers(&self, identity: &Identity<'_>) -> bool {
         self.matches_whole(identity, true)

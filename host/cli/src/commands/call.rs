@@ -1,10 +1,12 @@
+mod explain;
+
 use anyhow::bail;
 use greentic_catalog::{Answer, CallContext, Elicitation, Failure, FailureKind, Listed, Outcome};
 use serde_json::{Value, json};
 
 use super::{allow, json_argument};
 use crate::grants::{self, GrantArgs, Workload};
-use crate::{Exit, output};
+use crate::{Exit, approval, output};
 
 /// Call one tool and print its payload
 #[derive(clap::Args)]
@@ -21,6 +23,9 @@ pub(crate) struct Args {
     /// Print the whole result or error as JSON
     #[arg(long)]
     json: bool,
+    /// Send nothing, and print the rule that decides and the request that would go
+    #[arg(long, conflicts_with = "record")]
+    explain: bool,
     #[command(flatten)]
     grants: GrantArgs,
 }
@@ -34,8 +39,11 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
     let arguments = json_argument("--args", &args.args)?;
     let host = args.grants.host(Workload::OneCall).await?;
     let mut workspace = grants::load(&host, &[reference]).await?;
+    host.check_rules_with_servers(&workspace).await?;
     let mut found = find(&workspace, reference, name).await;
-    if let (Ok(listed), Some(source)) = (&found, workspace.sources.first()) {
+    if let (Ok(listed), Some(source)) = (&found, workspace.sources.first())
+        && !args.explain
+    {
         let is_flow = source.components.iter().all(|component| component.name() != listed.entry.name);
         if allow::offer(&host, source, |component| is_flow || component == listed.entry.name).await? {
             workspace = host.load_references(&[reference]).await?;
@@ -49,15 +57,24 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
         Err(failure) => return Ok(fail(&failure, args.json)).map(|_| Exit::Usage),
     };
 
-    let mut options = CallContext { trace: host.trace().clone(), ..CallContext::default() };
+    let mut context = CallContext { trace: host.trace().clone(), ..CallContext::default() };
+    if args.explain {
+        return Ok(match listed.entry.explain(&listed.tool, &arguments, &context).await {
+            Ok(explanation) => explain::print(&listed, explanation, args.json),
+            Err(failure) => fail(&failure, args.json),
+        });
+    }
     loop {
-        match listed.entry.call(&listed.tool, &arguments, &options).await {
+        match listed.entry.call(&listed.tool, &arguments, &context).await {
             Ok(Outcome { elicitation: Some(question), .. }) => match answer(&question)? {
-                Some(answer) => options.answer = Some(answer),
+                Some(answer) => context.answer = Some(answer),
                 None => return Ok(unanswered(&question, args.json)),
             },
             Ok(outcome) => break print(outcome, args.json),
-            Err(failure) => return Ok(fail(&failure, args.json)),
+            Err(failure) => match &failure.approval {
+                Some(request) if approval::ask_at_terminal(&host, request).await? => {}
+                _ => return Ok(fail(&failure, args.json)),
+            },
         }
     }
     Ok(Exit::Success)
@@ -74,8 +91,12 @@ async fn find(workspace: &greentic_runtime::Workspace, reference: &str, name: &s
 }
 
 fn print(outcome: Outcome, as_json: bool) {
+    outcome.notes.iter().for_each(output::warning);
     if as_json {
         let mut result = json!({"ok": true, "content": outcome.content, "denials": outcome.denials});
+        if !outcome.notes.is_empty() {
+            result["notes"] = json!(outcome.notes);
+        }
         result["payload"] = outcome.into_payload();
         return output::json(&result);
     }
@@ -91,6 +112,7 @@ fn fail(failure: &Failure, as_json: bool) -> Exit {
         output::json(&json!({"ok": false, "error": failure}));
     }
     output::error(failure);
+    failure.outcome.iter().flat_map(|outcome| &outcome.notes).for_each(output::warning);
     if matches!(failure.kind, FailureKind::NotFound | FailureKind::InvalidArguments) {
         Exit::Usage
     } else {

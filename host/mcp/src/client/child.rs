@@ -49,7 +49,8 @@ impl Process {
         };
         let program = find_program(command).ok_or_else(|| {
             trouble(FailureKind::Unavailable, server, format!("cannot be started: there is no `{command}` on the PATH"))
-                .hint("install it, or give its whole path")
+                .fix("install it, or give its whole path")
+                .publicly(format!("the MCP server `{server}` cannot be started, since its command is not there"))
         })?;
         let mut launch = Command::new(program);
         launch.args(args).current_dir(folder).env_clear().envs(variables);
@@ -126,7 +127,7 @@ async fn run(
                     // Nothing says whose reply it was.
                     let what = format!("sent a message larger than the limit of {}", size_in_words(limit));
                     let hint = "ask for less, or raise its `limits: {message_mb: N}`";
-                    inbox.fail_all(&trouble(FailureKind::Limit, server, what).hint(hint));
+                    inbox.fail_all(&trouble(FailureKind::Limit, server, what).fix(hint));
                     continue;
                 }
             };
@@ -141,13 +142,17 @@ async fn run(
         tokio::time::sleep(TIME_TO_EXIT).await;
     };
     tokio::select! { () = read => {}, () = exited => {} }
-    inbox.close(trouble(FailureKind::Unavailable, server, "has stopped"));
+    inbox.close(
+        trouble(FailureKind::Unavailable, server, "has stopped")
+            .publicly(format!("the MCP server `{server}` has stopped")),
+    );
     let (status, log) =
         tokio::join!(tokio::time::timeout(TIME_TO_EXIT, child.wait()), tokio::time::timeout(TIME_TO_EXIT, log));
     let how = status.ok().and_then(Result::ok).map_or("closed its output".to_owned(), |it| format!("stopped ({it})"));
     let said: String = log.into_iter().flatten().flatten().map(|line| format!("\n  {line}")).collect();
     trouble(FailureKind::Unavailable, server, how + &said)
-        .hint("it gets no variable that is not listed; many servers need `env: {passthrough: [PATH, HOME]}`")
+        .publicly(format!("the MCP server `{server}` has stopped"))
+        .fix("it gets no variable that is not listed; many servers need `env: {passthrough: [PATH, HOME]}`")
 }
 
 async fn write(mut queued: mpsc::Receiver<Vec<u8>>, mut stdin: ChildStdin) -> io::Result<()> {

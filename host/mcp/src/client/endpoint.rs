@@ -52,7 +52,7 @@ impl Endpoint {
             elsewhere => {
                 let place = elsewhere.map_or("no valid URL".to_owned(), |url| url.origin().ascii_serialization());
                 Err(trouble(FailureKind::Denied, self.server(), format!("points to another origin, {place}"))
-                    .hint("if you trust that origin, make it the server's endpoint"))
+                    .fix("if you trust that origin, make it the server's endpoint"))
             }
         }
     }

@@ -31,7 +31,9 @@ pub fn remote_entry(
     trace: &Trace,
     dispatcher: &Arc<Dispatcher>,
 ) -> Arc<Entry> {
-    let checkpoint = dispatcher.checkpoint(Provenance::new(SourceKind::Server, &server.name, server.location()));
+    // The whole binding, so that an approval lapses when the endpoint, the command or its arguments change.
+    let location = server.to_json().to_string();
+    let checkpoint = dispatcher.checkpoint(Provenance::new(SourceKind::Server, &server.name, location));
     let (name, grant) = (server.name.clone(), server.grant.clone());
     let source = FixedArguments::wrap(Arc::new(Remote::new(server, home, egress, trace)), &grant.args);
     let policy = grant.call_policy(CallPolicy::default());

@@ -4,9 +4,9 @@ use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 use greentic_catalog::{Attempt, Failure, FailureKind, Notice, Outcome, Schema, Tool, ToolList, ToolSource, Trace};
-use greentic_catalog::{MAX_NAME_LENGTH, async_trait, safe_name};
+use greentic_catalog::{MAX_NAME_LENGTH, Mask, async_trait, safe_name};
 use greentic_egress::{Egress, Gate};
-use greentic_policy::{ServerBinding, Transport};
+use greentic_policy::{Origin, ServerBinding, Transport};
 use greentic_storage::Home;
 use http::{HeaderMap, Request, Response};
 use serde::Serialize;
@@ -101,7 +101,7 @@ impl Remote {
         tokio::time::timeout(attempt.timeout(), work).await.unwrap_or_else(|_| {
             let what = format!("did not answer within {} s", attempt.timeout().as_secs());
             Err(trouble(FailureKind::Timeout, &self.server.name, what)
-                .hint("allow it longer with its `limits: {timeout_ms: N}`"))
+                .fix("allow it longer with its `limits: {timeout_ms: N}`"))
         })
     }
 
@@ -245,6 +245,20 @@ impl ToolSource for Remote {
             return Ok(());
         }
         self.connect().await.map(drop)
+    }
+
+    /// Without an endpoint's path or a command's arguments, which can hold a key.
+    async fn origin(&self) -> Result<String, Failure> {
+        Ok(match &self.server.transport {
+            Transport::Http { endpoint, .. } => {
+                Origin::of_url(endpoint).map(|origin| origin.to_string()).unwrap_or_default()
+            }
+            Transport::Stdio { .. } => format!("the local MCP server `{}`", self.server.name),
+        })
+    }
+
+    async fn mask(&self) -> Option<Arc<dyn Mask>> {
+        self.wire.audit_mask().await
     }
 
     fn takes_queries(&self) -> bool {

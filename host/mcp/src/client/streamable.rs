@@ -114,7 +114,7 @@ impl Streamable {
 
     fn no_reply(&self) -> Failure {
         trouble(FailureKind::Network, self.endpoint.server(), "answered, but with no reply in MCP")
-            .hint("check that the URL is its MCP endpoint")
+            .fix("check that the URL is its MCP endpoint")
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use futures::future::{AbortHandle, Abortable, BoxFuture, join_all, ready};
-use greentic_catalog::{End, Failure, FailureKind, Start, Trace};
+use greentic_catalog::{CallContext, End, Failure, FailureKind, Start, Trace};
 use rmcp::model::{ErrorCode, ErrorData, ProtocolVersion, RequestId};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -78,20 +78,21 @@ impl Server {
             protocol: terms.revision.as_str(),
             transport: if client.headers.is_some() { "tcp" } else { "pipe" },
         });
-        let reply =
-            self.route(method, Request { client, terms, id, params }, span.trace()).await.unwrap_or_else(|error| {
-                let (kind, has_status) = match error.code {
-                    ErrorCode::METHOD_NOT_FOUND => (FailureKind::NotFound, stateless),
-                    ErrorCode::RESOURCE_NOT_FOUND => (FailureKind::NotFound, false),
-                    ErrorCode::INTERNAL_ERROR => (FailureKind::Unavailable, false),
-                    code => (FailureKind::InvalidArguments, stateless && code != ErrorCode::INVALID_PARAMS),
-                };
-                Reply {
-                    bytes: error_reply(Some(id), &error),
-                    refusal: has_status.then_some(error.code),
-                    failure: Some(Failure::new(kind, error.message)),
-                }
-            });
+        let context =
+            CallContext { caller: client.caller.clone(), trace: span.trace().clone(), ..CallContext::default() };
+        let reply = self.route(method, Request { client, terms, id, params, context }).await.unwrap_or_else(|error| {
+            let (kind, has_status) = match error.code {
+                ErrorCode::METHOD_NOT_FOUND => (FailureKind::NotFound, stateless),
+                ErrorCode::RESOURCE_NOT_FOUND => (FailureKind::NotFound, false),
+                ErrorCode::INTERNAL_ERROR => (FailureKind::Unavailable, false),
+                code => (FailureKind::InvalidArguments, stateless && code != ErrorCode::INVALID_PARAMS),
+            };
+            Reply {
+                bytes: error_reply(Some(id), &error),
+                refusal: has_status.then_some(error.code),
+                failure: Some(Failure::new(kind, error.message)),
+            }
+        });
         span.end(reply.failure.as_ref().map_or(End::Done, End::Failed));
         reply
     }
@@ -104,17 +105,17 @@ impl Server {
         }
     }
 
-    async fn route(&self, method: &str, request: Request<'_>, trace: &Trace) -> Result<Reply, ErrorData> {
+    async fn route(&self, method: &str, request: Request<'_>) -> Result<Reply, ErrorData> {
         // The rarer handlers are boxed, so that a call's future stays small.
         match (method, request.terms.is_stateless()) {
-            ("tools/call", _) => self.call_tool(request, trace).await,
+            ("tools/call", _) => self.call_tool(request).await,
             ("tools/list", _) => self.list_tools(&request).boxed().await,
-            ("resources/list", _) => self.list_resources(&request, trace).boxed().await,
+            ("resources/list", _) => self.list_resources(&request).boxed().await,
             ("resources/templates/list", _) => Ok(request.reply_cacheable(json!({"resourceTemplates": []}))),
-            ("resources/read", _) => self.read_resource(&request, trace).boxed().await,
-            ("prompts/list", _) => self.list_prompts(&request, trace).boxed().await,
-            ("prompts/get", _) => self.get_prompt(&request, trace).boxed().await,
-            ("completion/complete", _) => self.complete(&request, trace).boxed().await,
+            ("resources/read", _) => self.read_resource(&request).boxed().await,
+            ("prompts/list", _) => self.list_prompts(&request).boxed().await,
+            ("prompts/get", _) => self.get_prompt(&request).boxed().await,
+            ("completion/complete", _) => self.complete(&request).boxed().await,
             ("subscriptions/listen", true) => Ok(self.listen(&request).boxed().await),
             ("server/discover", true) => Ok(request.reply_cacheable(
                 json!({"supportedVersions": ProtocolVersion::KNOWN_VERSIONS, "capabilities": capabilities()}),

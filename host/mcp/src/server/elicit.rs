@@ -1,18 +1,20 @@
-//! A tool's questions. An older client is asked while its call waits. A stateless one gets the question as a result,
-//! with sealed state, and calls again.
+//! Questions for the user: a tool's own, and approvals. An older client is asked while its call waits. A stateless one
+//! gets the question as a result, with sealed state, and calls again.
 
+use std::ops::ControlFlow;
 use std::time::Duration;
 
-use greentic_catalog::{Answer, CallContext, Elicitation, Failure, FailureKind, Listed, Schema, safe_name};
+use greentic_catalog::{
+    Answer, ApprovalRequest, CallContext, Elicitation, Failure, FailureKind, Listed, Outcome, Ruling, Schema, safe_name,
+};
 use rmcp::model::{ElicitResult, ElicitationAction, ErrorCode, ErrorData, RequestId};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
 use super::Server;
 use super::request::{Extras, Reply, Request};
-use super::result::tool_reply;
 use crate::protocol::{self, Waiting};
 
 /// A person has to read the question and may have to look something up.
@@ -21,6 +23,42 @@ pub(super) const TIME_TO_ANSWER: Duration = Duration::from_secs(15 * 60);
 /// Questions that clients have yet to answer, by the id that they were sent under. An error arrives as `None`.
 pub(super) type Questions = Waiting<RequestId, oneshot::Sender<Option<Box<RawValue>>>>;
 
+/// What a call has stopped to ask.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Question {
+    form: Elicitation,
+    /// Set if the form asks for an approval, and the tool therefore never sees the answer.
+    approval: Option<Approval>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Approval {
+    id: String,
+    /// The answer that the call was made with, which it must be repeated with.
+    earlier: Option<Answer>,
+}
+
+impl Question {
+    /// The question in a call's result, or else the result. A client with no forms gets an approval's id as a failure.
+    pub(super) fn of(
+        result: Result<Outcome, Failure>,
+        request: &Request<'_>,
+        earlier: Option<Answer>,
+    ) -> ControlFlow<Result<Outcome, Failure>, Box<Self>> {
+        match result {
+            Ok(Outcome { elicitation: Some(form), .. }) => {
+                ControlFlow::Continue(Box::new(Self { form: *form, approval: None }))
+            }
+            Err(Failure { approval: Some(asked), .. }) if request.terms.elicits => {
+                let (message, schema) = (asked.question(), ApprovalRequest::form_schema());
+                let form = Elicitation { title: Some("approval".to_owned()), message, schema, state: None };
+                ControlFlow::Continue(Box::new(Self { form, approval: Some(Approval { id: asked.id, earlier }) }))
+            }
+            result => ControlFlow::Break(result),
+        }
+    }
+}
+
 impl Server {
     /// Goes on from the `question` that a call ended in, or else from the one in the request's state.
     pub(super) async fn converse(
@@ -28,55 +66,63 @@ impl Server {
         request: &Request<'_>,
         listed: &Listed,
         arguments: &Value,
-        mut options: CallContext,
-        question: Option<Box<Elicitation>>,
+        question: Option<Box<Question>>,
     ) -> Result<Reply, ErrorData> {
         let call = identify(request, listed, arguments);
         let mut question = match question {
             Some(question) => question,
             None => self.sealer.open(request.text("requestState")?, &call).ok_or_else(|| {
-                let message = "`requestState` has expired, was changed or belongs to another call; call again without \
-                               it\nhint: replicas need the same --state-key";
-                ErrorData::invalid_params(message, None)
+                let failure = Failure::new(
+                    FailureKind::InvalidArguments,
+                    "`requestState` has expired, was changed or belongs to another call; call again without it",
+                );
+                let failure = self.for_client(request, failure.fix("replicas need the same --state-key"));
+                ErrorData::invalid_params(failure.to_string(), None)
             })?,
         };
         let (mut responses, mut state) =
             (Some(&request.params["inputResponses"]), request.params["requestState"].as_str());
         loop {
             let response = if request.terms.is_stateless() {
-                // They answer one round: a tool that asks the same thing again is asking the user again.
-                match responses.take().and_then(|given| ElicitResult::deserialize(&given[key(&question)]).ok()) {
+                // The responses answer one round. A tool that asks the same thing again is asking the user again.
+                match responses.take().and_then(|given| ElicitResult::deserialize(&given[key(&question.form)]).ok()) {
                     Some(response) => Ok(response),
                     None => return self.input_required(request, &question, &call),
                 }
             } else {
-                self.ask(request, &question).await
+                self.ask(request, &question.form).await
             };
-            let result = match response.and_then(|response| accepted(*question, response)) {
+            let answer = match (response, *question) {
+                (response, Question { approval: Some(approval), .. }) => {
+                    decide(request, listed, approval, response).await
+                }
+                (response, Question { form, .. }) => response.and_then(|response| accepted(form, response)).map(Some),
+            };
+            let (result, answer) = match answer {
                 Ok(_) if state.take().is_some_and(|state| !self.sealer.spend(state)) => {
                     return Err(ErrorData::invalid_params("`requestState` has been used; call again without it", None));
                 }
                 Ok(answer) => {
-                    options.answer = Some(answer);
-                    listed.entry.call(&listed.tool, arguments, &options).await
+                    let context = CallContext { answer, ..request.context.clone() };
+                    (listed.entry.call(&listed.tool, arguments, &context).await, context.answer)
                 }
-                Err(failure) => Err(failure),
+                Err(failure) => (Err(failure), None),
             };
-            match result {
-                Ok(greentic_catalog::Outcome { elicitation: Some(next), .. }) => question = next,
-                result => return Ok(tool_reply(request, Some(&listed.tool), result)),
+            match Question::of(result, request, answer) {
+                ControlFlow::Continue(next) => question = next,
+                ControlFlow::Break(result) => return Ok(self.tool_reply(request, Some(&listed.tool), result)),
             }
         }
     }
 
-    fn input_required(&self, request: &Request<'_>, question: &Elicitation, call: &[u8]) -> Result<Reply, ErrorData> {
+    fn input_required(&self, request: &Request<'_>, question: &Question, call: &[u8]) -> Result<Reply, ErrorData> {
         if !request.terms.elicits {
             let needed = json!({"requiredCapabilities": {"elicitation": {}}});
-            let message = cannot_ask(question).to_string();
+            let message = cannot_ask(&question.form).to_string();
             return Err(ErrorData::new(ErrorCode::MISSING_REQUIRED_CLIENT_CAPABILITY, message, Some(needed)));
         }
         let result = json!({
-            "inputRequests": {key(question): {"method": "elicitation/create", "params": form(question)}},
+            "inputRequests": {key(&question.form): {"method": "elicitation/create", "params": form(&question.form)}},
             "requestState": self.sealer.seal(question, call),
         });
         Ok(request.reply(result, Extras { needs_input: true, ..Extras::default() }))
@@ -96,6 +142,27 @@ impl Server {
             Failure::new(FailureKind::Cancelled, format!("the client gave no answer to: {}", question.message))
         })
     }
+}
+
+/// Records what the user said about an approval. Returns the answer that the call is to be repeated with.
+async fn decide(
+    request: &Request<'_>,
+    listed: &Listed,
+    Approval { id, earlier }: Approval,
+    response: Result<ElicitResult, Failure>,
+) -> Result<Option<Answer>, Failure> {
+    // A client that cannot show the form after all leaves the request waiting for `greentic approvals`.
+    let response = response.map_err(|_| {
+        Failure::new(
+            FailureKind::NeedsApproval,
+            format!("the client did not show the form, so the call waits as approval {id}"),
+        )
+        .hint(format!("a person can run `greentic approvals approve {id}`; then repeat the same call"))
+    })?;
+    let is_approved = response.action == ElicitationAction::Accept
+        && response.content.is_some_and(|content| content["approve"] == true);
+    let ruling = Ruling { is_approved, by: format!("form:{}", request.client.caller.id()) };
+    listed.entry.checkpoint().dispatcher().rule(&id, &ruling).await.map(|()| earlier)
 }
 
 fn form(question: &Elicitation) -> Value {

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use greentic_catalog::{Annotations, Catalog, Failure, FailureKind, Listed, MAX_NAME_LENGTH, Schema, Tool};
+use greentic_catalog::{Annotations, CallContext, Failure, FailureKind, Listed, MAX_NAME_LENGTH, Schema, Tool};
 use greentic_catalog::{qualified_name, safe_name};
 use rmcp::model::ErrorData;
 use serde::Serialize;
@@ -72,7 +72,7 @@ struct Page<'a> {
 
 impl Server {
     pub(super) async fn list_tools(&self, request: &Request<'_>) -> Result<Reply, ErrorData> {
-        let listed = if self.options.search { Vec::new() } else { self.listed().await };
+        let listed = if self.options.search { Vec::new() } else { self.listed(&request.context).await };
         let mut all: Vec<(&str, &Tool)> = listed.iter().map(|listed| (self.name_of(listed), &*listed.tool)).collect();
         if self.options.search {
             all.extend(search::TOOLS.iter().map(|tool| (tool.name.as_str(), tool)));
@@ -96,9 +96,9 @@ impl Server {
         Ok(request.reply(page, Extras { cacheable: true, payload_bytes, ..Extras::default() }))
     }
 
-    /// The tools of every source that can be listed.
-    pub(super) async fn listed(&self) -> Vec<Listed> {
-        let mut listing = self.catalog().list().await;
+    /// The tools that this caller may use, of every source that can be listed.
+    pub(super) async fn listed(&self, context: &CallContext) -> Vec<Listed> {
+        let mut listing = self.catalog().list_for(context).await;
         listing.problems.iter().for_each(|problem| self.warn(problem));
         if self.options.unprefixed.is_some() {
             // A plain name can be another source's qualified one. The plain one comes first, and wins.
@@ -119,12 +119,13 @@ impl Server {
         if cut_for_prefix { own } else { listed.plain_name() }
     }
 
-    pub(super) async fn find(&self, catalog: &Catalog, name: &str) -> Result<Listed, Failure> {
-        let Some(prefix) = &self.options.unprefixed else { return catalog.find(name).await };
+    pub(super) async fn find(&self, name: &str, context: &CallContext) -> Result<Listed, Failure> {
+        let catalog = self.catalog();
+        let Some(prefix) = &self.options.unprefixed else { return catalog.find_for(name, context).await };
         let of_another = |found: &Result<Listed, Failure>| !matches!(found, Err(e) if e.kind == FailureKind::NotFound);
-        match catalog.find(&(qualified_name(prefix, "") + name)).await {
+        match catalog.find_for(&(qualified_name(prefix, "") + name), context).await {
             Ok(listed) => Ok(listed),
-            Err(failure) => match catalog.find(name).await {
+            Err(failure) => match catalog.find_for(name, context).await {
                 found if of_another(&found) || failure.kind == FailureKind::NotFound => found,
                 _ => Err(failure),
             },

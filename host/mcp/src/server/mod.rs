@@ -20,7 +20,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::AbortHandle;
-use greentic_catalog::{Catalog, MAX_MESSAGE_BYTES, Trace};
+use greentic_catalog::{Catalog, Failure, FailureKind, MAX_MESSAGE_BYTES, Trace};
 use rmcp::model::RequestId;
 use secrecy::SecretString;
 use tokio::sync::{Semaphore, watch};
@@ -95,6 +95,16 @@ impl Server {
 
     fn warn(&self, trouble: impl ToString) {
         (self.options.warn)(&trouble.to_string());
+    }
+
+    /// A failure as this request's client may read it. The operator's log gets whatever that leaves out.
+    fn for_client(&self, request: &request::Request<'_>, failure: Failure) -> Failure {
+        let reader = request.client.caller.reader();
+        // A denial is logged as it happens.
+        if failure.is_withheld_from(reader) && failure.kind != FailureKind::Denied {
+            self.warn(&failure);
+        }
+        failure.for_reader(reader)
     }
 
     fn catalog(&self) -> Arc<Catalog> {

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use greentic_catalog::{Caller, Failure};
+use greentic_catalog::{CallContext, Caller, Failure};
 use http::HeaderMap;
 use rmcp::model::{ErrorCode, ErrorData, Implementation, ProtocolVersion, RequestId};
 use serde::Serialize;
@@ -60,6 +60,8 @@ pub(super) struct Request<'a> {
     pub(super) terms: Terms,
     pub(super) id: &'a RequestId,
     pub(super) params: Value,
+    /// For every call that this request makes.
+    pub(super) context: CallContext,
 }
 
 pub(super) struct Reply {

@@ -6,6 +6,7 @@ use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
+use super::Server;
 use super::request::{Extras, Reply, Request};
 use crate::protocol::meta;
 
@@ -25,7 +26,23 @@ enum Block<'a> {
     Text { r#type: &'static str, text: &'a str },
 }
 
-pub(super) fn tool_reply(request: &Request<'_>, tool: Option<&Tool>, result: Result<Outcome, Failure>) -> Reply {
+impl Server {
+    pub(super) fn tool_reply(
+        &self,
+        request: &Request<'_>,
+        tool: Option<&Tool>,
+        result: Result<Outcome, Failure>,
+    ) -> Reply {
+        let for_client = |mut outcome: Outcome| {
+            let reader = request.client.caller.reader();
+            outcome.denials = outcome.denials.into_iter().map(|denial| denial.for_reader(reader)).collect();
+            outcome
+        };
+        reply(request, tool, result.map(for_client).map_err(|failure| self.for_client(request, failure)))
+    }
+}
+
+fn reply(request: &Request<'_>, tool: Option<&Tool>, result: Result<Outcome, Failure>) -> Reply {
     let (mut outcome, failure) = match result {
         Ok(outcome) => (outcome, None),
         Err(mut failure) => (error_outcome(&mut failure), Some(failure)),
@@ -35,7 +52,8 @@ pub(super) fn tool_reply(request: &Request<'_>, tool: Option<&Tool>, result: Res
     if !denials.is_empty() {
         outcome.meta.insert("greentic/denials".to_owned(), json!(denials));
     }
-    let notes: Vec<_> = outcome.denials.iter().map(|denial| format!("denied: {denial}")).collect();
+    let denied = outcome.denials.iter().map(|denial| format!("denied: {denial}"));
+    let notes: Vec<_> = denied.chain(outcome.notes.iter().map(|note| format!("note: {note}"))).collect();
     outcome.content.iter_mut().for_each(|block| fit_to_revision(&mut block.body, &request.terms.revision));
 
     let structured = outcome.structured.as_ref().map(|value| to_raw_value(value).expect("a JSON value serialises"));
@@ -68,6 +86,16 @@ fn error_outcome(failure: &mut Failure) -> Outcome {
         _ => Outcome::text(failure.to_string()),
     };
     outcome.meta.insert("greentic/error".to_owned(), failure.kind.as_str().into());
+    outcome.meta.insert("greentic/may_have_written".to_owned(), failure.may_have_written.into());
+    outcome
+        .meta
+        .extend(failure.approval.iter().map(|request| ("greentic/approval".to_owned(), request.id.as_str().into())));
+    // An API's own refusal says what it did. Any other failure leaves a model guessing, and it would try again.
+    if failure.may_have_written && failure.status.is_none_or(|status| status >= 500) && failure.approval.is_none() {
+        outcome
+            .notes
+            .push("the call may have changed something before it failed, so check before you repeat it".to_owned());
+    }
     outcome
 }
 

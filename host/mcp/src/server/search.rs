@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use greentic_catalog::{Failure, Outcome, Tool};
+use greentic_catalog::{CallContext, Failure, FailureKind, Outcome, Tool};
 use heck::ToSnakeCase;
 use serde_json::{Value, json};
 
@@ -47,17 +47,25 @@ pub(super) enum Searched {
 }
 
 impl Server {
-    pub(super) async fn search_tool(&self, name: &str, arguments: &mut Value) -> Result<Searched, Failure> {
+    pub(super) async fn search_tool(
+        &self,
+        name: &str,
+        arguments: &mut Value,
+        context: &CallContext,
+    ) -> Result<Searched, Failure> {
         let Some(tool) = TOOLS.iter().find(|tool| tool.name == name) else { return Ok(Searched::NotOurs) };
         tool.input_schema.check(arguments, false)?;
         let text = |key: &str| arguments[key].as_str().unwrap_or_default().to_owned();
         let found = match name {
             SEARCH => {
                 let limit = arguments["limit"].as_f64().map_or(DEFAULT_RESULTS, |limit| limit as usize);
-                self.search(&text("query"), limit).await
+                self.search(&text("query"), limit, context).await
             }
             DESCRIBE => {
-                let listed = self.find(&self.catalog(), &text("name")).await?;
+                let listed = self.find(&text("name"), context).await?;
+                if !listed.entry.may_use(&listed.tool, context) {
+                    return Err(Failure::new(FailureKind::NotFound, format!("there is no tool `{}`", text("name"))));
+                }
                 json!(Shown::new(self.name_of(&listed), &listed.tool, true))
             }
             _ => {
@@ -69,8 +77,8 @@ impl Server {
         Ok(Searched::Done(Box::new(Outcome::json(found))))
     }
 
-    async fn search(&self, query: &str, limit: usize) -> Value {
-        let listed = self.listed().await;
+    async fn search(&self, query: &str, limit: usize, context: &CallContext) -> Value {
+        let listed = self.listed(context).await;
         let tools: Vec<_> = listed.iter().map(|listed| (self.name_of(listed), &*listed.tool)).collect();
         let ranked = rank(query, &tools);
         let best = ranked.iter().take(limit).map(|position| {

@@ -7,8 +7,9 @@ use std::time::SystemTime;
 use aes_gcm::Aes256Gcm;
 use aes_gcm::aead::{Aead, KeyInit, Payload};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use greentic_catalog::Elicitation;
 use secrecy::{ExposeSecret, SecretString};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use super::elicit::TIME_TO_ANSWER;
@@ -28,15 +29,15 @@ impl Sealer {
     pub(super) fn new(key: Option<&SecretString>) -> Self {
         // The context names the format, so state of another version does not open.
         let derive =
-            |key: &SecretString| blake3::derive_key("greentic request state 1", key.expose_secret().as_bytes());
+            |key: &SecretString| blake3::derive_key("greentic request state 2", key.expose_secret().as_bytes());
         Self { key: key.map_or_else(rand::random, derive), spent: Mutex::default() }
     }
 
-    pub(super) fn seal(&self, question: &Elicitation, call: &[u8]) -> String {
+    pub(super) fn seal(&self, question: &impl Serialize, call: &[u8]) -> String {
         self.seal_until(SystemTime::now() + TIME_TO_ANSWER, question, call)
     }
 
-    fn seal_until(&self, expiry: SystemTime, question: &Elicitation, call: &[u8]) -> String {
+    fn seal_until(&self, expiry: SystemTime, question: &impl Serialize, call: &[u8]) -> String {
         let nonce: [u8; NONCE_BYTES] = rand::random();
         let plain = json!([expiry, question]).to_string();
         let sealed =
@@ -54,7 +55,7 @@ impl Sealer {
         !older.contains(&digest) && newer.insert(digest)
     }
 
-    pub(super) fn open(&self, state: &str, call: &[u8]) -> Option<Box<Elicitation>> {
+    pub(super) fn open<T: DeserializeOwned>(&self, state: &str, call: &[u8]) -> Option<T> {
         let bytes = BASE64_URL_SAFE_NO_PAD.decode(state).ok()?;
         let (nonce, msg) = bytes.split_first_chunk::<NONCE_BYTES>()?;
         let plain = Aes256Gcm::new(&self.key.into()).decrypt(&(*nonce).into(), Payload { msg, aad: call }).ok()?;
@@ -69,13 +70,13 @@ mod tests {
 
     #[test]
     fn state_opens_only_in_time_with_the_same_key_for_the_same_call() {
-        let question = Elicitation { title: None, message: "Why?".into(), schema: json!({}), state: Some("s".into()) };
+        let question = "Why?".to_owned();
         let sealer = |key: &str| Sealer::new(Some(&key.into()));
         let state = sealer("one").seal(&question, b"call");
-        assert_eq!(sealer("one").open(&state, b"call").as_deref(), Some(&question));
-        assert_eq!(sealer("two").open(&state, b"call"), None);
-        assert_eq!(sealer("one").open(&state, b"another call"), None);
+        assert_eq!(sealer("one").open(&state, b"call"), Some(question.clone()));
+        assert_eq!(sealer("two").open::<String>(&state, b"call"), None);
+        assert_eq!(sealer("one").open::<String>(&state, b"another call"), None);
         let expired = sealer("one").seal_until(SystemTime::UNIX_EPOCH, &question, b"call");
-        assert_eq!(sealer("one").open(&expired, b"call"), None);
+        assert_eq!(sealer("one").open::<String>(&expired, b"call"), None);
     }
 }

@@ -1,0 +1,138 @@
+//! The log's files, such as `writes-2027-01-31-0001.jsonl`. Old entries are dropped a whole file at a time.
+
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use greentic_catalog::AuditStream;
+use greentic_storage::{Home, create_private_dir};
+use jiff::{SignedDuration, Timestamp};
+
+/// A stream at its cap has this many files, so dropping one loses little.
+const FILES_AT_CAP: u64 = 16;
+pub(crate) const STREAMS: [AuditStream; 3] = [AuditStream::Writes, AuditStream::Denials, AuditStream::Reads];
+
+#[derive(Clone, Copy)]
+pub struct Retention {
+    pub days: u32,
+    /// For writes. Denials and reads each get a quarter as much.
+    pub megabytes: u32,
+}
+
+impl Default for Retention {
+    fn default() -> Self {
+        Self { days: 90, megabytes: 256 }
+    }
+}
+
+impl Retention {
+    fn cap(self, stream: AuditStream) -> u64 {
+        (u64::from(self.megabytes) << 20) / if stream == AuditStream::Writes { 1 } else { 4 }
+    }
+}
+
+pub(crate) fn folder(home: &Home) -> PathBuf {
+    home.data.join("audit")
+}
+
+/// One file of a stream.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Segment {
+    /// In UTC, as `2027-01-31`.
+    pub(crate) day: String,
+    number: u64,
+    pub(crate) path: PathBuf,
+}
+
+fn prefix(stream: AuditStream) -> &'static str {
+    match stream {
+        AuditStream::Writes => "writes-",
+        AuditStream::Denials => "denials-",
+        AuditStream::Reads => "reads-",
+    }
+}
+
+pub(crate) fn day_of(time: Timestamp) -> String {
+    time.strftime("%F").to_string()
+}
+
+/// A stream's files, oldest first.
+pub(crate) fn list(folder: &Path, stream: AuditStream) -> io::Result<Vec<Segment>> {
+    let segment = |path: PathBuf| {
+        let name = path.file_name()?.to_str()?.strip_prefix(prefix(stream))?.strip_suffix(".jsonl")?;
+        let (day, number) = name.rsplit_once('-')?;
+        Some(Segment { day: day.to_owned(), number: number.parse().ok()?, path })
+    };
+    let mut segments = Vec::new();
+    for entry in fs_err::read_dir(folder)? {
+        segments.extend(segment(entry?.path()));
+    }
+    segments.sort();
+    Ok(segments)
+}
+
+/// The file that a process appends to. Other processes may append to it too.
+pub(crate) struct OpenSegment {
+    pub(crate) file: File,
+    day_number: i64,
+    max_bytes: u64,
+}
+
+impl OpenSegment {
+    pub(crate) fn open(folder: &Path, stream: AuditStream, retention: Retention, now: Timestamp) -> io::Result<Self> {
+        create_private_dir(folder)?;
+        let (day, max_bytes) = (day_of(now), retention.cap(stream) / FILES_AT_CAP);
+        let number = match list(folder, stream)?.into_iter().rfind(|segment| segment.day == day) {
+            Some(latest) if size(&latest) < max_bytes => latest.number,
+            latest => {
+                prune(folder, retention, now)?;
+                latest.map_or(1, |full| full.number + 1)
+            }
+        };
+        let mut options = File::options();
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+        let file = options
+            .append(true)
+            .create(true)
+            .open(folder.join(format!("{}{day}-{number:04}.jsonl", prefix(stream))))?;
+        Ok(Self { file, day_number: day_number(now), max_bytes })
+    }
+
+    /// False once the file is full, is yesterday's, or has been deleted.
+    pub(crate) fn takes_more(&self, now: Timestamp) -> bool {
+        let has_room = |metadata: std::fs::Metadata| {
+            #[cfg(unix)]
+            if std::os::unix::fs::MetadataExt::nlink(&metadata) == 0 {
+                return false;
+            }
+            metadata.len() < self.max_bytes
+        };
+        self.day_number == day_number(now) && self.file.metadata().is_ok_and(has_room)
+    }
+}
+
+fn day_number(time: Timestamp) -> i64 {
+    time.as_second().div_euclid(24 * 60 * 60)
+}
+
+fn size(segment: &Segment) -> u64 {
+    segment.path.metadata().map_or(0, |metadata| metadata.len())
+}
+
+/// Deletes the files that are too old, and the oldest of each stream that has no room for one more.
+fn prune(folder: &Path, retention: Retention, now: Timestamp) -> io::Result<()> {
+    let age = SignedDuration::from_hours(24 * i64::from(retention.days));
+    let oldest_day = day_of(now.checked_sub(age).unwrap_or_default());
+    for stream in STREAMS {
+        let mut bytes = retention.cap(stream) / FILES_AT_CAP;
+        for segment in list(folder, stream)?.iter().rev() {
+            bytes += size(segment);
+            if bytes > retention.cap(stream) || segment.day < oldest_day {
+                // Another process may have deleted it first.
+                std::fs::remove_file(&segment.path).ok();
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,110 @@
+//! Opening the database, and bringing its tables up to date.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, SystemTime};
+
+use anyhow::Context;
+use greentic_catalog::Failure;
+use greentic_document::Problem;
+use greentic_storage::{Home, check_version, create_private_dir};
+use rusqlite::{Connection, Transaction, TransactionBehavior};
+
+/// The format's version is the number of these that have been applied. Never edit a released one: add another.
+const MIGRATIONS: [&str; 1] = ["
+    CREATE TABLE approvals (
+        id TEXT PRIMARY KEY,
+        key TEXT NOT NULL UNIQUE,
+        caller TEXT NOT NULL,
+        asked_at INTEGER NOT NULL,
+        expires_at INTEGER NOT NULL,
+        is_approved INTEGER,
+        ruled_by TEXT,
+        request TEXT NOT NULL
+    );
+    CREATE TABLE stopped_runs (key TEXT NOT NULL, expires_at INTEGER NOT NULL, state TEXT NOT NULL);
+    CREATE INDEX stopped_runs_by_key ON stopped_runs (key);
+"];
+
+/// How long to wait for another process's transaction, each of which takes milliseconds.
+const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// It is cheap to clone.
+#[derive(Clone)]
+pub struct Store(Arc<Shared>);
+
+struct Shared {
+    path: PathBuf,
+    connection: Mutex<Option<Connection>>,
+}
+
+impl Store {
+    /// Opens nothing.
+    pub fn new(home: &Home) -> Self {
+        Self(Arc::new(Shared { path: home.data.join("store.sqlite"), connection: Mutex::default() }))
+    }
+
+    /// False until something has been stored, so that a reader need not create the file.
+    pub(crate) fn exists(&self) -> bool {
+        self.0.path.exists()
+    }
+
+    /// Runs `work` on a blocking thread, as one transaction that no other process can interleave with.
+    pub(crate) async fn transaction<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Transaction<'_>) -> anyhow::Result<T> + Send + 'static,
+    ) -> Result<T, Failure> {
+        let shared = self.0.clone();
+        let done = tokio::task::spawn_blocking(move || shared.transaction(work)).await;
+        done.map_err(anyhow::Error::from).flatten().map_err(|error| {
+            let problem = Problem::of(&error.context(format!("cannot use {}", self.0.path.display())));
+            Failure::unavailable(problem)
+                .publicly("the store of approvals cannot be used, and the server's log says why")
+        })
+    }
+}
+
+impl Shared {
+    fn transaction<T>(&self, work: impl FnOnce(&Transaction<'_>) -> anyhow::Result<T>) -> anyhow::Result<T> {
+        let mut kept = self.connection.lock().unwrap_or_else(PoisonError::into_inner);
+        // A connection to a file that was deleted would go on seeing its old rows.
+        let mut connection = kept.take().filter(|_| self.path.exists()).map_or_else(|| open(&self.path), Ok)?;
+        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let result = work(&transaction)?;
+        transaction.commit()?;
+        *kept = Some(connection);
+        Ok(result)
+    }
+}
+
+fn open(path: &Path) -> anyhow::Result<Connection> {
+    create_private_dir(path.parent().context("it has no folder")?)?;
+    // SQLite would create the file readable by everybody. It gives its journal the file's own permissions.
+    let mut options = std::fs::File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    if let Err(error) = options.write(true).create_new(true).open(path)
+        && error.kind() != std::io::ErrorKind::AlreadyExists
+    {
+        return Err(error.into());
+    }
+
+    let mut connection = Connection::open(path)?;
+    connection.busy_timeout(BUSY_TIMEOUT)?;
+    // A request holds its exact arguments, which must not linger in free pages once it has been used.
+    connection.pragma_update(None, "secure_delete", true)?;
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    let version: u32 = transaction.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    check_version(path, Some(version.max(1).into()), MIGRATIONS.len() as u64)?;
+    for (earlier, migration) in (0..).zip(MIGRATIONS).skip(version as usize) {
+        transaction.execute_batch(migration)?;
+        transaction.pragma_update(None, "user_version", earlier + 1)?;
+    }
+    transaction.commit()?;
+    Ok(connection)
+}
+
+/// In seconds since 1970, as the tables keep time.
+pub(crate) fn now() -> i64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as i64
+}
