@@ -92,7 +92,7 @@ fn a_saved_run_is_private_versioned_and_holds_no_secret() {
     assert!(saved.contains("Bearer ") && !saved.contains(KEY), "{saved}");
 
     for (text, fault) in
-        [(saved.replace("\"version\":1", "\"version\":2"), "upgrade greentic"), (saved[..99].to_owned(), "is damaged")]
+        [(saved.replace("\"version\":2", "\"version\":3"), "upgrade greentic"), (saved[..99].to_owned(), "is damaged")]
     {
         std::fs::write(&file, text).unwrap();
         shop.run(json!({"count": 1}), &["--resume", &id]).exits(2).says(fault);
@@ -234,13 +234,12 @@ nodes:
   text: {templating.handlebars: {text: 'Hi {{in.name}}, {{in.sure}}'}}";
     let project = pack(&[("main", main), ("hidden", "tags: [internal]\nnodes: {a: {emit.log: 1}}")]);
     let listed = project.greentic(&["tools", ".", "--json", "--include", "main", "--include", "hidden"]).ok().json();
-    let properties = json!({"name": {"type": "string", "description": "Who?"}, "sure": {"type": "boolean", "description": "Sure?"}, "mood": {}});
-    let schema =
-        json!({"type": "object", "properties": properties, "required": ["name"], "additionalProperties": false});
+    let properties = json!({"name": {"type": "string", "description": "Who? (required: the user is asked if it is left out)"}, "sure": {"type": "boolean", "description": "Sure?"}, "mood": {}});
+    let schema = json!({"type": "object", "properties": properties, "additionalProperties": false});
     assert_eq!(listed["tools"], json!([{"name": "demo__main", "description": "Greets.", "inputSchema": schema}]));
 
     assert_eq!(project.call(".", "main", json!({"name": "Ann", "sure": true}), &[]).ok().stdout, "Hi Ann, true\n");
-    project.call(".", "main", json!({}), &[]).exits(2).says("`name` is required");
+    project.call(".", "main", json!({}), &[]).exits(1).says("The flow needs `name`");
     let mut command = project.command("greentic");
     command.args(["call", ".", "main", "--args", r#"{"name": "Bo"}"#]);
     let (code, screen) = Terminal::start(command).answer("Sure?", "false").finish();

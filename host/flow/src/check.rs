@@ -101,7 +101,7 @@ impl Checker<'_> {
         if agent.sources(self.catalog).any(|entry| self.unlisted.contains(&entry.name)) {
             return None;
         }
-        let failure = agent.tools(self.catalog).await.err()?;
+        let failure = agent.tools(self.catalog, &Default::default()).await.err()?;
         let fault = |code| Diagnostic {
             fix: failure.hint.clone(),
             ..flow.document.error(code, &agent.tools_pointer, &failure.message)

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
-use greentic_catalog::{End, Failure, FailureKind, Span, Start, Trace};
+use greentic_catalog::{CallContext, End, Entry, Failure, FailureKind, Outcome, Span, Start, Tool, Trace};
 
 use crate::data::Data;
 use crate::flow::Flow;
@@ -23,11 +23,17 @@ const MAX_TOTAL_STEPS: usize = 1_000_000;
 /// How long a run keeps its thread before it lets other work in.
 const SLICE_MS: u128 = 5;
 
+#[derive(Default)]
+pub(crate) struct Calls {
+    pub(crate) made: AtomicUsize,
+    pub(crate) writes: AtomicUsize,
+}
+
 /// What everything shares from one stop of a run to the next.
 pub(crate) struct Turn<'a> {
     pub(crate) runner: &'a Runner,
     pub(crate) is_attended: bool,
-    calls: &'a AtomicUsize,
+    calls: &'a Calls,
     steps: AtomicUsize,
     started: Instant,
     /// The slice of time in which the latest step began.
@@ -37,13 +43,14 @@ pub(crate) struct Turn<'a> {
 #[derive(Clone, Copy)]
 pub(crate) struct Context<'a> {
     pub(crate) turn: &'a Turn<'a>,
+    pub(crate) call: &'a CallContext,
     pub(crate) trace: &'a Trace,
     /// How many flows wait for this one.
     pub(crate) depth: usize,
 }
 
 impl<'a> Turn<'a> {
-    pub(crate) fn new(runner: &'a Runner, is_attended: bool, calls: &'a AtomicUsize) -> Self {
+    pub(crate) fn new(runner: &'a Runner, is_attended: bool, calls: &'a Calls) -> Self {
         Self { runner, is_attended, calls, steps: 0.into(), started: Instant::now(), slice: 0.into() }
     }
 
@@ -61,14 +68,26 @@ impl<'a> Turn<'a> {
     }
 
     /// Counts a call from when it starts, unless it turns out to have been refused before it did anything.
-    pub(crate) async fn counted<T>(&self, call: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
-        use FailureKind::{Busy, Denied, InvalidArguments, NotFound, Unavailable};
-        self.calls.fetch_add(1, Ordering::Relaxed);
-        call.await.inspect_err(|failure| {
-            if matches!(failure.kind, Busy | Denied | InvalidArguments | NotFound | Unavailable)
+    pub(crate) async fn call(
+        &self,
+        entry: &Entry,
+        tool: &std::sync::Arc<Tool>,
+        arguments: &serde_json::Value,
+        context: &CallContext,
+    ) -> Result<Outcome, Failure> {
+        use FailureKind::{Busy, Denied, InvalidArguments, NeedsApproval, NotFound, Unavailable};
+        let is_request = entry.name == greentic_builtin::LOCAL && tool.name == greentic_builtin::HTTP_REQUEST;
+        let is_get = is_request && matches!(arguments["method"].as_str(), None | Some("GET" | "HEAD" | "OPTIONS"));
+        let writes = usize::from(!tool.is_read_only() && !is_get);
+        self.calls.made.fetch_add(1, Ordering::Relaxed);
+        self.calls.writes.fetch_add(writes, Ordering::Relaxed);
+        entry.call(tool, arguments, context).await.inspect_err(|failure| {
+            self.calls.writes.fetch_add(failure.may_have_written.into(), Ordering::Relaxed);
+            self.calls.writes.fetch_sub(writes, Ordering::Relaxed);
+            if matches!(failure.kind, Busy | Denied | InvalidArguments | NeedsApproval | NotFound | Unavailable)
                 && !failure.may_have_written
             {
-                self.calls.fetch_sub(1, Ordering::Relaxed);
+                self.calls.made.fetch_sub(1, Ordering::Relaxed);
             }
         })
     }
@@ -85,7 +104,18 @@ pub(crate) async fn run_flow(
         let input = if context.trace.is_heard() { frame.input.shown() } else { Default::default() };
         context.trace.span(Start::Flow { id: &flow.id, input: &input })
     };
-    let result = run_nodes(Context { trace: span.trace(), ..context }, flow, frame, resume, summaries).await;
+    let (checkpoint, outer) = (&context.turn.runner.checkpoint, context.call.nested(span.trace()));
+    let resume = resume.filter(|resume| !matches!(resume.pause.progress, Progress::Admission));
+    let entered = match resume {
+        Some(_) => Ok(checkpoint.inside(&flow.id, &outer)),
+        None => checkpoint.enter(&flow.id, || frame.input.clone().into_value(), &outer).await,
+    };
+    let result = match entered {
+        Ok(call) => {
+            run_nodes(Context { trace: span.trace(), call: &call, ..context }, flow, frame, resume, summaries).await
+        }
+        Err(failure) => Err(Halt::of(failure, || Progress::Admission)),
+    };
     end(span, result.as_ref().map(Some));
     result
 }
@@ -148,7 +178,7 @@ async fn run_nodes(
             }
             Err(Halt::Failed(failure)) => {
                 note(NodeStatus::Error, Some(&failure));
-                rescue(flow, position, frame, failure).map_err(locate)?
+                rescue(context, flow, position, frame, failure).map_err(locate)?
             }
             Err(Halt::Paused(mut pause)) => {
                 pause.waiting.node = node.id.to_string();
@@ -228,12 +258,18 @@ fn follow_routes(
     }
 }
 
-fn rescue(flow: &Flow, position: usize, frame: &mut Frame, failure: Failure) -> Result<Target, Failure> {
+fn rescue(
+    context: Context<'_>,
+    flow: &Flow,
+    position: usize,
+    frame: &mut Frame,
+    failure: Failure,
+) -> Result<Target, Failure> {
     let node = &flow.nodes[position];
     if !node.routing.takes_failures() {
         return Err(failure);
     }
-    let record = Record::failed(&failure);
+    let record = Record::failed(&failure, context.call.caller.reader());
     frame.error = record.error.clone();
     keep(flow, position, frame, record.clone(), None)?;
     let target = node.routing.rescue(Scope::new(flow, frame), &failure)?.ok_or(failure)?;

@@ -99,6 +99,10 @@ impl FanOut {
             {
                 let resume = match (std::mem::replace(&mut items[position], Item::Pending), &reply) {
                     (Item::Pending, _) => None,
+                    (Item::Paused(pause), _) if pause.waiting.approval.is_some() => {
+                        reply = None;
+                        Some(Resume { pause: *pause, reply: Default::default() })
+                    }
                     (Item::Paused(pause), Some(_)) => reply.take().map(|reply| Resume { pause: *pause, reply }),
                     (settled, _) => {
                         is_stopping = matches!(settled, Item::Paused(_));
@@ -116,7 +120,9 @@ impl FanOut {
             let Some((position, result)) = running.next().await else { break };
             let output = match result {
                 Ok(record) => record.output(),
-                Err(Halt::Failed(failure)) if self.on_error == OnError::Continue => Record::failed(&failure).output(),
+                Err(Halt::Failed(failure)) if self.on_error == OnError::Continue => {
+                    Record::failed(&failure, context.call.caller.reader()).output()
+                }
                 Err(Halt::Failed(failure)) => {
                     is_stopping = true;
                     failed = failed.filter(|(first, _)| *first < position).or(Some((position, failure)));
@@ -131,7 +137,7 @@ impl FanOut {
             items[position] = Item::Done(output);
         }
         if let Some((position, failure)) = failed {
-            return Err(Failure { message: format!("item {position}: {}", failure.message), ..failure }.into());
+            return Err(failure.prefixed(&format!("item {position}")).into());
         }
         match items.iter_mut().find_map(|item| if let Item::Paused(pause) = item { Some(pause) } else { None }) {
             Some(first) => Err(Halt::pause(first.hand_up(&[])?, Progress::Items(items))),

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use greentic_catalog::Failure;
-use greentic_document::{Document, child};
+use greentic_catalog::{Failure, FailureKind};
+use greentic_document::{Diagnostic, Document, child};
 use indexmap::{IndexMap, IndexSet};
 
 use crate::condition::Condition;
@@ -54,8 +54,14 @@ impl Flow {
 
     /// The failure of a node, with where that node stands.
     pub(crate) fn locate(&self, node: &Node, failure: Failure) -> Failure {
-        let message = format!("node `{}` failed: {}", node.id, failure.message);
-        Failure { message: self.document.key_error("", &node.pointer(), message).to_string(), ..failure }
+        let failure = failure.prefixed(&format!("node `{}` failed", node.id));
+        let located = self.document.key_error("", &node.pointer(), &failure.message);
+        let public_message = match &failure.public_message {
+            // Clients are told nothing of such a failure, and a public message would lift that.
+            None if failure.kind == FailureKind::Unavailable => None,
+            public => Some(without_folder(&located, public.as_deref().unwrap_or(&failure.message)).into()),
+        };
+        Failure { message: located.to_string(), public_message, ..failure }
     }
 
     /// The nodes that every run goes through, in order, for as long as none fails.
@@ -115,4 +121,10 @@ impl Node {
     pub(crate) fn successors(&self) -> impl Iterator<Item = usize> {
         self.exits().into_iter().filter_map(|exit| exit.target)
     }
+}
+
+/// `message` at the place of `fault`, for clients, who may know the name of a flow's file but not its folder.
+pub(crate) fn without_folder(fault: &Diagnostic, message: &str) -> String {
+    let name = std::path::Path::new(&*fault.file).file_name().unwrap_or_default().display();
+    Diagnostic { place: fault.place.clone(), ..Diagnostic::new(fault.code, name, message) }.to_string()
 }

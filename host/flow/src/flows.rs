@@ -4,15 +4,15 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::{Arc, LazyLock, OnceLock};
 
-use greentic_catalog::Catalog;
-use greentic_document::{Diagnostic, Document, Severity, did_you_mean, name_list};
+use greentic_catalog::{AGENT, Catalog, Failure, FailureKind};
+use greentic_document::{Diagnostic, Document, Problem, Severity, did_you_mean, name_list};
 use indexmap::IndexMap;
 use serde_json::Value;
 
 use crate::Graph;
 use crate::check::Checker;
 use crate::flow::Flow;
-use crate::nodes::{AGENT, Action};
+use crate::nodes::Action;
 use crate::parse::{Parsed, parse};
 
 /// Each flow is parsed when it is first needed, and only once. Clones share them.
@@ -82,7 +82,8 @@ impl Flows {
     /// The id of the flow that was asked for or, if none was, of the pack's main flow.
     pub fn choose(&self, wanted: Option<&str>) -> anyhow::Result<&str> {
         if let Some(wanted) = wanted {
-            let unknown = || anyhow::anyhow!("there is no flow `{wanted}`\nhint: {}", did_you_mean(wanted, self.ids()));
+            let unknown =
+                || Problem::new(format!("there is no flow `{wanted}`")).fix(did_you_mean(wanted, self.ids())).into();
             return self.ids().find(|id| *id == wanted).ok_or_else(unknown);
         }
         // The pack's own choice can be had without reading the other flows.
@@ -95,11 +96,11 @@ impl Flows {
         let tagged = candidates.iter().find(|id| self.has_tag(id, "default"));
         match (tagged.or(candidates.iter().find(|id| ["default", "main"].contains(id))), &candidates[..]) {
             (Some(id), _) | (None, [id]) => Ok(id),
-            (None, []) => anyhow::bail!("it has no flows\nhint: call one of its tools with `greentic call`"),
-            (None, ids) => anyhow::bail!(
-                "it has several flows, and none is tagged `default`\nhint: choose with --flow from {}",
-                name_list(ids.iter().copied())
-            ),
+            (None, []) => Err(Problem::new("it has no flows").fix("call one of its tools with `greentic call`").into()),
+            (None, ids) => {
+                let fix = format!("choose with --flow from {}", name_list(ids.iter().copied()));
+                Err(Problem::new("it has several flows, and none is tagged `default`").fix(fix).into())
+            }
         }
     }
 
@@ -195,8 +196,14 @@ impl fmt::Display for Faults {
 
 impl std::error::Error for Faults {}
 
-impl From<Faults> for greentic_catalog::Failure {
+impl From<Faults> for Failure {
     fn from(faults: Faults) -> Self {
-        Self::new(greentic_catalog::FailureKind::Unavailable, faults.to_string())
+        // A file that cannot be read and a component that cannot be loaded are reported with the operator's paths.
+        let for_clients = |fault: &Diagnostic| match fault.place.is_some() && fault.code != "unavailable-component" {
+            true => crate::flow::without_folder(fault, &fault.message),
+            false => crate::flow::without_folder(fault, "the flow cannot start, and the server's log says why"),
+        };
+        let public: Vec<_> = faults.0.iter().map(for_clients).collect();
+        Self::new(FailureKind::Unavailable, faults.to_string()).publicly(public.join("\n"))
     }
 }

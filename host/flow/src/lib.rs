@@ -29,7 +29,8 @@ mod tools;
 
 pub use flows::{Faults, Flows, Uses};
 pub use graph::{Edge, Graph, GraphNode};
-pub use nodes::{AGENT, CHAT, INVALID_CALL};
+pub use greentic_catalog::AGENT;
+pub use nodes::INVALID_CALL;
 pub use output::as_text;
 pub use parse::NODE_KEYS;
 pub use question::Question;

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use greentic_catalog::{Catalog, Checkpoint, Failure, FailureKind, Trace};
+use greentic_catalog::{ApprovalRequest, CallContext, Catalog, Checkpoint, Failure, FailureKind};
 use greentic_document::{Diagnostic, did_you_mean};
 use greentic_egress::Gate;
 use serde::{Deserialize, Serialize};
@@ -20,7 +20,8 @@ pub struct Runner {
     pub(crate) flows: Flows,
     pub(crate) catalog: Catalog,
     pub(crate) agent_gate: Arc<Gate>,
-    pub checkpoint: Checkpoint,
+    pub(crate) checkpoint: Checkpoint,
+    pub(crate) agent_checkpoint: Checkpoint,
     /// The flows that have passed their check.
     checked: Mutex<HashSet<String>>,
 }
@@ -33,7 +34,7 @@ pub struct Run {
     /// Whether somebody is there to answer, so that it is worth stopping for optional questions too.
     pub is_attended: bool,
     is_underway: bool,
-    calls: Arc<std::sync::atomic::AtomicUsize>,
+    pub(crate) calls: engine::Calls,
 }
 
 #[derive(Debug)]
@@ -51,6 +52,9 @@ pub struct Waiting {
     pub questions: Vec<Question>,
     /// What the flow has given out since it last stopped.
     pub emitted: Vec<Value>,
+    /// Set when the run waits for a person's ruling on this request. No reply can stand for that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approval: Option<Box<ApprovalRequest>>,
 }
 
 /// A node of the flow itself that has run. Sub-flows' nodes are in the trace.
@@ -74,7 +78,7 @@ pub enum NodeStatus {
 
 impl Run {
     pub(crate) fn new(frame: Frame, pause: Option<Pause>, nodes: Vec<NodeSummary>) -> Self {
-        Self { frame, pause, nodes, is_attended: false, is_underway: false, calls: Arc::default() }
+        Self { frame, pause, nodes, is_attended: false, is_underway: false, calls: Default::default() }
     }
 
     pub fn flow(&self) -> &str {
@@ -91,14 +95,26 @@ impl Run {
 
     /// Whether a tool may have done something since this was started or loaded.
     pub fn has_called(&self) -> bool {
-        self.calls.load(std::sync::atomic::Ordering::Relaxed) > 0
+        self.calls.made.load(std::sync::atomic::Ordering::Relaxed) > 0
+    }
+
+    /// Whether one of its calls may have changed something, before or after any wait.
+    pub fn may_have_written(&self) -> bool {
+        self.calls.writes.load(std::sync::atomic::Ordering::Relaxed) > 0
     }
 }
 
 impl Runner {
     /// `catalog` holds the pack's components, then `local`, then bound servers.
     pub fn new(flows: Flows, catalog: Catalog, agent_gate: Arc<Gate>, checkpoint: Checkpoint) -> Self {
-        Self { flows, catalog, agent_gate, checkpoint, checked: Mutex::default() }
+        Self {
+            flows,
+            catalog,
+            agent_gate,
+            agent_checkpoint: checkpoint.for_agent(),
+            checkpoint,
+            checked: Mutex::default(),
+        }
     }
 
     pub fn flows(&self) -> &Flows {
@@ -128,26 +144,26 @@ impl Runner {
     }
 
     /// Runs a flow that was just started, until it finishes or waits.
-    pub async fn run(&self, run: &mut Run, trace: &Trace) -> Result<Stop, Failure> {
-        self.resume(run, Map::new(), trace).await
+    pub async fn run(&self, run: &mut Run, context: &CallContext) -> Result<Stop, Failure> {
+        self.resume(run, Map::new(), context).await
     }
 
     /// Goes on from where a run waits, with answers or other new input. No finished call is repeated.
-    pub async fn resume(&self, run: &mut Run, reply: Map<String, Value>, trace: &Trace) -> Result<Stop, Failure> {
+    pub async fn resume(&self, run: &mut Run, reply: Map<String, Value>, call: &CallContext) -> Result<Stop, Failure> {
         if std::mem::replace(&mut run.is_underway, true) {
             return Err(invalid("this run has ended"));
         }
         let flow = self.flows.get(&run.frame.flow)?;
         let turn = Turn::new(self, run.is_attended, &run.calls);
         let resume = run.pause.take().map(|pause| Resume { pause, reply });
-        let context = Context { turn: &turn, trace, depth: 0 };
+        let context = Context { turn: &turn, call, trace: &call.trace, depth: 0 };
         match engine::run_flow(context, flow, &mut run.frame, resume, Some(&mut run.nodes)).await {
             Ok(result) => {
                 // With no other holder left, the result moves out instead of being copied.
                 run.frame = Frame::new(flow, None, Data::default());
                 result.into_value().map(Stop::Finished)
             }
-            Err(Halt::Failed(failure)) => Err(failure),
+            Err(Halt::Failed(failure)) => Err(Failure { may_have_written: run.may_have_written(), ..failure }),
             Err(Halt::Paused(mut pause)) => {
                 let waiting = pause.hand_up(&std::mem::take(&mut run.frame.emitted))?;
                 (run.pause, run.is_underway, run.frame.emitted_bytes) = (Some(*pause), false, 0);

@@ -14,7 +14,7 @@ use crate::data::MAX_VALUE_BYTES;
 use crate::state::{Frame, Pause};
 use crate::{Flows, NodeSummary, Run, Runner};
 
-const VERSION: u64 = 1;
+const VERSION: u64 = 2;
 const ID_LENGTH: usize = 12;
 
 pub struct SavedRuns {
@@ -58,6 +58,8 @@ struct Saved<F, P, N> {
     frame: F,
     pause: P,
     nodes: N,
+    /// Absent in version 1.
+    may_have_written: Option<bool>,
 }
 
 impl SavedRuns {
@@ -119,6 +121,7 @@ pub(crate) fn encode(source: &str, runner: &Runner, run: &Run) -> anyhow::Result
         frame: &run.frame,
         pause: run.pause.as_ref().context("only a run that waits can be saved")?,
         nodes: &run.nodes,
+        may_have_written: Some(run.may_have_written()),
     };
     let mut bytes = Capped(Vec::new());
     serde_json::to_writer(&mut bytes, &saved).context("cannot save the run")?;
@@ -134,8 +137,10 @@ pub(crate) fn decode(id: &str, bytes: &[u8], source: &str, runner: &Runner, flow
     if saved.fingerprint != fingerprint(&runner.flows, flow) {
         bail!("the flow `{flow}` has changed since the run {id} stopped\nhint: undo the change, or start a new run");
     }
-    anyhow::ensure!(saved.version == VERSION && saved.frame.fits(runner.flows.get(flow)?), damaged(id));
-    Ok(Run::new(saved.frame, Some(saved.pause), saved.nodes))
+    anyhow::ensure!(saved.version <= VERSION && saved.frame.fits(runner.flows.get(flow)?), damaged(id));
+    let mut run = Run::new(saved.frame, Some(saved.pause), saved.nodes);
+    run.calls.writes = usize::from(saved.may_have_written != Some(false)).into();
+    Ok(run)
 }
 
 fn damaged(id: &str) -> String {

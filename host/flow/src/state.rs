@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use greentic_catalog::{Failure, FailureKind};
+use greentic_catalog::{Answer, Failure, FailureKind, Reader};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -76,6 +76,18 @@ pub(crate) enum Progress {
         inner: Box<Pause>,
     },
     Items(Vec<Item>),
+    /// The flow as a whole waits for an approval.
+    Admission,
+    /// The call waits for an approval, and is then repeated exactly.
+    Approval {
+        arguments: Data,
+        answer: Option<Answer>,
+    },
+    Confirm {
+        text: String,
+        token: String,
+    },
+    Agent(Box<crate::nodes::Conversation>),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -156,8 +168,9 @@ impl Record {
         Self { payload: Some(payload), ..Self::default() }
     }
 
-    pub(crate) fn failed(failure: &Failure) -> Self {
-        let reply = failure.outcome.clone().map(|outcome| outcome.into_payload());
+    pub(crate) fn failed(failure: &Failure, reader: Reader) -> Self {
+        let failure = failure.clone().for_reader(reader);
+        let reply = failure.outcome.map(|outcome| outcome.into_payload());
         let error = json!({
             "kind": failure.kind,
             "code": failure.kind,
@@ -199,6 +212,14 @@ impl From<Failure> for Halt {
 }
 
 impl Halt {
+    /// A pause if the failure says that a person must approve first, and otherwise the failure.
+    pub(crate) fn of(mut failure: Failure, progress: impl FnOnce() -> Progress) -> Self {
+        match failure.approval.take() {
+            Some(request) => Self::pause(Waiting { approval: Some(request), ..Waiting::default() }, progress()),
+            None => Self::Failed(failure),
+        }
+    }
+
     pub(crate) fn pause(waiting: Waiting, progress: Progress) -> Self {
         Self::Paused(Box::new(Pause { waiting, progress }))
     }

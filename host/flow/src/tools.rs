@@ -4,7 +4,8 @@ use std::collections::HashSet;
 use std::sync::{Arc, OnceLock};
 
 use greentic_catalog::{
-    Attempt, Elicitation, Failure, FailureKind, Outcome, Schema, Tool, ToolList, ToolSource, async_trait,
+    ApprovalRequest, Attempt, Elicitation, Failure, FailureKind, Outcome, Schema, Tool, ToolList, ToolSource,
+    async_trait,
 };
 use serde_json::{Value, json};
 
@@ -32,12 +33,22 @@ impl FlowTools {
         };
         let description = flow.wording("description").or_else(|| flow.wording("title"));
         let description = description.unwrap_or_else(|| format!("Runs the flow `{id}`."));
-        Tool { title: flow.wording("title"), ..Tool::new(id, description, input_schema(flow)) }
+        Tool { title: flow.wording("title"), ..Tool::new(id, description, listed_schema(flow)) }
     }
 
     /// The whole run is the question's state, so that any replica can go on with it. The MCP server encrypts it.
-    fn elicit(&self, run: &Run, waiting: Waiting) -> Result<Outcome, Failure> {
+    fn stop(&self, run: &Run, waiting: Waiting) -> Result<Outcome, Failure> {
         let state = saved::encode("", &self.runner, run).map_err(|error| invalid(format!("{error:#}")))?;
+        if let Some(request) = waiting.approval {
+            let ApprovalRequest { id, tool, reason, .. } = &*request;
+            let message = match reason.as_ref().filter(|_| request.is_confirmation) {
+                Some(text) => format!("`{tool}` needs a person to confirm this, and waits as approval {id}: {text}"),
+                None => format!("`{tool}` needs a person's approval, and waits as approval {id}"),
+            };
+            let hint = format!("a person can run `greentic approvals approve {id}`; then repeat the same call");
+            let approval = Some(Box::new(ApprovalRequest { stopped_run: Some(state), ..*request }));
+            return Err(Failure { approval, ..Failure::new(FailureKind::NeedsApproval, message).hint(hint) });
+        }
         let emitted = waiting.emitted.iter().map(|value| as_text(value).unwrap_or_else(|| value.to_string()));
         let problems = waiting
             .questions
@@ -48,7 +59,13 @@ impl FlowTools {
             [] => json!({"type": "object", "properties": {"text": {"type": "string", "description": "Your reply"}}}),
             questions => schema_of(questions.iter().map(|question| (question, question.is_required()))),
         };
-        let message = if message.is_empty() { "The flow needs more input.".to_owned() } else { message };
+        let needed = waiting.questions.iter().filter(|question| question.is_required());
+        let needed: Vec<_> = needed.map(|question| format!("`{}`", question.id)).collect();
+        let message = match (message.is_empty(), needed.join(", ")) {
+            (true, needed) if needed.is_empty() => "The flow needs more input.".to_owned(),
+            (false, needed) if needed.is_empty() => message,
+            (_, needed) => format!("{message}\nThe flow needs {needed}.").trim_start().to_owned(),
+        };
         let elicitation = Elicitation { title: None, message, schema, state: Some(state) };
         Ok(Outcome { elicitation: Some(Box::new(elicitation)), ..Outcome::default() })
     }
@@ -62,7 +79,6 @@ impl ToolSource for FlowTools {
     }
 
     async fn call(&self, tool: &Tool, arguments: &Value, attempt: &Attempt) -> Result<Outcome, Failure> {
-        attempt.begin_unaudited_write()?;
         let (mut run, reply) = match attempt.answer() {
             None => (self.runner.start(&tool.name, None, arguments.clone()).await?, Default::default()),
             Some(answer) => {
@@ -72,9 +88,11 @@ impl ToolSource for FlowTools {
                 (run.map_err(|error| invalid(error.to_string()))?, answer.values.clone())
             }
         };
-        match self.runner.resume(&mut run, reply, attempt.trace()).await {
+        match self.runner.resume(&mut run, reply, attempt.context()).await {
             Ok(Stop::Finished(result)) => Ok(as_text(&result).map_or_else(|| Outcome::json(result), Outcome::text)),
-            Ok(Stop::Waiting(waiting)) => self.elicit(&run, waiting),
+            Ok(Stop::Waiting(waiting)) => self
+                .stop(&run, waiting)
+                .map_err(|failure| Failure { may_have_written: run.may_have_written(), ..failure }),
             // The caller's own name and arguments were fine, and an inner tool's result is not the flow's.
             Err(failure) => {
                 let is_inner = matches!(failure.kind, FailureKind::NotFound | FailureKind::InvalidArguments);
@@ -87,6 +105,20 @@ impl ToolSource for FlowTools {
             }
         }
     }
+}
+
+/// The dispatcher would refuse a call that leaves out a `required` argument, and the flow could then not ask for it. So
+/// the listing says in words which are needed.
+fn listed_schema(flow: &Flow) -> Value {
+    let mut schema = input_schema(flow);
+    let required = schema.as_object_mut().and_then(|schema| schema.shift_remove("required")).unwrap_or_default();
+    for id in required.as_array().into_iter().flatten().filter_map(Value::as_str) {
+        let description = &mut schema["properties"][id]["description"];
+        *description =
+            format!("{} (required: the user is asked if it is left out)", description.as_str().unwrap_or_default())
+                .into();
+    }
+    schema
 }
 
 /// Its questions, and the other fields of the input that it reads. Required are the questions that it is sure to ask

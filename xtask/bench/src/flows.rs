@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use anyhow::{Result, bail, ensure};
-use greentic_runtime::catalog::{CallContext, Trace};
+use greentic_runtime::catalog::CallContext;
 use greentic_runtime::flow::Stop;
 use serde_json::{Value, json};
 
@@ -29,7 +29,7 @@ pub fn run(setup: &Setup, report: &mut Report) -> Result<()> {
         runtime.block_on(async {
             let start = Instant::now();
             let mut run = runner.start("f", None, input).await?;
-            let Stop::Finished(result) = runner.run(&mut run, &Trace::default()).await? else {
+            let Stop::Finished(result) = runner.run(&mut run, &CallContext::default()).await? else {
                 bail!("the flow waits")
             };
             let elapsed = start.elapsed().as_secs_f64();

@@ -5,7 +5,8 @@ mod report;
 use std::sync::Arc;
 
 use anyhow::Context;
-use greentic_catalog::{Failure, Trace};
+use greentic_catalog::{CallContext, DenialKind, Failure, FailureKind};
+use greentic_document::Problem;
 use greentic_flow::{Faults, Run, Runner, SavedRuns, Stop, Waiting};
 use greentic_runtime::{Host, LoadedSource};
 use serde_json::{Map, Value};
@@ -21,7 +22,7 @@ use report::Report;
   greentic run packs/weather --input '{\"q_location\":\"Oslo\"}' --replay packs/weather/samples.yaml
   greentic run bot.ygtc --component weather_api=openapi.yaml --bindings bindings.yaml
 
-Exit codes: 0 finished, 1 failed, 2 bad usage, 3 waiting for input, 130 cancelled")]
+Exit codes: 0 finished, 1 failed, 2 bad usage, 3 waiting for input or an approval, 130 cancelled")]
 pub(crate) struct Args {
     /// A pack folder, a .gtpack, an oci:// reference or a .ygtc flow
     pack: String,
@@ -37,7 +38,7 @@ pub(crate) struct Args {
     /// A JSON or YAML file that holds the input, or - for standard input
     #[arg(long, value_name = "FILE", conflicts_with = "input")]
     input_file: Option<String>,
-    /// Go on with a run that waits for input
+    /// Go on with a run that waits for input or an approval
     #[arg(long, value_name = "ID", conflicts_with_all = ["flow", "entrypoint"])]
     resume: Option<String>,
     /// Print a report of the run as JSON, with its result
@@ -87,18 +88,23 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
         true => host.trace().with_listener(Arc::new(events::Printer::default())),
         false => host.trace().clone(),
     };
+    let context = CallContext { trace, ..CallContext::default() };
     run.is_attended = output::is_interactive();
     let mut ending = tokio::select! {
         biased;
         Ok(()) = tokio::signal::ctrl_c() => Ending::Cancelled,
-        ending = converse(runner, &mut run, reply, &trace, &report) => ending,
+        ending = converse(&host, runner, &mut run, reply, &context, &report) => ending,
     };
     if matches!(ending, Ending::Waiting(_))
         && let Err(error) = saved.save(&report.id, identity, runner, &run)
     {
-        ending = Ending::Failed(Failure::new(greentic_catalog::FailureKind::Unavailable, format!("{error:#}")));
+        ending = Ending::Failed(Failure::new(FailureKind::Unavailable, format!("{error:#}")));
     }
-    let may_try_again = matches!(ending, Ending::Failed(_) | Ending::Cancelled) && !run.has_called();
+    let may_try_again = !run.has_called()
+        && match &ending {
+            Ending::Failed(failure) => failure.denials.iter().all(|denial| denial.kind != DenialKind::Rejected),
+            other => matches!(other, Ending::Cancelled),
+        };
     let kept = original.filter(|_| may_try_again).map(greentic_flow::Taken::put_back);
     let exit = report.print(ending, run.nodes());
     if kept.transpose()?.is_some() {
@@ -120,7 +126,11 @@ impl Args {
 /// The pack and the id of its flow. On a terminal, it offers to record the grants that the flow lacks.
 async fn load(host: &Host, pack: &str, wanted: Option<&str>) -> anyhow::Result<(LoadedSource, String)> {
     let only = |workspace: greentic_runtime::Workspace| {
-        workspace.sources.into_iter().next().context("an MCP server has no flows\nhint: use `greentic call`")
+        workspace
+            .sources
+            .into_iter()
+            .next()
+            .ok_or_else(|| Problem::new("an MCP server has no flows").fix("use `greentic call`"))
     };
     let mut source = only(grants::load(host, &[pack]).await?)?;
     let flow = source.flows.choose(wanted).with_context(|| format!("cannot run {pack}"))?.to_owned();
@@ -133,20 +143,33 @@ async fn load(host: &Host, pack: &str, wanted: Option<&str>) -> anyhow::Result<(
 
 /// Runs the flow, and puts its questions to whoever is at the terminal for as long as they answer.
 async fn converse(
+    host: &Host,
     runner: &Runner,
     run: &mut Run,
     mut reply: Map<String, Value>,
-    trace: &Trace,
+    context: &CallContext,
     report: &Report<'_>,
 ) -> Ending {
     loop {
-        let mut waiting = match runner.resume(run, reply, trace).await {
+        let mut waiting = match runner.resume(run, reply, context).await {
             Ok(Stop::Finished(result)) => return Ending::Finished(result),
             Ok(Stop::Waiting(waiting)) if run.is_attended => waiting,
             Ok(Stop::Waiting(waiting)) => return Ending::Waiting(waiting),
             Err(failure) => return Ending::Failed(failure),
         };
         report.print_emitted(&mut waiting);
+        if let Some(request) = &waiting.approval {
+            match crate::approval::ask_at_terminal(host, request).await {
+                Ok(true) => reply = Map::new(),
+                Ok(false) => return Ending::Waiting(waiting),
+                // The run may have written already, so it is saved and not lost.
+                Err(error) => {
+                    output::warning(format_args!("{error:#}"));
+                    return Ending::Waiting(waiting);
+                }
+            }
+            continue;
+        }
         let asked = waiting.clone();
         match tokio::task::spawn_blocking(move || questions::ask(&asked)).await {
             Ok(Some(answers)) => reply = answers,

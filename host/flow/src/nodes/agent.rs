@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use greentic_catalog::{
-    CallContext, Catalog, End, Entry, Failure, FailureKind, Filter, Listed, Retry, Start, qualified_name,
+    AGENT, CHAT, CallContext, Catalog, End, Entry, Failure, FailureKind, Filter, Listed, Retry, Start, qualified_name,
 };
 use greentic_document::did_you_mean;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::chat::{Model, Reply, ToolCall};
@@ -17,10 +18,7 @@ use crate::engine::Context;
 use crate::mapping::Mapping;
 use crate::reader::{Reader, Spot};
 use crate::run::over_limit;
-use crate::state::{Record, Scope, invalid};
-
-/// The component whose grants the model's requests are under.
-pub const AGENT: &str = "agent";
+use crate::state::{Halt, Progress, Record, Resume, Scope, invalid};
 
 /// In events, the tool of [`AGENT`] that stands for a call that could not be made. Its arguments are the `name` and
 /// `arguments` that the model gave: the model's own text must not become a label of metrics.
@@ -119,11 +117,16 @@ impl Agent {
     }
 
     /// What the model is offered. A pattern that matches nothing is an error, since it is nearly always a slip.
-    pub(crate) async fn tools(&self, catalog: &Catalog) -> Result<Vec<Listed>, Failure> {
-        let listing = Catalog::new(self.sources(catalog).cloned()).list().await;
+    pub(crate) async fn tools(&self, catalog: &Catalog, context: &CallContext) -> Result<Vec<Listed>, Failure> {
+        let listing = Catalog::new(self.sources(catalog).cloned()).list_for(context).await;
         for glob in &self.include {
             let filter = Filter::new(std::slice::from_ref(glob), &[])?;
-            if !listing.tools.iter().any(|listed| filter.allows(&listed.entry, &listed.tool)) {
+            let mut matches = false;
+            for entry in self.sources(catalog) {
+                matches = matches
+                    || entry.tools().await.is_ok_and(|tools| tools.iter().any(|tool| filter.allows(entry, tool)));
+            }
+            if !matches {
                 let unknown = Failure::new(FailureKind::NotFound, format!("`{glob}` matches no tool"));
                 let names = listing.tools.iter().map(|listed| listed.name.as_str());
                 return Err(listing
@@ -144,41 +147,62 @@ impl Agent {
         Ok(tools)
     }
 
-    pub(super) async fn run(&self, context: Context<'_>, scope: Scope<'_>) -> Result<Record, Failure> {
-        within(self.timeout, self.converse(context, scope)).await
+    pub(super) async fn run(
+        &self,
+        context: Context<'_>,
+        scope: Scope<'_>,
+        resume: Option<Resume>,
+    ) -> Result<Record, Halt> {
+        let mut conversation = match resume.map(|resume| resume.pause.progress) {
+            Some(Progress::Agent(conversation)) => conversation,
+            _ => Box::new(self.open(scope)?),
+        };
+        let result = within(self.timeout, self.converse(context, &mut conversation)).await;
+        result.map_err(|failure| Halt::of(failure, || Progress::Agent(conversation)))
     }
 
-    async fn converse(&self, context: Context<'_>, scope: Scope<'_>) -> Result<Record, Failure> {
+    fn open(&self, scope: Scope<'_>) -> Result<Conversation, Failure> {
         let text = |mapping: &Mapping| Ok::<_, Failure>(mapping.evaluate(scope)?.text()?.into_owned());
-        let (runner, name) = (context.turn.runner, text(&self.model)?);
-        let model = Model::new(runner.agent_gate.clone(), &text(&self.endpoint)?, self.secret.clone())?;
-        let tools = self.tools(&runner.catalog).await?;
-        let mut messages = Vec::new();
-        if let Some(instructions) = &self.instructions {
-            messages.push(json!({"role": "system", "content": text(instructions)?}));
-        }
-        messages.push(json!({"role": "user", "content": text(&self.prompt)?}));
+        let (model, endpoint, prompt) = (text(&self.model)?, text(&self.endpoint)?, text(&self.prompt)?);
+        let instructions = self.instructions.as_ref().map(text).transpose()?;
+        let system = instructions.iter().map(|text| json!({"role": "system", "content": text}));
+        let messages = system.chain([json!({"role": "user", "content": prompt})]).collect();
         let mut request = self.options.evaluate(scope)?.into_value()?;
         request.as_object_mut().ok_or_else(|| invalid("`options` must be a map"))?.extend([
-            ("model".to_owned(), name.as_str().into()),
+            ("model".to_owned(), model.as_str().into()),
             ("stream".to_owned(), true.into()),
-            ("messages".to_owned(), messages.into()),
+            ("messages".to_owned(), messages),
         ]);
+        let unjudged =
+            Some(json!({"endpoint": endpoint, "model": model, "instructions": instructions, "prompt": prompt}));
+        Ok(Conversation { endpoint, model, unjudged, request, number: 1, log: Vec::new(), unanswered: None })
+    }
+
+    async fn converse(&self, context: Context<'_>, conversation: &mut Conversation) -> Result<Record, Failure> {
+        let (runner, outer) = (context.turn.runner, context.call.nested(context.trace));
+        let model = Model::new(runner.agent_gate.clone(), &conversation.endpoint, self.secret.clone())?;
+        let call = match &conversation.unjudged {
+            Some(input) => runner.agent_checkpoint.enter(CHAT, || Ok(input.clone()), &outer).await?,
+            None => runner.agent_checkpoint.inside(CHAT, &outer),
+        };
+        conversation.unjudged = None;
+        let tools = self.tools(&runner.catalog, &call).await?;
         if !tools.is_empty() {
-            request["tools"] = tools.iter().map(describe).collect();
+            conversation.request["tools"] = tools.iter().map(describe).collect();
         }
-        let mut calls = Vec::new();
-        for number in 1..=self.max_rounds {
-            let span = context.trace.span(Start::Round { number, model: &name });
-            let round = Round { context: Context { trace: span.trace(), ..context }, tools: &tools, number };
-            let result = round.run(self, &model, &mut request, &mut calls).await;
-            span.end(result.as_ref().map_or_else(End::Failed, |_| End::Done));
+        loop {
+            let number = conversation.number;
+            let span = context.trace.span(Start::Round { number, model: &conversation.model });
+            let round =
+                Round { context: Context { trace: span.trace(), call: &call, ..context }, agent: self, tools: &tools };
+            let result = round.run(&model, conversation).await;
+            span.end(result.as_ref().err().filter(|failure| failure.approval.is_none()).map_or(End::Done, End::Failed));
             if let Some(Reply { text, finish_reason, .. }) = result? {
-                let meta = json!({"rounds": number, "finish_reason": finish_reason, "tool_calls": calls});
+                let meta = json!({"rounds": number, "finish_reason": finish_reason, "tool_calls": conversation.log});
                 return Ok(Record { meta: Some(Data::of(meta)), ..Record::of(Data::of(json!({"text": text}))) });
             }
+            conversation.number += 1;
         }
-        Err(self.out_of_rounds())
     }
 
     fn out_of_rounds(&self) -> Failure {
@@ -194,53 +218,92 @@ fn describe(listed: &Listed) -> Value {
     json!({"type": "function", "function": {"name": listed.name, "description": listed.tool.description, "parameters": parameters}})
 }
 
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Conversation {
+    endpoint: String,
+    model: String,
+    /// What rules see as the agent's arguments, until it has been admitted.
+    unjudged: Option<Value>,
+    request: Value,
+    number: u32,
+    log: Vec<Value>,
+    /// The model's latest reply, with the result of each of its calls that has finished.
+    unanswered: Option<(Reply, Vec<Option<Told>>)>,
+}
+
+type Told = Result<String, String>;
+
 struct Round<'a> {
     context: Context<'a>,
+    agent: &'a Agent,
     tools: &'a [Listed],
-    number: u32,
 }
 
 impl Round<'_> {
-    /// Gives the reply if it is the last. Otherwise it runs the calls, and adds them to `request` and `log`.
-    async fn run(
-        &self,
-        agent: &Agent,
-        model: &Model,
-        request: &mut Value,
-        log: &mut Vec<Value>,
-    ) -> Result<Option<Reply>, Failure> {
-        self.context.turn.step().await?;
-        let mut reply = model.complete(request, agent.retry, self.context.trace).await?;
+    /// Gives the reply if it is the last. Otherwise it runs the calls, and adds them to the conversation.
+    async fn run(&self, model: &Model, conversation: &mut Conversation) -> Result<Option<Reply>, Failure> {
+        let (Context { turn, call, trace, .. }, agent) = (self.context, self.agent);
+        turn.step().await?;
+        let (mut reply, mut results) = match conversation.unanswered.take() {
+            Some(unanswered) => unanswered,
+            None => {
+                let (checkpoint, context) = (&turn.runner.agent_checkpoint, call.nested(trace));
+                (model.complete(&conversation.request, agent.retry, checkpoint, &context).await?, Vec::new())
+            }
+        };
         if reply.calls.is_empty() {
             return Ok(Some(reply));
         }
         // The model would never see their results.
-        if self.number == agent.max_rounds {
+        if conversation.number >= agent.max_rounds {
             return Err(agent.out_of_rounds());
         }
         for (position, call) in reply.calls.iter_mut().enumerate().filter(|(_, call)| call.id.is_empty()) {
-            call.id = format!("call_{}_{position}", self.number);
+            call.id = format!("call_{}_{position}", conversation.number);
         }
-        let running: Vec<_> = reply.calls.iter().map(|call| self.call(call)).collect();
-        let results: Vec<_> = futures::stream::iter(running).buffered(PARALLEL_CALLS).collect().await;
+        results.resize(reply.calls.len(), None);
+        let open = reply.calls.iter().zip(&mut results).filter(|(_, result)| result.is_none());
+        let running: Vec<_> = open.map(|(call, result)| self.settle(call, result)).collect();
+        let waits: Vec<_> = futures::stream::iter(running).buffered(PARALLEL_CALLS).collect().await;
+        if let Some(failure) = waits.into_iter().flatten().next() {
+            conversation.unanswered = Some((reply, results));
+            return Err(failure);
+        }
         let mut messages = vec![reply.to_message()];
-        for (call, result) in reply.calls.iter().zip(results) {
-            log.push(json!({"name": call.name, "input": call.parsed().ok(), "ok": result.is_ok()}));
-            // A hint is for the operator, and says how to widen a grant.
-            let content =
-                result.unwrap_or_else(|failure| match failure.hint.filter(|_| failure.kind != FailureKind::Denied) {
-                    Some(hint) => format!("Error: {} ({hint})", failure.message),
-                    None => format!("Error: {}", failure.message),
-                });
-            messages.push(json!({"role": "tool", "tool_call_id": call.id, "content": shorten(content)}));
+        for (call, result) in reply.calls.iter().zip(results.into_iter().flatten()) {
+            conversation.log.push(json!({"name": call.name, "input": call.parsed().ok(), "ok": result.is_ok()}));
+            messages
+                .push(json!({"role": "tool", "tool_call_id": call.id, "content": result.unwrap_or_else(|told| told)}));
         }
-        request["messages"].as_array_mut().into_iter().for_each(|earlier| earlier.append(&mut messages));
+        conversation.request["messages"].as_array_mut().into_iter().for_each(|earlier| earlier.append(&mut messages));
         Ok(None)
+    }
+
+    /// Gives the failure of a call that waits for an approval.
+    async fn settle(&self, call: &ToolCall, result: &mut Option<Told>) -> Option<Failure> {
+        *result = Some(match self.call(call).await {
+            Ok(text) => Ok(shorten(text)),
+            Err(failure) if failure.approval.is_some() => return Some(failure),
+            Err(failure) => {
+                let Failure { message, hint, .. } = failure.for_reader(greentic_catalog::Reader::RemoteClient);
+                Err(shorten(format!("Error: {message}{}", hint.map(|hint| format!(" ({hint})")).unwrap_or_default())))
+            }
+        });
+        None
     }
 
     async fn call(&self, call: &ToolCall) -> Result<String, Failure> {
         let (turn, trace) = (self.context.turn, self.context.trace);
-        let listed = self.tools.iter().find(|listed| listed.name == call.name).ok_or_else(|| {
+        let options = CallContext { convert_text: true, ..self.context.call.nested(trace) };
+        let mut listed = self.tools.iter().find(|listed| listed.name == call.name).cloned();
+        if listed.is_none() {
+            // A tool that the rules deny is not offered. Its call still goes to the dispatcher, to be denied and audited.
+            let sources = Catalog::new(self.agent.sources(&turn.runner.catalog).cloned());
+            listed = sources.find_for(&call.name, &options).await.ok().filter(|Listed { entry, tool, .. }| {
+                self.agent.filter.allows(entry, tool) && !entry.may_use(tool, &options)
+            });
+        }
+        let listed = listed.ok_or_else(|| {
             let unknown = Failure::new(FailureKind::NotFound, format!("there is no tool `{}`", call.name));
             unknown.hint(did_you_mean(&call.name, self.tools.iter().map(|listed| listed.name.as_str())))
         });
@@ -251,8 +314,7 @@ impl Round<'_> {
                 .span(Start::Call { source: AGENT, tool: INVALID_CALL, arguments: &arguments, schema: None })
                 .end(End::Failed(failure));
         })?;
-        let options = CallContext { trace: trace.clone(), convert_text: true, ..CallContext::default() };
-        let outcome = turn.counted(listed.entry.call(&listed.tool, &arguments, &options)).await?;
+        let outcome = turn.call(&listed.entry, &listed.tool, &arguments, &options).await?;
         if let Some(elicitation) = &outcome.elicitation {
             return Err(invalid(format!("the tool needs an answer from the user first: {}", elicitation.message)));
         }

@@ -1,9 +1,10 @@
-//! `qa.process` and `session.wait`.
+//! `qa.process`, `session.wait` and `confirm`.
 
 use greentic_document::did_you_mean;
 use serde_json::{Value, json};
 
 use crate::data::Data;
+use crate::engine::Context;
 use crate::flow::Flow;
 use crate::question::{must_ask, sort_out};
 use crate::reader::{Reader, Setting, Spot};
@@ -24,6 +25,10 @@ pub(crate) struct Ask {
 
 pub(crate) struct Wait {
     reason: Option<Template>,
+}
+
+pub(crate) struct Confirm {
+    text: Template,
 }
 
 fn read_wording<'a>(reader: &mut Reader<'a>, at: &Spot<'a>) -> Option<Template> {
@@ -170,5 +175,25 @@ impl Wait {
         };
         frame.receive(resume.reply);
         Ok(frame.response.clone())
+    }
+}
+
+impl Confirm {
+    pub(super) fn read<'a>(reader: &mut Reader<'a>, at: &Spot<'a>) -> Option<Self> {
+        let Some(text) = at.value.as_str().filter(|text| !text.trim().is_empty()) else {
+            let fix = "write `confirm: \"Delete {{in.name}}?\"`";
+            return reader.fail("invalid-value", at, "`confirm` takes the text of its question", fix);
+        };
+        Some(Self { text: Template::read(reader, at, text, Setting::Plain)? })
+    }
+
+    pub(super) async fn run(&self, context: Context<'_>, scope: Scope<'_>, resume: Option<Resume>) -> Result<(), Halt> {
+        let (text, token) = match resume.map(|resume| resume.pause.progress) {
+            Some(Progress::Confirm { text, token }) => (text, token),
+            _ => (self.text.render(scope, None)?, format!("{:032x}", rand::random::<u128>())),
+        };
+        let (checkpoint, call) = (&context.turn.runner.checkpoint, context.call.nested(context.trace));
+        let confirmed = checkpoint.confirm(&scope.flow.id, &text, &token, &call).await;
+        confirmed.map_err(|failure| Halt::of(failure, || Progress::Confirm { text, token }))
     }
 }

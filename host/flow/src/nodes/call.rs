@@ -153,19 +153,22 @@ impl Call {
         resume: Option<Resume>,
     ) -> Result<Record, Halt> {
         let (arguments, answer) = match resume {
+            Some(Resume { pause: Pause { progress: Progress::Approval { arguments, answer }, .. }, .. }) => {
+                (arguments, answer)
+            }
             Some(resume) => answer(resume).map(|(arguments, answer)| (arguments, Some(answer)))?,
             None => (self.arguments.evaluate(scope)?, None),
         };
         let entry = self.entry(&context.turn.runner.catalog)?;
         let tool = self.tool(entry).await?;
-        let (trace, timeout, retry) = (context.trace.clone(), self.timeout, self.retry);
-        let options = CallContext { trace, timeout, retry, convert_text: true, answer, ..CallContext::default() };
-        let called = context.turn.counted(entry.call(&tool, &*arguments.value()?, &options)).await;
+        let (timeout, retry) = (self.timeout, self.retry);
+        let options = CallContext { timeout, retry, convert_text: true, answer, ..context.call.nested(context.trace) };
+        let called = context.turn.call(entry, &tool, &*arguments.value()?, &options).await;
         let mut outcome = called.map_err(|failure| match timeout {
             Some(own) if failure.kind == FailureKind::Timeout && own < entry.policy.timeout => {
-                failure.hint(RAISE_TIMEOUT)
+                failure.hint(RAISE_TIMEOUT).into()
             }
-            _ => failure,
+            _ => Halt::of(failure, || Progress::Approval { arguments: arguments.clone(), answer: options.answer }),
         })?;
         if let Some(elicitation) = outcome.elicitation.take() {
             return Err(ask(&self.component, *elicitation, arguments));

@@ -7,8 +7,8 @@ use std::time::Duration;
 use futures::StreamExt;
 use greentic_builtin::{authorize, status_failure};
 use greentic_catalog::{
-    Attempt, CallContext, CallPolicy, Entry, Failure, FailureKind, Notice, Outcome, Retry, Schema, Tool, ToolList,
-    ToolSource, Trace, async_trait,
+    AGENT, Attempt, CHAT, CallContext, CallPolicy, Checkpoint, Entry, Failure, FailureKind, Notice, Outcome, Retry,
+    Schema, Tool, ToolList, ToolSource, Trace, async_trait,
 };
 use greentic_egress::{Gate, Session};
 use http::header::CONTENT_TYPE;
@@ -18,7 +18,6 @@ use serde_json::{Value, json};
 use sse_stream::SseStream;
 use url::Url;
 
-use super::AGENT;
 use crate::state::invalid;
 
 /// Unless the operator sets another. A model takes far longer than a tool.
@@ -26,9 +25,6 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// In one reply.
 const MAX_CALLS: usize = 128;
-
-/// In events and grants, the tool of [`AGENT`] that stands for a request to the model.
-pub const CHAT: &str = "chat";
 
 static TOOL: LazyLock<Arc<Tool>> = LazyLock::new(|| Arc::new(Tool::new(CHAT, "", Schema::open())));
 
@@ -81,8 +77,10 @@ impl Model {
         &self,
         request: &Value,
         retry: Option<Retry>,
-        trace: &Trace,
+        checkpoint: &Checkpoint,
+        context: &CallContext,
     ) -> Result<Reply, Failure> {
+        let trace = &context.trace;
         let policy = self.gate.grant().call_policy(CallPolicy { timeout: DEFAULT_TIMEOUT, ..CallPolicy::default() });
         let exchange = Exchange {
             gate: self.gate.clone(),
@@ -90,9 +88,8 @@ impl Model {
             secret: self.secret.clone(),
             trace: trace.clone(),
         };
-        let entry = Entry::new(AGENT, Arc::new(exchange)).with_policy(policy);
-        let outcome =
-            entry.call(&TOOL, request, &CallContext { trace: trace.clone(), retry, ..CallContext::default() }).await?;
+        let entry = Entry::new(AGENT, Arc::new(exchange)).with_policy(policy).behind(checkpoint.clone());
+        let outcome = entry.call(&TOOL, request, &CallContext { retry, ..context.nested(trace) }).await?;
         serde_json::from_value(outcome.into_payload()).map_err(unreadable)
     }
 }

@@ -10,12 +10,12 @@ mod subflow;
 mod values;
 
 use greentic_builtin::{DATA_TRANSFORM, FILE_READ, FILE_WRITE, HTTP_REQUEST};
+use greentic_catalog::AGENT;
 use greentic_document::did_you_mean;
 
-pub(crate) use agent::Agent;
-pub use agent::{AGENT, INVALID_CALL};
+pub use agent::INVALID_CALL;
+pub(crate) use agent::{Agent, Conversation};
 pub(crate) use call::Call;
-pub use chat::CHAT;
 
 use crate::Question;
 use crate::engine::Context;
@@ -23,17 +23,18 @@ use crate::flow::Flow;
 use crate::reader::{Reader, Spot};
 use crate::routing::Target;
 use crate::state::{Frame, Halt, Record, Resume, Scope, invalid};
-use ask::{Ask, Wait};
+use ask::{Ask, Confirm, Wait};
 use branch::Branch;
 use subflow::Subflow;
 use values::{Emit, Return, SetVariable, Text, Transform};
 
-pub(crate) const KINDS: [&str; 18] = [
+pub(crate) const KINDS: [&str; 19] = [
     "mcp.exec",
     "mcp",
     "component.exec",
     "templating.handlebars",
     "qa.process",
+    "confirm",
     "flow.call",
     "flow.return",
     "session.wait",
@@ -66,6 +67,7 @@ pub(crate) enum Action {
     Agent(Box<Agent>),
     Ask(Ask),
     Wait(Wait),
+    Confirm(Confirm),
     Branch(Box<Branch>),
     Text(Text),
     Transform(Box<Transform>),
@@ -101,6 +103,7 @@ impl Action {
         let action = match kind {
             "templating.handlebars" => Self::Text(Text::read(reader, at)?),
             "qa.process" => Self::Ask(Ask::read(reader, at)?),
+            "confirm" if node.get("operation").is_none() => Self::Confirm(Confirm::read(reader, at)?),
             "session.wait" => Self::Wait(Wait::read(reader, at)?),
             "flow.call" => Self::Subflow(Subflow::read(reader, at, node)?.into()),
             "flow.return" => Self::Return(Return::read(reader, at, node)?),
@@ -119,7 +122,7 @@ impl Action {
             Self::Call(_) => &[],
             Self::Agent(_) => &["operation"],
             Self::Subflow(_) => &["operation", "retry"],
-            Self::Branch(_) => &["operation", "retry", "timeout", "for_each", "out_map", "output"],
+            Self::Branch(_) | Self::Confirm(_) => &["operation", "retry", "timeout", "for_each", "out_map", "output"],
             _ => &["operation", "retry", "timeout", "for_each"],
         };
         let is_set = |spot: &Spot<'_>| spot.value.as_object().is_none_or(|settings| !settings.is_empty());
@@ -151,6 +154,9 @@ impl Action {
                 return self.call(context, scope, resume).await.map(Done::Record);
             }
             Self::Branch(branch) => return Ok(Done::Choice(branch.choose(scope)?)),
+            Self::Confirm(confirm) => {
+                return Box::pin(confirm.run(context, scope, resume)).await.map(|()| Done::Choice(None));
+            }
             Self::Text(text) => text.run(scope)?,
             Self::Transform(transform) => transform.run(scope)?,
             Self::Return(value) => value.run(scope)?,
@@ -171,7 +177,7 @@ impl Action {
         match self {
             Self::Call(call) => call.run(context, scope, resume).await,
             Self::Subflow(subflow) => subflow.run(context, scope, resume).await,
-            Self::Agent(agent) => Ok(Box::pin(agent.run(context, scope)).await?),
+            Self::Agent(agent) => Box::pin(agent.run(context, scope, resume)).await,
             _ => Err(invalid("this kind of node makes no call").into()),
         }
     }

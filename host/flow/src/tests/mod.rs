@@ -48,7 +48,7 @@ async fn finish(runner: &Runner, input: Value, trace: &Trace) -> (Vec<String>, R
         Ok(run) => run,
         Err(faults) => return (Vec::new(), Err(faults.to_string())),
     };
-    let result = match runner.run(&mut run, trace).await {
+    let result = match runner.run(&mut run, &greentic_catalog::CallContext::default().nested(trace)).await {
         Ok(Stop::Finished(result)) => Ok(result),
         Ok(Stop::Waiting(waiting)) => Err(format!("waits at {}", waiting.node)),
         Err(failure) => Err(failure.to_string()),

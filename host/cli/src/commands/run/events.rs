@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use greentic_catalog::{End, Event, EventKind, FailureKind, Listener, Notice, Start, qualified_name};
-use greentic_flow::{AGENT, CHAT, INVALID_CALL};
+use greentic_catalog::{AGENT, CHAT, End, Event, EventKind, FailureKind, Listener, Notice, Start, qualified_name};
+use greentic_flow::INVALID_CALL;
 use serde_json::{Map, Value, json};
 
 use crate::output;

@@ -54,6 +54,9 @@ impl<'a> Report<'a> {
                 self.explain_resuming(&waiting);
                 let mut fields = json!(waiting);
                 fields["run_id"] = self.id.as_str().into();
+                if let Some(request) = &waiting.approval {
+                    fields["approval"]["question"] = request.question().into();
+                }
                 (Exit::Waiting, "waiting", fields)
             }
             Ending::Failed(failure) => {
@@ -82,6 +85,9 @@ impl<'a> Report<'a> {
     fn print_waiting(&self, waiting: &Waiting) {
         waiting.emitted.iter().for_each(print_value);
         waiting.message.iter().for_each(|message| output::line(message.trim_end()));
+        if let Some(request) = &waiting.approval {
+            output::line(format!("{}\nApproval id: {}", request.question(), request.id));
+        }
         for question in &waiting.questions {
             let problem = question.problem.as_ref().map(|problem| format!(" ({problem})")).unwrap_or_default();
             output::line(format!("{}: {}{problem}", question.id, questions::wording(question)));
@@ -90,6 +96,12 @@ impl<'a> Report<'a> {
     }
 
     fn explain_resuming(&self, waiting: &Waiting) {
+        if let Some(request) = &waiting.approval {
+            return output::note(format_args!(
+                "The flow waits for a person's approval\nhint: decide with `greentic approvals approve {}`, then run the same command with --resume {}",
+                request.id, self.id
+            ));
+        }
         // A tool chooses the ids of its questions, and this is pasted into a shell.
         let ids = waiting.questions.iter().map(|question| (question.id.replace('\'', "'\\''"), "...".into()));
         output::note(format_args!(
