@@ -8,7 +8,7 @@ RUN cargo build --release --locked --package greentic --bin greentic && mkdir /h
 FROM gcr.io/distroless/cc-debian12:nonroot
 COPY --from=build /source/target/release/greentic /usr/local/bin/greentic
 COPY --from=build --chown=65532:65532 /home/greentic /var/lib/greentic
-# Only compiled code is kept here, and it can be made again.
+# The audit log and waiting approvals are kept here, beside compiled code. Mount a volume to keep them.
 ENV GREENTIC_HOME=/var/lib/greentic
 USER 65532:65532
 EXPOSE 8080

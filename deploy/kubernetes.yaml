@@ -55,6 +55,7 @@ spec:
       volumes:
         - name: sources
           configMap: {name: greentic}
+        # This holds the audit log too, which ends with the pod unless the volume is a lasting one.
         - name: home
           emptyDir: {}
 ---

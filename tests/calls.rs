@@ -78,7 +78,7 @@ fn a_tool_error_exits_1_and_is_json_on_request() {
         .says("error: no city");
     assert_eq!(
         run.json(),
-        json!({"ok": false, "error": {"kind": "tool_error", "message": "no city", "transient": false}})
+        json!({"ok": false, "error": {"kind": "tool_error", "subject": "lab", "message": "no city", "transient": false, "may_have_written": false}})
     );
 }
 

@@ -108,7 +108,10 @@ fn format_of(value: &Value) -> Option<&'static str> {
         Some("toolmap")
     } else {
         let is_ours = !is_hints && value["tenant"].is_null();
-        (is_ours && ["components", "mcp", "trust", "network", "secrets"].iter().any(has)).then_some("bindings")
+        (is_ours
+            && (value["rules"].is_array()
+                || ["components", "mcp", "trust", "network", "secrets", "audit"].iter().any(has)))
+        .then_some("bindings")
     }
 }
 

@@ -58,7 +58,10 @@ fn a_node_around_a_router_offers_the_routers_tools() {
     assert_eq!(call("node", "find", arguments.clone()).ok().json(), arguments);
     call("node", "find", json!({"base_url": "http://127.0.0.1"})).exits(2).says("unknown argument `base_url`");
     let failed = Project::new().call(&guest("node"), "find", json!({}), &["--json"]).exits(1).json();
-    assert_eq!(failed["error"], json!({"kind": "tool_error", "message": "no city", "status": 500, "transient": false}));
+    assert_eq!(
+        failed["error"],
+        json!({"kind": "tool_error", "subject": "node", "message": "no city", "status": 500, "transient": false, "may_have_written": false})
+    );
 }
 
 #[test]

@@ -74,7 +74,7 @@ impl Catalog {
 
     /// The same catalog with fewer tools to [`Self::list`], [`Self::find`] and [`Self::call`].
     pub fn filtered(&self, filter: Filter) -> Self {
-        let filters = self.filters.iter().cloned().chain([Arc::new(filter)]).collect();
+        let filters = self.filters.iter().cloned().chain((!filter.offers_all()).then(|| Arc::new(filter))).collect();
         Self { groups: self.groups.clone(), filters }
     }
 

@@ -14,6 +14,10 @@ impl Filter {
         Ok(Self { include: compile(include)?, exclude: compile(exclude)? })
     }
 
+    pub(crate) fn offers_all(&self) -> bool {
+        self.include.is_empty() && self.exclude.is_empty()
+    }
+
     pub fn allows(&self, entry: &Entry, tool: &Tool) -> bool {
         let identity = Identity { provenance: entry.checkpoint.provenance(), target: Target::Tool, tool };
         let matches = |patterns: &[Pattern]| patterns.iter().any(|pattern| pattern.covers(&identity));

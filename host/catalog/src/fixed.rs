@@ -101,6 +101,10 @@ impl ToolSource for FixedArguments {
         Ok(Some((original, checked)))
     }
 
+    fn fixed_arguments(&self) -> Vec<&str> {
+        self.fixed.keys().map(String::as_str).collect()
+    }
+
     async fn origin(&self) -> Result<String, Failure> {
         self.inner.origin().await
     }

@@ -32,6 +32,11 @@ pub trait ToolSource: Send + Sync {
         Ok(None)
     }
 
+    /// The arguments that [`Self::resolve`] adds to calls, and that its tools' schemas therefore leave out.
+    fn fixed_arguments(&self) -> Vec<&str> {
+        Vec::new()
+    }
+
     /// Where its calls go, for the person who approves one. An approval lapses when this changes.
     async fn origin(&self) -> Result<String, Failure> {
         Ok(String::new())

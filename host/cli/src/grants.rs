@@ -126,7 +126,7 @@ impl GrantArgs {
 /// Loads sources and prints what is doubtful about them.
 pub(crate) async fn load(host: &Host, references: &[impl AsRef<str>]) -> anyhow::Result<Workspace> {
     let workspace = host.load_references(references).await?;
-    workspace.warnings.iter().for_each(output::warning);
+    workspace.warnings.iter().chain(&host.check_rules_with_servers(&workspace).await?).for_each(output::warning);
     Ok(workspace)
 }
 

@@ -1,15 +1,18 @@
 use std::collections::HashSet;
 
-use greentic_document::Diagnostic;
+use greentic_catalog::Failure;
+use greentic_document::{Diagnostic, Problem};
 use greentic_pack::{Reference, Source};
 use greentic_runtime::{Host, HostOptions, Workspace};
 
 use crate::components::{self, Inspected};
-use crate::{Report, access, flows, keys, servers, toolmap};
+use crate::{Report, access, flows, keys, rules, servers, toolmap};
 
 /// Opens `target` and checks all of it. With `strict`, a warning also makes the report not ok.
-pub async fn examine(options: HostOptions, target: &str, strict: bool) -> Report {
+pub async fn examine(mut options: HostOptions, target: &str, strict: bool) -> Report {
     let supplied: Vec<_> = options.components.iter().map(|(_, reference)| reference.clone()).collect();
+    // Loading stops at the first slip in the rules, and the doctor reports them all. It calls no tool.
+    let lists = std::mem::take(&mut options.bindings.rules);
     let host = Host::new(options);
     let inspect = |reference: &str| Source::inspect(reference, host.home(), &host.bindings().trust);
     let source = match inspect(target) {
@@ -28,6 +31,7 @@ pub async fn examine(options: HostOptions, target: &str, strict: bool) -> Report
     match loaded {
         Ok(workspace) => {
             let inspected = content(&host, &workspace, &mut report.findings).await;
+            report.findings.extend(rules::check(&lists, &workspace).await);
             report.access = access::check(&host, &workspace, &mut report.findings).await;
             for (component, seen) in workspace.sources.iter().flat_map(|source| &source.components).zip(&inspected) {
                 if let Some(declared) = component.declaration() {
@@ -49,6 +53,7 @@ pub async fn check(host: &Host, workspace: &Workspace) -> Vec<Diagnostic> {
     let mut findings = Vec::new();
     content(host, workspace, &mut findings).await;
     access::check(host, workspace, &mut findings).await;
+    findings.extend(rules::check(host.dispatcher().rules(), workspace).await);
     tidy(findings)
 }
 
@@ -101,9 +106,9 @@ pub(crate) fn diagnose(file: &str, error: &anyhow::Error) -> Diagnostic {
     if let Some(fault) = error.downcast_ref::<Diagnostic>() {
         return fault.clone();
     }
-    let text = format!("{error:#}");
-    match text.split_once("\nhint: ") {
-        Some((message, fix)) => Diagnostic::new("cannot-load", file, message).fix(fix),
-        None => Diagnostic::new("cannot-load", file, text),
-    }
+    let Problem { message, fix } = match error.downcast_ref::<Failure>() {
+        Some(failure) => Problem { message: failure.message.clone(), fix: failure.hint.clone() },
+        None => Problem::of(error),
+    };
+    Diagnostic { fix, ..Diagnostic::new("cannot-load", file, message) }
 }

@@ -6,6 +6,7 @@ mod examine;
 mod flows;
 mod keys;
 mod report;
+mod rules;
 mod servers;
 mod toolchain;
 mod toolmap;

@@ -84,13 +84,15 @@ impl Reader<'_> {
         for (key, noun, targets) in SELECTORS {
             selectors.extend(self.selectors(&child(at, key), noun, targets)?);
         }
-        let line = self.invalid(at, "").place.map(|place| place.line);
+        let place = self.invalid(&child(at, "then"), "");
+        let line = place.place.as_ref().map(|place| place.line);
         Ok(Rule {
             selectors,
             when: self.condition(&child(at, "when"))?,
             then,
             reason: self.document.typed_at(&child(at, "reason"))?,
             written: Written::InFile { file: self.document.file().to_owned(), line, position },
+            place,
         })
     }
 

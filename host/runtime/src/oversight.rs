@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use greentic_audit::{AuditFiles, Retention};
 use greentic_catalog::{AuditLog, CHAT, Dispatcher, Entry, Functions, Outcome, Schema, ServerListing, Tool};
-use greentic_document::Diagnostic;
+use greentic_document::{Diagnostic, Severity};
 use greentic_policy::{AuditSettings, Bindings};
 use greentic_storage::Home;
 use greentic_store::Store;
@@ -23,30 +23,32 @@ pub(crate) fn dispatcher(home: &Home, bindings: &Bindings) -> Arc<Dispatcher> {
 }
 
 impl Host {
-    /// Fails on the first pattern that matches nothing. Remote servers are left to [`Self::check_rules_with_servers`].
+    /// Fails on the first slip in the rules. Remote servers are left to [`Self::check_rules_with_servers`].
     pub(crate) async fn check_rules(&self, workspace: &Workspace) -> Result<(), Diagnostic> {
-        self.unmatched_patterns(workspace, ServerListing::Skip).await.into_iter().next().map_or(Ok(()), Err)
-    }
-
-    /// Asks the remote servers that a pattern could match for their tools, and fails if one matches nothing. Without
-    /// this check, such a pattern is found when the server first lists, and its tools then cannot be called.
-    pub async fn check_rules_with_servers(&self, workspace: &Workspace) -> Result<(), Diagnostic> {
-        if !self.dispatcher().awaits_servers() {
+        if self.dispatcher().rules().is_empty() {
             return Ok(());
         }
-        self.unmatched_patterns(workspace, ServerListing::Wait(TIME_TO_LIST))
-            .await
-            .into_iter()
-            .next()
-            .map_or(Ok(()), Err)
+        only_warnings(self.dispatcher().check_rules(&workspace.ruled_entries(), ServerListing::Skip).await).map(drop)
     }
 
-    async fn unmatched_patterns(&self, workspace: &Workspace, servers: ServerListing) -> Vec<Diagnostic> {
-        if self.dispatcher().rules().is_empty() {
-            return Vec::new();
+    /// Asks the remote servers that a pattern could match for their tools, and fails if the pattern matches nothing.
+    /// Returns a warning for each pattern whose server does not answer. That one is checked when the server does
+    /// list, and if it matches nothing then, the server's tools cannot be called.
+    pub async fn check_rules_with_servers(&self, workspace: &Workspace) -> Result<Vec<Diagnostic>, Diagnostic> {
+        if !self.dispatcher().awaits_servers() {
+            return Ok(Vec::new());
         }
-        self.dispatcher().check_rules(&workspace.ruled_entries(), servers).await
+        only_warnings(
+            self.dispatcher().check_rules(&workspace.ruled_entries(), ServerListing::Wait(TIME_TO_LIST)).await,
+        )
     }
+}
+
+fn only_warnings(findings: Vec<Diagnostic>) -> Result<Vec<Diagnostic>, Diagnostic> {
+    findings
+        .into_iter()
+        .map(|finding| if finding.severity == Severity::Error { Err(finding) } else { Ok(finding) })
+        .collect()
 }
 
 impl Workspace {

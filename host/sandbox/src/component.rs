@@ -1,7 +1,7 @@
 use std::sync::{Arc, OnceLock};
 
 use greentic_catalog::{Failure, FailureKind, Outcome, Query, Schema, Tool, ToolList};
-use greentic_document::did_you_mean;
+use greentic_document::{Problem, did_you_mean};
 use greentic_egress::Session;
 use greentic_policy::{Grant, Hints};
 use serde_json::Value;
@@ -213,10 +213,8 @@ impl Component {
 impl Code {
     fn load(&self) -> Result<Arc<Program>, Fault> {
         let unreadable = |error: anyhow::Error| {
-            let text = format!("{error:#}");
-            let (message, fix) =
-                text.split_once("\nhint: ").map_or((&*text, None), |(message, fix)| (message, Some(fix.into())));
-            Fault { code: "unreadable", message: message.to_owned(), fix }
+            let Problem { message, fix } = Problem::of(&error);
+            Fault { code: "unreadable", message, fix }
         };
         Ok(self.sandbox.program((self.read)().map_err(unreadable)?))
     }

@@ -7,6 +7,7 @@ mod flows;
 mod generate;
 mod http_clients;
 mod load;
+mod oversight;
 mod report;
 mod setup;
 mod shell;
@@ -27,7 +28,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 type Group = fn(&Setup, &mut Report) -> Result<()>;
 
-const GROUPS: [(&str, Group); 8] = [
+const GROUPS: [(&str, Group); 9] = [
     ("shell", shell::run),
     ("generate", generate::run),
     ("stdio", stdio::components),
@@ -36,6 +37,7 @@ const GROUPS: [(&str, Group); 8] = [
     // Before the groups that leave this process's heap large.
     ("load", load::run),
     ("api", api::calls),
+    ("oversight", oversight::run),
     ("flows", flows::run),
 ];
 

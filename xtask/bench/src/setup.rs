@@ -36,6 +36,7 @@ impl Setup {
         ] {
             setup.write(&format!("{name}.json"), description(origin, operations).to_string())?;
         }
+        setup.write("writable.json", writable_description(&setup.upstream.origin).to_string())?;
         // Linux counts more of a program as resident if it was just written than if it was read from disk.
         let (ours, theirs) = (setup.greentic(&[])?, setup.wassette("", &[])?);
         let files = [ours.get_program()].into_iter().chain(theirs.get_args()).map(Path::new);
@@ -152,4 +153,14 @@ fn description(origin: &str, operations: usize) -> Value {
         "openapi": "3.0.3", "info": {"title": "Bench", "version": "1"}, "servers": [{"url": origin}], "security": [{"key": []}],
         "paths": paths, "components": {"schemas": schemas, "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}}},
     })
+}
+
+/// An API whose one operation, `add_record`, is a POST with a JSON body.
+fn writable_description(origin: &str) -> Value {
+    let fields: Map<_, _> =
+        ["name", "owner", "note"].into_iter().map(|name| (name.to_owned(), json!({"type": "string"}))).collect();
+    let body = json!({"content": {"application/json": {"schema": {"type": "object", "properties": fields}}}});
+    let mut api = description(origin, 1);
+    api["paths"] = json!({"/records": {"post": {"operationId": "add_record", "requestBody": body, "responses": {}}}});
+    api
 }

@@ -185,6 +185,20 @@ pub fn components(setup: &Setup, report: &mut Report) -> Result<()> {
     Ok(())
 }
 
+/// A write through a generated tool, with the audit log on and off.
+pub fn audited_post(setup: &Setup, report: &mut Report) -> Result<()> {
+    setup.write("unaudited.yaml", "audit: {enabled: false}")?;
+    let post = call("add_record", json!({"name": "station 0000001", "owner": "ann", "note": "x".repeat(100)}));
+    let [[audited], [plain]] = alternate(21, |side| {
+        let flags = ["--no-prefix", "--allow-net", &setup.upstream.origin, "--secret", "key=env:API_KEY"];
+        let mut command = setup.greentic(&["serve", "writable.json"])?;
+        command.args(flags).args((side == 1).then_some("--bindings=unaudited.yaml"));
+        Ok([Client::start(command, &post)?.latency(&post)?])
+    })?;
+    let logged = crate::setup::checked(&mut setup.greentic(&["audit", "--since", "1m"])?, "writable__add_record");
+    logged.map(|_| report.beside_baseline("stdio: POST with the audit log", Unit::Seconds, audited, "without", plain))
+}
+
 pub fn descriptions(setup: &Setup, report: &mut Report) -> Result<()> {
     let serving = |file: &'static str, origin: &str| {
         let flags = ["--no-prefix", "--allow-net", origin, "--secret", "key=env:API_KEY", "--bindings", "tls.yaml"]

@@ -172,7 +172,7 @@ impl Checkpoint {
                 (DenialKind::Rule, format!("to allow it, change {written}, or put a rule before it"), Reader::Operator)
             }
             (_, Some(_)) => {
-                let fix = format!("correct {written}; test an argument that may be absent with `has(args.NAME)`");
+                let fix = format!("correct {written}; test a value that may be absent with `has(...)`");
                 (DenialKind::Rule, fix, Reader::Operator)
             }
         };

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::Target;
 use crate::naming::name_start;
-use crate::{Tool, qualified_name};
+use crate::{Operation, Tool, qualified_name};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum SourceKind {
@@ -92,19 +92,20 @@ impl Identity<'_> {
             && !self.is_declared_read_only()
     }
 
-    /// What conditions see as `tool`. A tool that was not generated has an empty method, path and list of tags.
+    /// What conditions see as `tool`. Only a generated tool has a method, path and tags. They are absent and not empty
+    /// for any other, so that a rule about deletes fails, and denies, where it cannot tell.
     pub(crate) fn facts(&self) -> Value {
         let read_only = self.tool.is_read_only() || self.is_declared_read_only();
-        let operation = self.tool.operation.as_deref().cloned().unwrap_or_default();
-        json!({
+        let mut facts = json!({
             "name": self.tool.name,
             "source": self.provenance.source,
             "read_only": read_only,
             // MCP takes a tool that writes and says nothing more as destructive.
             "destructive": !read_only && self.tool.annotations.destructive_hint != Some(false),
-            "method": operation.method,
-            "path": operation.path,
-            "tags": operation.tags,
-        })
+        });
+        if let Some(Operation { method, path, tags, .. }) = self.tool.operation.as_deref() {
+            (facts["method"], facts["path"], facts["tags"]) = (json!(method), json!(path), json!(tags));
+        }
+        facts
     }
 }

@@ -6,6 +6,7 @@
 mod identity;
 mod pattern;
 mod plan;
+mod review;
 mod unmatched;
 
 use greentic_document::{Diagnostic, Problem, did_you_mean};
@@ -59,6 +60,8 @@ pub struct Rule {
     pub then: Decision,
     pub reason: Option<String>,
     pub written: Written,
+    /// Points at the rule, for a finding about it.
+    pub place: Diagnostic,
 }
 
 /// Where the operator gave a rule.
@@ -98,9 +101,10 @@ impl RuleList {
     pub fn of_flag(flag: &str, glob: &str, then: Decision) -> Result<Self, Problem> {
         let targets = &[Target::Tool, Target::Resource, Target::Prompt];
         let if_unmatched = Diagnostic::new("unmatched-pattern", flag, format!("`{glob}` matches no tool"));
+        let place = if_unmatched.clone();
         let selectors = vec![Selector { targets, pattern: Pattern::new(glob)?, if_unmatched }];
         let written = Written::Flag(format!("{flag} '{glob}'"));
-        Ok(Self([Rule { selectors, when: None, then, reason: None, written }].into()))
+        Ok(Self([Rule { selectors, when: None, then, reason: None, written, place }].into()))
     }
 
     /// The list for `--read-only`. It names everything, so it denies flows too, which carry no read-only mark.
@@ -109,6 +113,7 @@ impl RuleList {
         let pattern = Pattern::new("*").expect("the pattern is valid");
         let if_unmatched = Diagnostic::new("unmatched-pattern", FLAG, "there are no tools");
         let rule = Rule {
+            place: if_unmatched.clone(),
             selectors: vec![Selector {
                 targets: &[Target::Tool, Target::Resource, Target::Prompt],
                 pattern,
@@ -149,10 +154,10 @@ impl Condition {
         Ok(Self { source: source.to_owned(), predicate })
     }
 
-    /// The top-level arguments that it reads.
-    pub fn arguments(&self) -> impl Iterator<Item = &str> {
-        let paths = self.predicate.inputs().iter().map(|input| &input.path);
-        paths.filter(|path| path[0] == "args").filter_map(|path| Some(path.get(1)?.as_str()))
+    /// The top-level arguments that it reads, each with whether it stands in `has(...)`.
+    pub(crate) fn arguments(&self) -> impl Iterator<Item = (&str, bool)> {
+        let inputs = self.predicate.inputs().iter().filter(|input| input.path[0] == "args");
+        inputs.filter_map(|input| Some((input.path.get(1)?.as_str(), input.is_test)))
     }
 
     /// Whether it reads what a tool says about its own effects.

@@ -127,6 +127,11 @@ impl Plan {
         Self { whole_name: identity.whole_name().into(), facts, lists }
     }
 
+    /// The positions of the rules that can decide a call, for a plan that was made from one list.
+    pub(crate) fn candidates(&self) -> impl Iterator<Item = usize> {
+        self.lists.iter().flat_map(|list| &list.rules).map(|candidate| candidate.position)
+    }
+
     pub(crate) fn is_unruled(&self) -> bool {
         self.lists.is_empty()
     }

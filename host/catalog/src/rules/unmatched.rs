@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
-use greentic_document::{Diagnostic, closest};
+use greentic_document::{Diagnostic, closest, name_list};
 
 use super::{Identity, Rule, RuleList, Selector, SourceKind, Target};
 use crate::{CallContext, Dispatcher, Entry, Failure, FailureKind, Provenance, Tool, ToolList};
@@ -59,33 +59,50 @@ struct Search {
 }
 
 impl Dispatcher {
-    /// An error for each pattern that matches nothing in `entries`.
+    /// As [`RuleList::check`] for every list. A pattern that is still in doubt is checked when its servers list.
     pub async fn check_rules(&self, entries: &[Arc<Entry>], servers: ServerListing) -> Vec<Diagnostic> {
-        let (mut faults, mut unconfirmed) = (Vec::new(), Vec::new());
-        self.set_unconfirmed(Vec::new());
+        let (mut findings, mut unconfirmed) = (Vec::new(), Vec::new());
         for list in &self.rules {
-            for (rule_position, rule) in list.0.iter().enumerate() {
-                for (position, selector) in rule.selectors.iter().enumerate() {
-                    let Search { is_found, unlisted, names } = search(rule, selector, entries, servers).await;
-                    if is_found {
-                        continue;
-                    }
-                    if unlisted.is_empty() {
-                        faults.push(selector.if_unmatched.clone().fix(suggestion(selector.pattern.text(), &names)));
-                    } else {
-                        let servers = unlisted.into_iter().map(|name| (name, false)).collect();
-                        unconfirmed.push(Unconfirmed {
-                            list: list.clone(),
-                            rule: rule_position,
-                            selector: position,
-                            servers,
-                        });
-                    }
-                }
-            }
+            findings.extend(list.check_into(entries, servers, &mut unconfirmed).await);
         }
         self.set_unconfirmed(unconfirmed);
-        faults
+        findings
+    }
+}
+
+impl RuleList {
+    /// An error for each pattern that matches nothing in `entries` and for each misspelt `has(...)`, and a warning for
+    /// each pattern that only a server which has not listed could match.
+    pub async fn check(&self, entries: &[Arc<Entry>], servers: ServerListing) -> Vec<Diagnostic> {
+        self.check_into(entries, servers, &mut Vec::new()).await
+    }
+
+    async fn check_into(
+        &self,
+        entries: &[Arc<Entry>],
+        servers: ServerListing,
+        unconfirmed: &mut Vec<Unconfirmed>,
+    ) -> Vec<Diagnostic> {
+        let mut findings = self.misspelt_tests(entries).await;
+        for (rule_position, rule) in self.0.iter().enumerate() {
+            for (position, selector) in rule.selectors.iter().enumerate() {
+                let Search { is_found, unlisted, names } = search(rule, selector, entries, servers).await;
+                if is_found {
+                    continue;
+                }
+                let unmatched = selector.if_unmatched.clone().fix(suggestion(selector.pattern.text(), &names));
+                if unlisted.is_empty() {
+                    findings.push(unmatched);
+                    continue;
+                }
+                let awaited = name_list(unlisted.iter().map(String::as_str));
+                let message = format!("{} so far, but {awaited} has not listed its tools", unmatched.message);
+                findings.push(Diagnostic { code: "unchecked-pattern", message, ..unmatched }.warning());
+                let servers = unlisted.into_iter().map(|name| (name, false)).collect();
+                unconfirmed.push(Unconfirmed { list: self.clone(), rule: rule_position, selector: position, servers });
+            }
+        }
+        findings
     }
 }
 
@@ -109,6 +126,7 @@ async fn search(rule: &Rule, selector: &Selector, entries: &[Arc<Entry>], listin
         let provenance = entry.checkpoint.provenance();
         match tools {
             Some(tools) => search.is_found |= search.compare(rule, selector, provenance, &tools),
+            None if search.unlisted.contains(&provenance.source) => {}
             None => search.unlisted.push(provenance.source.clone()),
         }
     }

@@ -39,7 +39,6 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
     let arguments = json_argument("--args", &args.args)?;
     let host = args.grants.host(Workload::OneCall).await?;
     let mut workspace = grants::load(&host, &[reference]).await?;
-    host.check_rules_with_servers(&workspace).await?;
     let mut found = find(&workspace, reference, name).await;
     if let (Ok(listed), Some(source)) = (&found, workspace.sources.first())
         && !args.explain

@@ -80,7 +80,6 @@ pub(crate) async fn run(mut args: Args) -> anyhow::Result<Exit> {
     if let Some(client) = args.print_config {
         return client_config::print(client, &args, &host, &workspace).await;
     }
-    host.check_rules_with_servers(&workspace).await?;
     if args.strict && !is_all_ready(&workspace.catalog).await {
         return Ok(Exit::Failure);
     }

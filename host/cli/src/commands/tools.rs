@@ -38,7 +38,6 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
     if args.sources.is_empty() && workspace.servers.is_empty() {
         anyhow::bail!("no source was named, and no MCP server is registered\nhint: try `greentic tools api.yaml`");
     }
-    host.check_rules_with_servers(&workspace).await?;
     let listing = workspace.catalog.filtered(args.filter.to_filter()?).list().await;
     if args.json {
         let tools: Vec<_> = listing.tools.iter().map(Listed::to_tool).collect();
