@@ -142,7 +142,10 @@ fn a_stateless_clients_yes_is_good_once_and_only_for_the_call_that_was_shown() {
     let mut request = stateless(call(1, "api__drop_issues", web()));
     request["params"]["inputResponses"] = json!({"approval": accept(json!({"approve": true}))});
     let asked = served.ask(request.clone());
-    assert_eq!(asked["result"]["resultType"], "input_required", "an answer that nobody asked for approves nothing");
+    assert_eq!(
+        asked["result"]["resultType"], "input_required",
+        "an answer that nobody asked for approves nothing: {asked}"
+    );
     request["params"]["requestState"] = asked["result"]["requestState"].clone();
     let mut swapped = request.clone();
     swapped["params"]["arguments"]["repo"] = "other".into();

@@ -56,7 +56,12 @@ impl Entry {
         let terms = Terms { is_held_to_reading, is_rehearsal: true, ..Terms::lasting(self.policy.timeout) };
         let attempt = Attempt::under(context.nested(&context.trace), terms);
         let result = self.within_limit(&tool.name, &attempt, self.source.call(tool, arguments, &attempt)).await;
-        attempt.held_back().map_or_else(|| result.map(|_| None), |request| Ok(Some(request)))
+        match (attempt.held_back(), result) {
+            (Some(request), _) => Ok(Some(request)),
+            // A write to a file is held back too, and is no request.
+            (None, Err(failure)) if failure.kind != FailureKind::Cancelled => Err(failure),
+            (None, _) => Ok(None),
+        }
     }
 
     pub(super) async fn within_limit(

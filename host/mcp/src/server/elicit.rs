@@ -80,8 +80,10 @@ impl Server {
                 ErrorData::invalid_params(failure.to_string(), None)
             })?,
         };
-        let (mut responses, mut state) =
-            (Some(&request.params["inputResponses"]), request.params["requestState"].as_str());
+        let mut state = request.params["requestState"].as_str();
+        // A yes counts only together with the state of its question, which proves that the question was put.
+        let mut responses =
+            (state.is_some() || question.approval.is_none()).then_some(&request.params["inputResponses"]);
         loop {
             let response = if request.terms.is_stateless() {
                 // The responses answer one round. A tool that asks the same thing again is asking the user again.
