@@ -1,5 +1,7 @@
 //! Spans received as real OTLP, logs and metrics.
 
+mod rust_log;
+
 use std::io::read_to_string;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -123,6 +125,36 @@ fn payloads_are_exported_only_on_request_and_a_secret_never() {
                 "{output}"
             );
         }
+    }
+}
+
+#[test]
+fn a_password_is_masked_in_every_payload_and_a_long_argument_pushes_out_no_other() {
+    const PIN: &str = "open-sesame-4711";
+    const ISSUED: &str = "issued-session-0815";
+    let collector = Collector::start();
+    let (project, api) = (collector.project(), Api::replying(json!({"said": PIN, "access_token": ISSUED})));
+    let text = json!({"type": "string"});
+    let properties =
+        json!({"a": text, "b": text, "c": text, "pin": {"type": "string", "format": "password"}, "z": text});
+    let body = json!({"content": {"application/json": {"schema": {"type": "object", "properties": properties}}}});
+    let paths = json!({"/in": {"post": {"operationId": "sign_in", "requestBody": body, "responses": {}}}});
+    let description = json!({"openapi": "3.0.3", "info": {"title": "t", "version": "1"}, "servers": [{"url": api.origin}], "paths": paths});
+    let long = "word ".repeat(2000);
+    let args = json!({"a": long, "b": long, "c": long, "pin": "{{in.code}}", "z": ARGUMENT});
+    let nodes = json!({
+        "enter": {"mcp.exec": {"component": "api", "action": "sign_in", "args": args}, "routing": [{"to": "tell"}]},
+        "tell": {"templating.handlebars": {"text": "{{in.code}} gave {{enter.payload.access_token}}"}, "routing": "out"},
+    });
+    project.write("api.json", description.to_string());
+    project.write("f.ygtc", json!({"id": "f", "type": "job", "nodes": nodes}).to_string());
+    let input = json!({"code": PIN}).to_string();
+    let flags = ["--component", "api=api.json", "--allow-net", &api.origin, "--log", "json", "--log-payloads"];
+    let run = project.greentic(&[&["run", "f.ygtc", "--input", &input], &flags[..]].concat()).ok();
+    assert_eq!((run.stdout.trim(), &api.only_request().json()["pin"]), (&*format!("{PIN} gave {ISSUED}"), &json!(PIN)));
+    for output in [collector.bytes(), run.stderr] {
+        let found = [PIN, ISSUED, ARGUMENT, "[masked] gave [masked]"].map(|text| output.contains(text));
+        assert_eq!(found, [false, false, true, true], "{output}");
     }
 }
 

@@ -175,6 +175,11 @@ impl Served {
         panic!("stderr lacks {text:?}: {before:#?}");
     }
 
+    /// The lines that `says` has not read, once the process has ended.
+    pub(crate) fn rest_of_stderr(&self) -> String {
+        self.stderr.iter().collect::<Vec<_>>().join("\n")
+    }
+
     pub(crate) fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }

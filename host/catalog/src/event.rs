@@ -1,4 +1,7 @@
-//! The one event stream. Events borrow their data, so with no listener they cost a branch.
+//! The one event stream. Each event goes to `tracing`, without payloads, and to the [`Listener`]s of its trace, which get
+//! arguments and results too. Events borrow their data, so they cost next to nothing when nobody hears them.
+
+mod traced;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -76,6 +79,33 @@ pub enum Start<'a> {
     },
 }
 
+impl Start<'_> {
+    /// The same start without the text that arguments are made into: the path of a URL and the URI of a resource.
+    pub fn without_payloads(self) -> Self {
+        match self {
+            Self::Request { method: method @ "resources/read", id, protocol, transport, .. } => {
+                Self::Request { method, target: None, id, protocol, transport }
+            }
+            Self::Http { method, url } => Self::Http { method, url: Self::split_url(url).0 },
+            other => other,
+        }
+    }
+
+    /// The origin and the path of the URL in a [`Start::Http`].
+    pub fn split_url(url: &str) -> (&str, &str) {
+        url.split_at(url.match_indices('/').nth(2).map_or(url.len(), |(at, _)| at))
+    }
+}
+
+impl Failure {
+    /// The message, if the host wrote all of it. The others may quote an argument, a question or a server's own words.
+    pub fn message_without_payloads(&self) -> Option<&str> {
+        use FailureKind::{Busy, Denied, Limit, Network, Timeout};
+        let is_ours = matches!(self.kind, Busy | Denied | Limit | Network | Timeout) && self.status.is_none();
+        is_ours.then_some(&self.message)
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub enum End<'a> {
     Done,
@@ -120,13 +150,15 @@ pub struct Trace {
     /// The trace and the current span.
     position: Option<(u128, u64)>,
     is_unsampled: bool,
+    /// The current span's twin in `tracing`, if a subscriber wants it.
+    traced: Option<Arc<tracing::Span>>,
 }
 
 impl Trace {
     /// The same position with one more listener, which hears this subtree only.
     pub fn with_listener(&self, listener: Arc<dyn Listener>) -> Self {
         let listeners = self.listeners.iter().flat_map(|all| all.iter().cloned()).chain([listener]).collect();
-        Self { listeners: Some(listeners), ..*self }
+        Self { listeners: Some(listeners), ..self.clone() }
     }
 
     /// Continues a caller's W3C `traceparent`. One that is malformed is ignored, as that standard says.
@@ -151,20 +183,29 @@ impl Trace {
 
     /// Whether it is worth preparing data that only events need.
     pub fn is_heard(&self) -> bool {
-        self.listeners.is_some()
+        self.listeners.is_some() || traced::is_wanted()
     }
 
     pub fn span(&self, start: Start<'_>) -> Span {
-        if !self.is_heard() {
+        let is_traced = traced::is_wanted();
+        if self.listeners.is_none() && !is_traced {
             return Span { trace: self.clone(), started: None };
         }
         let trace_id = self.position.map_or_else(|| rand::random::<u128>() | 1, |(trace, _)| trace);
-        let trace = Self { position: Some((trace_id, rand::random::<u64>() | 1)), ..self.clone() };
+        let trace = Self {
+            listeners: self.listeners.clone(),
+            position: Some((trace_id, rand::random::<u64>() | 1)),
+            is_unsampled: self.is_unsampled,
+            traced: is_traced.then(|| Arc::new(traced::start(self.traced.as_deref(), trace_id, start))),
+        };
         trace.emit(EventKind::Start { parent_id: self.position.map(|(_, span)| span), start });
         Span { trace, started: Some(Instant::now()) }
     }
 
     pub fn notice(&self, notice: Notice<'_>) {
+        if traced::is_wanted() {
+            traced::notice(self.traced.as_deref(), notice);
+        }
         self.emit(EventKind::Notice(notice));
     }
 
@@ -196,7 +237,11 @@ impl Span {
 
     fn emit_end(&mut self, end: End<'_>) {
         if let Some(started) = self.started.take() {
-            self.trace.emit(EventKind::End { elapsed: started.elapsed(), end });
+            let elapsed = started.elapsed();
+            if let Some(span) = &self.trace.traced {
+                traced::end(span, elapsed, end);
+            }
+            self.trace.emit(EventKind::End { elapsed, end });
         }
     }
 }

@@ -159,6 +159,7 @@ impl Command {
 
 pub fn main(program: Program) -> ExitCode {
     let command = program.parse();
+    crate::telemetry::follow_rust_log();
     // A short call is fastest on the thread that read it.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let ended = runtime.map_err(anyhow::Error::from).and_then(|runtime| {

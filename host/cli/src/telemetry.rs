@@ -49,6 +49,11 @@ impl TelemetryArgs {
     }
 }
 
+/// Prints our events and our libraries' diagnostics on stderr, if `RUST_LOG` asks for them.
+pub(crate) fn follow_rust_log() {
+    greentic_telemetry::follow_rust_log().iter().for_each(output::warning);
+}
+
 pub(crate) fn metrics() -> Option<Arc<Metrics>> {
     running().as_ref()?.metrics()
 }

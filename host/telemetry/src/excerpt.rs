@@ -1,10 +1,11 @@
-//! The start of a payload, at a cost that does not grow with the rest of it.
+//! Shortening text and JSON to a limit of bytes.
 
-use std::io;
-
-use serde::Serialize;
+use serde_json::Value;
 
 const ELLIPSIS: char = '…';
+/// A list's item or an object's field is taken to be about this long.
+const BYTES_PER_ITEM: usize = 32;
+const SMALLEST_SHARE: usize = 16;
 
 pub(crate) fn text(text: &str, limit: usize) -> String {
     let mut kept = text[..text.floor_char_boundary(limit)].to_owned();
@@ -14,40 +15,57 @@ pub(crate) fn text(text: &str, limit: usize) -> String {
     kept
 }
 
-pub(crate) fn json(value: &impl Serialize, limit: usize) -> String {
-    let mut writer = Capped { bytes: Vec::new(), limit };
-    let is_whole = serde_json::to_writer(&mut writer, value).is_ok();
-    let mut kept = writer.bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid()).to_owned();
-    if !is_whole {
-        kept.push(ELLIPSIS);
+/// Shortens the longest values in `json` until the whole fits, so that a long argument does not push out the others.
+pub(crate) fn json(mut json: String, limit: usize) -> String {
+    if json.len() > limit
+        && let Ok(whole) = serde_json::from_str::<Value>(&json)
+    {
+        let mut share = limit / 2;
+        while json.len() > limit && share >= SMALLEST_SHARE {
+            json = shortened(&whole, share, 0).to_string();
+            share /= 2;
+        }
     }
-    kept
+    text(&json, limit)
 }
 
-struct Capped {
-    bytes: Vec<u8>,
-    limit: usize,
-}
-
-impl io::Write for Capped {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let taken = bytes.len().min(self.limit - self.bytes.len());
-        self.bytes.extend_from_slice(&bytes[..taken]);
-        Ok(taken)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
+/// Cuts each string, list and nested object to about `share` bytes.
+fn shortened(value: &Value, share: usize, depth: usize) -> Value {
+    let room = share / BYTES_PER_ITEM;
+    let left_out = |count: usize| (count > room).then(|| Value::from(ELLIPSIS.to_string()));
+    match value {
+        Value::String(long) => text(long, share).into(),
+        Value::Array(items) => {
+            items.iter().take(room).map(|item| shortened(item, share, depth + 1)).chain(left_out(items.len())).collect()
+        }
+        Value::Object(fields) => {
+            // The outermost fields are the arguments, and all of those stay.
+            let rest = left_out(fields.len()).filter(|_| depth > 0).map(|rest| (ELLIPSIS.to_string(), rest));
+            let kept = fields.iter().take(if depth == 0 { fields.len() } else { room });
+            kept.map(|(name, field)| (name.clone(), shortened(field, share, depth + 1))).chain(rest).collect()
+        }
+        scalar => scalar.clone(),
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     #[test]
-    fn a_long_payload_is_cut_between_characters_and_a_short_one_is_whole() {
+    fn a_long_text_is_cut_between_characters_and_a_short_one_is_whole() {
         assert_eq!([text("ééé", 3), text("ééé", 6)], ["é…", "ééé"]);
-        assert_eq!([json(&"ééé", 4), json(&"ééé", 8)], ["\"é…", "\"ééé\""]);
+    }
+
+    #[test]
+    fn long_values_give_way_to_the_fields_after_them() {
+        let long = "x".repeat(2000);
+        let whole = json!({"a": long, "b": vec![&long; 9], "c": {"text": long, "state": "closed"}, "repo": "web"});
+        let kept = json(whole.to_string(), 4096);
+        assert!(kept.len() <= 4096);
+        let kept: Value = serde_json::from_str(&kept).unwrap();
+        assert_eq!((&kept["c"]["state"], &kept["repo"]), (&json!("closed"), &json!("web")));
     }
 }

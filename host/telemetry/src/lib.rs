@@ -1,15 +1,17 @@
-//! The catalog's events as OTLP spans, Prometheus metrics and logs.
+//! The catalog's events as OTLP spans, Prometheus metrics and logs, and the `tracing` subscriber behind `RUST_LOG`.
 //!
-//! A [`Recorder`] turns events into owned [`SpanRecord`]s and hands them to each [`Sink`]. Whatever is slow, such as
-//! encoding and sending, happens on another thread.
+//! Start at [`Telemetry`], which sets up what is switched on. A [`Recorder`] turns events into owned [`SpanRecord`]s
+//! and hands them to each [`Sink`]. Whatever is slow, such as encoding and sending, happens on another thread.
 
 mod conventions;
 mod excerpt;
 mod log;
 mod metrics;
 mod otlp;
+mod payload;
 mod record;
 mod recorder;
+mod rust_log;
 mod setup;
 mod worker;
 
@@ -17,4 +19,5 @@ pub use log::LogFormat;
 pub use metrics::Metrics;
 pub use record::{Fault, Note, Remark, SpanRecord, Work};
 pub use recorder::{Payloads, Recorder, Sink};
+pub use rust_log::follow_rust_log;
 pub use setup::{Options, Telemetry};

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::bail;
+use greentic_document::Problem;
 use opentelemetry::trace::{SpanContext, SpanKind, TraceContextExt, TraceFlags, TraceState};
 use opentelemetry::{Context, InstrumentationScope, KeyValue};
 use opentelemetry_otlp::{RetryPolicy, WithHttpConfig};
@@ -41,10 +42,8 @@ pub(crate) fn is_wanted() -> bool {
 
 pub(crate) fn start(warn: fn(&str)) -> anyhow::Result<Arc<Otlp>> {
     if let Some(protocol) = setting("PROTOCOL").filter(|protocol| protocol != "http/protobuf") {
-        bail!(
-            "the OTLP protocol `{protocol}` is not supported\n\
-             hint: set OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf, and use the collector's HTTP port, usually 4318"
-        );
+        let fix = "set OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf, and use the collector's HTTP port, usually 4318";
+        bail!(Problem::new(format!("the OTLP protocol `{protocol}` is not supported")).fix(fix));
     }
     let number = |name, default| variable(name).and_then(|text| text.parse().ok()).unwrap_or(default);
     let pace = Pace {
@@ -98,7 +97,8 @@ fn export(
             }
         }
         if let Some(reason) = loss.as_ref().filter(|_| !was_losing) {
-            warn(&format!("spans are being lost: {reason}\nhint: check the collector at OTEL_EXPORTER_OTLP_ENDPOINT"));
+            let problem = Problem::new(format!("spans are being lost: {reason}"));
+            warn(&problem.fix("check the collector at OTEL_EXPORTER_OTLP_ENDPOINT").to_string());
         }
         was_losing = loss.is_some();
     }

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
-use greentic_catalog::{End, Event, EventKind, Failure, FailureKind, Listener, Notice, Outcome, Start};
-use serde::Serialize;
+use greentic_catalog::{End, Event, EventKind, Failure, Listener, Notice, Start};
 
+use crate::payload::Masker;
 use crate::{Fault, Note, Remark, SpanRecord, Work, excerpt};
 
 /// Clients and guests choose some names, and could make them as long as a message.
@@ -35,7 +35,13 @@ pub enum Payloads {
 pub struct Recorder {
     payloads: Payloads,
     sinks: Vec<Arc<dyn Sink>>,
-    open: Mutex<HashMap<u64, SpanRecord>>,
+    open: Mutex<HashMap<u64, OpenSpan>>,
+}
+
+struct OpenSpan {
+    record: SpanRecord,
+    /// Shared by a whole tree of spans, and absent when payloads are omitted.
+    masker: Option<Arc<Masker>>,
 }
 
 impl Listener for Recorder {
@@ -54,74 +60,58 @@ impl Recorder {
     }
 
     fn start(&self, event: &Event<'_>, parent_id: Option<u64>, start: Start<'_>) {
-        let span = SpanRecord {
+        let masker = self.masker_of(parent_id);
+        let input = masker.as_ref().and_then(|masker| match start {
+            Start::Flow { input, .. } => Some(masker.json(input, None)),
+            Start::Call { arguments, schema, .. } => Some(masker.json(arguments, schema)),
+            _ => None,
+        });
+        let record = SpanRecord {
             trace_id: event.trace_id,
             span_id: event.span_id,
             parent_id,
             is_unsampled: event.is_unsampled,
-            work: self.work(start),
+            work: work(start, masker.as_deref()),
             started: SystemTime::now(),
             elapsed: Duration::ZERO,
             status: None,
             error: None,
             retries: 0,
-            input: match start {
-                Start::Flow { input, .. } | Start::Call { arguments: input, .. } => self.json(input),
-                _ => None,
-            },
+            input,
             output: None,
             notes: Vec::new(),
         };
-        self.sinks.iter().for_each(|sink| sink.started(&span));
-        self.open().insert(span.span_id, span);
-    }
-
-    fn work(&self, start: Start<'_>) -> Work {
-        match start {
-            Start::Request { method, target, id, protocol, transport } => Work::Request {
-                method: name(method),
-                // A resource's URI is that request's argument.
-                target: target.filter(|_| method != "resources/read" || self.payloads != Payloads::Omit).map(name),
-                id: name(id),
-                protocol: name(protocol),
-                transport,
-            },
-            Start::Flow { id, .. } => Work::Flow { flow: name(id) },
-            Start::Node { id, kind } => Work::Node { node: name(id), kind: name(kind) },
-            Start::Round { number, model } => Work::Round { round: number, model: name(model) },
-            Start::Call { source, tool, .. } => Work::Call { source: name(source), tool: name(tool) },
-            Start::Attempt { number } => Work::Attempt { attempt: number },
-            Start::Http { method, url } => {
-                let (origin, path) = url.split_at(url.match_indices('/').nth(2).map_or(url.len(), |(at, _)| at));
-                Work::Http { method: name(method), origin: name(origin), path: self.text(path) }
-            }
-        }
+        self.sinks.iter().for_each(|sink| sink.started(&record));
+        self.open().insert(record.span_id, OpenSpan { record, masker });
     }
 
     fn end(&self, span_id: u64, elapsed: Duration, end: End<'_>) {
-        let Some(mut span) = self.open().remove(&span_id) else { return };
+        let Some(OpenSpan { record: mut span, masker }) = self.open().remove(&span_id) else { return };
+        let masker = masker.as_deref();
         span.elapsed = elapsed;
         match end {
             End::Done => {}
-            End::Value(value) => span.output = self.json(value),
-            End::Outcome(outcome) => span.output = self.outcome(outcome),
+            End::Value(value) => span.output = masker.map(|masker| masker.json(value, None)),
+            End::Outcome(outcome) => span.output = masker.map(|masker| masker.outcome(outcome)),
             End::Status(status) => span.status = Some(status),
-            End::Failed(failure) => (span.status, span.error) = (failure.status, Some(self.fault(failure))),
+            End::Failed(failure) => (span.status, span.error) = (failure.status, Some(fault(failure, masker))),
         }
+        // A nested call's schema may have shown that part of this span's input is a password.
+        span.input = span.input.zip(masker).map(|(input, masker)| masker.without_known(&input).into_owned());
         let span = Arc::new(span);
         self.sinks.iter().for_each(|sink| sink.ended(&span));
     }
 
     fn note(&self, event: &Event<'_>, notice: Notice<'_>) {
-        let Some(remark) = self.remark(notice) else { return };
+        let Some(remark) = remark(notice, self.masker_of(Some(event.span_id)).as_deref()) else { return };
         let note = Note { trace_id: event.trace_id, span_id: event.span_id, at: SystemTime::now(), remark };
         let mut open = self.open();
-        let span = open.get_mut(&event.span_id);
+        let span = open.get_mut(&event.span_id).map(|span| &mut span.record);
         self.sinks.iter().for_each(|sink| sink.noted(span.as_deref(), &note));
         let Some(span) = span else { return };
         let room = match note.remark {
             Remark::Retry { .. } | Remark::Denial(_) => MAX_NOTES,
-            // Chatter leaves room for what explains a failure.
+            // A guest's output may take only half, which leaves room for the retries and denials that explain a failure.
             Remark::Log { .. } if self.payloads != Payloads::Omit => MAX_NOTES / 2,
             Remark::Log { .. } | Remark::Progress { .. } | Remark::Delta { .. } => 0,
         };
@@ -131,54 +121,62 @@ impl Recorder {
         }
     }
 
-    fn remark(&self, notice: Notice<'_>) -> Option<Remark> {
-        Some(match notice {
-            Notice::Retry { attempt, delay, cause } => Remark::Retry { attempt, delay, cause: self.fault(cause) },
-            Notice::Denial(denial) => Remark::Denial(denial.clone()),
-            Notice::Progress { progress, total, message } => {
-                Remark::Progress { progress, total, message: message.and_then(|message| self.text(message)) }
-            }
-            Notice::Log { source, text } => {
-                Remark::Log { source: name(source), text: excerpt::text(text, MAX_MESSAGE_BYTES) }
-            }
-            Notice::Delta { text } => Remark::Delta { text: self.text(text)? },
-        })
+    /// The masker of an open span, or a new one for a span that is not ours. There is none when payloads are omitted.
+    fn masker_of(&self, span_id: Option<u64>) -> Option<Arc<Masker>> {
+        let Payloads::Keep { max_bytes } = self.payloads else { return None };
+        let shared = span_id.and_then(|id| self.open().get(&id)?.masker.clone());
+        Some(shared.unwrap_or_else(|| Arc::new(Masker::new(max_bytes))))
     }
 
-    fn fault(&self, failure: &Failure) -> Fault {
-        use FailureKind::{Busy, Denied, Limit, Network, Timeout};
-        // The others may quote an argument, a question or a server's own words.
-        let is_ours = matches!(failure.kind, Busy | Denied | Limit | Network | Timeout) && failure.status.is_none();
-        let ours = || is_ours.then(|| excerpt::text(&failure.message, MAX_MESSAGE_BYTES));
-        Fault { kind: failure.kind, message: self.text(&failure.message).or_else(ours) }
-    }
-
-    fn outcome(&self, outcome: &Outcome) -> Option<String> {
-        match (&outcome.structured, outcome.only_text()) {
-            (Some(value), _) => self.json(value),
-            (None, Some(text)) => self.text(text),
-            (None, None) => self.json(&outcome.content),
-        }
-    }
-
-    fn text(&self, payload: &str) -> Option<String> {
-        self.payload_limit().map(|limit| excerpt::text(payload, limit))
-    }
-
-    fn json(&self, payload: &impl Serialize) -> Option<String> {
-        self.payload_limit().map(|limit| excerpt::json(payload, limit))
-    }
-
-    fn payload_limit(&self) -> Option<usize> {
-        match self.payloads {
-            Payloads::Omit => None,
-            Payloads::Keep { max_bytes } => Some(max_bytes),
-        }
-    }
-
-    fn open(&self) -> MutexGuard<'_, HashMap<u64, SpanRecord>> {
+    fn open(&self) -> MutexGuard<'_, HashMap<u64, OpenSpan>> {
         self.open.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+fn work(start: Start<'_>, masker: Option<&Masker>) -> Work {
+    match if masker.is_some() { start } else { start.without_payloads() } {
+        Start::Request { method, target, id, protocol, transport } => Work::Request {
+            method: name(method),
+            target: target.map(name),
+            id: name(id),
+            protocol: name(protocol),
+            transport,
+        },
+        Start::Flow { id, .. } => Work::Flow { flow: name(id) },
+        Start::Node { id, kind } => Work::Node { node: name(id), kind: name(kind) },
+        Start::Round { number, model } => Work::Round { round: number, model: name(model) },
+        Start::Call { source, tool, .. } => Work::Call { source: name(source), tool: name(tool) },
+        Start::Attempt { number } => Work::Attempt { attempt: number },
+        Start::Http { method, url } => {
+            let (origin, path) = Start::split_url(url);
+            Work::Http { method: name(method), origin: name(origin), path: masker.map(|masker| masker.text(path)) }
+        }
+    }
+}
+
+fn remark(notice: Notice<'_>, masker: Option<&Masker>) -> Option<Remark> {
+    Some(match notice {
+        Notice::Retry { attempt, delay, cause } => Remark::Retry { attempt, delay, cause: fault(cause, masker) },
+        Notice::Denial(denial) => Remark::Denial(denial.clone()),
+        Notice::Progress { progress, total, message } => {
+            Remark::Progress { progress, total, message: masker.zip(message).map(|(masker, text)| masker.text(text)) }
+        }
+        Notice::Log { source, text } => {
+            let masked = masker.map(|masker| masker.text(text));
+            let text = excerpt::text(masked.as_deref().unwrap_or(text), MAX_MESSAGE_BYTES);
+            Remark::Log { source: name(source), text }
+        }
+        // A piece of a reply is not searched for JSON, since it may end anywhere.
+        Notice::Delta { text } => Remark::Delta { text: masker?.plain(text) },
+    })
+}
+
+fn fault(failure: &Failure, masker: Option<&Masker>) -> Fault {
+    let message = match masker {
+        Some(masker) => Some(masker.text(&failure.message)),
+        None => failure.message_without_payloads().map(|message| excerpt::text(message, MAX_MESSAGE_BYTES)),
+    };
+    Fault { kind: failure.kind, message }
 }
 
 fn name(text: &str) -> String {
@@ -191,12 +189,13 @@ mod tests {
 
     #[test]
     fn a_resources_uri_is_a_payload_and_a_tools_name_is_not() {
-        let name = |payloads, method| {
+        let name = |masker, method| {
             let start = Start::Request { method, target: Some("x"), id: "1", protocol: "", transport: "pipe" };
-            Recorder::new(payloads, Vec::new()).work(start).to_string()
+            work(start, masker).to_string()
         };
-        assert_eq!(name(Payloads::Omit, "tools/call"), "tools/call x");
-        assert_eq!(name(Payloads::Omit, "resources/read"), "resources/read");
-        assert_eq!(name(Payloads::Keep { max_bytes: 9 }, "resources/read"), "resources/read x");
+        let masker = Masker::new(9);
+        assert_eq!(name(None, "tools/call"), "tools/call x");
+        assert_eq!(name(None, "resources/read"), "resources/read");
+        assert_eq!(name(Some(&masker), "resources/read"), "resources/read x");
     }
 }
