@@ -49,6 +49,7 @@ fn an_action_needs_this_starts_token_and_the_consoles_own_host_and_origin() {
         (("authorization", console.authorization.as_str()), format!("http://{}", console.process.address));
     assert_eq!([status(&[token]), status(&[token, ("origin", &own)])], [200; 2]);
     assert_eq!([status(&[]), status(&[("authorization", &other.authorization)])], [401; 2]);
+    assert_eq!(status(&[token, ("content-length", "33554433")]), 413);
     let others = format!("http://{}", other.process.address);
     for header in [("origin", "https://example.com"), ("origin", "null"), ("origin", &others), ("host", "example.com")]
     {
@@ -63,7 +64,7 @@ fn the_page_comes_under_a_strict_policy_and_no_other_file_does() {
     let policy = page.header("content-security-policy").unwrap();
     assert!(page.status == 200 && policy.starts_with("default-src 'none'") && !policy.contains("unsafe"), "{policy}");
     assert_eq!(console.process.get("/app.js", &[]).status, 200);
-    assert_eq!(["/../Cargo.toml", "/api/secrets"].map(|path| console.process.get(path, &[]).status), [404; 2]);
+    assert_eq!(["/../Cargo.toml", "/api/secrets"].map(|path| console.process.get(path, &[]).status), [404, 401]);
     assert_eq!(console.process.get("/", &[("host", "example.com")]).status, 403);
 }
 
@@ -123,6 +124,31 @@ fn the_page_registers_no_command_grant_or_stored_secret_and_no_private_address_o
     let called = console.act("call", json!({"name": "up__lab__text", "input": {"text": "hi"}, "run": "r"}));
     assert_eq!(called.unwrap()["payload"], "hi");
     project.call("mcp:up", "lab__text", json!({"text": "hi"}), &[]).ok().prints("hi");
+}
+
+#[test]
+fn a_call_from_the_page_or_a_shell_waits_until_the_page_decides() {
+    let (project, lab) = (Project::new(), guest("lab"));
+    let console = Console::start(&project, &[&lab, "--ask", "lab__text"]);
+    let call = || console.act("call", json!({"name": "lab__text", "input": {"text": "hi"}, "run": "r"})).unwrap();
+    let decide =
+        |id: &Value, is_approved| console.act("approval/decide", json!({"id": id, "is_approved": is_approved}));
+
+    let id = call()["error"]["approval"]["id"].take();
+    let shown = console.act("approval", json!({"id": id})).unwrap();
+    assert!(shown["question"].as_str().unwrap().contains(r#""text": "hi""#), "{shown}");
+    decide(&id, false).unwrap();
+    assert!(decide(&id, true).unwrap_err().contains("has been decided"));
+    assert_eq!(call()["error"]["kind"], "denied");
+    decide(&call()["error"]["approval"]["id"], true).unwrap();
+    assert_eq!(call()["payload"], "hi");
+
+    let from_shell = || project.call(&lab, "text", json!({"text": "later"}), &["--ask", "lab__text"]);
+    from_shell().says("approval");
+    let waiting = console.act("approvals", json!({})).unwrap();
+    assert_eq!(waiting.as_array().unwrap().len(), 1);
+    decide(&waiting[0]["id"], true).unwrap();
+    from_shell().ok().prints("later");
 }
 
 #[test]

@@ -5,7 +5,7 @@ use jsonwebtoken::{Algorithm, EncodingKey, Header, get_current_timestamp};
 use rcgen::{KeyPair, PKCS_ECDSA_P256_SHA256, PublicKeyData};
 use serde_json::{Value, json};
 
-use super::client::{Served, call, message};
+use super::client::{Response, Served, call, message, text};
 use crate::support::{Api, Project, guest};
 
 const TOKEN: &str = "a-token-of-enough-length";
@@ -40,6 +40,12 @@ fn a_web_page_needs_its_origin_allowed_and_cannot_rebind_a_name() {
         (allowed.status, allowed.header("access-control-allow-origin").unwrap().as_str()),
         (200, "https://app.example")
     );
+    let asking = [("origin", "https://app.example"), ("access-control-request-headers", "authorization")];
+    let preflight = Response::from(served.open("OPTIONS /mcp", &asking, ""));
+    assert_eq!(
+        (preflight.status, preflight.header("access-control-allow-headers").unwrap()),
+        (204, asking[1].1.into())
+    );
     for host in ["other.example", "localhost.other.example:80"] {
         assert!(served.post(&ping(), &[("host", host)]).refusal(403).contains("--allow-host"));
     }
@@ -58,7 +64,7 @@ fn the_bearer_token_is_checked_and_goes_no_further() {
     assert_eq!(anonymous.header("www-authenticate").unwrap(), "Bearer");
     anonymous.refusal(401);
     assert_eq!(served.post(&request, &[("authorization", "Bearer another")]).refusal(401), "the bearer token is wrong");
-    assert_eq!(served.get("/healthz", &[]).status, 200);
+    assert_eq!(["/healthz", "/mcp/", "/other"].map(|path| served.get(path, &[]).status), [200, 401, 404]);
 
     let headers = [("authorization", &*format!("bearer {TOKEN}")), ("host", "any.example"), ("cookie", "a=b")];
     assert_eq!([&[], &headers[..]].map(|headers| served.get("/metrics", headers).status), [401, 200]);
@@ -102,6 +108,49 @@ fn a_jwt_needs_the_issuers_signature_and_the_right_claims() {
     let claims = json!({"iss": ISSUER, "aud": AUDIENCE, "exp": get_current_timestamp() + 3600});
     let as_secret = EncodingKey::from_secret(key.public_key_pem().as_bytes()).unwrap();
     post(&format!("Bearer {}", jsonwebtoken::encode(&Header::default(), &claims, &as_secret).unwrap())).refusal(401);
+}
+
+/// Whether a rule with the condition `when` matches a call that is made with the `authorization` header.
+fn rule_matches(project: &Project, flags: &[&str], when: &str, authorization: &[String]) -> Vec<bool> {
+    project.write("b.yaml", json!({"rules": [{"when": when, "then": "allow"}, {"then": "deny"}]}).to_string());
+    let served = Served::http(project, &[&[&guest("lab"), "--bindings", "b.yaml"], flags].concat());
+    let post =
+        |header: &String| served.post(&call(1, "lab__text", json!({"text": "hi"})), &[("authorization", header)]);
+    let replies = authorization.iter().map(|header| post(header).message());
+    replies.map(|reply| reply["result"]["isError"] == false && text(&reply) == "hi").collect()
+}
+
+#[test]
+fn rules_see_a_jwts_subject_groups_and_claims_and_no_subject_is_another_kind_of_caller() {
+    let (project, key) = (Project::new(), KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256).unwrap());
+    project.write("key.pem", key.public_key_pem());
+    let flags = ["--jwt-keys", "key.pem", "--jwt-issuer", ISSUER, "--jwt-audience", AUDIENCE];
+    let when = "caller.id in ['local', 'http', 'jwt:https%3A%2F%2Flogin.example:auth0%7C1'] || 'ops' in caller.groups \
+                || has(caller.claims.tier) && caller.claims.tier == 'gold'";
+    let (claims, expected): (Vec<_>, Vec<_>) = [
+        (json!({"sub": "auth0|1"}), true),
+        (json!({"groups": ["dev", "ops"]}), true),
+        (json!({"groups": "ops"}), true),
+        (json!({"tier": "gold"}), true),
+        (json!({"sub": "auth0%7C1"}), false),
+        (json!({"sub": "local"}), false),
+        (json!({"sub": "http"}), false),
+        (json!({"sub": null}), false),
+        (json!({"groups": ["dev"], "tier": "tin"}), false),
+    ]
+    .into_iter()
+    .unzip();
+    let tokens: Vec<_> = claims.into_iter().map(|claims| bearer(&key, claims)).collect();
+    assert_eq!(rule_matches(&project, &flags, when, &tokens), expected);
+}
+
+#[test]
+fn with_no_token_or_the_shared_one_the_caller_is_http() {
+    let (project, header) = (Project::new().env("TOKEN", TOKEN), [format!("Bearer {TOKEN}")]);
+    for flags in [&[][..], &["--token", "env:TOKEN"]] {
+        assert_eq!(rule_matches(&project, flags, "caller.id == 'http'", &header), [true]);
+        assert_eq!(rule_matches(&project, flags, "caller.id == 'local'", &header), [false]);
+    }
 }
 
 #[test]

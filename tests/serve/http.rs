@@ -60,6 +60,10 @@ fn what_is_no_request_gets_its_own_status() {
     assert_eq!(served.post(&json!({"jsonrpc": "2.0", "method": "notifications/initialized"}), &[]).status, 202);
     served.get("/mcp", &[]).refusal(405);
     served.get("/", &[]).refusal(404);
+    let deleted = Response::from(served.open("DELETE /mcp", &[], ""));
+    assert!(deleted.header("allow").unwrap().contains("POST"));
+    deleted.refusal(405);
+    assert_eq!(text(&Response::from(served.open("POST /mcp/", &[], &hello().to_string())).message()), "hi");
     served.post(&hello(), &[("content-type", "text/plain")]).refusal(415);
     Response::from(served.open("POST /mcp", &[], "{oops")).refusal(400);
     let announced = Response::from(served.open("POST /mcp", &[("content-length", "1048577")], ""));

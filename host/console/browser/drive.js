@@ -170,6 +170,38 @@ const steps = {
     await sees(card("Trace"), "cancelled");
   },
 
+  async "a call that needs approval is rejected, and then approved"() {
+    servers.holdOrders = false;
+    const before = servers.orders.length;
+    await press("Form");
+    await field("sku").fill("piano");
+    await press("Run");
+    await sees(card("Result"), '"sku": "piano"');
+    await sees(card("Result"), '"quantity": 9007199254740993');
+    await shoot("approval");
+    await press("Reject");
+    await sees(card("Result"), "denied");
+    assert.equal(servers.orders.length, before);
+    await press("Run");
+    await press("Approve");
+    await card("Result").getByText("ok", { exact: true }).waitFor();
+    assert.equal(servers.orders.length, before + 1);
+  },
+
+  async "another process's call is approved from the list"() {
+    const order = `greentic call shop create_order --args '{"sku":"piano","quantity":2}' --bindings bindings.yaml`;
+    await assert.rejects(shell(order), /approval/);
+    await open("Approvals");
+    await sees(page.locator("main"), '"quantity": 2');
+    await shoot("approvals");
+    await press("Approve");
+    await sees(page.locator("main"), "Approved.");
+    await shell(order);
+    await press("Refresh");
+    await sees(page.locator("main"), "No call is waiting.");
+    servers.holdOrders = true;
+  },
+
   async "a flow asks its question, and each node is lit as it runs"() {
     const lit = (/** @type {string} */ state) => page.locator(`.graph .node.${state} .id`);
     await open("Flows");

@@ -98,6 +98,7 @@ export function writeSources(origin) {
   write("reports.json", description(origin.replace("127.0.0.1", "localhost"), Object.fromEntries(reports)));
   write("bindings.yaml", {
     network: { allow: [origin] },
+    rules: [{ tools: "*create_order", when: "args.sku == 'piano'", then: "ask", reason: "Pianos are dear." }],
     components: { inventory: { secrets: { ApiKey: { store: "shop" } } } },
   });
   return ["shop", "reports.json", "--bindings", "bindings.yaml"];

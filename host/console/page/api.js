@@ -1,3 +1,4 @@
+import { Trouble } from "./dom.js";
 import { parse } from "./json.js";
 
 // The token arrives after `#`, so it is in no request line and no referrer. It leaves the address bar at once.
@@ -22,7 +23,7 @@ export async function api(action, request = {}, signal) {
     signal,
   });
   const text = await response.text();
-  if (!response.ok) throw new Error(text);
+  if (!response.ok) throw new Trouble(JSON.parse(text));
   return /** @type {T} */ (parse(text));
 }
 

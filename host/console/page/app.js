@@ -1,3 +1,4 @@
+import { approvalsView } from "./approvals.js";
 import { fill, h, trouble } from "./dom.js";
 import { flowsView } from "./flows.js";
 import { follow } from "./runs.js";
@@ -11,6 +12,7 @@ const views = new Map([
   ["tools", toolsView()],
   ["flows", flowsView()],
   ["traces", tracesView()],
+  ["approvals", approvalsView()],
   ["sources", sourcesView()],
   ["servers", serversView()],
   ["secrets", secretsView()],

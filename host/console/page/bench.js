@@ -1,6 +1,7 @@
-// What trying a tool and running a flow share: the form, the result, questions and the trace.
+// What trying a tool and running a flow share: the form, the result, questions, approvals and the trace.
 
 import { api } from "./api.js";
+import { approvalForm } from "./approvals.js";
 import { badge, button, card, copyButton, fill, h, notice, placeholder, trouble } from "./dom.js";
 import { editor } from "./form.js";
 import { format, show } from "./json.js";
@@ -61,7 +62,11 @@ export function bench({ action, target, title, schema, edited, progressed }) {
     cancel.hidden = false;
     report();
     try {
-      showEnding(await api(action, { ...target, ...request, run: id }, own.signal), request);
+      /** @type {Ending} */
+      const ending = await api(action, { ...target, ...request, run: id }, own.signal);
+      const approval = ending.error?.approval;
+      if (approval) showApproval(await api("approval", { id: approval.id }, own.signal), request);
+      else showEnding(ending, request);
     } catch (error) {
       if (own !== pending) return;
       fill(status, own.signal.aborted ? badge("cancelled", "warn") : badge("failed", "bad"));
@@ -71,6 +76,17 @@ export function bench({ action, target, title, schema, edited, progressed }) {
     // After a long form, the result is above what is in sight.
     if (!result.contains(document.activeElement)) status.scrollIntoView({ block: "nearest" });
     report();
+  }
+
+  /**
+   * Once the person has decided, the same request is repeated. It then runs, or is denied and recorded as rejected.
+   * @param {import("./types.js").Approval} approval
+   * @param {object} request
+   */
+  function showApproval(approval, request) {
+    const form = approvalForm(approval, () => result.contains(form) && send(request));
+    fill(status, badge("waiting for approval", "warn"));
+    fill(result, form);
   }
 
   /**

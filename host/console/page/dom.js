@@ -98,10 +98,19 @@ export function notice(tone, message, hint) {
   return h("div", `notice ${tone}`, h("p", "", message), hint && h("p", "hint", hint));
 }
 
+/** An error that the host reported, with its advice. */
+export class Trouble extends Error {
+  /** @param {{ message: string, hint?: string | null }} refusal */
+  constructor({ message, hint }) {
+    super(message);
+    this.hint = hint;
+  }
+}
+
 /** @param {unknown} error */
 export function trouble(error) {
-  const [message, ...hints] = (error instanceof Error ? error.message : String(error)).split("\nhint: ");
-  return notice("bad", message, hints.join("\n"));
+  const message = error instanceof Error ? error.message : String(error);
+  return notice("bad", message, error instanceof Trouble ? error.hint : null);
 }
 
 /**

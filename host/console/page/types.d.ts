@@ -29,6 +29,13 @@ export interface Failure {
   hint?: string;
   status?: number;
   denials?: Denial[];
+  approval?: { id: string };
+}
+
+export interface Approval {
+  id: string;
+  question: string;
+  asked_at: number;
 }
 
 export interface ToolSummary {

@@ -11,6 +11,7 @@ const FILES: &[(&str, &str)] = files![
     "views.css",
     "api.js",
     "app.js",
+    "approvals.js",
     "bench.js",
     "dom.js",
     "flows.js",
@@ -26,15 +27,16 @@ const FILES: &[(&str, &str)] = files![
     "waterfall.js",
 ];
 
-/// The media type and the text of the file at a request's path.
-pub(crate) fn file(path: &str) -> Option<(&'static str, &'static str)> {
-    let wanted = if path == "/" { "index.html" } else { path.strip_prefix('/')? };
-    let (name, text) = FILES.iter().find(|(name, _)| *name == wanted)?;
-    let media_type = match name.rsplit('.').next()? {
-        "html" => "text/html; charset=utf-8",
-        "css" => "text/css; charset=utf-8",
-        "svg" => "image/svg+xml",
-        _ => "text/javascript; charset=utf-8",
-    };
-    Some((media_type, text))
+/// The path, the media type and the text of each file.
+pub(crate) fn files() -> impl Iterator<Item = (String, &'static str, &'static str)> {
+    FILES.iter().flat_map(|(name, text)| {
+        let media_type = match name.rsplit('.').next() {
+            Some("html") => "text/html; charset=utf-8",
+            Some("css") => "text/css; charset=utf-8",
+            Some("svg") => "image/svg+xml",
+            _ => "text/javascript; charset=utf-8",
+        };
+        let root = (*name == "index.html").then(|| "/".to_owned());
+        root.into_iter().chain([format!("/{name}")]).map(move |path| (path, media_type, *text))
+    })
 }

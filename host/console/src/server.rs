@@ -1,21 +1,19 @@
-//! HTTP on loopback, and the checks that keep other pages and other users out.
+//! The console's routes, and the token and headers that keep other pages and other users out.
 
-use std::convert::Infallible;
 use std::net::Ipv4Addr;
 use std::sync::Arc;
+use std::time::Duration;
 
-use anyhow::Context;
-use bytes::Bytes;
-use greentic_catalog::MAX_MESSAGE_BYTES;
-use http::header::{AUTHORIZATION, CONTENT_TYPE, HOST, ORIGIN};
-use http::{HeaderMap, HeaderValue, Method, Request, StatusCode};
-use http_body_util::{BodyExt, Full, Limited};
-use hyper::body::Incoming;
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
-use hyper_util::rt::{TokioIo, TokioTimer};
-use subtle::ConstantTimeEq;
-use tokio::net::{TcpListener, TcpStream};
+use axum::body::Body;
+use axum::extract::{Path, State};
+use axum::response::Response;
+use axum::routing::{get, post};
+use greentic_catalog::{Failure, MAX_MESSAGE_BYTES};
+use greentic_document::Problem;
+use greentic_web::{Authentication, Bodies, Hosts, Refusal, Site, SiteOptions, WebServer, whole};
+use http::StatusCode;
+use serde_json::json;
+use tokio_util::sync::CancellationToken;
 
 use crate::api::Api;
 use crate::{Subject, page};
@@ -24,7 +22,7 @@ use crate::{Subject, page};
 const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; \
     img-src 'self' data:; media-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
     require-trusted-types-for 'script'; trusted-types 'none'";
-const SAFETY_HEADERS: [(&str, &str); 5] = [
+const SAFETY_HEADERS: &[(&str, &str)] = &[
     ("content-security-policy", CONTENT_SECURITY_POLICY),
     ("x-content-type-options", "nosniff"),
     ("cross-origin-opener-policy", "same-origin"),
@@ -32,111 +30,75 @@ const SAFETY_HEADERS: [(&str, &str); 5] = [
     ("cache-control", "no-store"),
 ];
 
-type Response = http::Response<Full<Bytes>>;
-type Refusal = (StatusCode, String);
-
 /// The console, bound to a port of 127.0.0.1.
 pub struct Console {
-    listener: TcpListener,
-    site: Arc<Site>,
-}
-
-struct Site {
-    api: Api,
-    port: u16,
-    token: String,
+    web: WebServer,
+    url: String,
 }
 
 impl Console {
     /// Port 0 is any free one.
     pub async fn bind(subject: Subject, port: u16) -> anyhow::Result<Self> {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await;
-        let listener = listener.map_err(|error| {
-            anyhow::anyhow!("cannot listen on 127.0.0.1:{port}: {error}\nhint: leave out --port to take a free one")
-        })?;
-        let port = listener.local_addr()?.port();
-        let site = Site { api: Api::new(subject), port, token: hex::encode(rand::random::<[u8; 24]>()) };
-        Ok(Self { listener, site: Arc::new(site) })
+        let token = hex::encode(rand::random::<[u8; 24]>());
+        let site = Site::new(SiteOptions {
+            authentication: Some(Authentication::token(&token.as_str().into())?),
+            // Loopback is allowed with any port, so the console works through a tunnel.
+            hosts: Hosts::LoopbackAnd(Vec::new()),
+            origins: Vec::new(),
+            max_body_bytes: MAX_MESSAGE_BYTES,
+            has_health_check: false,
+            headers: SAFETY_HEADERS,
+            not_found: "nothing is here",
+            refusal_json,
+            warn: |_| {},
+        });
+        let actions = post(act).with_state((Arc::new(Api::new(subject)), site.bodies()));
+        let site = page::files().fold(site.protected("/api/{*action}", actions), |site, (path, media_type, text)| {
+            site.public(&path, get(move || std::future::ready(whole(StatusCode::OK, media_type, text))))
+        });
+        let web = site.bind((Ipv4Addr::LOCALHOST, port).into())?;
+        Ok(Self { url: format!("http://{}/#token={token}", web.address()?), web })
     }
 
     /// The address to open. Whoever has it can call the tools.
     pub fn url(&self) -> String {
-        format!("http://127.0.0.1:{}/#token={}", self.site.port, self.site.token)
+        self.url.clone()
     }
 
-    /// Serves until the future is dropped.
-    pub async fn run(self) -> anyhow::Result<()> {
-        let mut connections = tokio::task::JoinSet::new();
-        loop {
-            let (stream, _) = self.listener.accept().await.context("cannot accept a connection")?;
-            while connections.try_join_next().is_some() {}
-            connections.spawn(self.site.clone().serve(stream));
-        }
+    /// Serves until `stop` completes. It does not wait for requests in flight, since the page always has one open.
+    pub async fn run(self, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
+        Ok(self.web.run(stop, &CancellationToken::new(), Duration::ZERO).await?)
     }
 }
 
-impl Site {
-    /// When the page aborts a request its connection closes, which drops the call and so cancels it.
-    async fn serve(self: Arc<Self>, stream: TcpStream) {
-        let service = service_fn(|request| async {
-            let mut response = self.respond(request).await.unwrap_or_else(|(status, reason)| {
-                let mut response = with_type("text/plain; charset=utf-8", reason);
-                *response.status_mut() = status;
-                response
-            });
-            for (name, value) in SAFETY_HEADERS {
-                response.headers_mut().insert(name, HeaderValue::from_static(value));
+async fn act(
+    State((api, bodies)): State<(Arc<Api>, Bodies)>,
+    Path(action): Path<String>,
+    body: Body,
+) -> Result<Response, Refusal> {
+    let body = bodies.read(body).await?;
+    let reply = api.act(&action, &body.bytes).await.map_err(|error| {
+        let (message, hint) = match error.downcast_ref::<Failure>() {
+            Some(failure) => (failure.message.clone(), failure.hint.clone()),
+            None => {
+                let Problem { message, fix } = Problem::of(&error);
+                (message, fix)
             }
-            Ok::<_, Infallible>(response)
-        });
-        let _ = http1::Builder::new().timer(TokioTimer::new()).serve_connection(TokioIo::new(stream), service).await;
-    }
-
-    async fn respond(&self, request: Request<Incoming>) -> Result<Response, Refusal> {
-        let (head, body) = request.into_parts();
-        self.check_origin(&head.headers)?;
-        let nothing = || (StatusCode::NOT_FOUND, "nothing is here".to_owned());
-        let action = match (&head.method, head.uri.path()) {
-            (&Method::GET, path) => {
-                return page::file(path).map(|(kind, text)| with_type(kind, text)).ok_or_else(nothing);
-            }
-            (&Method::POST, path) => path.strip_prefix("/api/").ok_or_else(nothing)?,
-            _ => return Err(nothing()),
         };
-        self.check_token(&head.headers)?;
-        let body = Limited::new(body, MAX_MESSAGE_BYTES).collect().await.map_err(|_| {
-            (StatusCode::PAYLOAD_TOO_LARGE, format!("the request is cut short or over {} MiB", MAX_MESSAGE_BYTES >> 20))
-        })?;
-        let reply = self.api.act(action, &body.to_bytes()).await;
-        reply
-            .map(|json| with_type("application/json", json))
-            .map_err(|error| (StatusCode::BAD_REQUEST, format!("{error:#}")))
-    }
-
-    /// A page elsewhere can send requests to loopback, and by DNS rebinding can do so under its own name.
-    fn check_origin(&self, headers: &HeaderMap) -> Result<(), Refusal> {
-        let host = headers.get(HOST).and_then(|host| host.to_str().ok()).unwrap_or_default();
-        // Any port will do, so that the console works through a tunnel.
-        let is_own_host = matches!(host.rsplit_once(':').map_or(host, |(name, _)| name), "127.0.0.1" | "localhost");
-        if is_own_host && headers.get(ORIGIN).is_none_or(|origin| *origin == format!("http://{host}")) {
-            return Ok(());
-        }
-        Err((StatusCode::FORBIDDEN, "the console answers only its own page, at 127.0.0.1 or localhost".to_owned()))
-    }
-
-    fn check_token(&self, headers: &HeaderMap) -> Result<(), Refusal> {
-        let given = headers.get(AUTHORIZATION).and_then(|value| value.as_bytes().strip_prefix(b"Bearer "));
-        if given.is_some_and(|given| given.ct_eq(self.token.as_bytes()).into()) {
-            return Ok(());
-        }
-        let reason = "this page does not have the console's token, which is new at each start\n\
-                      hint: open the address that `greentic console` printed";
-        Err((StatusCode::UNAUTHORIZED, reason.to_owned()))
-    }
+        Refusal { status: StatusCode::BAD_REQUEST, message, hint }
+    })?;
+    Ok(whole(StatusCode::OK, "application/json", reply))
 }
 
-fn with_type(media_type: &'static str, body: impl Into<Bytes>) -> Response {
-    let mut response = Response::new(Full::new(body.into()));
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(media_type));
-    response
+/// The shared checks speak of the flags and tokens of `greentic serve`, so the console words their refusals itself.
+fn refusal_json(Refusal { status, message, hint }: Refusal) -> Vec<u8> {
+    let (message, hint) = match status {
+        StatusCode::FORBIDDEN => ("the console answers only its own page, at 127.0.0.1 or localhost", None),
+        StatusCode::UNAUTHORIZED => (
+            "this page does not have the console's token, which is new at each start",
+            Some("open the address that `greentic console` printed"),
+        ),
+        _ => (message.as_str(), hint.as_deref()),
+    };
+    json!({"message": message, "hint": hint}).to_string().into_bytes()
 }

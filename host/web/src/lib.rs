@@ -1,1 +1,22 @@
-//! The one HTTP server layer, with its Host, Origin, token and size checks.
+//! The one HTTP layer. MCP and the console are both served through it, so they share its checks.
+//!
+//! Start at [`Site`]: give it axum routes, each either protected or public, and bind it to get a [`WebServer`]. Every
+//! request passes the `Host` and `Origin` checks and then [`Authentication`] before it is routed. A handler reads its
+//! body through [`Bodies`], which limits size, time and memory, and turns a request away with a [`Refusal`].
+
+mod auth;
+mod body;
+mod checks;
+mod cors;
+mod guard;
+mod response;
+mod server;
+mod site;
+mod workers;
+
+pub use auth::{Authentication, FetchKeys, Jwt};
+pub use body::{Bodies, ReadBody, size_in_words};
+pub use guard::Hosts;
+pub use response::{Refusal, whole};
+pub use server::WebServer;
+pub use site::{Site, SiteOptions};

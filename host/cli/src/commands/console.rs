@@ -26,10 +26,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
         "Open {}\nWhoever has that address can call the tools. Ctrl-C stops the console.",
         console.url()
     ));
-    tokio::select! {
-        failed = console.run() => failed?,
-        () = stop => {}
-    }
+    console.run(stop).await?;
     Ok(Exit::Success)
 }
 

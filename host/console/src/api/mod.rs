@@ -1,5 +1,6 @@
 //! Everything that the page can ask for.
 
+mod approvals;
 mod calls;
 mod settings;
 mod snippets;
@@ -65,6 +66,9 @@ impl Api {
             "flow" => json(self.graph(&parse(body)?)?),
             "run" => json(self.run(parse(body)?).await?),
             "events" => json(self.feed.news(parse::<Cursor>(body)?.after).await),
+            "approvals" => json(self.approvals().await?),
+            "approval" => json(self.approval(parse(body)?).await?),
+            "approval/decide" => json(self.decide(parse(body)?).await?),
             "sources" => json(self.sources().await),
             "doctor" => json(self.findings().await),
             "reload" => json(self.reload().await?),

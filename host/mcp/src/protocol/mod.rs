@@ -7,6 +7,7 @@ mod waiting;
 
 use rmcp::model::{Implementation, ProtocolVersion};
 
+pub(crate) use greentic_web::size_in_words;
 pub(crate) use lines::{Line, LineReader};
 pub(crate) use message::{Incoming, Malformed, Message, error_reply, notification, reply, request};
 pub(crate) use waiting::{Registered, Waiting};
@@ -29,9 +30,4 @@ pub(crate) fn implementation() -> Implementation {
 
 pub(crate) fn known_revision(name: &str) -> Option<ProtocolVersion> {
     ProtocolVersion::KNOWN_VERSIONS.iter().find(|known| known.as_str() == name).cloned()
-}
-
-/// A limit of bytes, for a message to a person.
-pub(crate) fn size_in_words(bytes: usize) -> String {
-    if bytes.is_multiple_of(1 << 20) { format!("{} MiB", bytes >> 20) } else { format!("{bytes} bytes") }
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, anyhow, ensure};
 use futures::FutureExt;
 use greentic_catalog::{Attempt, Trace};
+use greentic_document::Problem;
 use greentic_egress::Gate;
 use greentic_mcp::{Authentication, FetchKeys, HttpOptions, HttpServer, Jwt, Server};
 use greentic_policy::{AllowRule, Grant, Origin, Scheme};
@@ -89,7 +90,7 @@ fn key_fetcher(place: &str, host: &Host) -> anyhow::Result<FetchKeys> {
     let origin = Origin::of_url(&place).map_err(|cause| anyhow!("--jwt-keys: {cause}"))?;
     ensure!(
         origin.scheme == Scheme::Https || origin.is_private(),
-        "--jwt-keys: anyone on the way could replace keys that come over plain HTTP\nhint: use https://"
+        Problem::new("--jwt-keys: anyone on the way could replace keys that come over plain HTTP").fix("use https://")
     );
     let mut network = host.bindings().grant_for("jwt-keys", |_| false).network;
     network.allow = vec![AllowRule::Exact(origin)];

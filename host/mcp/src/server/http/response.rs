@@ -1,15 +1,16 @@
-//! The forms that a response takes.
+//! The forms that an MCP response takes: JSON, a stream of events, or a refusal.
 
 use std::convert::Infallible;
 use std::time::Duration;
 
+use axum::body::Body;
+use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use futures::{StreamExt, stream};
-use http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER};
+use greentic_document::Problem;
+use greentic_web::{Refusal, whole};
+use http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use http::{HeaderValue, StatusCode};
-use http_body_util::combinators::UnsyncBoxBody;
-use http_body_util::{BodyExt, Either, Full, StreamBody};
-use hyper::body::Frame;
 use rmcp::model::{ErrorCode, ErrorData};
 use rmcp::transport::common::http_header::{EVENT_STREAM_MIME_TYPE, JSON_MIME_TYPE};
 use tokio::sync::mpsc;
@@ -24,31 +25,9 @@ const KEEP_ALIVE: Duration = Duration::from_secs(15);
 /// For refusals by the HTTP layer. MCP keeps -32768 to -32000 for itself.
 const REFUSED: ErrorCode = ErrorCode(-31000);
 
-pub(super) type Response = http::Response<Either<Full<Bytes>, UnsyncBoxBody<Bytes, Infallible>>>;
-
-pub(super) fn whole(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Response {
-    let mut response = empty(status).map(|_| Either::Left(Full::new(body.into())));
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
-    response
-}
-
-pub(super) fn empty(status: StatusCode) -> Response {
-    let mut response = Response::new(Either::Left(Full::default()));
-    *response.status_mut() = status;
-    response
-}
-
-/// Why a request was turned away before it was read as a message.
-pub(super) struct Refusal(pub(super) StatusCode, pub(super) String);
-
-impl From<Refusal> for Response {
-    fn from(Refusal(status, message): Refusal) -> Self {
-        let mut response = whole(status, JSON_MIME_TYPE, error_reply(None, &ErrorData::new(REFUSED, message, None)));
-        if status == StatusCode::TOO_MANY_REQUESTS {
-            response.headers_mut().insert(RETRY_AFTER, HeaderValue::from_static("1"));
-        }
-        response
-    }
+/// A refusal as a JSON-RPC error, which is what MCP clients show.
+pub(super) fn refusal_json(Refusal { message, hint, .. }: Refusal) -> Vec<u8> {
+    error_reply(None, &ErrorData::new(REFUSED, Problem { message, fix: hint }.to_string(), None))
 }
 
 /// A request at work, and what it has to say before its reply.
@@ -78,7 +57,7 @@ impl<Held: Send + 'static> Exchange<Held> {
                     };
                     return whole(status, JSON_MIME_TYPE, reply.bytes);
                 }
-                Step::Done(None) if !has_request || !reads_events => return empty(StatusCode::ACCEPTED),
+                Step::Done(None) if !has_request || !reads_events => return StatusCode::ACCEPTED.into_response(),
                 step if reads_events => return self.events_from(step),
                 _ => {}
             }
@@ -114,12 +93,11 @@ impl<Held: Send + 'static> Exchange<Held> {
                 }
             })
         });
-        let frames = steps.flat_map(stream::iter).map(|bytes| Ok(Frame::data(bytes)));
-        let mut response = Response::new(Either::Right(StreamBody::new(frames).boxed_unsync()));
+        let mut response = Response::new(Body::from_stream(steps.flat_map(stream::iter).map(Ok::<_, Infallible>)));
         let headers = response.headers_mut();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static(EVENT_STREAM_MIME_TYPE));
         headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-cache"));
-        // Or nginx holds progress back until the call ends.
+        // Without this header, nginx holds progress back until the call ends.
         headers.insert("x-accel-buffering", HeaderValue::from_static("no"));
         response
     }

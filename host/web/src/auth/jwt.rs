@@ -6,12 +6,15 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 use futures::future::BoxFuture;
+use greentic_catalog::Caller;
 use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::jwk::{Jwk, PublicKeyUse};
 use jsonwebtoken::{AlgorithmFamily, DecodingKey, Validation, get_current_timestamp};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use url::Url;
+
+use super::caller::jwt_caller;
 
 /// How long a key that its issuer withdrew may still be believed.
 const KEYS_GOOD_FOR: Duration = Duration::from_secs(600);
@@ -21,7 +24,7 @@ const FETCH_AT_MOST_EVERY: Duration = Duration::from_secs(10);
 const REMEMBERED_FOR: u64 = 60;
 const MAX_REMEMBERED: usize = 10_000;
 
-pub(super) const METADATA_PATH: &str = "/.well-known/oauth-protected-resource";
+pub(crate) const METADATA_PATH: &str = "/.well-known/oauth-protected-resource";
 
 /// Gives a JWK set, or one public key as PEM.
 pub type FetchKeys = Box<dyn Fn() -> BoxFuture<'static, anyhow::Result<Vec<u8>>> + Send + Sync>;
@@ -32,7 +35,7 @@ pub struct Jwt {
     fetch: FetchKeys,
     keys: Mutex<Keys>,
     fetching: tokio::sync::Mutex<()>,
-    remembered: Mutex<HashMap<blake3::Hash, Claims>>,
+    remembered: Mutex<HashMap<blake3::Hash, Verified>>,
 }
 
 struct Keys {
@@ -40,10 +43,10 @@ struct Keys {
     fetched: Instant,
 }
 
-#[derive(Clone, Deserialize)]
-struct Claims {
-    sub: Option<Arc<str>>,
-    exp: f64,
+struct Verified {
+    caller: Caller,
+    /// In seconds since 1970.
+    good_until: u64,
 }
 
 impl Jwt {
@@ -63,21 +66,25 @@ impl Jwt {
         resource.join(&format!("{METADATA_PATH}{}", resource.path().trim_end_matches('/'))).ok()
     }
 
-    pub(super) async fn verify(&self, token: &str, warn: fn(&str)) -> Result<Option<Arc<str>>, String> {
+    /// The token's caller, or why the token is not valid.
+    pub(super) async fn verify(&self, token: &str, warn: fn(&str)) -> Result<Caller, String> {
         let (digest, now) = (blake3::hash(token.as_bytes()), get_current_timestamp());
-        if let Some(claims) = lock(&self.remembered).get(&digest).filter(|claims| claims.exp > now as f64) {
-            return Ok(claims.sub.clone());
+        if let Some(verified) = lock(&self.remembered).get(&digest).filter(|verified| verified.good_until > now) {
+            return Ok(verified.caller.clone());
         }
-        let claims = self.check(token, warn).await.map_err(|reason| format!("the token is not valid: {reason}"))?;
+        // Boxed, so that the future of every request need not have room for this rare step.
+        let claims = Box::pin(self.check(token, warn)).await?;
+        let expires = claims.get("exp").and_then(Value::as_f64).unwrap_or_default() as u64;
+        let caller = jwt_caller(&self.issuer, claims)?;
         let mut remembered = lock(&self.remembered);
         if remembered.len() >= MAX_REMEMBERED {
             remembered.clear();
         }
-        remembered.insert(digest, Claims { exp: claims.exp.min((now + REMEMBERED_FOR) as f64), ..claims.clone() });
-        Ok(claims.sub)
+        remembered.insert(digest, Verified { caller: caller.clone(), good_until: expires.min(now + REMEMBERED_FOR) });
+        Ok(caller)
     }
 
-    async fn check(&self, token: &str, warn: fn(&str)) -> Result<Claims, String> {
+    async fn check(&self, token: &str, warn: fn(&str)) -> Result<Map<String, Value>, String> {
         let header = jsonwebtoken::decode_header(token).map_err(|_| "it is not a JWT")?;
         let mut reason = "none of the issuer's keys signed it".to_owned();
         for (id, key) in self.keys(header.kid.as_deref(), warn).await.iter() {
@@ -90,8 +97,8 @@ impl Jwt {
             validation.set_audience(&[&self.audience]);
             validation.set_required_spec_claims(&["exp", "iss", "aud"]);
             validation.validate_nbf = true;
-            reason = match jsonwebtoken::decode(token, key, &validation).as_ref().map_err(|error| error.kind()) {
-                Ok(decoded) => return Ok(Claims::clone(&decoded.claims)),
+            reason = match jsonwebtoken::decode(token, key, &validation).map_err(|error| error.into_kind()) {
+                Ok(decoded) => return Ok(decoded.claims),
                 Err(ErrorKind::ExpiredSignature) => "it has expired".to_owned(),
                 Err(ErrorKind::ImmatureSignature) => "its time has not come".to_owned(),
                 Err(ErrorKind::InvalidIssuer) => format!("its issuer is not {}", self.issuer),

@@ -1,0 +1,107 @@
+//! Accepting connections, and draining them when the server stops.
+
+use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use greentic_document::Problem;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio_util::sync::CancellationToken;
+
+use crate::checks::Checks;
+use crate::workers::Workers;
+
+/// Longer than the 60 s for which nginx and AWS keep an idle connection, so that it is they who close it.
+const IDLE_TIME: Duration = Duration::from_secs(75);
+/// While draining, how long an open connection has to bring a request that may already be on its way.
+const LAST_CALL: Duration = Duration::from_secs(1);
+const BACKLOG: u32 = 4096;
+
+/// A [`Site`](crate::Site) that is bound to its address.
+pub struct WebServer {
+    listener: TcpListener,
+    checks: Arc<Checks>,
+}
+
+impl WebServer {
+    pub(crate) fn bind(address: SocketAddr, checks: Checks) -> Result<Self, Problem> {
+        let listen = || {
+            let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+            socket.set_reuseaddr(cfg!(unix))?;
+            socket.bind(address)?;
+            socket.listen(BACKLOG)
+        };
+        let listener = listen().map_err(|error| {
+            Problem::new(format!("cannot listen on {address}: {error}"))
+                .fix("choose another address or port; port 0 takes any free one")
+        })?;
+        Ok(Self { listener, checks: Arc::new(checks) })
+    }
+
+    pub fn address(&self) -> std::io::Result<SocketAddr> {
+        self.listener.local_addr()
+    }
+
+    /// Serves until `stop` completes. It then cancels `closing`, which tells handlers to end their endless streams, and
+    /// gives the requests in flight `drain` to finish.
+    ///
+    /// It is fastest on a current-thread runtime, beside which it starts a thread for each further core.
+    pub async fn run(
+        self,
+        stop: impl Future<Output = ()>,
+        closing: &CancellationToken,
+        drain: Duration,
+    ) -> std::io::Result<()> {
+        let Self { listener, checks } = self;
+        let (workers, warn, mut stop) = (Workers::new(), checks.options.warn, std::pin::pin!(stop));
+        // Each connection gets a token of its own, since every poll locks it and connections run on many threads.
+        let start = |stream| workers.spawn(serve(checks.clone(), stream, closing.child_token(), drain));
+        loop {
+            tokio::select! {
+                accepted = listener.accept() => match accepted.and_then(|(stream, _)| stream.into_std()) {
+                    Ok(stream) => start(stream),
+                    Err(error) => {
+                        // The usual cause is a lack of file descriptors, which passes as connections close.
+                        warn(&format!("cannot accept a connection: {error}"));
+                        tokio::time::sleep(Duration::from_millis(100)).await;
+                    }
+                },
+                () = &mut stop => break,
+            }
+        }
+        // Closing the socket resets what waits in its queue, and a load balancer does not repeat a POST that it sent.
+        let queued: Vec<_> = listener.into_std()?.incoming().map_while(Result::ok).collect();
+        closing.cancel();
+        for stream in queued {
+            stream.set_nonblocking(true)?;
+            start(stream);
+        }
+        if tokio::time::timeout(drain, workers.finished()).await.is_err() {
+            warn(&format!("stopping with {} connections still at work", workers.connections()));
+        }
+        Ok(())
+    }
+}
+
+/// When a client hangs up, hyper drops the handler's future, which cancels its call.
+async fn serve(checks: Arc<Checks>, stream: std::net::TcpStream, closing: CancellationToken, drain: Duration) {
+    // The stream is registered only here, so that its events wake this worker and not the one that accepted it.
+    let Ok(stream) = TcpStream::from_std(stream) else { return };
+    stream.set_nodelay(true).ok();
+    let service = service_fn(|request| checks.respond(request, &closing).map(Ok::<_, Infallible>));
+    let mut connection = std::pin::pin!(
+        (http1::Builder::new().timer(TokioTimer::new()).header_read_timeout(IDLE_TIME))
+            .serve_connection(TokioIo::new(stream), service)
+    );
+    tokio::select! {
+        biased;
+        _ = &mut connection => return,
+        () = closing.cancelled().then(|()| tokio::time::sleep(LAST_CALL)) => connection.as_mut().graceful_shutdown(),
+    }
+    tokio::time::timeout(drain, connection).await.ok();
+}

@@ -1,0 +1,94 @@
+//! What is served, and to whom.
+
+use std::net::SocketAddr;
+
+use axum::routing::{MethodRouter, any, get};
+use axum::{Extension, Router};
+use greentic_document::Problem;
+use http::StatusCode;
+
+use crate::auth::METADATA_PATH;
+use crate::checks::Checks;
+use crate::guard::Guard;
+use crate::{Authentication, Bodies, Hosts, Refusal, WebServer, whole};
+
+pub struct SiteOptions {
+    /// Without it, the site can listen only on loopback.
+    pub authentication: Option<Authentication>,
+    pub hosts: Hosts,
+    /// Web pages that may call the site, beside its own.
+    pub origins: Vec<String>,
+    pub max_body_bytes: usize,
+    /// Whether `/healthz` answers, for load balancers.
+    pub has_health_check: bool,
+    /// Added to every response. The names are in lower case.
+    pub headers: &'static [(&'static str, &'static str)],
+    /// The message for a path that has no route.
+    pub not_found: &'static str,
+    /// Writes the JSON body of a refusal, in the form that the site's clients read.
+    pub refusal_json: fn(Refusal) -> Vec<u8>,
+    /// Hears of trouble that no client is told of.
+    pub warn: fn(&str),
+}
+
+/// A set of routes that is not bound to an address yet.
+///
+/// There are two routers. A request that fails authentication goes to the one for strangers, which holds no protected
+/// handler. A handler therefore cannot forget the check, and a request passes through no middleware.
+pub struct Site {
+    options: SiteOptions,
+    bodies: Bodies,
+    for_callers: Router,
+    for_strangers: Router,
+}
+
+impl Site {
+    pub fn new(options: SiteOptions) -> Self {
+        let metadata = options.authentication.as_ref().and_then(Authentication::metadata);
+        let bodies = Bodies::new(options.max_body_bytes);
+        let site = Self { options, bodies, for_callers: Router::new(), for_strangers: Router::new() };
+        let Some(metadata) = metadata else { return site };
+        let route = get(move || std::future::ready(whole(StatusCode::OK, "application/json", metadata.clone())));
+        let paths = ["", "/", "/{*resource}"].map(|rest| format!("{METADATA_PATH}{rest}"));
+        paths.iter().fold(site, |site, path| site.public(path, route.clone()))
+    }
+
+    /// Handlers read their request's body with this.
+    pub fn bodies(&self) -> Bodies {
+        self.bodies.clone()
+    }
+
+    /// Adds a route that needs authentication. Its handlers can extract `Extension<Caller>`.
+    pub fn protected(self, path: &str, route: MethodRouter) -> Self {
+        self.route(path, route, any(async |Extension(refusal): Extension<Refusal>| refusal))
+    }
+
+    /// Adds a route that needs no token. The `Host` and `Origin` checks still apply.
+    pub fn public(self, path: &str, route: MethodRouter) -> Self {
+        self.route(path, route.clone(), route)
+    }
+
+    fn route(mut self, path: &str, for_callers: MethodRouter, for_strangers: MethodRouter) -> Self {
+        self.for_callers = self.for_callers.route(path, for_callers);
+        self.for_strangers = self.for_strangers.route(path, for_strangers);
+        self
+    }
+
+    pub fn bind(self, address: SocketAddr) -> Result<WebServer, Problem> {
+        let Self { options, for_callers, for_strangers, .. } = self;
+        let is_exposed = !address.ip().is_loopback() || matches!(options.hosts, Hosts::Any);
+        if is_exposed && options.authentication.is_none() {
+            let message = format!("{address} can be reached from other machines, and nothing would check who calls");
+            return Err(Problem::new(message).fix("listen on 127.0.0.1, or add --token env:NAME or --jwt-keys"));
+        }
+        let not_found = options.not_found;
+        let wrong_method = async || Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "this path does not take that method");
+        // `with_state` builds each handler's service now, which axum would otherwise do for every request.
+        let [for_callers, for_strangers] = [for_callers, for_strangers].map(|router| {
+            let router = router.fallback(move || std::future::ready(Refusal::new(StatusCode::NOT_FOUND, not_found)));
+            router.method_not_allowed_fallback(wrong_method).with_state(())
+        });
+        let guard = Guard::new(&options.hosts, &options.origins)?;
+        WebServer::bind(address, Checks::new(options, guard, for_callers, for_strangers))
+    }
+}
