@@ -1,10 +1,11 @@
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use serde_json::Value;
 
 use crate::dispatch::Audited;
-use crate::{Answer, CallContext, Denial, Failure, FailureKind, Mask, Notice, Outcome, Trace};
+use crate::{Answer, Body, CallContext, Denial, Failure, FailureKind, Mask, Notice, Outcome, Trace};
 
 /// One try at a call: what a source needs to know, and what it and egress tell the catalog in return.
 #[derive(Clone)]
@@ -14,6 +15,8 @@ struct Shared {
     context: CallContext,
     terms: Terms,
     record: Mutex<Record>,
+    /// [`MASKINGS`] when the attempt began.
+    maskings_before: u64,
 }
 
 /// What the dispatcher has settled about an attempt.
@@ -41,9 +44,12 @@ struct Record {
     transient: Option<Option<Duration>>,
     cause: Option<Failure>,
     denials: Vec<Denial>,
-    unbound_secrets: Vec<Denial>,
-    needs_secret: bool,
+    /// Each with whether the component declares the secret optional.
+    unbound_secrets: Vec<(Denial, bool)>,
     got_secret: bool,
+    /// Set once a request has carried a secret.
+    sent_secret: bool,
+    latest_status: Option<u16>,
     notes: Vec<String>,
     held_back: Option<Value>,
 }
@@ -51,14 +57,25 @@ struct Record {
 /// A guest that is refused in a loop must not grow the host's memory or flood its log.
 const MAX_DENIALS: usize = 16;
 
+const MASKED_NOTE: &str = "Part of the reply matched one of this server's secrets and was replaced by [secret], so the \
+                           data differs from the original. Do not write the masked part back.";
+
+/// How often this process has masked a reply. A flow's calls and a remote server's connection mask under attempts of
+/// their own, so this count is how the attempt that returns their data learns of it.
+static MASKINGS: AtomicU64 = AtomicU64::new(0);
+
 impl Attempt {
+    /// What stands in a result where a secret was.
+    pub const PLACEHOLDER: &str = "[secret]";
+
     /// The catalog makes these for calls. Make one yourself for traffic that belongs to no call, such as a handshake.
     pub fn new(trace: Trace, timeout: Duration) -> Self {
         Self::under(CallContext { trace, ..CallContext::default() }, Terms::lasting(timeout))
     }
 
     pub(crate) fn under(context: CallContext, terms: Terms) -> Self {
-        Self(Arc::new(Shared { context, terms, record: Mutex::default() }))
+        let maskings_before = MASKINGS.load(Ordering::Relaxed);
+        Self(Arc::new(Shared { context, terms, record: Mutex::default(), maskings_before }))
     }
 
     /// The caller, the chain and the deadline, for a source that makes calls of its own.
@@ -92,6 +109,12 @@ impl Attempt {
         if notes.len() < MAX_DENIALS && !notes.iter().any(|note| note == text) {
             notes.push(text.to_owned());
         }
+    }
+
+    /// Tells the caller that a secret was masked in a reply.
+    pub fn note_masked(&self) {
+        MASKINGS.fetch_add(1, Ordering::Relaxed);
+        self.note(MASKED_NOTE);
     }
 
     pub fn trace(&self) -> &Trace {
@@ -150,6 +173,13 @@ impl Attempt {
         (record.transient, record.cause, record.made_request) = (None, None, true);
     }
 
+    /// A request was answered with `status`.
+    pub fn note_reply(&self, status: u16, carried_secret: bool) {
+        let mut record = self.record();
+        record.latest_status = Some(status);
+        record.sent_secret |= carried_secret;
+    }
+
     /// What the host knows went wrong. If the call fails, this is reported in place of the guest's account of it.
     pub fn note_cause(&self, failure: Failure) {
         self.record().cause = Some(failure);
@@ -164,13 +194,12 @@ impl Attempt {
         denial.into()
     }
 
-    /// Guests try several names for one credential, so these are reported only if the attempt gets no secret at all,
-    /// or fails without making a request.
-    /// One that is declared optional is reported only if the attempt fails as well.
+    /// Guests try several names for one credential, so this is reported only if it may explain the attempt's result.
     pub fn note_unbound_secret(&self, denial: Denial, is_optional: bool) {
-        let mut record = self.record();
-        add_new(&mut record.unbound_secrets, &denial);
-        record.needs_secret |= !is_optional;
+        let unbound = &mut self.record().unbound_secrets;
+        if unbound.len() < MAX_DENIALS && unbound.iter().all(|(known, _)| *known != denial) {
+            unbound.push((denial, is_optional));
+        }
     }
 
     pub fn note_bound_secret(&self) {
@@ -190,17 +219,21 @@ impl Attempt {
 
     /// Adds what the host saw to what the source returned.
     pub(crate) fn conclude(&self, result: Result<Outcome, Failure>) -> Result<Outcome, Failure> {
+        if self.relays_masked_data(&result) {
+            self.note(MASKED_NOTE);
+        }
         let mut record = self.record();
         let mut denials = std::mem::take(&mut record.denials);
-        let gave_up = result.is_err() && !record.made_request;
-        if gave_up || !record.got_secret && (record.needs_secret || result.is_err()) {
-            record.unbound_secrets.iter().for_each(|denial| self.trace().notice(Notice::Denial(denial)));
-            denials.append(&mut record.unbound_secrets);
+        for denial in record.missed_secrets(result.as_ref().err()) {
+            if !denials.contains(&denial) {
+                self.trace().notice(Notice::Denial(&denial));
+                denials.push(denial);
+            }
         }
         match result {
             Ok(mut outcome) => {
                 outcome.denials.append(&mut denials);
-                outcome.notes.append(&mut record.notes);
+                add_notes(&mut outcome, &mut record.notes);
                 Ok(outcome)
             }
             Err(failure) => {
@@ -208,16 +241,65 @@ impl Attempt {
                 let mut failure = record.cause.take().filter(|_| guests_account).unwrap_or(failure);
                 failure.transient |= record.transient.is_some() && failure.kind == FailureKind::Tool;
                 failure.may_have_written |= record.writes > 0;
-                failure.outcome.iter_mut().for_each(|outcome| outcome.notes.append(&mut record.notes));
+                failure.outcome.iter_mut().for_each(|outcome| add_notes(outcome, &mut record.notes));
                 failure.denials.append(&mut denials);
                 Err(failure)
             }
         }
     }
 
+    /// Whether `result` holds a placeholder that another attempt put there while this one ran.
+    fn relays_masked_data(&self, result: &Result<Outcome, Failure>) -> bool {
+        let outcome = result.as_ref().map_or_else(|failure| failure.outcome.as_deref(), Some);
+        MASKINGS.load(Ordering::Relaxed) != self.0.maskings_before && outcome.is_some_and(holds_placeholder)
+    }
+
     fn record(&self) -> MutexGuard<'_, Record> {
         self.0.record.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+impl Record {
+    /// The denials for those unbound secrets that may explain how the attempt ended.
+    fn missed_secrets(&mut self, failure: Option<&Failure>) -> Vec<Denial> {
+        let mut unbound = std::mem::take(&mut self.unbound_secrets);
+        let gave_up =
+            !self.made_request && failure.is_some_and(|failure| failure.kind != FailureKind::InvalidArguments);
+        let had_secret = if self.latest_status.is_some() { self.sent_secret } else { self.got_secret };
+        let is_explained = if had_secret {
+            // With one credential in hand, the optional ones are only alternatives.
+            unbound.retain(|(_, is_optional)| !is_optional);
+            gave_up
+        } else {
+            let was_denied = self.cause.as_ref().is_some_and(|cause| cause.kind == FailureKind::Denied);
+            let was_refused = failure.is_some() && (was_denied || matches!(self.latest_status, Some(401 | 403)));
+            gave_up || was_refused || unbound.iter().any(|(_, is_optional)| !is_optional)
+        };
+        unbound.into_iter().filter(|_| is_explained).map(|(denial, _)| denial).collect()
+    }
+}
+
+fn add_notes(outcome: &mut Outcome, notes: &mut Vec<String>) {
+    notes.retain(|note| !outcome.notes.contains(note));
+    outcome.notes.append(notes);
+}
+
+fn holds_placeholder(outcome: &Outcome) -> bool {
+    fn in_value(value: &Value) -> bool {
+        match value {
+            Value::String(text) => text.contains(Attempt::PLACEHOLDER),
+            Value::Array(items) => items.iter().any(in_value),
+            Value::Object(fields) => fields.values().any(in_value),
+            _ => false,
+        }
+    }
+    let mut texts = outcome.content.iter().filter_map(|block| match &block.body {
+        Body::Text { text } => Some(text),
+        Body::Resource { resource } => resource.text.as_ref().or(resource.blob.as_ref()),
+        Body::Image { data, .. } | Body::Audio { data, .. } => Some(data),
+        Body::ResourceLink { uri, .. } => Some(uri),
+    });
+    texts.any(|text| text.contains(Attempt::PLACEHOLDER)) || outcome.structured.iter().any(in_value)
 }
 
 fn add_new(denials: &mut Vec<Denial>, denial: &Denial) -> bool {

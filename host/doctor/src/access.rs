@@ -136,7 +136,7 @@ pub(crate) async fn unset(host: &Host, file: &str, subject: &str, source: &Secre
                 (cause, format!("run `greentic secret set {name}`"))
             }
             _ => (
-                LocalSecrets.resolve(&part).await.err(),
+                LocalSecrets.resolve(&part).await.err().map(|problem| problem.message),
                 "give it a value, or bind the secret to another source".into(),
             ),
         };

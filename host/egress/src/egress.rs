@@ -2,9 +2,11 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use greentic_policy::SecretResolver;
+use greentic_storage::Home;
 use http::{Request, Response};
 
 use crate::client::Clients;
+use crate::write_back::MaskedSources;
 use crate::{Resolver, SystemResolver, Tape};
 
 /// The connection pools and the recording, shared by every component. It is cheap to clone.
@@ -13,11 +15,12 @@ pub struct Egress {
     pub(crate) clients: Arc<Clients>,
     pub(crate) secrets: Arc<dyn SecretResolver>,
     pub(crate) tape: Option<Arc<Tape>>,
+    pub(crate) masked: Arc<MaskedSources>,
 }
 
 impl Egress {
     pub fn new(secrets: Arc<dyn SecretResolver>) -> Self {
-        Self { clients: Arc::new(Clients::new(Arc::new(SystemResolver))), secrets, tape: None }
+        Self { clients: Arc::new(Clients::new(Arc::new(SystemResolver))), secrets, tape: None, masked: Arc::default() }
     }
 
     /// An egress that opens no connection: `handler` answers every request, which still holds its secret handles.
@@ -29,8 +32,9 @@ impl Egress {
         Self { clients: Arc::new(Clients::new(resolver)), ..self }
     }
 
-    pub fn with_secrets(self, secrets: Arc<dyn SecretResolver>) -> Self {
-        Self { secrets, ..self }
+    /// Processes that share `home` learn from each other whose replies have had these secrets masked.
+    pub fn with_secrets(self, secrets: Arc<dyn SecretResolver>, home: &Home) -> Self {
+        Self { secrets, masked: Arc::new(MaskedSources::kept_in(home)), ..self }
     }
 
     pub fn with_tape(self, tape: Tape) -> Self {

@@ -11,6 +11,8 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use memchr::memmem;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
+use crate::mask::MASK;
+
 /// All but RFC 3986's unreserved characters.
 const ESCAPED_IN_URLS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
@@ -94,6 +96,19 @@ impl Outgoing {
         self.replace(handle, label, label, in_header).ok();
     }
 
+    /// Passes the path, the query, each header's value and the body through `change`.
+    pub(crate) fn rewrite(&mut self, change: impl Fn(&[u8]) -> Cow<'_, [u8]>) {
+        for text in self.query.iter_mut().chain([&mut self.path]) {
+            *text = String::from_utf8_lossy(&change(text.as_bytes())).into_owned();
+        }
+        for value in self.headers.values_mut() {
+            *value = HeaderValue::from_bytes(&change(value.as_bytes())).unwrap_or(HeaderValue::from_static(MASK));
+        }
+        if let Cow::Owned(body) = change(&self.body) {
+            self.body = body.into();
+        }
+    }
+
     fn replace(
         &mut self,
         handle: &str,
@@ -119,6 +134,14 @@ impl Outgoing {
     pub(crate) fn path_and_query(&self) -> String {
         self.query.as_ref().map_or_else(|| self.path.clone(), |query| format!("{}?{query}", self.path))
     }
+}
+
+/// Each header's name, with its values as one text.
+pub(crate) fn joined_headers(headers: &HeaderMap) -> impl Iterator<Item = (String, String)> {
+    headers.keys().map(|name| {
+        let values = headers.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
+        (name.to_string(), values.collect::<Vec<_>>().join(", "))
+    })
 }
 
 /// For a `name=value` pair that holds `handle`, its name, unless a server could read the handle under another.

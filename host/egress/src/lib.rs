@@ -1,18 +1,20 @@
 //! The one way out to the network: allowlist, address guard, insert secrets, send, mask secrets.
 //!
-//! State is named by how long it lives: an [`Egress`] for the process, a [`Gate`] for a component, and a
-//! [`Session`] for one attempt at a call.
+//! Start at [`Session::send`], which takes a request through each step. State is named by how long it lives: an
+//! [`Egress`] for the process, a [`Gate`] for a component, and a [`Session`] for one attempt at a call. A [`Tape`]
+//! records or replays what passes.
 
 mod client;
 mod egress;
 mod gate;
 mod handle;
 mod mask;
-mod recording;
+mod parts;
 mod reply;
 mod secret_denials;
 mod session;
 mod tape;
+mod write_back;
 
 pub use client::{Resolver, SystemResolver, tls_provider};
 pub use egress::Egress;

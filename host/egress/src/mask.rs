@@ -1,22 +1,29 @@
 //! Hiding secrets that a server sends back.
 //!
 //! Encoders disagree on which characters to escape and how, so the forms are not listed. Each character that is not a
-//! letter or digit may stand raw, percent-encoded once or twice, or escaped for JSON or XML, in the value itself and in its base64 forms.
+//! letter or digit may stand raw, percent-encoded once or twice, or escaped for JSON or XML. That holds for the value,
+//! for its parts, and for their base64 forms.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use greentic_catalog::Attempt;
+
+use crate::parts::secret_parts;
 
 /// Shorter text turns up in replies by chance, and masking it would corrupt them.
 pub(crate) const MIN_MASKED_BYTES: usize = 8;
-pub(crate) const MASK: &str = "[secret]";
+pub(crate) const MASK: &str = Attempt::PLACEHOLDER;
 
 /// The longest spelling of one byte is `\u0000`.
 const MAX_ESCAPE_BYTES: usize = 6;
 
 struct Pattern {
     text: String,
+    /// Base64 inside JSON may be broken into lines, as files from GitHub are.
+    is_base64: bool,
     secret: usize,
 }
 
@@ -35,10 +42,11 @@ impl Masker {
     pub(crate) fn new<'a>(secrets: impl IntoIterator<Item = (&'a str, &'a str)>) -> Option<Self> {
         let (mut patterns, mut names) = (Vec::new(), Vec::new());
         for (name, value) in secrets {
-            let password = value.split_once(':').map(|(_, password)| password);
-            let plain = [value, value.trim()].into_iter().chain(password).map(str::to_owned);
-            let forms = plain.chain(base64_forms(value)).filter(|text| text.len() >= MIN_MASKED_BYTES);
-            patterns.extend(forms.map(|text| Pattern { text, secret: names.len() }));
+            for part in secret_parts(value).into_iter().filter(|part| part.len() >= MIN_MASKED_BYTES) {
+                let pattern = |text, is_base64| Pattern { text, is_base64, secret: names.len() };
+                patterns.extend(base64_forms(&part).map(|form| pattern(form, true)));
+                patterns.push(pattern(part, false));
+            }
             names.push(name.to_owned());
         }
         patterns.sort_by_key(|pattern| std::cmp::Reverse(pattern.text.len()));
@@ -47,6 +55,9 @@ impl Masker {
         for pattern in &patterns {
             let (first, second) = (pattern.text.as_bytes()[0], pattern.text.as_bytes()[1]);
             let mut mark = |a, b| starts[pair(a, b) / 64] |= 1 << (pair(a, b) % 64);
+            if pattern.is_base64 {
+                mark(first, b'\\');
+            }
             match (first.is_ascii_alphanumeric(), second.is_ascii_alphanumeric()) {
                 (true, true) => mark(first, second),
                 (true, false) => [second, b'%', b'\\', b'&', b'+'].into_iter().for_each(|b| mark(first, b)),
@@ -80,23 +91,41 @@ impl Masker {
     /// Replaces the forms that start before `end`. The output covers the returned number of bytes.
     fn replace<'a>(&self, bytes: &'a [u8], end: usize, label: impl Fn(&str) -> String) -> (Cow<'a, [u8]>, usize) {
         let (mut output, mut copied) = (Vec::new(), 0);
-        for (at, two) in bytes.windows(2).take(end).enumerate() {
-            let bit = pair(two[0], two[1]);
-            if self.starts[bit / 64] >> (bit % 64) & 1 == 0 || at < copied {
-                continue;
-            }
-            let found = self.patterns.iter().find_map(|pattern| Some((pattern, after(&pattern.text, &bytes[at..])?)));
-            if let Some((pattern, rest)) = found {
-                output.extend_from_slice(&bytes[copied..at]);
-                output.extend_from_slice(label(&self.names[pattern.secret]).as_bytes());
-                copied = bytes.len() - rest.len();
-            }
+        for (found, pattern) in self.matches(bytes, end) {
+            output.extend_from_slice(&bytes[copied..found.start]);
+            output.extend_from_slice(label(&self.names[pattern.secret]).as_bytes());
+            copied = found.end;
         }
         if copied == 0 {
             return (Cow::Borrowed(&bytes[..end]), end);
         }
         output.extend_from_slice(&bytes[copied..end.max(copied)]);
         (Cow::Owned(output), end.max(copied))
+    }
+
+    /// Where each form of a secret stands in `bytes`.
+    pub(crate) fn find(&self, bytes: &[u8]) -> impl Iterator<Item = Range<usize>> {
+        self.matches(bytes, bytes.len()).map(|(found, _)| found)
+    }
+
+    /// The forms that start before `end`, in order and without overlaps.
+    fn matches(&self, bytes: &[u8], end: usize) -> impl Iterator<Item = (Range<usize>, &Pattern)> {
+        let mut from = 0;
+        std::iter::from_fn(move || {
+            for (at, two) in (from..end).zip(bytes[from..].windows(2)) {
+                let bit = pair(two[0], two[1]);
+                if self.starts[bit / 64] >> (bit % 64) & 1 == 0 {
+                    continue;
+                }
+                for pattern in &self.patterns {
+                    if let Some(rest) = after(&pattern.text, pattern.is_base64, &bytes[at..]) {
+                        from = bytes.len() - rest.len();
+                        return Some((at..from, pattern));
+                    }
+                }
+            }
+            None
+        })
     }
 }
 
@@ -118,17 +147,23 @@ fn base64_forms(value: &str) -> impl Iterator<Item = String> {
         let certain = (offset + value.len()) * 8 / 6;
         [encoded.get(mixed..), encoded.get(mixed..certain)].map(|form| form.unwrap_or_default().to_owned())
     });
-    shifted.chain([alone])
+    shifted.chain([alone]).flat_map(|form| {
+        let for_urls = form.contains(['+', '/']).then(|| form.replace('+', "-").replace('/', "_"));
+        for_urls.into_iter().chain([form])
+    })
 }
 
 /// What follows in `bytes` if they start with some spelling of `text`.
-fn after<'a>(text: &str, mut bytes: &'a [u8]) -> Option<&'a [u8]> {
+fn after<'a>(text: &str, is_base64: bool, mut bytes: &'a [u8]) -> Option<&'a [u8]> {
     for (at, c) in text.char_indices() {
+        if is_base64 && at > 0 {
+            bytes = bytes.strip_prefix(br"\n").or(bytes.strip_prefix(br"\r\n")).unwrap_or(bytes);
+        }
         let raw = bytes.strip_prefix(&text.as_bytes()[at..at + c.len_utf8()]);
         let escaped = if c.is_ascii_alphanumeric() { None } else { after_escape(c, bytes) };
         bytes = match (raw, escaped) {
             // `%`, `&` and `\` start their own escapes, so both readings must be tried.
-            (Some(raw), Some(escaped)) => match after(&text[at + 1..], escaped) {
+            (Some(raw), Some(escaped)) => match after(&text[at + 1..], is_base64, escaped) {
                 Some(rest) => return Some(rest),
                 None => raw,
             },
@@ -227,6 +262,16 @@ mod tests {
             let credentials = BASE64_STANDARD.encode(format!("{user}:hunter2-hunter2"));
             let masked = String::from_utf8(masker.mask(credentials.as_bytes()).into_owned()).unwrap();
             assert!(masked.ends_with(MASK) && masked.len() <= 6 + MASK.len(), "{masked}");
+        }
+    }
+
+    #[test]
+    fn base64_is_masked_across_escaped_line_breaks_and_in_its_url_form() {
+        let value = "k3y>>>???7f2a91c04be85d63";
+        let (masker, encoded) = (Masker::new([("key", value)]).unwrap(), BASE64_STANDARD.encode(value));
+        let broken = (1..encoded.len() - 4).map(|at| format!("{}\\n{}", &encoded[..at], &encoded[at..]));
+        for form in broken.chain([base64::prelude::BASE64_URL_SAFE.encode(value)]) {
+            assert_eq!(masker.mask(form.as_bytes()), MASK.as_bytes(), "{form}");
         }
     }
 

@@ -14,17 +14,20 @@ use http_body_util::BodyExt;
 use hyper::body::Incoming;
 
 use crate::mask::Masker;
-use crate::tape::Take;
+use crate::tape::{Played, Take, cut_short};
+use crate::write_back::MaskedSources;
 
 /// A streaming body. Trailers are dropped, since nothing masks them.
 pub struct Reply {
     source: Source,
     /// Set while this reply is being recorded.
-    pub(crate) take: Option<Box<Take>>,
+    take: Option<Box<Take>>,
 }
 
 enum Source {
     Whole(Option<Bytes>),
+    /// The start of a recorded reply, whose rest never came. Reading past it fails.
+    Incomplete(Bytes, Attempt),
     Network(Box<Stream>),
 }
 
@@ -32,6 +35,8 @@ pub(crate) struct Stream {
     pub(crate) body: Incoming,
     pub(crate) decoder: Option<Decoder>,
     pub(crate) masker: Option<Arc<Masker>>,
+    /// Told of the origin if this reply is masked.
+    pub(crate) masked_sources: Option<Arc<MaskedSources>>,
     pub(crate) held: BytesMut,
     pub(crate) received: usize,
     pub(crate) limit: usize,
@@ -42,6 +47,19 @@ pub(crate) struct Stream {
 impl Reply {
     pub(crate) fn streaming(stream: Stream) -> Self {
         Self { source: Source::Network(Box::new(stream)), take: None }
+    }
+
+    pub(crate) fn played(Played { body, is_whole }: Played, attempt: &Attempt) -> Self {
+        if is_whole { body.into() } else { Self { source: Source::Incomplete(body, attempt.clone()), take: None } }
+    }
+
+    /// Copies the body into `take` as it is read.
+    pub(crate) fn record(&mut self, take: Box<Take>) -> Result<(), Failure> {
+        if self.is_end_stream() {
+            return take.finish();
+        }
+        self.take = Some(take);
+        Ok(())
     }
 
     /// The whole body.
@@ -71,6 +89,12 @@ impl Body for Reply {
         let chunk = loop {
             let stream = match &mut self.source {
                 Source::Whole(bytes) => break bytes.take(),
+                Source::Incomplete(start, _) if !start.is_empty() => break Some(std::mem::take(start)),
+                Source::Incomplete(_, attempt) => {
+                    attempt.note_cause(cut_short());
+                    self.source = Source::Whole(None);
+                    return Poll::Ready(Some(Err(cut_short())));
+                }
                 Source::Network(stream) => stream,
             };
             let (chunk, is_last) = match ready!(Pin::new(&mut stream.body).poll_frame(context)) {
@@ -83,7 +107,7 @@ impl Body for Reply {
             };
             if let Err(failure) = &chunk {
                 stream.attempt.note_cause(failure.clone());
-                self.take.iter_mut().for_each(|take| take.discard());
+                self.take.take().into_iter().for_each(|take| take.discard());
             }
             if is_last || chunk.is_err() {
                 self.source = Source::Whole(None);
@@ -98,7 +122,7 @@ impl Body for Reply {
             take.body.extend_from_slice(chunk.as_deref().unwrap_or_default());
         }
         if self.is_end_stream()
-            && let Some(Err(failure)) = self.take.take().map(|mut take| take.save())
+            && let Some(Err(failure)) = self.take.take().map(|take| take.finish())
         {
             return Poll::Ready(Some(Err(failure)));
         }
@@ -112,7 +136,7 @@ impl Body for Reply {
     fn size_hint(&self) -> SizeHint {
         match &self.source {
             Source::Whole(bytes) => SizeHint::with_exact(bytes.as_ref().map_or(0, Bytes::len) as u64),
-            Source::Network(_) => SizeHint::default(),
+            Source::Incomplete(..) | Source::Network(_) => SizeHint::default(),
         }
     }
 }
@@ -141,7 +165,11 @@ impl Stream {
         self.held.extend_from_slice(&chunk[used..]);
         Ok(match masked {
             Cow::Borrowed(_) => chunk.slice(..used),
-            Cow::Owned(masked) => masked.into(),
+            Cow::Owned(masked) => {
+                self.attempt.note_masked();
+                self.masked_sources.take().inspect(|sources| sources.add(&self.origin));
+                masked.into()
+            }
         })
     }
 

@@ -1,24 +1,77 @@
 //! What a component is told when it may not have a secret, or may not send one where it tried to.
 
 use greentic_catalog::Denial;
-use greentic_policy::{Origin, Place, SecretPermit, plain_name};
+use greentic_document::{Problem, closest, name_list};
+use greentic_policy::{Origin, Place, SecretGrant, SecretPermit, SecretSource, plain_name};
 
 use crate::Gate;
+use crate::mask::MIN_MASKED_BYTES;
 
 impl Gate {
     pub(crate) fn unbound_denial(&self, name: &str) -> Denial {
         let name = plain_name(name);
-        let wanted = format!("asked for the secret `{name}`, which is not granted to it");
-        let fix = match self.grant().unassigned_secrets.iter().find(|secret| secret.matches(&name)) {
+        let mut wanted = format!("asked for the secret `{name}`, which is not granted to it");
+        let unused = name_list(self.undeclared_secrets().map(|secret| secret.name.as_str()));
+        if !unused.is_empty() {
+            wanted += &format!(" (it is granted {unused}, which it does not declare)");
+        }
+        let fix = match self.unassigned_secret(&name) {
             Some(shared) => format!(
-                "with several components, say whose it is: --secret {}:{name}={}, or under `components.{}.secrets`",
+                "with several components, say whose it is: --secret {0}:{name}={1}, or under `components.{0}.secrets`",
                 self.component(),
-                shared.source,
-                self.component()
+                shown(&shared.source)
             ),
             None => format!("grant it with --secret {name}=env:VAR (or file:PATH, store:NAME)"),
         };
         self.denial(wanted, fix)
+    }
+
+    /// The denial for an unbound secret, if the operator plainly meant to grant it and got its name or owner wrong.
+    pub(crate) fn mistake_denial(&self, name: &str) -> Option<Denial> {
+        self.declared.iter().find(|secret| secret.name == name)?;
+        if self.unassigned_secret(name).is_some() {
+            return Some(self.unbound_denial(name));
+        }
+        let misspelt = closest(name, self.undeclared_secrets().map(|secret| secret.name.as_str()))?;
+        let name = plain_name(name);
+        Some(self.denial(
+            format_args!("is granted the secret `{misspelt}`, which it does not declare, and asked for `{name}`"),
+            format!("did you mean `{name}`? Correct the name in --secret or the bindings file"),
+        ))
+    }
+
+    pub(crate) fn look_alike_denial(&self, name: &str, granted: &SecretGrant) -> Denial {
+        let placed = self.declared.iter().filter(|secret| !secret.places.is_empty());
+        let choices: Vec<_> = placed
+            .take(8)
+            .map(|secret| format!("`{}` ({})", plain_name(&secret.name), listed(&secret.places)))
+            .collect();
+        let wanted = format!(
+            "has no secret named exactly `{}`, and taking it for `{}` would put the key in the URL",
+            granted.name,
+            plain_name(name)
+        );
+        self.denial(wanted, format!("grant it under the exact name of the one that you mean: {}", choices.join(", ")))
+    }
+
+    pub(crate) fn unavailable_denial(&self, name: &str, source: &SecretSource, cause: Problem) -> Denial {
+        let wanted = format!("cannot get the secret `{}`", plain_name(name));
+        let fix = cause.fix.unwrap_or_else(|| format!("give {source} a value, or name another source with --secret"));
+        let denial = self.denial(format_args!("{wanted}: {}", cause.message), fix);
+        match source {
+            SecretSource::Env(_) => denial,
+            // The causes for every other source may name a file or a token endpoint.
+            _ => denial.publicly(format!("`{}` {wanted}", self.component())),
+        }
+    }
+
+    pub(crate) fn too_short_denial(&self, name: &str) -> Denial {
+        let name = plain_name(name);
+        let line = self.bindings_line(format_args!("secrets: {{{name}: {{env: VAR, mask: false}}}}"));
+        self.denial(
+            format_args!("cannot use the secret `{name}`: a value under {MIN_MASKED_BYTES} bytes cannot be masked"),
+            format!("use a longer value, or accept that a reply may show it with {line}"),
+        )
     }
 
     pub(crate) fn secret_origin_denial(&self, name: &str, permit: &SecretPermit, origin: &Origin) -> Denial {
@@ -42,6 +95,25 @@ impl Gate {
         let wanted = format!("may not put the secret `{name}` in {place}: its place is {allowed}");
         self.denial(wanted, format!("if it belongs there, put {line}"))
     }
+
+    /// Whether secrets are granted to the component and it declares none of them, which is most likely a slip.
+    pub(crate) fn has_only_undeclared_secrets(&self) -> bool {
+        let granted = self.grant().secrets.len();
+        granted > 0 && self.undeclared_secrets().count() == granted
+    }
+
+    fn undeclared_secrets(&self) -> impl Iterator<Item = &SecretGrant> {
+        let is_declared = |secret: &SecretGrant| self.declared.iter().any(|declared| secret.matches(&declared.name));
+        self.grant().secrets.iter().filter(move |secret| !self.declared.is_empty() && !is_declared(secret))
+    }
+
+    fn unassigned_secret(&self, name: &str) -> Option<&SecretGrant> {
+        self.grant().unassigned_secrets.iter().find(|secret| secret.matches(name))
+    }
+}
+
+fn shown(source: &SecretSource) -> String {
+    source.public_name().unwrap_or_else(|| "SOURCE".to_owned())
 }
 
 fn listed(items: &[impl ToString]) -> String {

@@ -1,4 +1,5 @@
 mod permit;
+mod rehearsal;
 mod secrets;
 mod wire;
 
@@ -6,15 +7,14 @@ use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
 use greentic_catalog::{Attempt, End, Failure, FailureKind, Start};
-use greentic_policy::Origin;
+use greentic_policy::{IpNet, Origin};
 use http::header::{CONTENT_LENGTH, HOST, TRANSFER_ENCODING};
 use http::{Request, Response, Uri};
 
 use crate::handle::Outgoing;
 use crate::mask::Masker;
-use crate::recording::Message;
-use crate::tape::Take;
-use crate::{Gate, Reply};
+use crate::tape::{Take, cut_short};
+use crate::{Gate, Reply, Tape};
 
 /// One attempt's use of a gate. Its secret handles end with it. Clones share them.
 #[derive(Clone)]
@@ -53,21 +53,25 @@ impl Session {
         request: Request<Bytes>,
         live: impl Future<Output = Result<Response<Bytes>, Failure>>,
     ) -> Result<Response<Bytes>, Failure> {
+        if self.attempt.is_rehearsal() {
+            let (origin, outgoing) = split_with_origin(request);
+            return Err(self.hold_back(&origin, &outgoing, self.masker().await.as_deref()));
+        }
         let Some(tape) = &self.gate.egress.tape else { return live.await };
         if let Some(handler) = tape.handler() {
             return Ok(handler(request));
         }
         let masker = self.masker().await;
-        let (uri, outgoing) = split(request);
-        let origin = format!("{}://{}", uri.scheme_str().unwrap_or_default(), uri.host().unwrap_or_default());
-        let described = self.describe(&origin, &outgoing, masker.as_deref());
-        if let Some(reply) = tape.play(&described) {
-            return reply;
+        let (origin, outgoing) = split_with_origin(request);
+        let labelled = self.labelled(&outgoing, masker.as_deref());
+        if let Some(reply) = tape.play(&origin, &labelled) {
+            let (head, played) = reply?.into_parts();
+            return if played.is_whole { Ok(Response::from_parts(head, played.body)) } else { Err(cut_short()) };
         }
         let response = live.await?;
-        let mut take = Take::new(tape.clone(), described, &response);
+        let mut take = Take::new(tape.clone(), &self.attempt, &origin, &labelled, &response);
         take.body = masker.map_or_else(|| response.body().to_vec(), |masker| masker.mask(response.body()).into_owned());
-        take.save().map(|()| response)
+        take.finish().map(|()| response)
     }
 
     async fn check_and_send(&self, request: Request<Bytes>) -> Result<Response<Reply>, Failure> {
@@ -81,7 +85,7 @@ impl Session {
             return Err(self.request_too_large());
         }
         let tape = self.gate.egress.tape.as_ref();
-        if let Some(handler) = tape.and_then(|tape| tape.handler()) {
+        if let Some(handler) = tape.and_then(|tape| tape.handler()).filter(|_| !self.attempt.is_rehearsal()) {
             return Ok(handler(request).map(Reply::from));
         }
         let (_, mut outgoing) = split(request);
@@ -91,20 +95,36 @@ impl Session {
 
         let private = self.permit(&origin, &mut outgoing)?;
         let masker = self.masker().await;
+        if self.attempt.is_rehearsal() {
+            self.finish_request(&origin, &mut outgoing)?;
+            return Err(self.hold_back(&origin.to_string(), &outgoing, masker.as_deref()));
+        }
         let trace = self.attempt.trace();
         let shown = if trace.is_heard() { self.hide(&format!("{origin}{}", outgoing.path)) } else { String::new() };
         let span = trace.span(Start::Http { method: outgoing.method.as_str(), url: &shown });
-        let described = tape.map(|tape| (tape, self.describe(&origin.to_string(), &outgoing, masker.as_deref())));
-        let mut result = match described.as_ref().and_then(|(tape, request)| tape.play(request)) {
-            Some(reply) => self.replay(&outgoing, reply),
+        let result = match tape {
+            Some(tape) => Box::pin(self.transmit_with_tape(tape, &origin, private, outgoing, masker)).await,
             None => self.transmit(&origin, private, outgoing, masker).await,
         };
-        if let (Ok(response), Some((tape, request))) = (&mut result, described.filter(|(tape, _)| tape.is_recording()))
-        {
-            response.body_mut().take = Some(Take::new(tape.clone(), request, response));
-        }
         span.end(result.as_ref().map_or_else(End::Failed, |response| End::Status(response.status().as_u16())));
         result
+    }
+
+    async fn transmit_with_tape(
+        &self,
+        tape: &Arc<Tape>,
+        origin: &Origin,
+        private: &[IpNet],
+        outgoing: Outgoing,
+        masker: Option<Arc<Masker>>,
+    ) -> Result<Response<Reply>, Failure> {
+        let labelled = self.labelled(&outgoing, masker.as_deref());
+        if let Some(reply) = tape.play(&origin.to_string(), &labelled) {
+            return self.replay(&outgoing, reply);
+        }
+        let mut response = self.transmit(origin, private, outgoing, masker).await?;
+        let take = Take::new(tape.clone(), &self.attempt, &origin.to_string(), &labelled, &response);
+        response.body_mut().record(take).map(|()| response)
     }
 
     pub fn request_too_large(&self) -> Failure {
@@ -116,26 +136,28 @@ impl Session {
         .fix("send less, or raise `limits: {message_mb: N}` in a bindings file")
     }
 
-    /// The request as a recording holds it, with `{{secret:NAME}}` for handles and for revealed values.
-    fn describe(&self, origin: &str, outgoing: &Outgoing, masker: Option<&Masker>) -> Message {
+    /// The request with `{{secret:NAME}}` for handles and for revealed values.
+    fn labelled(&self, outgoing: &Outgoing, masker: Option<&Masker>) -> Outgoing {
         let label = |name: &str| format!("{{{{secret:{name}}}}}");
-        let hide =
-            |bytes: &[u8]| masker.map_or_else(|| bytes.to_vec(), |masker| masker.label(bytes, label).into_owned());
         let mut shown = outgoing.clone();
         self.issued().iter().for_each(|secret| shown.label(&secret.handle, &label(&secret.name)));
-        for value in shown.headers.values_mut() {
-            *value = hide(value.as_bytes()).try_into().unwrap_or(http::HeaderValue::from_static(crate::mask::MASK));
-        }
-        let mut message = Message::with_headers(&shown.headers);
-        message.method = Some(shown.method.to_string());
-        message.url = Some(format!("{origin}{}", String::from_utf8_lossy(&hide(shown.path_and_query().as_bytes()))));
-        message.set_body(hide(&shown.body));
-        message
+        masker.iter().for_each(|masker| shown.rewrite(|bytes| masker.label(bytes, label)));
+        shown
+    }
+
+    /// A rehearsal shows what would really happen, so it takes nothing from a recording.
+    fn is_replaying(&self) -> bool {
+        self.gate.egress.is_replaying() && !self.attempt.is_rehearsal()
     }
 
     fn refuse(&self, wanted: impl std::fmt::Display, fix: &str) -> Failure {
         self.attempt.deny(self.gate.denial(wanted, fix))
     }
+}
+
+fn split_with_origin(request: Request<Bytes>) -> (String, Outgoing) {
+    let (uri, outgoing) = split(request);
+    (format!("{}://{}", uri.scheme_str().unwrap_or_default(), uri.host().unwrap_or_default()), outgoing)
 }
 
 fn split(request: Request<Bytes>) -> (Uri, Outgoing) {

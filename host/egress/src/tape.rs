@@ -1,129 +1,208 @@
 //! Record and replay.
 
+mod credentials;
+mod file;
+mod format;
+mod scan;
+
 use std::collections::{HashMap, VecDeque};
-use std::io::Write;
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use anyhow::Context;
 use bytes::Bytes;
-use greentic_catalog::{Failure, FailureKind};
-use greentic_document::{Document, child, name_list};
-use greentic_storage::{check_version, read_if_present, write_private};
+use greentic_catalog::{Attempt, Failure, FailureKind, Notice};
+use greentic_document::{Problem, child, name_list};
 use http::{Request, Response};
 
-use crate::recording::{Exchange, FORMAT_VERSION, Key, Message};
+use self::credentials::Redactor;
+use self::format::{Exchange, Key, Message};
+use crate::handle::Outgoing;
 
 type Handler = Box<dyn Fn(Request<Bytes>) -> Response<Bytes> + Send + Sync>;
+type Replies = HashMap<Key, VecDeque<Response<Played>>>;
 
 /// A recording that is being written or played.
-pub struct Tape(Mode);
+pub struct Tape {
+    mode: Mode,
+    redactor: Redactor,
+}
 
 enum Mode {
-    Record(Mutex<fs_err::File>),
-    Replay { file: String, requests: Vec<String>, replies: Mutex<HashMap<Key, VecDeque<Response<Bytes>>>> },
+    Record { file: Mutex<file::Writer>, has_redacted_reply: AtomicBool },
+    Replay(Mutex<Playlist>),
     Handler(Handler),
 }
 
+#[derive(Default)]
+struct Playlist {
+    file: String,
+    /// The method and URL of each exchange, for the error that says what the recording has.
+    requests: Vec<String>,
+    exact: Replies,
+    /// The same replies, for a run with other credentials than were recorded.
+    for_any_credentials: Replies,
+}
+
+/// The body of a recorded reply.
+#[derive(Clone)]
+pub(crate) struct Played {
+    pub(crate) body: Bytes,
+    pub(crate) is_whole: bool,
+}
+
 impl Tape {
-    /// Starts `path` afresh. Each exchange is added as it ends, so an interrupted run keeps what it had.
+    /// Records into `path`. An earlier recording there stays until the first exchange takes its place.
     pub fn record(path: &Path) -> anyhow::Result<Self> {
-        if let Some(old) = read_if_present(path)?.filter(|old| !old.is_empty()) {
-            let is_recording = Document::from_bytes("", old).is_ok_and(|old| old.value.get("exchanges").is_some());
-            let file = path.display();
-            anyhow::ensure!(is_recording, "{file} exists and is not a recording\nhint: give --record another file");
-        }
-        write_private(path, format!("version: {FORMAT_VERSION}\nexchanges:\n").as_bytes())?;
-        Ok(Self(Mode::Record(Mutex::new(fs_err::OpenOptions::new().append(true).open(path)?))))
+        Ok(Self::new(Mode::Record { file: file::Writer::open(path)?.into(), has_redacted_reply: false.into() }))
     }
 
     pub fn replay(path: &Path) -> anyhow::Result<Self> {
-        let document = Document::read(path)?;
-        check_version(path, document.value["version"].as_u64(), FORMAT_VERSION)?;
-        document.unknown_keys("", &["version", "exchanges"]).into_iter().next().map_or(Ok(()), Err)?;
+        let document = file::read(path)?;
         let exchanges: Option<Vec<Exchange>> = document.typed_at("/exchanges")?;
-        let (mut replies, mut requests) = (HashMap::<_, VecDeque<_>>::new(), Vec::new());
+        let mut list = Playlist { file: path.display().to_string(), ..Playlist::default() };
         for (index, Exchange { request, response }) in exchanges.into_iter().flatten().enumerate() {
             let invalid = |cause| document.error("invalid-value", &child("/exchanges", index), cause);
-            replies
-                .entry(request.key().map_err(invalid)?)
-                .or_default()
-                .push_back(response.to_response().map_err(invalid)?);
-            requests.push(describe(&request));
+            let (key, reply) = (request.key().map_err(invalid)?, response.to_response().map_err(invalid)?);
+            list.for_any_credentials.entry(key.for_any_credentials()).or_default().push_back(reply.clone());
+            list.exact.entry(key).or_default().push_back(reply);
+            list.requests.push(describe(&request));
         }
-        Ok(Self(Mode::Replay { file: path.display().to_string(), requests, replies: Mutex::new(replies) }))
+        Ok(Self::new(Mode::Replay(list.into())))
     }
 
     pub(crate) fn answered_by(handler: Handler) -> Self {
-        Self(Mode::Handler(handler))
+        Self::new(Mode::Handler(handler))
+    }
+
+    fn new(mode: Mode) -> Self {
+        Self { mode, redactor: Redactor::default() }
     }
 
     pub(crate) fn is_recording(&self) -> bool {
-        matches!(self.0, Mode::Record(_))
+        matches!(self.mode, Mode::Record { .. })
     }
 
     pub(crate) fn handler(&self) -> Option<&Handler> {
-        if let Mode::Handler(handler) = &self.0 { Some(handler) } else { None }
+        if let Mode::Handler(handler) = &self.mode { Some(handler) } else { None }
     }
 
     /// The next recorded reply to `request`, if this tape is being played. The last one answers all later repeats.
-    pub(crate) fn play(&self, request: &Message) -> Option<Result<Response<Bytes>, Failure>> {
-        let Mode::Replay { file, requests, replies } = &self.0 else { return None };
-        let mut replies = replies.lock().unwrap_or_else(PoisonError::into_inner);
-        let queue = request.key().ok().and_then(|key| replies.get_mut(&key));
-        let reply = queue.and_then(|queue| if queue.len() > 1 { queue.pop_front() } else { queue.front().cloned() });
-        Some(reply.ok_or_else(|| {
-            let wanted = describe(request);
-            let detail = if requests.contains(&wanted) { " with this body" } else { "" };
-            let held =
-                if requests.is_empty() { "none".to_owned() } else { name_list(requests.iter().map(String::as_str)) };
-            Failure::new(FailureKind::Network, format!("{file} has no reply for {wanted}{detail}"))
-                .fix(format!("record one with --record, or make a request that it has: {held}"))
-        }))
+    pub(crate) fn play(&self, origin: &str, request: &Outgoing) -> Option<Result<Response<Played>, Failure>> {
+        let Mode::Replay(list) = &self.mode else { return None };
+        let mut request = Message::of_request(origin, request);
+        // Recordings of version 1, and those written by hand, may hold a credential as it is sent.
+        let as_sent = request.key().ok();
+        request.redact(&self.redactor);
+        let redacted = request.key().ok();
+        let list = &mut *list.lock().unwrap_or_else(PoisonError::into_inner);
+        let reply = (as_sent.iter().chain(&redacted).find_map(|key| next(&mut list.exact, key)))
+            .or_else(|| next(&mut list.for_any_credentials, &redacted?.for_any_credentials()));
+        Some(reply.ok_or_else(|| list.lacks(&request)))
     }
 
-    fn append(&self, exchange: Exchange) -> anyhow::Result<()> {
-        if let Mode::Record(file) = &self.0 {
-            let item = greentic_document::to_yaml(&[exchange]).context("cannot write the recording")?;
-            file.lock().unwrap_or_else(PoisonError::into_inner).write_all(item.as_bytes())?;
+    fn append(&self, mut exchange: Exchange, attempt: &Attempt) -> Result<(), Failure> {
+        let Mode::Record { file, has_redacted_reply } = &self.mode else { return Ok(()) };
+        if exchange.response.redact(&self.redactor) && !has_redacted_reply.swap(true, Ordering::Relaxed) {
+            log(attempt, "a reply held a credential, so the recording has `redacted` in its place");
         }
-        Ok(())
+        let item = exchange.to_item();
+        file.lock().unwrap_or_else(PoisonError::into_inner).append(item).map_err(|error| {
+            Failure::unavailable(Problem::of(&error))
+                .publicly("the request was sent, but it could not be written to the recording")
+        })
     }
+}
+
+impl Playlist {
+    fn lacks(&self, request: &Message) -> Failure {
+        let mut wanted = describe(request);
+        if self.requests.contains(&wanted) {
+            wanted += " with this body";
+        }
+        let held = if self.requests.is_empty() {
+            "none".to_owned()
+        } else {
+            name_list(self.requests.iter().map(String::as_str))
+        };
+        Failure::new(FailureKind::Network, format!("{} has no reply for {wanted}", self.file))
+            .publicly(format!("the recording has no reply for {wanted}"))
+            .fix(format!("record one with --record, or make a request that it has: {held}"))
+    }
+}
+
+fn next(replies: &mut Replies, key: &Key) -> Option<Response<Played>> {
+    let queue = replies.get_mut(key)?;
+    if queue.len() > 1 { queue.pop_front() } else { queue.front().cloned() }
 }
 
 fn describe(request: &Message) -> String {
     format!("{} {}", request.method.as_deref().unwrap_or("GET"), request.url.as_deref().unwrap_or_default())
 }
 
+fn log(attempt: &Attempt, text: &str) {
+    attempt.trace().notice(Notice::Log { source: "recording", text });
+}
+
+/// The failure for reading past the end of an incomplete reply. It is transient, as a reply that breaks off is.
+pub(crate) fn cut_short() -> Failure {
+    Failure::new(FailureKind::Network, "the reply was cut short when it was recorded")
+        .fix("record it again with --record")
+        .transient()
+}
+
 /// An exchange whose reply is still coming in.
 pub(crate) struct Take {
     tape: Arc<Tape>,
+    attempt: Attempt,
+    /// Absent once it is saved or discarded.
     exchange: Option<Exchange>,
     pub(crate) body: Vec<u8>,
 }
 
 impl Take {
-    pub(crate) fn new<B>(tape: Arc<Tape>, request: Message, response: &Response<B>) -> Box<Self> {
-        let mut reply = Message::with_headers(response.headers());
-        reply.status = Some(response.status().as_u16());
-        Box::new(Self { tape, exchange: Some(Exchange { request, response: reply }), body: Vec::new() })
+    pub(crate) fn new<B>(
+        tape: Arc<Tape>,
+        attempt: &Attempt,
+        origin: &str,
+        request: &Outgoing,
+        reply: &Response<B>,
+    ) -> Box<Self> {
+        let (mut request, mut response) =
+            (Message::of_request(origin, request), Message::with_headers(reply.headers()));
+        request.redact(&tape.redactor);
+        response.status = Some(reply.status().as_u16());
+        Box::new(Self {
+            tape,
+            attempt: attempt.clone(),
+            exchange: Some(Exchange { request, response }),
+            body: Vec::new(),
+        })
     }
 
-    pub(crate) fn save(&mut self) -> Result<(), Failure> {
+    /// Saves the exchange with its whole reply.
+    pub(crate) fn finish(mut self) -> Result<(), Failure> {
+        self.save(false).inspect_err(|failure| self.attempt.note_cause(failure.clone()))
+    }
+
+    /// Leaves out a reply that broke off.
+    pub(crate) fn discard(mut self) {
+        self.exchange = None;
+    }
+
+    fn save(&mut self, incomplete: bool) -> Result<(), Failure> {
         let Some(mut exchange) = self.exchange.take() else { return Ok(()) };
         exchange.response.set_body(std::mem::take(&mut self.body));
-        self.tape.append(exchange).map_err(|error| Failure::new(FailureKind::Unavailable, format!("{error:#}")))
-    }
-
-    /// A reply that broke off would replay as a whole one, so it is left out.
-    pub(crate) fn discard(&mut self) {
-        self.exchange = None;
+        exchange.response.incomplete = incomplete;
+        self.tape.append(exchange, &self.attempt)
     }
 }
 
-/// A reader that stops early has seen what is recorded here, and will see the same in replay.
+/// The reader stopped early, by choice or at its deadline. In replay it gets the same bytes, and fails if it reads on.
 impl Drop for Take {
     fn drop(&mut self) {
-        self.save().ok();
+        if let Err(failure) = self.save(true) {
+            log(&self.attempt, &failure.message);
+        }
     }
 }

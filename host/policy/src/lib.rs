@@ -22,7 +22,7 @@ pub use bindings::{Bindings, Trust};
 pub use grant::{Dir, Env, Grant, Limits};
 pub use hints::{DeclaredSecret, Hints};
 pub use rules::AuditSettings;
-pub use secret::{Place, SecretGrant, SecretPermit, normal_name, plain_name};
+pub use secret::{Place, SecretGrant, SecretMatch, SecretPermit, normal_name, plain_name};
 pub use servers::{Header, ServerBinding, Transport};
 pub use source::{LocalSecrets, OAuth, SecretResolver, SecretSource};
 pub use stored::StoredGrants;

@@ -16,6 +16,13 @@ pub enum Place {
     Body,
 }
 
+impl Place {
+    /// Servers and proxies write URLs to their logs, so a secret goes there only when the operator clearly means it.
+    fn is_in_url(&self) -> bool {
+        matches!(self, Self::Query(_) | Self::Path)
+    }
+}
+
 impl FromStr for Place {
     type Err = String;
 
@@ -76,6 +83,15 @@ pub struct SecretPermit {
     pub places: Vec<Place>,
 }
 
+/// How a granted secret relates to a name that a component asks for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SecretMatch {
+    No,
+    Yes,
+    /// The names only look alike, and taking one for the other would put the key in a URL where a header would do.
+    Doubtful,
+}
+
 impl SecretGrant {
     pub fn new(name: impl Into<String>, source: SecretSource) -> Self {
         Self { name: name.into(), source, origins: Vec::new(), places: Vec::new(), reveal: false, mask: true }
@@ -90,13 +106,38 @@ impl SecretGrant {
         after_middle.is_some_and(|rest| rest.ends_with(&last))
     }
 
+    /// As [`Self::matches`], but the spelling counts wherever it decides between the places that `declared` offers.
+    pub fn match_for(&self, name: &str, declared: &[DeclaredSecret]) -> SecretMatch {
+        if self.name == name {
+            return SecretMatch::Yes;
+        }
+        if !self.matches(name) {
+            return SecretMatch::No;
+        }
+        let places_of = |name: &str| declared.iter().find(|secret| secret.name == name).map(|secret| &secret.places);
+        let Some(asked) = places_of(name).filter(|_| !self.name.contains('*')) else { return SecretMatch::Yes };
+        let avoids_url =
+            |secret: &DeclaredSecret| !secret.places.is_empty() && !secret.places.iter().any(Place::is_in_url);
+        match places_of(&self.name) {
+            Some(own) if !own.is_empty() && own != asked => SecretMatch::No,
+            _ if self.places.is_empty() && asked.iter().any(Place::is_in_url) && declared.iter().any(avoids_url) => {
+                SecretMatch::Doubtful
+            }
+            _ => SecretMatch::Yes,
+        }
+    }
+
     /// For a component that asks for this secret as `name`.
     pub fn permit(&self, name: &str, network: &Network, declared: &[DeclaredSecret]) -> SecretPermit {
         let origins = match &self.origins[..] {
             [] => network.only_origin().into_iter().cloned().collect(),
             chosen => chosen.to_vec(),
         };
-        let places = if self.places.is_empty() { default_places(name, declared) } else { self.places.clone() };
+        let places = match self.match_for(name, declared) {
+            _ if !self.places.is_empty() => self.places.clone(),
+            SecretMatch::Yes => default_places(name, declared),
+            SecretMatch::Doubtful | SecretMatch::No => default_places(&self.name, &[]),
+        };
         SecretPermit { origins, places }
     }
 }
@@ -104,7 +145,8 @@ impl SecretGrant {
 fn default_places(name: &str, declared: &[DeclaredSecret]) -> Vec<Place> {
     let wanted = normal_name(name);
     let declarations = || declared.iter().filter(|secret| normal_name(&secret.name) == wanted);
-    if let Some(secret) = declarations().find(|secret| !secret.places.is_empty()) {
+    let placed = declarations().filter(|secret| !secret.places.is_empty());
+    if let Some(secret) = placed.min_by_key(|secret| secret.name != name) {
         return secret.places.clone();
     }
     let mut spellings = declarations().map(|secret| secret.name.as_str()).chain([name]);
@@ -128,5 +170,20 @@ mod tests {
         assert!(matches("auth.param.find.key", "AUTH_PARAM_FIND_KEY"));
         assert!(matches("auth.*.key", "auth.param.find.key") && matches("*", "x") && matches("a*b*c", "a1b2c"));
         assert!(!matches("key", "key2") && !matches("ab*ba", "aba") && !matches("a*b*c", "acb"));
+    }
+
+    #[test]
+    fn a_look_alike_name_reaches_a_url_only_where_there_is_no_other_place() {
+        let declare =
+            |name, place: &str| DeclaredSecret { places: vec![place.parse().unwrap()], ..DeclaredSecret::named(name) };
+        let grant = SecretGrant::new("token", SecretSource::Env("K".into()));
+        let beside = |other: Option<DeclaredSecret>| {
+            let declared: Vec<_> = [declare("Token", "query:token")].into_iter().chain(other).collect();
+            let places = grant.permit("Token", &Network::default(), &declared).places;
+            (grant.match_for("Token", &declared), places.iter().any(Place::is_in_url))
+        };
+        assert_eq!(beside(None), (SecretMatch::Yes, true));
+        assert_eq!(beside(Some(declare("Header", "header:x-key"))), (SecretMatch::Doubtful, false));
+        assert_eq!(beside(Some(declare("token", "header:x-key"))), (SecretMatch::No, false));
     }
 }

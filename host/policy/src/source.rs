@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use async_trait::async_trait;
+use greentic_document::Problem;
 use secrecy::SecretString;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -33,6 +34,11 @@ pub enum OAuth {
 }
 
 impl SecretSource {
+    /// The source as clients may be told it, unless it names one of the operator's files or servers.
+    pub fn public_name(&self) -> Option<String> {
+        matches!(self, Self::Env(_) | Self::Store(_)).then(|| self.to_string())
+    }
+
     /// The environment variables that it is read from.
     pub fn variables(&self) -> Vec<&str> {
         match self {
@@ -79,15 +85,22 @@ impl fmt::Display for SecretSource {
 #[async_trait]
 pub trait SecretResolver: Send + Sync {
     /// Called on every call that needs the secret. The error says why there is no value, and never holds one.
-    async fn resolve(&self, source: &SecretSource) -> Result<SecretString, String>;
+    async fn resolve(&self, source: &SecretSource) -> Result<SecretString, Problem>;
+
+    /// The values that the source is known to have, for masking. It never asks a token endpoint.
+    async fn known_values(&self, source: &SecretSource) -> Vec<SecretString> {
+        self.resolve(source).await.into_iter().collect()
+    }
 
     /// What changes when the source comes to stand for somebody else, and not when an access token is renewed.
     async fn identity(&self, source: &SecretSource) -> Option<SecretString> {
         self.resolve(source).await.ok()
     }
 
-    /// A server answered 401 to a request that held this value.
-    fn note_refused(&self, _value: &SecretString) {}
+    /// A server answered 401 to a request that held this value. Returns whether resolving again gives a new one.
+    fn note_refused(&self, _value: &SecretString) -> bool {
+        false
+    }
 }
 
 /// Resolves `env:` and `file:`.
@@ -95,7 +108,13 @@ pub struct LocalSecrets;
 
 #[async_trait]
 impl SecretResolver for LocalSecrets {
-    async fn resolve(&self, source: &SecretSource) -> Result<SecretString, String> {
+    async fn resolve(&self, source: &SecretSource) -> Result<SecretString, Problem> {
+        Self::read(source).map_err(Problem::new)
+    }
+}
+
+impl LocalSecrets {
+    fn read(source: &SecretSource) -> Result<SecretString, String> {
         let text = match source {
             SecretSource::Env(name) => std::env::var(name).map_err(|error| match error {
                 std::env::VarError::NotPresent => format!("the variable {name} is not set"),

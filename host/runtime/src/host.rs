@@ -57,7 +57,7 @@ impl Host {
         let HostOptions { home, bindings, egress, tape, components, trace, slots } = options;
         let egress = egress.unwrap_or_else(|| Egress::new(Arc::new(LocalSecrets)));
         let secrets = Arc::new(Secrets::new(&home, &egress, &bindings.grant_for("", |_| false).network));
-        let egress = tape.into_iter().fold(egress.with_secrets(secrets.clone()), Egress::with_tape);
+        let egress = tape.into_iter().fold(egress.with_secrets(secrets.clone(), &home), Egress::with_tape);
         Self(Arc::new(Shared {
             secret_variables: Default::default(),
             dispatcher: crate::oversight::dispatcher(&home, &bindings),
@@ -88,7 +88,7 @@ impl Host {
         for name in self.bindings().required_secrets.iter().filter(|_| !self.egress().is_replaying()) {
             let bound = self.bindings().grants.iter().rev().find_map(|(_, grant)| grant.secret(name));
             if let Some(secret) = bound
-                && let Err(cause) = self.secrets().resolve(&secret.source).await
+                && let Err(cause) = self.secrets().resolve(&secret.source).await.map_err(|problem| problem.message)
             {
                 bail!(
                     "the bindings require the secret `{name}`, but {cause}\nhint: set it, or pass --secret {name}=env:VAR"

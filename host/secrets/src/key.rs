@@ -3,7 +3,7 @@
 use anyhow::{Context, anyhow, bail};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use greentic_document::Document;
+use greentic_document::{Document, Problem};
 
 use crate::cipher::{Cipher, KeyBytes};
 
@@ -17,7 +17,9 @@ pub(crate) fn from_operator() -> anyhow::Result<Option<Cipher>> {
     let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
     let (text, origin) = match (variable(KEY_VARIABLE), variable(KEY_FILE_VARIABLE)) {
         (None, None) => return Ok(None),
-        (Some(_), Some(_)) => bail!("both {KEY_VARIABLE} and {KEY_FILE_VARIABLE} are set\nhint: unset one of them"),
+        (Some(_), Some(_)) => {
+            bail!(Problem::new(format!("both {KEY_VARIABLE} and {KEY_FILE_VARIABLE} are set")).fix("unset one of them"))
+        }
         (Some(text), None) => (text.to_string_lossy().into_owned(), KEY_VARIABLE.to_owned()),
         (None, Some(path)) => {
             let bytes =
@@ -25,8 +27,9 @@ pub(crate) fn from_operator() -> anyhow::Result<Option<Cipher>> {
             (String::from_utf8_lossy(&bytes).into_owned(), path.display().to_string())
         }
     };
-    let key = parse(&text).with_context(|| {
-        format!("{origin} does not hold a key for the secret store: 32 bytes in base64 or hex\nhint: {MAKE_ONE}")
+    let key = parse(&text).ok_or_else(|| {
+        Problem::new(format!("{origin} does not hold a key for the secret store: 32 bytes in base64 or hex"))
+            .fix(MAKE_ONE)
     })?;
     Ok(Some(Cipher::new(key)))
 }
@@ -43,9 +46,9 @@ pub(crate) fn from_keyring(account: &str) -> anyhow::Result<Option<Cipher>> {
         Ok(text) => Ok(parse(&text).map(Cipher::new)),
         Err(keyring::Error::NoEntry) => Ok(None),
         Err(error) => Err(anyhow!(
-            "cannot read the secret store's key from the OS keyring: {}\n\
-             hint: unlock the keyring, and run this in your desktop session (on Linux, with DBUS_SESSION_BUS_ADDRESS set)",
-            cause(&error)
+            Problem::new(format!("cannot read the secret store's key from the OS keyring: {}", cause(&error))).fix(
+                "unlock the keyring, and run this in your desktop session (on Linux, with DBUS_SESSION_BUS_ADDRESS set)"
+            )
         )),
     }
 }
@@ -56,11 +59,7 @@ pub(crate) fn create_in_keyring() -> anyhow::Result<(String, Cipher)> {
     let key: KeyBytes = rand::random();
     match keyring::Entry::new(KEYRING_SERVICE, &account).and_then(|entry| entry.set_password(&STANDARD.encode(key))) {
         Ok(()) => Ok((account, Cipher::new(key))),
-        Err(error) => Err(anyhow!(
-            "there is no OS keyring to hold the secret store's key: {}\n\
-             hint: put a key in a file and set {KEY_FILE_VARIABLE} to its path, or put it in {KEY_VARIABLE}; {MAKE_ONE}",
-            cause(&error)
-        )),
+        Err(error) => Err(anyhow!(Problem::new(format!("there is no OS keyring to hold the secret store's key: {}", cause(&error))).fix(format!("put a key in a file and set {KEY_FILE_VARIABLE} to its path, or put it in {KEY_VARIABLE}; {MAKE_ONE}")))),
     }
 }
 

@@ -1,4 +1,6 @@
 //! The encrypted secret store, and the OAuth tokens that the host gets and renews.
+//!
+//! Start at [`Secrets`], which gives egress the value of any secret source. [`Store`] is the file behind `store:`.
 
 mod cipher;
 mod key;

@@ -1,7 +1,8 @@
 use std::sync::Arc;
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, bail};
 use async_trait::async_trait;
+use greentic_document::Problem;
 use greentic_egress::Egress;
 use greentic_policy::{LocalSecrets, Network, OAuth, SecretResolver, SecretSource};
 use greentic_storage::Home;
@@ -17,18 +18,38 @@ pub struct Secrets {
     pub(crate) tokens: Arc<Tokens>,
 }
 
+/// What a source holds, before any token endpoint is asked.
+enum Stored {
+    Value(SecretString),
+    Credentials(Credentials),
+}
+
 #[async_trait]
 impl SecretResolver for Secrets {
-    async fn resolve(&self, source: &SecretSource) -> Result<SecretString, String> {
-        self.value(source).await.map_err(|error| format!("{error:#}"))
+    async fn resolve(&self, source: &SecretSource) -> Result<SecretString, Problem> {
+        let value = async {
+            match self.look_up(source).await? {
+                Stored::Value(value) => Ok(value),
+                Stored::Credentials(credentials) => self.tokens.access_token(credentials).await,
+            }
+        };
+        value.await.map_err(|error| Problem::of(&error))
+    }
+
+    async fn known_values(&self, source: &SecretSource) -> Vec<SecretString> {
+        match self.look_up(source).await {
+            Ok(Stored::Value(value)) => vec![value],
+            Ok(Stored::Credentials(credentials)) => self.tokens.known(&credentials),
+            Err(_) => Vec::new(),
+        }
     }
 
     async fn identity(&self, source: &SecretSource) -> Option<SecretString> {
         Some(self.open(source).await.ok()?.text)
     }
 
-    fn note_refused(&self, value: &SecretString) {
-        self.tokens.renew_early(value);
+    fn note_refused(&self, value: &SecretString) -> bool {
+        self.tokens.renew_early(value)
     }
 }
 
@@ -43,15 +64,16 @@ impl Secrets {
         &self.store
     }
 
-    async fn value(&self, source: &SecretSource) -> anyhow::Result<SecretString> {
-        let credentials = match source {
-            SecretSource::OAuth(oauth) => self.credentials(oauth).await?,
+    async fn look_up(&self, source: &SecretSource) -> anyhow::Result<Stored> {
+        Ok(match source {
+            SecretSource::OAuth(oauth) => Stored::Credentials(self.credentials(oauth).await?),
             _ => match self.open(source).await? {
-                Opened { kind: Kind::Value, text } => return Ok(text),
-                Opened { kind: Kind::Login, text } => Credentials::Client(Client::from_stored(&text)?),
+                Opened { kind: Kind::Value, text } => Stored::Value(text),
+                Opened { kind: Kind::Login, text } => {
+                    Stored::Credentials(Credentials::Client(Client::from_stored(&text)?))
+                }
             },
-        };
-        self.tokens.access_token(credentials).await
+        })
     }
 
     async fn credentials(&self, oauth: &OAuth) -> anyhow::Result<Credentials> {
@@ -96,10 +118,13 @@ impl Secrets {
                 }
             },
             SecretSource::OAuth(_) => {
-                bail!("one `oauth` source is inside another\nhint: give its credentials as env:, file: or store:")
+                bail!(
+                    Problem::new("one `oauth` source is inside another")
+                        .fix("give its credentials as env:, file: or store:")
+                )
             }
             SecretSource::Env(_) | SecretSource::File(_) => {
-                let text = LocalSecrets.resolve(source).await.map_err(|cause| anyhow!(cause))?;
+                let text = LocalSecrets.resolve(source).await?;
                 Ok(Opened { kind: Kind::Value, text })
             }
         }

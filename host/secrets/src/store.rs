@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
-use anyhow::{Context, anyhow, bail, ensure};
-use greentic_document::closest;
+use anyhow::{anyhow, bail, ensure};
+use greentic_document::{Problem, closest};
 use greentic_storage::{Home, check_version, lock, read_if_present, write_private};
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
@@ -149,11 +149,9 @@ impl Store {
         let stamp = self.stamp();
         let contents = self.read()?;
         let sealed = contents.secrets.get(name).ok_or_else(|| unknown(name, &contents))?;
-        let text = sealed.open(name, &self.cipher(&contents)?).with_context(|| {
-            format!(
-                "`{name}` is damaged in {}\nhint: store it again with `greentic secret set {name}`",
-                self.path.display()
-            )
+        let text = sealed.open(name, &self.cipher(&contents)?).ok_or_else(|| {
+            Problem::new(format!("`{name}` is damaged in {}", self.path.display()))
+                .fix(format!("store it again with `greentic secret set {name}`"))
         })?;
         let opened = Opened { kind: sealed.kind, text };
         let mut cache = self.cache();
@@ -174,10 +172,14 @@ impl Store {
         let start_again = "if the key is lost, remove every secret with `greentic secret remove` and store them again";
         let cipher = match (key::from_operator()?, &contents.keyring) {
             (Some(cipher), _) => cipher,
-            (None, Some(account)) => key::from_keyring(account)?
-                .with_context(|| format!("the OS keyring does not hold the key of {file}\nhint: {start_again}"))?,
+            (None, Some(account)) => key::from_keyring(account)?.ok_or_else(|| {
+                Problem::new(format!("the OS keyring does not hold the key of {file}")).fix(start_again)
+            })?,
             (None, None) => {
-                bail!("{file} needs the key that it was made with\nhint: set {KEY_FILE_VARIABLE} or {KEY_VARIABLE}")
+                bail!(
+                    Problem::new(format!("{file} needs the key that it was made with"))
+                        .fix(format!("set {KEY_FILE_VARIABLE} or {KEY_VARIABLE}"))
+                )
             }
         };
         if !fits(&cipher) {
@@ -185,7 +187,7 @@ impl Store {
                 Some(_) => format!("its key is in the OS keyring, so unset {KEY_FILE_VARIABLE} and {KEY_VARIABLE}"),
                 None => format!("check {KEY_FILE_VARIABLE} or {KEY_VARIABLE}"),
             };
-            bail!("the key does not open {file}\nhint: {fix}; {start_again}");
+            bail!(Problem::new(format!("the key does not open {file}")).fix(format!("{fix}; {start_again}")));
         }
         self.cache().cipher = Some(cipher.clone());
         Ok(cipher)
@@ -220,7 +222,10 @@ impl Store {
             return Ok(Contents { version: FORMAT_VERSION, keyring: None, secrets: BTreeMap::new() });
         };
         let damaged = |error| {
-            anyhow!("{} is damaged: {error}\nhint: restore it, or move it away to start again", self.path.display())
+            anyhow!(
+                Problem::new(format!("{} is damaged: {error}", self.path.display()))
+                    .fix("restore it, or move it away to start again")
+            )
         };
         let value: Value = serde_json::from_slice(&bytes).map_err(damaged)?;
         check_version(&self.path, value["version"].as_u64(), FORMAT_VERSION)?;
@@ -247,8 +252,8 @@ fn check_name(name: &str) -> anyhow::Result<()> {
     let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "._-/".contains(c));
     ensure!(
         is_plain && (1..=MAX_NAME_LENGTH).contains(&name.len()),
-        "a secret's name is 1 to {MAX_NAME_LENGTH} characters of `A-Z a-z 0-9 . _ - /`\n\
-         hint: give the name alone, as the value is asked for separately"
+        Problem::new(format!("a secret's name is 1 to {MAX_NAME_LENGTH} characters of `A-Z a-z 0-9 . _ - /`"))
+            .fix("give the name alone, as the value is asked for separately")
     );
     Ok(())
 }
@@ -258,5 +263,5 @@ fn unknown(name: &str, contents: &Contents) -> anyhow::Error {
         Some(other) => format!("did you mean `{other}`?"),
         None => format!("add it with `greentic secret set {name}`, or see `greentic secret list`"),
     };
-    anyhow!("the secret store has no `{name}`\nhint: {hint}")
+    anyhow!(Problem::new(format!("the secret store has no `{name}`")).fix(hint))
 }

@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use anyhow::Context;
+use greentic_document::Problem;
 
 /// Where one user's state lives. Nothing is created until something is written.
 #[derive(Clone, Debug)]
@@ -20,8 +20,9 @@ impl Home {
             return Ok(Self::under(std::path::absolute(root)?));
         }
         let ours = |base: Option<PathBuf>| {
-            base.map(|base| base.join("greentic"))
-                .context("this user has no home folder\nhint: set GREENTIC_HOME to a folder for grants and caches")
+            base.map(|base| base.join("greentic")).ok_or_else(|| {
+                Problem::new("this user has no home folder").fix("set GREENTIC_HOME to a folder for grants and caches")
+            })
         };
         Ok(Self { config: ours(dirs::config_dir())?, data: ours(dirs::data_dir())?, cache: ours(dirs::cache_dir())? })
     }

@@ -1,9 +1,13 @@
-//! The per-user folders, and writes that survive a crash or a second writer.
+//! The per-user folders, and writes that survive a crash, a full disk or a second writer.
+//!
+//! [`Home`] names the folders, and [`write_private`] is the usual way to write into them.
 
 mod home;
+mod reserve;
 mod write;
 
 pub use home::Home;
+pub use reserve::{Reservation, is_out_of_space};
 pub use write::{
     check_version, create_private_dir, lock, read_if_present, write_cache, write_output, write_private, write_public,
 };

@@ -3,6 +3,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use anyhow::{Context, bail};
+use greentic_document::Problem;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
@@ -79,7 +80,7 @@ fn temporary(folder: &Path, mode: u32, fill: impl Fn(&File) -> io::Result<()>) -
     Ok(file.into_temp_path())
 }
 
-fn folder_of(path: &Path) -> &Path {
+pub(crate) fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
@@ -114,8 +115,12 @@ pub fn check_version(path: &Path, found: Option<u64>, supported: u64) -> anyhow:
     match found {
         Some(version) if (1..=supported).contains(&version) => Ok(()),
         Some(version) => bail!(
-            "{file} has format version {version}, and this release reads up to {supported}\nhint: upgrade greentic"
+            Problem::new(format!("{file} has format version {version}, and this release reads up to {supported}"))
+                .fix("upgrade greentic")
         ),
-        None => bail!("{file} has no format version\nhint: add `version: {supported}`, if the file is of that format"),
+        None => bail!(
+            Problem::new(format!("{file} has no format version"))
+                .fix(format!("add `version: {supported}`, if the file is of that format"))
+        ),
     }
 }

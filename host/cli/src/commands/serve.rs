@@ -123,7 +123,8 @@ async fn is_all_ready(catalog: &Catalog) -> bool {
 /// Parsed here, since clap's errors repeat the argument, which may be the secret given by mistake.
 async fn secret(host: &Host, flag: &str, source: Option<&str>) -> anyhow::Result<Option<SecretString>> {
     let Some(source) = source else { return Ok(None) };
-    let value = async { host.secrets().resolve(&source.parse::<SecretSource>()?).await };
+    let value =
+        async { host.secrets().resolve(&source.parse::<SecretSource>()?).await.map_err(|problem| problem.to_string()) };
     value.await.map(Some).map_err(|cause| anyhow::anyhow!("{flag}: {cause}"))
 }
 

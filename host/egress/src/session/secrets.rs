@@ -3,8 +3,11 @@
 use std::borrow::Cow;
 use std::sync::{Arc, MutexGuard, PoisonError};
 
-use greentic_catalog::{Body, Failure, FailureKind, Outcome};
-use greentic_policy::{ExposeSecret, Origin, Place, SecretGrant, SecretPermit, SecretSource, SecretString};
+use greentic_catalog::{Body, Denial, Failure, FailureKind, Outcome};
+use greentic_policy::{
+    ExposeSecret, Origin, Place, SecretGrant, SecretMatch, SecretPermit, SecretSource, SecretString, plain_name,
+};
+use http::StatusCode;
 use serde_json::Value;
 
 use super::Session;
@@ -18,17 +21,47 @@ const MAX_NAME_BYTES: usize = 256;
 #[derive(Default)]
 pub(super) struct Vault {
     issued: Vec<Arc<Issued>>,
-    /// Each source is read once, so that the value that is masked is the value that was sent.
+    /// Every value that was handed out or looked up. All are masked, so a value that is sent is always among them.
     values: Vec<(SecretSource, SecretString)>,
     /// Made when first needed, and again when a value is added.
     masker: Option<Option<Arc<Masker>>>,
+    has_revealed: bool,
+    /// Why a granted secret could not be had. A guest may ignore that error, so no request leaves after it.
+    unavailable: Option<Denial>,
+    /// A grant that missed its secret through the operator's slip. No request leaves without some other secret.
+    mistake: Option<Denial>,
+}
+
+impl Vault {
+    fn add(&mut self, source: &SecretSource, value: SecretString) {
+        let is_same =
+            |(known, other): &(_, SecretString)| known == source && other.expose_secret() == value.expose_secret();
+        if !self.values.iter().any(is_same) {
+            self.values.push((source.clone(), value));
+            self.masker = None;
+        }
+    }
 }
 
 pub(super) struct Issued {
     pub(super) name: String,
     pub(super) handle: String,
-    /// Absent in replay.
-    real: Option<(SecretString, SecretPermit)>,
+    /// Absent in replay and in a rehearsal.
+    value: Option<SecretString>,
+    /// Absent where the handle may stand anywhere: in replay, and in the rehearsal of a revealed secret.
+    permit: Option<SecretPermit>,
+}
+
+impl Issued {
+    /// Swaps the handle for the value.
+    pub(super) fn insert(&self, outgoing: &mut Outgoing) -> Result<(), Failure> {
+        let Some(value) = &self.value else { return Ok(()) };
+        outgoing.insert(&self.handle, value.expose_secret()).map_err(|header| {
+            let name = plain_name(&self.name);
+            let message = format!("the secret `{name}` holds a character that the header {header} cannot");
+            Failure::new(FailureKind::Unavailable, &message).publicly(message).fix("look for a line break in its value")
+        })
+    }
 }
 
 impl Session {
@@ -41,62 +74,71 @@ impl Session {
             let wanted = format!("asked for over {MAX_HANDLES} secrets, or a name of over {MAX_NAME_BYTES} bytes");
             return Err(self.refuse(wanted, "the tool must ask only for what it needs"));
         }
-        let mut real = None;
-        if !self.gate.egress.is_replaying() {
-            let Some(grant) = self.gate.grant().secret(name) else {
-                let is_optional = self.gate.declared.iter().any(|secret| secret.name == name && !secret.required);
-                self.attempt.note_unbound_secret(self.gate.unbound_denial(name), is_optional);
-                return Ok(None);
-            };
-            let value = self.usable_value(name, grant).await?;
-            if grant.reveal {
+        let (mut value, mut permit) = (None, None);
+        if !self.is_replaying() {
+            let Some(grant) = self.grant_for(name) else { return Ok(None) };
+            if !self.attempt.is_rehearsal() {
+                value = Some(self.usable_value(name, grant).await.map_err(|denial| {
+                    self.vault().unavailable = Some(denial.clone());
+                    self.attempt.deny(denial)
+                })?);
+            }
+            if let Some(value) = value.as_ref().filter(|_| grant.reveal) {
                 self.attempt.note_bound_secret();
+                self.vault().has_revealed = true;
                 return Ok(Some(value.expose_secret().to_owned()));
             }
-            real = Some((value, grant.permit(name, &self.gate.grant().network, &self.gate.declared)));
+            permit = (!grant.reveal).then(|| grant.permit(name, &self.gate.grant().network, &self.gate.declared));
         }
         self.attempt.note_bound_secret();
         let handle = new_handle();
-        self.vault().issued.push(Arc::new(Issued { name: name.to_owned(), handle: handle.clone(), real }));
+        self.vault().issued.push(Arc::new(Issued { name: name.to_owned(), handle: handle.clone(), value, permit }));
         Ok(Some(handle))
     }
 
-    async fn usable_value(&self, name: &str, grant: &SecretGrant) -> Result<SecretString, Failure> {
-        let value = self.value(&grant.source).await.map_err(|cause| {
-            let fix = format!("give {} a value, or name another source with --secret", grant.source);
-            self.refuse(format_args!("cannot get the secret `{name}`: {cause}"), &fix)
-        })?;
-        if grant.mask && value.expose_secret().len() < MIN_MASKED_BYTES {
-            let wanted =
-                format!("cannot use the secret `{name}`: a value under {MIN_MASKED_BYTES} bytes cannot be masked");
-            let name = greentic_policy::plain_name(name);
-            let line = self.gate.bindings_line(format_args!("secrets: {{{name}: {{env: VAR, mask: false}}}}"));
-            return Err(
-                self.refuse(wanted, &format!("use a longer value, or accept that a reply may show it with {line}"))
-            );
+    /// The last grant that is meant for `name`. If there is none, the attempt is told why.
+    fn grant_for(&self, name: &str) -> Option<&SecretGrant> {
+        let gate = &self.gate;
+        let last =
+            |wanted| gate.grant().secrets.iter().rfind(|secret| secret.match_for(name, &gate.declared) == wanted);
+        if let Some(grant) = last(SecretMatch::Yes) {
+            return Some(grant);
         }
-        Ok(value)
+        let look_alike = last(SecretMatch::Doubtful).map(|granted| gate.look_alike_denial(name, granted));
+        match look_alike.or_else(|| gate.mistake_denial(name)) {
+            Some(denial) => {
+                self.attempt.note_unbound_secret(denial.clone(), false);
+                self.vault().mistake.get_or_insert(denial);
+            }
+            None => {
+                let is_optional = gate.declared.iter().any(|secret| secret.name == name && !secret.required);
+                let is_optional = is_optional && !gate.has_only_undeclared_secrets();
+                self.attempt.note_unbound_secret(gate.unbound_denial(name), is_optional);
+            }
+        }
+        None
     }
 
-    async fn value(&self, source: &SecretSource) -> Result<SecretString, String> {
-        if let Some((_, value)) = self.vault().values.iter().find(|(known, _)| known == source) {
-            return Ok(value.clone());
+    async fn usable_value(&self, name: &str, grant: &SecretGrant) -> Result<SecretString, Denial> {
+        let value = self.gate.egress.secrets.resolve(&grant.source).await;
+        let value = value.map_err(|cause| self.gate.unavailable_denial(name, &grant.source, cause))?;
+        if grant.mask && value.expose_secret().len() < MIN_MASKED_BYTES {
+            return Err(self.gate.too_short_denial(name));
         }
-        let value = self.gate.egress.secrets.resolve(source).await?;
-        let mut vault = self.vault();
-        vault.values.push((source.clone(), value.clone()));
-        vault.masker = None;
+        self.vault().add(&grant.source, value.clone());
         Ok(value)
     }
 
     /// Covers every secret of the component, asked for or not: a server can show now what it was sent in another call.
     pub(super) async fn masker(&self) -> Option<Arc<Masker>> {
-        if self.gate.egress.is_replaying() {
+        if self.is_replaying() {
             return None;
         }
-        for secret in self.masked_secrets() {
-            // One that has no value cannot have been sent, and asking for it reports why.
-            self.value(&secret.source).await.ok();
+        for SecretGrant { source, .. } in self.masked_secrets() {
+            if self.vault().values.iter().all(|(known, _)| known != source) {
+                let values = self.gate.egress.secrets.known_values(source).await;
+                values.into_iter().for_each(|value| self.vault().add(source, value));
+            }
         }
         self.known_masker()
     }
@@ -120,38 +162,56 @@ impl Session {
         masker.get_or_insert_with(|| Masker::new(masked).map(Arc::new)).clone()
     }
 
-    /// Swaps each handle for its value, if all stand where they may. Returns those values.
-    pub(super) fn insert_secrets(
-        &self,
-        origin: &Origin,
-        outgoing: &mut Outgoing,
-    ) -> Result<Vec<SecretString>, Failure> {
-        let issued = self.issued();
+    /// The secrets whose handles are in the request, if all stand where they may and none is missing.
+    pub(super) fn check_secrets(&self, origin: &Origin, outgoing: &Outgoing) -> Result<Vec<Arc<Issued>>, Failure> {
         let mut present = Vec::new();
-        for secret in &issued {
-            let (Some((value, permit)), places) = (&secret.real, outgoing.places_of(&secret.handle)) else { continue };
-            if places.is_empty() {
-                continue;
+        for secret in self.issued() {
+            let places = outgoing.places_of(&secret.handle);
+            if !places.is_empty() {
+                let denial =
+                    secret.permit.as_ref().and_then(|permit| self.misplaced(&secret.name, permit, origin, &places));
+                denial.map_or(Ok(()), |denial| Err(self.attempt.deny(denial)))?;
+                present.push(secret);
             }
-            if !permit.origins.contains(origin) {
-                return Err(self.attempt.deny(self.gate.secret_origin_denial(&secret.name, permit, origin)));
-            }
-            let whole_cookie_header = permit.places.contains(&Place::Header("cookie".to_owned()));
-            let is_permitted = |place: &Place| {
-                permit.places.contains(place) || whole_cookie_header && matches!(place, Place::Cookie(_))
-            };
-            if let Some(place) = places.iter().find(|place| !place.as_ref().is_some_and(is_permitted)) {
-                return Err(self.attempt.deny(self.gate.secret_place_denial(&secret.name, permit, place.as_ref())));
-            }
-            present.push((secret, value));
         }
-        for (secret, value) in &present {
-            outgoing.insert(&secret.handle, value.expose_secret()).map_err(|header| {
-                let message = format!("the secret `{}` holds a character that the header {header} cannot", secret.name);
-                Failure::new(FailureKind::Unavailable, message).hint("look for a line break in its value")
-            })?;
+        let missing = {
+            let vault = self.vault();
+            let is_anonymous = present.is_empty() && !vault.has_revealed;
+            vault.unavailable.clone().or_else(|| vault.mistake.clone().filter(|_| is_anonymous))
+        };
+        missing.map_or(Ok(present), |denial| Err(self.attempt.deny(denial)))
+    }
+
+    fn misplaced(
+        &self,
+        name: &str,
+        permit: &SecretPermit,
+        origin: &Origin,
+        places: &[Option<Place>],
+    ) -> Option<Denial> {
+        if !permit.origins.contains(origin) {
+            return Some(self.gate.secret_origin_denial(name, permit, origin));
         }
-        Ok(present.into_iter().map(|(_, value)| value.clone()).collect())
+        let whole_cookie_header =
+            permit.places.iter().any(|place| matches!(place, Place::Header(name) if name == "cookie"));
+        let is_permitted =
+            |place: &Place| permit.places.contains(place) || whole_cookie_header && matches!(place, Place::Cookie(_));
+        let place = places.iter().find(|place| !place.as_ref().is_some_and(is_permitted))?;
+        Some(self.gate.secret_place_denial(name, permit, place.as_ref()))
+    }
+
+    /// Tells the attempt and the secrets' resolver how a request that held `carried` was answered.
+    pub(super) fn note_verdict(&self, carried: &[Arc<Issued>], status: StatusCode, is_write: bool) {
+        let has_revealed = self.vault().has_revealed;
+        self.attempt.note_reply(status.as_u16(), has_revealed || !carried.is_empty());
+        if status == StatusCode::UNAUTHORIZED {
+            for value in carried.iter().filter_map(|secret| secret.value.as_ref()) {
+                // The next attempt gets a new access token, so a read is worth repeating.
+                if self.gate.egress.secrets.note_refused(value) && !is_write {
+                    self.attempt.note_transient(None);
+                }
+            }
+        }
     }
 
     /// `text` with `[secret]` for every handle and every revealed value.
@@ -191,11 +251,11 @@ impl Session {
     }
 
     /// `None` if this session has given out nothing to hide.
-    fn hider(&self) -> Option<impl Fn(&mut String) + use<>> {
+    fn hider(&self) -> Option<impl Fn(&mut String)> {
         let issued = self.issued();
         // Without `reveal` no value has reached the caller, so a large result is not searched for one.
-        let revealed =
-            self.gate.grant().secrets.iter().any(|secret| secret.reveal).then(|| self.known_masker()).flatten();
+        let has_revealed = self.vault().has_revealed;
+        let revealed = has_revealed.then(|| self.known_masker()).flatten();
         (!issued.is_empty() || revealed.is_some()).then_some(move |text: &mut String| {
             for secret in &issued {
                 if memchr::memmem::find(text.as_bytes(), secret.handle.as_bytes()).is_some() {
@@ -204,6 +264,8 @@ impl Session {
             }
             if let Some(Cow::Owned(masked)) = revealed.as_ref().map(|masker| masker.mask(text.as_bytes())) {
                 *text = String::from_utf8_lossy(&masked).into_owned();
+                self.attempt.note_masked();
+                self.gate.egress.masked.add(self.gate.component());
             }
         })
     }

@@ -17,20 +17,17 @@ use hyper::body::Incoming;
 
 use super::Session;
 use super::permit::METHOD_OVERRIDES;
+use super::secrets::Issued;
 use crate::Reply;
 use crate::client::RefusedAddress;
 use crate::handle::Outgoing;
 use crate::mask::Masker;
 use crate::reply::{Decoder, Stream, causes, root_cause, too_large};
+use crate::tape::Played;
 
 impl Session {
-    pub(super) async fn transmit(
-        &self,
-        origin: &Origin,
-        private: &[IpNet],
-        mut outgoing: Outgoing,
-        masker: Option<Arc<Masker>>,
-    ) -> Result<Response<Reply>, Failure> {
+    /// Makes the checks that depend on secrets, and adds the host's own headers. Returns the secrets that it carries.
+    pub(super) fn finish_request(&self, origin: &Origin, outgoing: &mut Outgoing) -> Result<Vec<Arc<Issued>>, Failure> {
         let holds_secret = !self.gate.grant().secrets.is_empty();
         let asks_for = |method: &str| {
             let overrides = METHOD_OVERRIDES.iter().flat_map(|name| outgoing.headers.get_all(*name));
@@ -43,13 +40,15 @@ impl Session {
                 "use another method than CONNECT or TRACE",
             ));
         }
-        let carried = self.insert_secrets(origin, &mut outgoing)?;
+        let carried = self.check_secrets(origin, outgoing)?;
         if !carried.is_empty() && outgoing.headers.contains_key(RANGE) {
             let wanted = "may not send Range with a secret, since part of an echoed secret cannot be masked";
             return Err(self.refuse(wanted, "ask for the whole resource"));
         }
-        let decode = holds_secret || self.gate.egress.is_recording();
-        if decode {
+        if outgoing.may_write() {
+            self.gate.check_write(origin, outgoing)?;
+        }
+        if self.reads_replies() {
             // A range of compressed bytes cannot be decompressed.
             let encoding = if outgoing.headers.contains_key(RANGE) { "identity" } else { "gzip" };
             outgoing.headers.insert(ACCEPT_ENCODING, HeaderValue::from_static(encoding));
@@ -63,6 +62,25 @@ impl Session {
         if outgoing.body.is_empty() && [Method::POST, Method::PUT, Method::PATCH].contains(&outgoing.method) {
             outgoing.headers.insert(CONTENT_LENGTH, 0.into());
         }
+        Ok(carried)
+    }
+
+    /// Whether replies must be decompressed here, to be masked or recorded.
+    fn reads_replies(&self) -> bool {
+        !self.gate.grant().secrets.is_empty() || self.gate.egress.is_recording()
+    }
+
+    pub(super) async fn transmit(
+        &self,
+        origin: &Origin,
+        private: &[IpNet],
+        mut outgoing: Outgoing,
+        masker: Option<Arc<Masker>>,
+    ) -> Result<Response<Reply>, Failure> {
+        let carried = self.finish_request(origin, &mut outgoing)?;
+        carried.iter().try_for_each(|secret| secret.insert(&mut outgoing))?;
+        // A library that logs a header prints a sensitive one as `Sensitive`, and any header may hold a credential.
+        outgoing.headers.values_mut().for_each(|value| value.set_sensitive(true));
 
         let client = self.gate.egress.clients.get(origin.scheme, private, self.gate.grant().network.ca_file.as_deref());
         let client = client.map_err(|cause| Failure::new(FailureKind::Unavailable, cause))?;
@@ -80,24 +98,22 @@ impl Session {
 
         let response = client.request(request).await.map_err(|error| self.unanswered(origin, &error, is_write))?;
         self.note_status(response.status(), response.headers(), is_write);
-        if response.status() == StatusCode::UNAUTHORIZED {
-            carried.iter().for_each(|value| self.gate.egress.secrets.note_refused(value));
-        }
-        self.receive(origin.to_string(), response, decode, masker)
+        self.note_verdict(&carried, response.status(), is_write);
+        self.receive(origin.to_string(), response, masker)
     }
 
     /// A recorded reply has the same effect on retries as it had live.
     pub(super) fn replay(
         &self,
         outgoing: &Outgoing,
-        reply: Result<Response<Bytes>, Failure>,
+        reply: Result<Response<Played>, Failure>,
     ) -> Result<Response<Reply>, Failure> {
         let response = reply?;
         if outgoing.may_write() {
             self.attempt.begin_unaudited_write()?;
         }
         self.note_status(response.status(), response.headers(), outgoing.may_write());
-        Ok(response.map(Reply::from))
+        Ok(response.map(|played| Reply::played(played, &self.attempt)))
     }
 
     fn note_status(&self, status: StatusCode, headers: &HeaderMap, is_write: bool) {
@@ -130,14 +146,13 @@ impl Session {
         &self,
         origin: String,
         response: Response<Incoming>,
-        decode: bool,
         masker: Option<Arc<Masker>>,
     ) -> Result<Response<Reply>, Failure> {
         let (mut head, body) = response.into_parts();
         // hyper keeps a server's own reason phrase here, unmasked.
         head.extensions.clear();
-        if let Some(masker) = &masker {
-            mask_headers(&mut head.headers, masker);
+        if masker.as_ref().is_some_and(|masker| mask_headers(&mut head.headers, masker)) {
+            self.attempt.note_masked();
         }
         if body.is_end_stream() {
             return Ok(Response::from_parts(head, Bytes::new().into()));
@@ -146,25 +161,32 @@ impl Session {
         if body.size_hint().lower() > limit as u64 {
             return Err(too_large(&origin, limit));
         }
-        let decoder = if decode { decoder(&mut head.headers, &origin)? } else { None };
+        let decoder = if self.reads_replies() { decoder(&mut head.headers, &origin)? } else { None };
         if decoder.is_some() || masker.is_some() {
             head.headers.remove(CONTENT_LENGTH);
         }
         let attempt = self.attempt.clone();
-        let stream = Stream { body, decoder, masker, held: BytesMut::new(), received: 0, limit, origin, attempt };
+        // An error that quotes the key is no record that a caller could write back.
+        let masked_sources = head.status.is_success().then(|| self.gate.egress.masked.clone());
+        let held = BytesMut::new();
+        let stream = Stream { body, decoder, masker, masked_sources, held, received: 0, limit, origin, attempt };
         Ok(Response::from_parts(head, Reply::streaming(stream)))
     }
 }
 
-fn mask_headers(headers: &mut HeaderMap, masker: &Masker) {
+/// Returns whether anything was masked.
+fn mask_headers(headers: &mut HeaderMap, masker: &Masker) -> bool {
     let named: Vec<_> =
         headers.keys().filter(|name| matches!(masker.mask(name.as_ref()), Cow::Owned(_))).cloned().collect();
+    let mut has_masked = !named.is_empty();
     named.into_iter().for_each(|name| drop(headers.remove(name)));
     for value in headers.values_mut() {
         if let Cow::Owned(masked) = masker.mask(value.as_bytes()) {
             *value = masked.try_into().expect("the mask is valid in a header");
+            has_masked = true;
         }
     }
+    has_masked
 }
 
 fn decoder(headers: &mut HeaderMap, origin: &str) -> Result<Option<Decoder>, Failure> {

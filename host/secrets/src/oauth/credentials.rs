@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, anyhow};
+use greentic_document::Problem;
 use jsonwebtoken::{Algorithm, EncodingKey, Header};
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
@@ -30,8 +31,9 @@ pub(crate) struct Client {
 
 impl Client {
     pub(crate) fn from_stored(json: &SecretString) -> anyhow::Result<Self> {
-        serde_json::from_str(json.expose_secret())
-            .map_err(|_| anyhow!("a stored login cannot be read\nhint: run `greentic secret login` again"))
+        serde_json::from_str(json.expose_secret()).map_err(|_| {
+            anyhow!(Problem::new("a stored login cannot be read").fix("run `greentic secret login` again"))
+        })
     }
 }
 
@@ -48,13 +50,9 @@ impl ServiceAccount {
     pub(crate) fn parse(file: &Path, json: &SecretString) -> anyhow::Result<Self> {
         // The parser's own message may quote the key.
         serde_json::from_str(json.expose_secret()).map_err(|error| {
-            anyhow!(
-                "{}:{}:{}: this is not a service account's key file\n\
-                 hint: use the JSON key from Google Cloud, which has `client_email`, `private_key` and `token_uri`",
-                file.display(),
-                error.line(),
-                error.column()
-            )
+            let place = format!("{}:{}:{}", file.display(), error.line(), error.column());
+            let fix = "use the JSON key from Google Cloud, which has `client_email`, `private_key` and `token_uri`";
+            Problem::new(format!("{place}: this is not a service account's key file")).fix(fix).into()
         })
     }
 

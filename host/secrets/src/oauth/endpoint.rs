@@ -7,6 +7,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
 use greentic_catalog::{Attempt, Failure, FailureKind, Trace};
+use greentic_document::Problem;
 use greentic_egress::{Egress, Gate};
 use greentic_policy::{AllowRule, Grant, Limits, Network, Origin, Scheme};
 use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE};
@@ -62,7 +63,8 @@ impl Endpoints {
         let origin = Origin::of_url(url).map_err(|cause| anyhow!("the token URL cannot be used: {cause}"))?;
         ensure!(
             origin.scheme == Scheme::Https || origin.is_private(),
-            "{origin} would be sent OAuth credentials unencrypted\nhint: use its https:// address"
+            Problem::new(format!("{origin} would be sent OAuth credentials unencrypted"))
+                .fix("use its https:// address")
         );
         Ok(origin)
     }
@@ -94,14 +96,15 @@ impl Endpoints {
 
 /// The gate's own hints speak of a component, and this request belongs to none.
 fn unreached(failure: Failure) -> anyhow::Error {
-    let hint = match failure.kind {
-        FailureKind::Denied => "\nhint: if that is your own network, list it under the top-level `network.private`",
+    let problem = Problem::new(format!("cannot get an OAuth token: {}", failure.message));
+    anyhow!(match failure.kind {
+        FailureKind::Denied =>
+            problem.fix("if that is your own network, list it under the top-level `network.private`"),
         FailureKind::Network if failure.hint.is_some() => {
-            "\nhint: check the scheme; a private CA goes in the top-level `network.ca_file`"
+            problem.fix("check the scheme; a private CA goes in the top-level `network.ca_file`")
         }
-        _ => "",
-    };
-    anyhow!("cannot get an OAuth token: {}{hint}", failure.message)
+        _ => problem,
+    })
 }
 
 /// Some servers answer with a form, whatever was asked for.
@@ -126,7 +129,7 @@ impl Answer {
                 Some("invalid_scope") => "check the scopes",
                 _ => "check the token URL, and the client's id and secret",
             };
-            bail!("{url} gave no token: {}{}\nhint: {hint}", self.status, self.reason(sent));
+            bail!(Problem::new(format!("{url} gave no token: {}{}", self.status, self.reason(sent))).fix(hint));
         };
         let seconds = self.body["expires_in"].as_f64().or_else(|| self.text("expires_in")?.parse().ok());
         Ok(Issued {

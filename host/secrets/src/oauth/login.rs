@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use greentic_document::Problem;
 use secrecy::{ExposeSecret, SecretString};
 use sha2::{Digest, Sha256};
 use tokio::net::TcpListener;
@@ -96,10 +97,11 @@ impl<'a> Login<'a> {
             ("code_verifier", &self.verifier),
         ];
         let issued = self.secrets.tokens.endpoints.ask_as(&client, &form).await?;
-        client.refresh_token = Some(issued.refresh_token.context(
-            "the provider gave no refresh token, so nothing was stored\n\
-             hint: most want `--scope offline_access`; some want a parameter in --auth-url, such as `?access_type=offline`",
-        )?);
+        client.refresh_token = Some(issued.refresh_token.ok_or_else(|| {
+            Problem::new("the provider gave no refresh token, so nothing was stored").fix(
+                "most want `--scope offline_access`; some want a parameter in --auth-url, such as `?access_type=offline`",
+            )
+        })?);
         let (store, json) = (self.secrets.store().clone(), serde_json::to_string(&client)?);
         spawn_blocking(move || store.put(&name, Kind::Login, &json)).await?
     }

@@ -6,8 +6,9 @@
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
-use greentic_storage::{check_version, lock, read_if_present, write_private};
+use anyhow::bail;
+use greentic_document::Problem;
+use greentic_storage::{Reservation, check_version, is_out_of_space, lock, read_if_present, write_private};
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 
@@ -15,11 +16,15 @@ use crate::cipher::Cipher;
 
 const FORMAT_VERSION: u64 = 1;
 const LABEL: &str = "refresh token";
+/// Room for a replacement that is much longer than the token that it replaces.
+const SPARE_BYTES: usize = 16 << 10;
 
 /// The sole right to use one line of refresh tokens, across processes, until it is dropped.
 pub(super) struct Rotation {
     path: PathBuf,
     cipher: Cipher,
+    /// Dropped before the lock, which guards it.
+    space: Option<Reservation>,
     _lock: Option<File>,
 }
 
@@ -29,21 +34,43 @@ impl Rotation {
         let name = blake3::derive_key("greentic refresh token file name, version 1", original.as_bytes());
         let key = blake3::derive_key("greentic refresh token key, version 1", original.as_bytes());
         let path = folder.join(hex::encode(&name[..16])).with_extension("json");
-        // A read-only home will do for a provider that never replaces a token.
-        Self { _lock: lock(&path).ok(), path, cipher: Cipher::new(key) }
+        // If the lock cannot be made, neither can the reservation, and `reserve` decides what that means.
+        Self { _lock: lock(&path).ok(), space: None, path, cipher: Cipher::new(key) }
     }
 
     pub(super) fn latest(&self) -> anyhow::Result<Option<String>> {
         let Some(bytes) = read_if_present(&self.path)? else { return Ok(None) };
-        let damaged = || format!("{} is damaged\nhint: sign in again for a new refresh token", self.path.display());
-        let file: Value = serde_json::from_slice(&bytes).ok().with_context(damaged)?;
+        let damaged =
+            || Problem::new(format!("{} is damaged", self.path.display())).fix("sign in again for a new refresh token");
+        let file: Value = serde_json::from_slice(&bytes).map_err(|_| damaged())?;
         check_version(&self.path, file["version"].as_u64(), FORMAT_VERSION)?;
-        let token = file["sealed"].as_str().and_then(|sealed| self.cipher.open(LABEL, sealed)).with_context(damaged)?;
+        let token = file["sealed"].as_str().and_then(|sealed| self.cipher.open(LABEL, sealed)).ok_or_else(damaged)?;
         Ok(Some(token.expose_secret().to_owned()))
     }
 
-    pub(super) fn save(&self, token: &str) -> anyhow::Result<()> {
-        let file = json!({"version": FORMAT_VERSION, "sealed": self.cipher.seal(LABEL, token)});
-        write_private(&self.path, file.to_string().as_bytes())
+    /// Takes the disk space for the replacement of `token`. If this fails, `token` must not be sent.
+    pub(super) fn reserve(&mut self, token: &str, was_replaced_before: bool) -> anyhow::Result<()> {
+        match Reservation::new(&self.path, SPARE_BYTES + 2 * token.len()) {
+            Ok(space) => self.space = Some(space),
+            // A read-only home will do for a provider that never replaces a token.
+            Err(error) if !was_replaced_before && !is_out_of_space(&error) => {}
+            Err(error) => {
+                let file = self.path.display();
+                let message =
+                    format!("the refresh token was not used, since {file} cannot take its replacement: {error}");
+                bail!(
+                    Problem::new(message).fix("make room in that folder and let this user write to it, then try again")
+                );
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn save(&mut self, token: &str) -> anyhow::Result<()> {
+        let file = json!({"version": FORMAT_VERSION, "sealed": self.cipher.seal(LABEL, token)}).to_string();
+        match self.space.take() {
+            Some(space) => space.write(file.as_bytes()),
+            None => write_private(&self.path, file.as_bytes()),
+        }
     }
 }

@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
-use anyhow::{anyhow, bail};
+use anyhow::bail;
+use greentic_document::Problem;
 use greentic_storage::Home;
 use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::RwLock;
@@ -36,16 +37,18 @@ pub(crate) struct Tokens {
     pub(super) endpoints: Endpoints,
     rotations: PathBuf,
     /// By the credentials' values, so a changed secret gets a new token.
-    slots: Mutex<HashMap<Credentials, Arc<tokio::sync::Mutex<Slot>>>>,
+    slots: Mutex<HashMap<Credentials, Slot>>,
 }
 
 /// Times are the wall clock's, which unlike `Instant` goes on while a laptop sleeps.
 #[derive(Default)]
 struct Slot {
     token: Option<Token>,
-    failure: Option<(String, SystemTime)>,
-    /// A replacement refresh token that could not be written.
-    unsaved: Option<String>,
+    /// The token before it, which calls in progress may still hold.
+    previous: Option<SecretString>,
+    failure: Option<(Problem, SystemTime)>,
+    /// Locked by the one call that renews. It holds a replacement refresh token that could not be written.
+    renewal: Arc<tokio::sync::Mutex<Option<String>>>,
 }
 
 struct Token {
@@ -75,7 +78,7 @@ impl Slot {
         let good_until = |token: &Token| if failure.is_some() { token.expires_at } else { token.renew_at };
         match self.token.as_ref().filter(|token| now < good_until(token)) {
             Some(token) => Some(Ok(token.value.clone())),
-            None => failure.map(|(message, _)| Err(anyhow!("{message}"))),
+            None => failure.map(|(problem, _)| Err(problem.clone().into())),
         }
     }
 }
@@ -86,49 +89,74 @@ impl Tokens {
     }
 
     pub(crate) async fn access_token(self: &Arc<Self>, credentials: Credentials) -> anyhow::Result<SecretString> {
-        let slot = {
-            let mut slots = self.slots.lock().unwrap_or_else(PoisonError::into_inner);
-            slots.entry(credentials.clone()).or_default().clone()
+        let renewal = {
+            let mut slots = self.slots();
+            let slot = slots.entry(credentials.clone()).or_default();
+            match slot.settled(SystemTime::now()) {
+                Some(answer) => return answer,
+                None => slot.renewal.clone(),
+            }
         };
-        let mut slot = slot.lock_owned().await;
-        if let Some(answer) = slot.settled(SystemTime::now()) {
+        let mut unsaved = renewal.lock_owned().await;
+        // Another call may have renewed the token while this one waited.
+        if let Some(answer) = self.slots()[&credentials].settled(SystemTime::now()) {
             return answer;
         }
         // On a task of its own: a call that is cancelled halfway must not lose a replacement refresh token.
         let tokens = self.clone();
-        let renewal = async move {
+        let renew = async move {
             let asked_at = SystemTime::now();
-            match tokens.ask(&credentials, &mut slot).await {
+            let answer = tokens.ask(&credentials, &mut unsaved).await;
+            let mut slots = tokens.slots();
+            let slot = slots.entry(credentials).or_default();
+            match answer {
                 Ok(issued) => {
-                    (slot.token, slot.failure) = (Some(Token::new(&issued, asked_at)), None);
+                    slot.previous = slot.token.replace(Token::new(&issued, asked_at)).map(|old| old.value);
+                    slot.failure = None;
                     Ok(issued.access_token)
                 }
                 Err(error) => {
                     let now = SystemTime::now();
-                    slot.failure = Some((format!("{error:#}"), now + FAILURE_PAUSE));
+                    slot.failure = Some((Problem::of(&error), now + FAILURE_PAUSE));
                     slot.settled(now).unwrap_or(Err(error))
                 }
             }
         };
-        tokio::spawn(renewal).await?
+        tokio::spawn(renew).await?
     }
 
-    /// Has the next call get a token in place of this one. A slot that is locked is being renewed already.
-    pub(crate) fn renew_early(&self, refused: &SecretString) {
-        let slots = self.slots.lock().unwrap_or_else(PoisonError::into_inner);
-        for mut slot in slots.values().filter_map(|slot| slot.try_lock().ok()) {
-            if let Some(token) =
-                slot.token.as_mut().filter(|token| token.value.expose_secret() == refused.expose_secret())
-            {
-                token.renew_at = token.renew_at.min(token.asked_at + MIN_LIFETIME);
+    /// The access tokens that this process has lately been given for `credentials`.
+    pub(crate) fn known(&self, credentials: &Credentials) -> Vec<SecretString> {
+        let slots = self.slots();
+        let Some(Slot { token, previous, .. }) = slots.get(credentials) else { return Vec::new() };
+        token.iter().map(|token| &token.value).chain(previous).cloned().collect()
+    }
+
+    /// Has a later call get a token in place of this one. Returns whether the very next call does.
+    pub(crate) fn renew_early(&self, refused: &SecretString) -> bool {
+        let is_refused = |value: &SecretString| value.expose_secret() == refused.expose_secret();
+        let mut is_renewed = false;
+        for slot in self.slots().values_mut() {
+            match &mut slot.token {
+                Some(token) if is_refused(&token.value) => {
+                    let earliest = token.asked_at + MIN_LIFETIME;
+                    token.renew_at = token.renew_at.min(earliest);
+                    is_renewed |= earliest <= SystemTime::now();
+                }
+                _ => is_renewed |= slot.previous.as_ref().is_some_and(is_refused),
             }
         }
+        is_renewed
     }
 
-    async fn ask(&self, credentials: &Credentials, slot: &mut Slot) -> anyhow::Result<Issued> {
+    fn slots(&self) -> MutexGuard<'_, HashMap<Credentials, Slot>> {
+        self.slots.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    async fn ask(&self, credentials: &Credentials, unsaved: &mut Option<String>) -> anyhow::Result<Issued> {
         match credentials {
             Credentials::Client(client) => match &client.refresh_token {
-                Some(original) => self.refresh(client, original.clone(), slot).await,
+                Some(original) => self.refresh(client, original.clone(), unsaved).await,
                 None => self.grant(client, &[("grant_type", "client_credentials")]).await,
             },
             Credentials::ServiceAccount(account, scopes) => {
@@ -145,23 +173,28 @@ impl Tokens {
         self.endpoints.ask_as(client, &[form, scope.as_slice()].concat()).await
     }
 
-    async fn refresh(&self, client: &Client, original: String, slot: &mut Slot) -> anyhow::Result<Issued> {
-        let (folder, key) = (self.rotations.clone(), original.clone());
-        let rotation = spawn_blocking(move || Rotation::take(&folder, &key)).await?;
-        let current = slot.unsaved.clone().or(rotation.latest()?).unwrap_or(original);
+    async fn refresh(&self, client: &Client, original: String, unsaved: &mut Option<String>) -> anyhow::Result<Issued> {
+        let (folder, in_memory) = (self.rotations.clone(), unsaved.clone());
+        let prepare = move || {
+            let mut rotation = Rotation::take(&folder, &original);
+            let latest = in_memory.or(rotation.latest()?);
+            rotation.reserve(latest.as_ref().unwrap_or(&original), latest.is_some())?;
+            anyhow::Ok((rotation, latest.unwrap_or(original)))
+        };
+        let (mut rotation, current) = spawn_blocking(prepare).await??;
         let _refreshing = REFRESHING.read().await;
         let issued = self.grant(client, &[("grant_type", "refresh_token"), ("refresh_token", &current)]).await?;
-        let replacement = issued.refresh_token.clone().filter(|token| *token != current).or(slot.unsaved.take());
+        let replacement = issued.refresh_token.clone().filter(|token| *token != current).or(unsaved.take());
         let Some(replacement) = replacement else { return Ok(issued) };
-        slot.unsaved = Some(replacement.clone());
+        *unsaved = Some(replacement.clone());
         if let Err(error) = spawn_blocking(move || rotation.save(&replacement)).await? {
-            bail!(
-                "{} replaced the refresh token, and the new one will be lost when this process ends: {error:#}\n\
-                 hint: make that folder writable, or point GREENTIC_HOME at one that is",
-                client.token_url
+            let url = &client.token_url;
+            let message = format!(
+                "{url} replaced the refresh token, and the new one will be lost when this process ends: {error:#}"
             );
+            bail!(Problem::new(message).fix("make that folder writable, or point GREENTIC_HOME at one that is"));
         }
-        slot.unsaved = None;
+        *unsaved = None;
         Ok(issued)
     }
 }
@@ -177,7 +210,7 @@ mod tests {
         let mut slot = Slot { token: Some(Token::new(&issued, at(0))), ..Slot::default() };
         let answer = |slot: &Slot, seconds| slot.settled(at(seconds)).map(|answer| answer.is_ok());
         assert_eq!([answer(&slot, 539), answer(&slot, 540)], [Some(true), None]);
-        slot.failure = Some(("down".to_owned(), at(601)));
+        slot.failure = Some((Problem::new("down"), at(601)));
         assert_eq!([answer(&slot, 599), answer(&slot, 600), answer(&slot, 601)], [Some(true), Some(false), None]);
     }
 }

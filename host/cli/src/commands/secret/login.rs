@@ -77,7 +77,9 @@ pub(super) async fn run(args: Args, home: &Home) -> anyhow::Result<Exit> {
 
 impl Client {
     async fn from_flags(args: &Args, host: &Host) -> anyhow::Result<Self> {
-        let resolve = async |given: &str| host.secrets().resolve(&given.parse::<SecretSource>()?).await;
+        let resolve = async |given: &str| {
+            host.secrets().resolve(&given.parse::<SecretSource>()?).await.map_err(|problem| problem.to_string())
+        };
         let client_secret = match &args.client_secret {
             Some(given) => Some(resolve(given).await.map_err(|cause| anyhow!("--client-secret: {cause}"))?),
             None => None,

@@ -1,0 +1,90 @@
+//! The parts of a secret's value that are secrets by themselves, such as the key in `Bot KEY` or `KEY:`.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+
+/// What stands between the fields of a cookie, a connection string, a JSON file or a header's parameters.
+const SEPARATORS: &[char] = &[' ', '\t', '\r', '\n', ':', ';', ',', '=', '&', '@', '"', '\''];
+
+/// `value` and each part of it that a server may echo alone. A user name is ordinary data, and is left out.
+pub(crate) fn secret_parts(value: &str) -> Vec<String> {
+    let mut parts = vec![value.to_owned()];
+    if value.contains(SEPARATORS) {
+        add_parts(value.trim(), &mut parts);
+        parts.sort();
+        parts.dedup();
+    }
+    parts
+}
+
+fn add_parts(value: &str, parts: &mut Vec<String>) {
+    parts.push(value.to_owned());
+    let is_word = |text: &str| text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
+    let mut rest = value;
+    if let Some((scheme, credential)) = value.split_once(' ').filter(|(scheme, _)| is_word(scheme)) {
+        let credential = credential.trim_start();
+        if !credential.contains(' ') {
+            let decoded = BASE64_STANDARD.decode(credential).ok().filter(|_| scheme.eq_ignore_ascii_case("basic"));
+            decoded.and_then(|plain| String::from_utf8(plain).ok()).inspect(|plain| add_parts(plain, parts));
+            parts.extend(looks_like_key(scheme).then(|| scheme.to_owned()));
+            return add_parts(credential, parts);
+        }
+    }
+    if let Some((user, password)) = value.split_once(':') {
+        parts.push(password.to_owned());
+        // Some APIs take the key as the user name, with an empty or fixed password such as `X` or `api_token`.
+        if password.is_empty() || looks_like_key(user) && !user.contains('@') && !looks_like_key(password) {
+            parts.push(user.to_owned());
+        }
+        if !user.contains([' ', '=', '"']) {
+            rest = password;
+        }
+    }
+    // Base64 ends in `=`, and is masked well enough whole.
+    if rest.trim_end_matches('=').contains(SEPARATORS) {
+        parts.extend(rest.split(SEPARATORS).filter(|field| looks_like_key(field)).map(str::to_owned));
+    }
+}
+
+/// Whether text has a run of letters and digits that no word or name would have.
+pub(crate) fn looks_like_key(text: &str) -> bool {
+    let is_random = |run: &str| run.len() >= 20 || run.len() >= 8 && run.bytes().any(|byte| byte.is_ascii_digit());
+    text.split(|c: char| !c.is_ascii_alphanumeric()).any(is_random)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const KEY: &str = "k3y-7f2a91c04be85d63";
+
+    #[test]
+    fn the_key_is_found_in_each_usual_wrapping() {
+        let basic = format!("Basic {}", BASE64_STANDARD.encode(format!("ann:{KEY}")));
+        let wrappings = [
+            "KEY:",
+            "KEY:X",
+            "KEY:api_token",
+            "ann:KEY",
+            "Bot KEY",
+            "Token token=KEY",
+            "Token token=\"KEY\", v=\"1\"",
+            "sid=KEY; theme=dark",
+            "postgres://ann:KEY@db/main",
+            "{\"id\": 1, \"key\": \"KEY\"}",
+            "first\nKEY\n",
+            &basic,
+        ];
+        for wrapping in wrappings {
+            assert!(secret_parts(&wrapping.replace("KEY", KEY)).contains(&KEY.to_owned()), "{wrapping}");
+        }
+    }
+
+    #[test]
+    fn user_names_and_scheme_words_are_ordinary_data() {
+        for ordinary in ["administrator:", "ann2024smith@example.com:", "AC0123456789abcdef:", "SharedAccessKey "] {
+            let parts = secret_parts(&format!("{ordinary}{KEY}"));
+            assert!(parts.iter().all(|part| part.contains(KEY)), "{parts:?}");
+        }
+    }
+}

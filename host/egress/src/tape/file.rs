@@ -1,0 +1,97 @@
+//! A recording on disk. Whatever interrupts its writer, the file holds only whole exchanges and can be read.
+
+use std::io::{self, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail};
+use greentic_document::{Document, MAX_DOCUMENT_BYTES, Problem};
+use greentic_storage::{check_version, read_if_present, write_private};
+
+use super::format::FORMAT_VERSION;
+
+/// Stands in place of an exchange's first byte until the rest is written. No YAML file holds it.
+const UNFINISHED: u8 = 0;
+
+pub(super) fn read(path: &Path) -> anyhow::Result<Document> {
+    let document = parse(path, Document::read_bytes(path)?)?;
+    check_version(path, document.value["version"].as_u64(), FORMAT_VERSION)?;
+    document.unknown_keys("", &["version", "exchanges"]).into_iter().next().map_or(Ok(()), Err)?;
+    Ok(document)
+}
+
+fn parse(path: &Path, mut bytes: Vec<u8>) -> anyhow::Result<Document> {
+    if let Some(line_end) = memchr::memmem::find(&bytes, &[b'\n', UNFINISHED]) {
+        bytes.truncate(line_end + 1);
+    }
+    // We write YAML whatever the file is called, and a name that ends in `.json` would have it read as JSON.
+    let is_misnamed = path.extension().is_some_and(|extension| extension == "json") && bytes.starts_with(b"version:");
+    Ok(Document::from_bytes(format!("{}{}", path.display(), if is_misnamed { " (YAML)" } else { "" }), bytes)?)
+}
+
+fn heading(version: u64) -> String {
+    format!("version: {version}\nexchanges:\n")
+}
+
+pub(super) struct Writer {
+    path: PathBuf,
+    /// Absent until the first exchange has replaced the earlier recording.
+    file: Option<fs_err::File>,
+    length: usize,
+}
+
+impl Writer {
+    /// Fails unless `path` can be written, and holds a recording or nothing.
+    pub(super) fn open(path: &Path) -> anyhow::Result<Self> {
+        match read_if_present(path)?.filter(|old| !old.is_empty()) {
+            Some(old) => check_replaceable(path, old)?,
+            None => write_private(path, heading(FORMAT_VERSION).as_bytes())?,
+        }
+        Ok(Self { path: path.to_owned(), file: None, length: heading(FORMAT_VERSION).len() })
+    }
+
+    pub(super) fn append(&mut self, item: String) -> anyhow::Result<()> {
+        let length = self.length + item.len();
+        if length > MAX_DOCUMENT_BYTES {
+            let (file, limit) = (self.path.display(), MAX_DOCUMENT_BYTES >> 20);
+            bail!(
+                Problem::new(format!(
+                    "the recording {file} would pass {limit} MiB, which is the most that --replay reads"
+                ))
+                .fix("record fewer or smaller replies in one file")
+            );
+        }
+        self.write(item).with_context(|| format!("cannot add to the recording {}", self.path.display()))?;
+        self.length = length;
+        Ok(())
+    }
+
+    fn write(&mut self, item: String) -> anyhow::Result<()> {
+        let Some(file) = &mut self.file else {
+            write_private(&self.path, (heading(FORMAT_VERSION) + &item).as_bytes())?;
+            self.file = Some(fs_err::OpenOptions::new().write(true).open(&self.path)?);
+            return Ok(());
+        };
+        let (start, mut bytes) = (self.length as u64, item.into_bytes());
+        let first = std::mem::replace(&mut bytes[0], UNFINISHED);
+        let written = write_at(file, start, &bytes).and_then(|()| write_at(file, start, &[first]));
+        Ok(written.inspect_err(|_| drop(file.set_len(start)))?)
+    }
+}
+
+fn write_at(file: &mut fs_err::File, offset: u64, bytes: &[u8]) -> io::Result<()> {
+    file.seek(SeekFrom::Start(offset))?;
+    file.write_all(bytes)
+}
+
+fn check_replaceable(path: &Path, old: Vec<u8>) -> anyhow::Result<()> {
+    if !(1..=FORMAT_VERSION).any(|version| old.starts_with(heading(version).as_bytes())) {
+        let Some(old) = parse(path, old).ok().filter(|old| old.value.get("exchanges").is_some()) else {
+            let message = format!("{} exists and is not a recording", path.display());
+            bail!(Problem::new(message).fix("give --record another file"));
+        };
+        check_version(path, old.value["version"].as_u64().or(Some(FORMAT_VERSION)), FORMAT_VERSION)?;
+    }
+    // The first exchange may be a write, so a file that cannot be replaced must be found before it is sent.
+    fs_err::OpenOptions::new().write(true).open(path)?;
+    Ok(())
+}

@@ -1,0 +1,220 @@
+//! Finding credentials in text by their names and their forms.
+//!
+//! The text is searched and not parsed, so that every other byte stays as it was, and so that JSON is found inside an
+//! event stream or another JSON string.
+
+use std::ops::Range;
+
+use greentic_catalog::{is_credential_name, is_credential_value};
+use memchr::memmem;
+use percent_encoding::percent_decode;
+
+use crate::parts::looks_like_key;
+
+/// In a URL or a header, a name that ends in one of these is a credential's if its value looks like a key.
+const VAGUE_ENDINGS: [&str; 8] = ["key", "appid", "sig", "signature", "auth", "jwt", "session", "sessionid"];
+/// Fields such as `password_changed_at` say something about a password, and hold none.
+const DESCRIPTIVE_ENDINGS: [&str; 6] = ["at", "date", "time", "url", "uri", "policy"];
+/// How the keys of some well-known services start.
+const KEY_PREFIXES: [&str; 10] =
+    ["ghp_", "gho_", "ghs_", "github_pat_", "glpat-", "xoxb-", "xoxp-", "sk_live_", "sk-ant-", "sk-proj-"];
+/// A shorter value named `token` is a word, a count or a currency.
+const MIN_TOKEN_BYTES: usize = 8;
+const MAX_NAME_BYTES: usize = 128;
+/// Bounds the search for the end of a value that has none.
+const MAX_VALUE_BYTES: usize = 16 << 10;
+
+pub(super) struct Found {
+    pub(super) at: Range<usize>,
+    /// Without its escapes.
+    pub(super) value: String,
+    pub(super) kind: Kind,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Kind {
+    /// Chosen by a person, so it may be guessed.
+    Password,
+    Token,
+    /// A JSON number.
+    Number,
+}
+
+/// In the order of their starts. They may overlap.
+pub(super) fn credentials(text: &[u8]) -> Vec<Found> {
+    let named = memchr::memchr3_iter(b':', b'=', b'<', text).filter_map(|at| match text[at] {
+        b':' => json_field(text, at).or_else(|| url_password(text, at)),
+        b'=' => parameter(text, at),
+        _ => element(text, at),
+    });
+    let mut found: Vec<_> = named.chain(by_form(text)).collect();
+    found.sort_by_key(|found| found.at.start);
+    found
+}
+
+pub(super) fn in_header(name: &str, value: &str) -> Option<Found> {
+    let is_by_form = is_credential_value(value).then_some(Kind::Token);
+    let kind = kind_of(name, value, true).or(is_by_form)?;
+    Some(without_scheme(Found { at: 0..value.len(), value: value.to_owned(), kind }))
+}
+
+fn kind_of(name: &str, value: &str, is_url_or_header: bool) -> Option<Kind> {
+    if !is_credential_name(name) && !is_url_or_header || value.is_empty() {
+        return None;
+    }
+    let letters: String = name.chars().filter(char::is_ascii_alphabetic).map(|c| c.to_ascii_lowercase()).collect();
+    let ends_in = |endings: &[&str]| endings.iter().any(|ending| letters.ends_with(ending));
+    if !is_credential_name(name) {
+        return (ends_in(&VAGUE_ENDINGS) && value.len() >= 16 && looks_like_key(value)).then_some(Kind::Token);
+    }
+    match ends_in(&["token"]) {
+        true => (value.len() >= MIN_TOKEN_BYTES).then_some(Kind::Token),
+        false if ends_in(&["key", "authorization"]) => Some(Kind::Token),
+        false => (!ends_in(&DESCRIPTIVE_ENDINGS)).then_some(Kind::Password),
+    }
+}
+
+/// Leaves a word such as `Bearer` standing, so that the token is known by itself.
+fn without_scheme(found: Found) -> Found {
+    let is_scheme =
+        |word: &str| ["bearer", "basic", "token", "bot"].iter().any(|scheme| word.eq_ignore_ascii_case(scheme));
+    match found.value.split_once(' ') {
+        // The lengths differ if the scheme or the space is escaped.
+        Some((scheme, rest)) if is_scheme(scheme) && found.value.len() == found.at.len() => Found {
+            at: found.at.start + scheme.len() + 1..found.at.end,
+            value: rest.to_owned(),
+            kind: if scheme.eq_ignore_ascii_case("basic") { Kind::Password } else { found.kind },
+        },
+        _ => found,
+    }
+}
+
+fn named(name: &str, at: Range<usize>, value: String, is_in_url: bool) -> Option<Found> {
+    kind_of(name, &value, is_in_url).map(|kind| without_scheme(Found { at, value, kind }))
+}
+
+/// The name that `text` ends in, without its percent escapes.
+fn last_name(text: &[u8]) -> String {
+    let is_name = |byte: &&u8| byte.is_ascii_alphanumeric() || b"_-.[]%".contains(byte);
+    let length = text.iter().rev().take(MAX_NAME_BYTES).take_while(is_name).count();
+    percent_decode(&text[text.len() - length..]).decode_utf8_lossy().into_owned()
+}
+
+fn backslashes_before(text: &[u8]) -> usize {
+    text.iter().rev().take_while(|byte| **byte == b'\\').count()
+}
+
+/// The bytes from `start` for as long as `is_part` holds.
+fn run(text: &[u8], start: usize, is_part: impl Fn(u8) -> bool) -> Range<usize> {
+    start..start + text[start..].iter().take(MAX_VALUE_BYTES).take_while(|byte| is_part(**byte)).count()
+}
+
+fn text_at(text: &[u8], at: &Range<usize>) -> String {
+    String::from_utf8_lossy(&text[at.clone()]).into_owned()
+}
+
+/// The inside of the string that opens at `start`. Its quotes have backslashes before them if it is in another string.
+fn quoted(text: &[u8], start: usize) -> Option<(Range<usize>, String)> {
+    let escapes = run(text, start, |byte| byte == b'\\').len();
+    text.get(start + escapes).filter(|byte| **byte == b'"')?;
+    let inside = start + escapes + 1;
+    let rest = &text[inside..text.len().min(inside + MAX_VALUE_BYTES)];
+    let closes = |quote: &usize| backslashes_before(&rest[..*quote]) % (2 * escapes + 2) == escapes;
+    let at = inside..inside + memchr::memchr_iter(b'"', rest).find(closes)? - escapes;
+    let unescape = |value: String, _| serde_json::from_str(&format!("\"{value}\"")).unwrap_or(value);
+    let value = (0..=(escapes + 1).ilog2()).fold(text_at(text, &at), unescape);
+    Some((at, value))
+}
+
+/// `"name": "value"`
+fn json_field(text: &[u8], colon: usize) -> Option<Found> {
+    let before = text[..colon].trim_ascii_end().strip_suffix(b"\"")?;
+    let name = last_name(&before[..before.len() - backslashes_before(before)]);
+    if !is_credential_name(&name) {
+        return None;
+    }
+    let start = run(text, colon + 1, |byte| byte.is_ascii_whitespace()).end;
+    if let Some((at, value)) = quoted(text, start) {
+        return named(&name, at, value, false);
+    }
+    let at = run(text, start, |byte| byte.is_ascii_digit());
+    let value = text_at(text, &at);
+    (at.len() >= 3 && kind_of(&name, &value, false)? == Kind::Password).then_some(Found {
+        at,
+        value,
+        kind: Kind::Number,
+    })
+}
+
+/// `://user:password@`, where `colon` is the first.
+fn url_password(text: &[u8], colon: usize) -> Option<Found> {
+    text[colon..].strip_prefix(b"://")?;
+    let user_info = run(text, colon + 3, |byte| byte.is_ascii_graphic() && !b"/@\"\\?#<>".contains(&byte));
+    text.get(user_info.end).filter(|byte| **byte == b'@')?;
+    let at = user_info.start + memchr::memchr(b':', &text[user_info.clone()])? + 1..user_info.end;
+    (!at.is_empty()).then(|| Found { value: text_at(text, &at), at, kind: Kind::Password })
+}
+
+/// `name=value` in a URL or a form, `name="value"`, or a multipart field.
+fn parameter(text: &[u8], equals: usize) -> Option<Found> {
+    let name = last_name(&text[..equals]);
+    if let Some((at, value)) = quoted(text, equals + 1) {
+        let Some(rest) =
+            text[at.end..].strip_prefix(b"\"\r\n\r\n").filter(|_| name == "name" && is_credential_name(&value))
+        else {
+            return named(&name, at, value, false);
+        };
+        let start = text.len() - rest.len();
+        let at = start..start + memmem::find(&rest[..rest.len().min(MAX_VALUE_BYTES)], b"\r\n--")?;
+        return named(&value, at.clone(), text_at(text, &at), false);
+    }
+    // The name is tried first, since reading a value costs more.
+    kind_of(&name, "0123456789abcdef", true)?;
+    let is_part = |byte: u8| byte.is_ascii_graphic() && !b"&\"'<>;#\\".contains(&byte) || !byte.is_ascii();
+    let mut at = run(text, equals + 1, is_part);
+    while text[at.end..].starts_with(br"\/") {
+        at.end = run(text, at.end + 2, is_part).end;
+    }
+    let value = percent_decode(&text[at.clone()]).decode_utf8_lossy().replace(r"\/", "/");
+    named(&name, at, value, true)
+}
+
+/// `<name>value</`
+fn element(text: &[u8], open: usize) -> Option<Found> {
+    let name = run(text, open + 1, |byte| byte.is_ascii_alphanumeric() || b"_-.:".contains(&byte));
+    let tag_end = run(text, name.end, |byte| byte != b'>' && byte != b'<').end;
+    let name = Some(text_at(text, &name)).filter(|name| is_credential_name(name))?;
+    text.get(tag_end).filter(|byte| **byte == b'>')?;
+    let at = run(text, tag_end + 1, |byte| byte != b'<');
+    let value =
+        Some(text_at(text, &at)).filter(|value| !value.trim().is_empty() && text[at.end..].starts_with(b"</"))?;
+    named(&name, at, value, false)
+}
+
+/// Bearer tokens, JWTs, well-known keys and private keys, wherever they stand.
+fn by_form(text: &[u8]) -> impl Iterator<Item = Found> {
+    let token = |at: Range<usize>| Found { value: text_at(text, &at), at, kind: Kind::Token };
+    let word = move |start, signs: &'static [u8]| {
+        let mut at = run(text, start, |byte| byte.is_ascii_alphanumeric() || signs.contains(&byte));
+        // A full stop at the end is the sentence's.
+        at.end -= usize::from(text[at.clone()].ends_with(b"."));
+        token(at)
+    };
+    let starts = move |prefix: &'static str| {
+        let is_in_word = |at: usize| match text[..at] {
+            [.., b'\\', _] | [.., b'%', _, _] | [] => false,
+            [.., last] => last.is_ascii_alphanumeric(),
+        };
+        memmem::find_iter(text, prefix).filter(move |at| !is_in_word(*at))
+    };
+    let bearers = starts("Bearer ").map(move |at| word(at + "Bearer ".len(), b"-._~+/="));
+    let keys = KEY_PREFIXES.into_iter().flat_map(starts).map(move |at| word(at, b"-_"));
+    let jwts = starts("eyJ").map(move |at| word(at, b"-_.")).filter(|found| is_credential_value(&found.value));
+    let private_keys = starts("-----BEGIN ").filter_map(move |at| {
+        let rest = &text[at..text.len().min(at + MAX_VALUE_BYTES)];
+        let mut ends = memmem::find_iter(rest, "PRIVATE KEY-----");
+        ends.next().filter(|first| *first < 32)?;
+        Some(token(at..at + ends.next()? + "PRIVATE KEY-----".len()))
+    });
+    bearers.chain(keys).filter(|found| looks_like_key(&found.value)).chain(jwts).chain(private_keys)
+}
