@@ -38,7 +38,7 @@ pub fn component_and_warnings(description: &Path, home: &Home) -> anyhow::Result
     let mut warnings: Vec<_> = api.left_out.iter().take(MAX_WARNINGS_SHOWN).map(ToString::to_string).collect();
     if let Some(more @ 1..) = api.left_out.len().checked_sub(MAX_WARNINGS_SHOWN) {
         warnings.push(format!(
-            "{more} more operations are left out\nhint: see them with `greentic gen --spec FILE --list-tools`"
+            "{more} more operations are left out; see them with `greentic gen --spec FILE --list-tools`"
         ));
     }
     let inputs = own.into_iter().chain(api.neighbours).collect();

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{anyhow, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use ed25519_dalek::pkcs8::{DecodePrivateKey, DecodePublicKey, EncodePrivateKey, KeypairBytes};
 use ed25519_dalek::{Signature, Signer, VerifyingKey};
-use greentic_document::{Diagnostic, name_list};
+use greentic_document::{Diagnostic, Problem, name_list};
 use greentic_storage::{Home, lock, write_private, write_public};
 use serde::{Deserialize, Serialize};
 
@@ -49,9 +49,10 @@ impl PublicKey {
             VerifyingKey::try_from(&bytes[..]).ok()
         };
         // The text is not quoted, since it may be a private key given by mistake.
-        short().or_else(|| VerifyingKey::from_public_key_pem(text).ok()).map(Self).context(
-            "this is not an Ed25519 public key\nhint: give the `ed25519:...` text that `greentic pack sign` prints, or PEM",
-        )
+        short().or_else(|| VerifyingKey::from_public_key_pem(text).ok()).map(Self).ok_or_else(|| {
+            let fix = "give the `ed25519:...` text that `greentic pack sign` prints, or PEM";
+            Problem::new("this is not an Ed25519 public key").fix(fix).into()
+        })
     }
 }
 
@@ -69,7 +70,8 @@ impl SigningKey {
         ed25519_dalek::SigningKey::from_pkcs8_pem(pem.trim_start_matches('\u{feff}').trim()).map(Self).map_err(|_| {
             let path = path.display();
             anyhow!(
-                "{path} is not an Ed25519 private key in PEM\nhint: make one with `openssl genpkey -algorithm ed25519`"
+                Problem::new(format!("{path} is not an Ed25519 private key in PEM"))
+                    .fix("make one with `openssl genpkey -algorithm ed25519`")
             )
         })
     }
@@ -110,7 +112,10 @@ impl Archive {
     pub fn sign(path: &Path, key: &SigningKey) -> anyhow::Result<()> {
         let archive = Self::open(path)?;
         if archive.path.is_dir() {
-            bail!("{} is a folder\nhint: sign the archive that `greentic pack build` makes", path.display());
+            bail!(
+                Problem::new(format!("{} is a folder", path.display()))
+                    .fix("sign the archive that `greentic pack build` makes")
+            );
         }
         let mut signed = stored(&archive)?;
         let signature = key.0.sign(&message(&archive)).to_bytes();

@@ -5,7 +5,7 @@ use std::io::{Cursor, Write};
 use std::path::Path;
 
 use anyhow::{Context, bail};
-use greentic_document::{Document, child, to_yaml};
+use greentic_document::{Document, Problem, child, to_yaml};
 use greentic_policy::DeclaredSecret;
 use greentic_storage::Home;
 use serde_json::{Map, Value, json};
@@ -23,7 +23,9 @@ type Entries = BTreeMap<String, Vec<u8>>;
 /// The bytes of the `.gtpack` for a pack folder. It does not check the flows.
 pub fn build(source: &Source, home: &Home) -> anyhow::Result<Vec<u8>> {
     let Some(document) = &source.manifest else {
-        bail!("{} is not a pack folder\nhint: name a folder that has a pack.yaml", source.identity);
+        bail!(
+            Problem::new(format!("{} is not a pack folder", source.identity)).fix("name a folder that has a pack.yaml")
+        );
     };
     let root = Root::new(Path::new(&source.identity), Reach::Inside)?;
     let (mut entries, mut tables) = (Entries::new(), Tables::default());
@@ -82,7 +84,7 @@ pub fn build(source: &Source, home: &Home) -> anyhow::Result<Vec<u8>> {
     let listed = entries.iter().map(|(name, bytes)| (name.as_str(), bytes.len() as u64, blake3::hash(bytes)));
     entries.insert(inventory::NAME.to_owned(), inventory::encode(listed));
     if let Some((name, _)) = entries.iter().find(|(name, bytes)| cbor::is_too_large(name, bytes)) {
-        bail!("the pack's {name} would be too large to read back\nhint: split the pack in two");
+        bail!(Problem::new(format!("the pack's {name} would be too large to read back")).fix("split the pack in two"));
     }
     zip(&entries)
 }
@@ -190,7 +192,10 @@ fn add_assets(entries: &mut Entries, root: &Root, document: &Document) -> anyhow
 /// Entries are stored, not deflated: loading then costs a copy, and the bytes do not depend on a compressor's version.
 pub(super) fn zip(entries: &Entries) -> anyhow::Result<Vec<u8>> {
     if let Some(name) = entries.keys().find(|name| !stays_inside(name)) {
-        bail!("`{name}` cannot be the name of an entry\nhint: keep `..` and backslashes out of ids and asset paths");
+        bail!(
+            Problem::new(format!("`{name}` cannot be the name of an entry"))
+                .fix("keep `..` and backslashes out of ids and asset paths")
+        );
     }
     let options = SimpleFileOptions::DEFAULT
         .compression_method(zip::CompressionMethod::Stored)
@@ -204,7 +209,8 @@ pub(super) fn zip(entries: &Entries) -> anyhow::Result<Vec<u8>> {
     }
     let bytes = zip.finish().context("cannot finish the archive")?.into_inner();
     if entries.len() > MAX_ENTRIES || bytes.len() as u64 > MAX_ARCHIVE_BYTES {
-        bail!("an archive may have {MAX_ENTRIES} entries and {} MiB\nhint: split the pack", MAX_ARCHIVE_BYTES >> 20);
+        let message = format!("an archive may have {MAX_ENTRIES} entries and {} MiB", MAX_ARCHIVE_BYTES >> 20);
+        bail!(Problem::new(message).fix("split the pack"));
     }
     Ok(bytes)
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{anyhow, bail};
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
+use greentic_document::Problem;
 use greentic_storage::Home;
 use oci_client::client::{ClientConfig, ClientProtocol};
 use oci_client::errors::{OciDistributionError as Error, OciErrorCode};
@@ -55,7 +56,9 @@ pub async fn pull(reference: &Reference, home: &Home, progress: Progress) -> any
 /// Uploads a `.gtpack` or a component, and returns the reference that names it by digest.
 pub async fn push(upload: Upload, reference: &Reference, progress: Progress) -> anyhow::Result<Reference> {
     if reference.digest().is_some() {
-        bail!("cannot push to a digest\nhint: name a tag, as in {}:1.0.0", reference.repository());
+        bail!(
+            Problem::new("cannot push to a digest").fix(format!("name a tag, as in {}:1.0.0", reference.repository()))
+        );
     }
     let Upload { kind, bytes } = upload;
     let (digest, size) = (Sha256::of(&bytes).to_string(), bytes.len() as u64);
@@ -117,7 +120,10 @@ impl Upload {
             return Ok(Self { kind: Kind::Component, bytes });
         }
         if !bytes.starts_with(b"PK") {
-            bail!("{} is not a .gtpack or a component\nhint: `greentic pack build` makes an archive", file.display());
+            bail!(
+                Problem::new(format!("{} is not a .gtpack or a component", file.display()))
+                    .fix("`greentic pack build` makes an archive")
+            );
         }
         Archive::open(file)?.verify().pop().map_or(Ok(Self { kind: Kind::Archive, bytes }), |fault| Err(fault.into()))
     }
@@ -148,13 +154,13 @@ fn explain(verb: &str, reference: &Reference, error: &Error) -> anyhow::Error {
     );
     let registry = reference.0.registry();
     let cause = if is_refusal || says(&[OciErrorCode::Unauthorized, OciErrorCode::Denied]) {
-        format!("the registry refused access\nhint: log in with `docker login {registry}`")
+        Problem::new("the registry refused access").fix(format!("log in with `docker login {registry}`"))
     } else if says(&[OciErrorCode::ManifestUnknown, OciErrorCode::NameUnknown]) {
-        "the registry has no such name or tag".to_owned()
+        Problem::new("the registry has no such name or tag")
     } else {
         // The outer layers repeat the URL, which for a redirect to storage holds a token.
         let causes = std::iter::successors(Some(error as &dyn std::error::Error), |cause| cause.source());
-        causes.last().map(ToString::to_string).unwrap_or_default()
+        Problem::new(causes.last().map(ToString::to_string).unwrap_or_default())
     };
-    anyhow!("cannot {verb} {reference}: {cause}")
+    anyhow!(Problem { message: format!("cannot {verb} {reference}: {}", cause.message), ..cause })
 }
