@@ -232,3 +232,23 @@ fn relative_links_lead_to_a_file_and_a_heading() {
     assert_none(&faults);
     assert_ne!(count, 0);
 }
+
+#[test]
+fn each_crate_uses_only_those_above_it_in_the_architecture() {
+    let page = std::fs::read_to_string(repo("docs/architecture.md")).unwrap();
+    let table = page.split("## Crates").nth(1).unwrap().split("\n## ").next().unwrap();
+    let order: Vec<_> = table.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next()).collect();
+    let mut faults = Vec::new();
+    for folder in std::fs::read_dir(repo("host")).unwrap().map(Result::unwrap) {
+        let name = folder.file_name().into_string().unwrap();
+        let position =
+            order.iter().position(|listed| *listed == name).unwrap_or_else(|| panic!("`{name}` is not listed"));
+        let manifest = std::fs::read_to_string(folder.path().join("Cargo.toml")).unwrap();
+        let used =
+            manifest.lines().filter_map(|line| line.strip_prefix("greentic-")?.strip_suffix(".workspace = true"));
+        faults.extend(
+            used.filter(|used| !order[..position].contains(used)).map(|used| format!("`{name}` uses `{used}`")),
+        );
+    }
+    assert_none(&faults);
+}
