@@ -57,7 +57,7 @@ struct Record {
 /// A guest that is refused in a loop must not grow the host's memory or flood its log.
 const MAX_DENIALS: usize = 16;
 
-const MASKED_NOTE: &str = "Part of the reply matched one of this server's secrets and was replaced by [secret], so the \
+const MASKED_NOTE: &str = "Part of the reply matched a secret and was replaced by [secret], so the \
                            data differs from the original. Do not write the masked part back.";
 
 /// How often this process has masked a reply. A flow's calls and a remote server's connection mask under attempts of
@@ -223,6 +223,10 @@ impl Attempt {
             self.note(MASKED_NOTE);
         }
         let mut record = self.record();
+        if !record.notes.is_empty() && self.context().via.as_json().get(0).is_some() {
+            // A flow passes on a call's data without its notes.
+            record.notes.iter().for_each(|text| self.trace().notice(Notice::Log { source: "greentic", text }));
+        }
         let mut denials = std::mem::take(&mut record.denials);
         for denial in record.missed_secrets(result.as_ref().err()) {
             if !denials.contains(&denial) {

@@ -103,7 +103,11 @@ impl Gate {
     }
 
     fn undeclared_secrets(&self) -> impl Iterator<Item = &SecretGrant> {
-        let is_declared = |secret: &SecretGrant| self.declared.iter().any(|declared| secret.matches(&declared.name));
+        // The exact comparison comes first because it is cheap, and this runs for each alternative that a call skips.
+        let is_declared = |secret: &SecretGrant| {
+            let names = || self.declared.iter().map(|declared| declared.name.as_str());
+            names().any(|name| name == secret.name) || names().any(|name| secret.matches(name))
+        };
         self.grant().secrets.iter().filter(move |secret| !self.declared.is_empty() && !is_declared(secret))
     }
 

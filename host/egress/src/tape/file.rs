@@ -95,3 +95,15 @@ fn check_replaceable(path: &Path, old: Vec<u8>) -> anyhow::Result<()> {
     fs_err::OpenOptions::new().write(true).open(path)?;
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_recording_never_grows_past_what_can_be_read() {
+        let mut writer = Writer { path: "tape.yaml".into(), file: None, length: MAX_DOCUMENT_BYTES - 1 };
+        let error = writer.append("- {}\n".to_owned()).unwrap_err();
+        assert!(error.to_string().contains("the recording tape.yaml would pass 128 MiB"), "{error}");
+    }
+}
