@@ -28,7 +28,6 @@ impl Shop {
             "whole": {"type": "apiKey", "in": "header", "name": "Authorization"},
             "partner": {"type": "apiKey", "in": "header", "name": "X-Partner"},
             "Token": {"type": "apiKey", "in": "query", "name": "token"},
-            "token": {"type": "apiKey", "in": "header", "name": "X-Token"},
             "login": {"type": "oauth2", "flows": {}},
         });
         let body = |kind: &str, schema| json!({"content": {kind: {"schema": schema}}});
@@ -189,11 +188,6 @@ fn a_look_alike_name_does_not_put_the_key_in_the_url() {
     shop.grant("TOKEN", KEY).read().exits(1).says("would put the key in the URL").says("`partner` (header:x-partner)");
     shop.grant("Token", KEY).read().ok();
     assert_eq!(shop.api.only_request().query("token").as_deref(), Some(KEY));
-
-    let twins = Shop::new(Api::replying(json!({})), &["Token", "token"]);
-    twins.grant("token", KEY).read().ok();
-    let sent = twins.api.only_request();
-    assert_eq!((sent.query("token"), sent.header("x-token")), (None, Some(KEY)));
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! The tools that need no component, under the source name `local`: `http.request`, `file.read`, `file.write` and
 //! `data.transform`. They are under the same grants as any component.
+//!
+//! Start at [`Builtin`], which passes each call to the file of its tool.
 
 mod file;
 mod request;

@@ -120,6 +120,9 @@ pub(crate) fn without_digests(bytes: &[u8]) -> Vec<u8> {
 
 #[cfg(test)]
 mod tests {
+    use rand::{RngExt, SeedableRng, rngs::StdRng};
+    use serde_json::{Value, json};
+
     use super::*;
 
     const TOKEN: &str = "7f2a91c04be85d63aa01";
@@ -152,6 +155,41 @@ mod tests {
         assert_eq!(redacted("it is eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiJhIn0.c2lnbmF0dXJl."), "it is redacted.");
         assert_eq!(redacted(&format!("[\"ghp_{TOKEN}\"]")), "[\"redacted\"]");
         assert_eq!(redacted("a\n-----BEGIN PRIVATE KEY-----\nMIIE\n-----END PRIVATE KEY-----\n"), "a\nredacted\n");
+    }
+
+    #[test]
+    fn json_keeps_its_shape_whatever_its_strings_hold() {
+        let mut random = StdRng::seed_from_u64(12);
+        let pieces = [
+            "password",
+            "password=",
+            "password=\"",
+            "\"password\":",
+            "<password>",
+            "</",
+            "=",
+            ":",
+            "\"",
+            "\\",
+            "/",
+            "://",
+            "@",
+            "\n",
+            " ",
+            "é",
+            "Bearer ",
+            "eyJ",
+            TOKEN,
+        ];
+        for _ in 0..5_000 {
+            let [a, b, c] = [(); 3].map(|()| {
+                (0..random.random_range(0..5)).map(|_| pieces[random.random_range(0..pieces.len())]).collect::<String>()
+            });
+            let text = json!([a, {"password": b}, json!({"a": c, "password": a}).to_string(), c]).to_string();
+            let kept: Value = serde_json::from_str(&redacted(&text)).unwrap_or_else(|_| panic!("{text}"));
+            assert_eq!(kept.as_array().map(Vec::len), Some(4), "{text}");
+            assert!(b.is_empty() || kept[1]["password"].as_str().unwrap().ends_with(STAND_IN), "{text}");
+        }
     }
 
     #[test]

@@ -119,8 +119,10 @@ fn quoted(text: &[u8], start: usize) -> Option<(Range<usize>, String)> {
     text.get(start + escapes).filter(|byte| **byte == b'"')?;
     let inside = start + escapes + 1;
     let rest = &text[inside..text.len().min(inside + MAX_VALUE_BYTES)];
-    let closes = |quote: &usize| backslashes_before(&rest[..*quote]) % (2 * escapes + 2) == escapes;
-    let at = inside..inside + memchr::memchr_iter(b'"', rest).find(closes)? - escapes;
+    // A quote that belongs to a string inside this one has more backslashes. Any other ends this string or an outer one.
+    let backslashes = |quote: usize| backslashes_before(&rest[..quote]) % (2 * escapes + 2);
+    let end = memchr::memchr_iter(b'"', rest).find(|quote| backslashes(*quote) != 2 * escapes + 1)?;
+    let at = inside..inside + end.checked_sub(escapes).filter(|_| backslashes(end) == escapes)?;
     let unescape = |value: String, _| serde_json::from_str(&format!("\"{value}\"")).unwrap_or(value);
     let value = (0..=(escapes + 1).ilog2()).fold(text_at(text, &at), unescape);
     Some((at, value))
@@ -129,12 +131,13 @@ fn quoted(text: &[u8], start: usize) -> Option<(Range<usize>, String)> {
 /// `"name": "value"`
 fn json_field(text: &[u8], colon: usize) -> Option<Found> {
     let before = text[..colon].trim_ascii_end().strip_suffix(b"\"")?;
-    let name = last_name(&before[..before.len() - backslashes_before(before)]);
+    let escapes = backslashes_before(before);
+    let name = last_name(&before[..before.len() - escapes]);
     if !is_credential_name(&name) {
         return None;
     }
     let start = run(text, colon + 1, |byte| byte.is_ascii_whitespace()).end;
-    if let Some((at, value)) = quoted(text, start) {
+    if let Some((at, value)) = quoted(text, start).filter(|(at, _)| at.start == start + escapes + 1) {
         return named(&name, at, value, false);
     }
     let at = run(text, start, |byte| byte.is_ascii_digit());
@@ -158,7 +161,9 @@ fn url_password(text: &[u8], colon: usize) -> Option<Found> {
 /// `name=value` in a URL or a form, `name="value"`, or a multipart field.
 fn parameter(text: &[u8], equals: usize) -> Option<Found> {
     let name = last_name(&text[..equals]);
-    if let Some((at, value)) = quoted(text, equals + 1) {
+    // In JSON, the quote after `=` may close the string that ends in it.
+    let is_value = |(_, value): &(_, String)| !value.trim_start().starts_with([',', ':', '}', ']']);
+    if let Some((at, value)) = quoted(text, equals + 1).filter(is_value) {
         let Some(rest) =
             text[at.end..].strip_prefix(b"\"\r\n\r\n").filter(|_| name == "name" && is_credential_name(&value))
         else {
@@ -186,6 +191,10 @@ fn element(text: &[u8], open: usize) -> Option<Found> {
     let name = Some(text_at(text, &name)).filter(|name| is_credential_name(name))?;
     text.get(tag_end).filter(|byte| **byte == b'>')?;
     let at = run(text, tag_end + 1, |byte| byte != b'<');
+    // In JSON, the two tags may stand in different strings.
+    if text[at.clone()].contains(&b'"') {
+        return None;
+    }
     let value =
         Some(text_at(text, &at)).filter(|value| !value.trim().is_empty() && text[at.end..].starts_with(b"</"))?;
     named(&name, at, value, false)
