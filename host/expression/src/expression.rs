@@ -1,13 +1,15 @@
 //! Compiling an expression, and evaluating it within its budget.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use cel::common::ast::Expr;
-use cel::{Context, Deadline, Env, ExecutionError, IdedExpr, RuntimeOptions, extensions};
+use cel::{Context, Deadline, Env, ExecutionError, IdedExpr, Interrupt, RuntimeOptions, extensions};
 use greentic_document::Problem;
 use serde_json::Value;
 
+use crate::cost::Cost;
 use crate::functions::{self, Evaluation};
 use crate::json;
 use crate::rewrite::{self, Rewriter};
@@ -23,8 +25,6 @@ const MAX_ITERATIONS: u64 = 1_000_000;
 
 /// A backstop for rounds that each search a long list.
 const MAX_TIME: Duration = Duration::from_secs(5);
-/// How long an expression may keep an async thread. One that needs longer starts again on another thread.
-const QUICK_TIME: Duration = Duration::from_millis(1);
 
 static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
     let mut env = Env::stdlib().with_optional_support(true);
@@ -40,6 +40,7 @@ pub struct Expression {
     inputs: Vec<Input>,
     /// The keys of its map literals as they were written, which CEL's own maps do not keep.
     key_order: Arc<[String]>,
+    cost: Cost,
 }
 
 /// A path that an expression reads, such as `data.items[0].name`.
@@ -74,7 +75,7 @@ impl Expression {
         rewriter.visit(&mut tree)?;
         // Only `Context::resolve` enforces the limits, and it cannot return a view, so a function takes the result.
         rewrite::wrap(functions::RESULT, &mut tree);
-        Ok(Self { tree, inputs: rewriter.inputs, key_order: rewriter.key_order.into() })
+        Ok(Self { tree, inputs: rewriter.inputs, key_order: rewriter.key_order.into(), cost: rewriter.cost })
     }
 
     pub fn inputs(&self) -> &[Input] {
@@ -91,7 +92,7 @@ impl Expression {
 
     /// `values` holds what is at each of [`Self::inputs`], if anything is. This can block for seconds.
     pub fn evaluate<'a>(&self, values: impl IntoIterator<Item = Option<&'a Value>>) -> Result<Value, EvaluationError> {
-        self.run(self.operands(values), MAX_TIME)
+        self.run(self.operands(values), &Deadline::after(MAX_TIME), functions::MAX_BUILT_BYTES)
     }
 
     /// As [`Self::evaluate`] for an async thread. Gives `None` for a costly expression, which belongs on another thread.
@@ -131,21 +132,29 @@ impl Expression {
         &self,
         operands: impl Iterator<Item = Option<&'a Value>>,
     ) -> Option<Result<Value, EvaluationError>> {
-        Some(self.run(operands, QUICK_TIME)).filter(|result| !matches!(result, Err(EvaluationError::OverBudget(_))))
+        let (operands, mut read): (Vec<_>, _) = (operands.collect(), 0);
+        let mut present = operands.iter().enumerate().filter_map(|(position, value)| Some((position, (*value)?)));
+        if !present.all(|(position, value)| self.cost.weigh(position, value, &mut read)) || !self.cost.allows(1, read) {
+            return None;
+        }
+        let rounds = AtomicUsize::new(1);
+        let is_spent = || !self.cost.allows(rounds.fetch_add(1, Ordering::Relaxed), read + Evaluation::built_so_far());
+        let result = self.run(operands.into_iter(), &is_spent, self.cost.max_quick_bytes());
+        Some(result).filter(|result| !matches!(result, Err(EvaluationError::OverBudget(_))))
     }
 
     fn run<'a>(
         &self,
         operands: impl Iterator<Item = Option<&'a Value>>,
-        time: Duration,
+        interrupt: &dyn Interrupt,
+        max_built: usize,
     ) -> Result<Value, EvaluationError> {
-        let deadline = Deadline::after(time);
         let mut context = Context::with_env(ENV.clone());
-        context.set_interrupt(&deadline);
+        context.set_interrupt(interrupt);
         for (position, value) in operands.enumerate().filter_map(|(position, value)| Some((position, value?))) {
             context.add_variable_as_val(rewrite::variable(position), json::view(value));
         }
-        Evaluation::start(self.key_order.clone());
+        Evaluation::start(self.key_order.clone(), max_built);
         let outcome = context.resolve(&self.tree);
         let evaluation = Evaluation::finish();
         outcome.map_err(|error| describe(error, &evaluation))?;

@@ -18,7 +18,7 @@ use crate::json::{boolean, equal, field, members, mismatch, to_json};
 pub(crate) const MAX_BUILT_BYTES: usize = 256 << 20;
 
 /// Roughly what a value takes beside its text.
-const VALUE_BYTES: usize = 32;
+pub(crate) const VALUE_BYTES: usize = 32;
 
 pub(crate) const CHARGE: &str = "@charge";
 pub(crate) const RESULT: &str = "@result_of";
@@ -41,6 +41,7 @@ type Evaluated<'b, 'v> = Result<CowVal<'b, 'v>, ExecutionError>;
 #[derive(Default)]
 pub(crate) struct Evaluation {
     built: usize,
+    max_built: usize,
     key_order: std::sync::Arc<[String]>,
     pub(crate) result: Value,
 }
@@ -48,8 +49,12 @@ pub(crate) struct Evaluation {
 thread_local!(static EVALUATION: RefCell<Evaluation> = RefCell::default());
 
 impl Evaluation {
-    pub(crate) fn start(key_order: std::sync::Arc<[String]>) {
-        EVALUATION.set(Self { key_order, ..Self::default() });
+    pub(crate) fn start(key_order: std::sync::Arc<[String]>, max_built: usize) {
+        EVALUATION.set(Self { key_order, max_built, ..Self::default() });
+    }
+
+    pub(crate) fn built_so_far() -> usize {
+        EVALUATION.with_borrow(|evaluation| evaluation.built)
     }
 
     pub(crate) fn finish() -> Self {
@@ -57,7 +62,7 @@ impl Evaluation {
     }
 
     pub(crate) fn is_over_budget(&self) -> bool {
-        self.built > MAX_BUILT_BYTES
+        self.built > self.max_built
     }
 }
 
@@ -171,7 +176,7 @@ fn join<'b, 'v>(arguments: Vec<CowVal<'b, 'v>>) -> Evaluated<'b, 'v> {
     Ok(CowVal::owned(CelString::from(parts.join(separator))))
 }
 
-/// The library's takes quadratic time.
+/// The library's own `distinct` takes quadratic time.
 fn distinct<'b, 'v>(arguments: Vec<CowVal<'b, 'v>>) -> Evaluated<'b, 'v> {
     charge(&*arguments[0])?;
     let (mut seen, mut kept) = (HashSet::new(), Vec::new());

@@ -4,6 +4,7 @@
 //! expression reads its inputs where they lie, without copying them. A [`Predicate`] is an expression that gives
 //! true or false, and that can be asked before all of its inputs are known.
 
+mod cost;
 mod expression;
 mod functions;
 mod json;

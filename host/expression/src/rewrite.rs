@@ -5,6 +5,7 @@ use cel::common::ast::{CallExpr, EntryExpr, Expr, LiteralValue, operators};
 use greentic_document::{Problem, did_you_mean};
 
 use crate::Input;
+use crate::cost::Cost;
 use crate::functions::{BINARY, CHARGE, OWN_METHODS};
 
 /// The parser builds the whole of a chain such as `a + b + c` before it measures its depth, and frees it recursively.
@@ -92,12 +93,14 @@ fn quoted_length(text: &str, is_raw: bool) -> usize {
 pub(crate) struct Rewriter {
     pub(crate) inputs: Vec<Input>,
     pub(crate) key_order: Vec<String>,
+    pub(crate) cost: Cost,
     /// The variables of the comprehensions around the present node.
     bound: Vec<String>,
 }
 
 impl Rewriter {
     pub(crate) fn visit(&mut self, node: &mut IdedExpr) -> Result<(), Problem> {
+        self.cost.add_operation();
         let input = match &node.expr {
             Expr::Select(select) if select.test => {
                 self.path(&select.operand).map(|path| ([path, vec![plain(&select.field)]].concat(), true))
@@ -180,6 +183,7 @@ impl Rewriter {
                 false => self.visit(argument)?,
             }
         }
+        self.note_cost(call);
         if OWN_METHODS.contains(&name.as_str()) {
             call.args.splice(0..0, call.target.take().map(|target| *target));
             call.func_name = format!("@{name}");
@@ -187,6 +191,22 @@ impl Rewriter {
             call.func_name = format!("@{name}");
         }
         Ok(())
+    }
+
+    /// Notes the functions whose cost is not in proportion to their arguments. `call` has been rewritten.
+    fn note_cost(&mut self, call: &CallExpr) {
+        let last = call.args.last().or(call.target.as_deref()).map(|operand| &operand.expr);
+        match (call.func_name.as_str(), last) {
+            ("size", Some(Expr::Ident(name))) => {
+                position_of(name).into_iter().for_each(|input| self.cost.add_measuring_of(input))
+            }
+            ("matches", Some(Expr::Literal(LiteralValue::String(pattern)))) => {
+                self.cost.add_pattern(Some(pattern.inner()))
+            }
+            ("matches", _) => self.cost.add_pattern(None),
+            ("indexOf" | "lastIndexOf", _) => self.cost.add_search(),
+            _ => {}
+        }
     }
 
     /// The steps of a chain of fields and constant indexes that starts at a free variable.

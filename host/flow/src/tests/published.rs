@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use super::*;
-use crate::nodes::KINDS;
-use crate::parse::{NODE_KEYS, parse};
+use crate::NODE_KEYS;
+use crate::model::KINDS;
 
 fn repository() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
@@ -33,7 +33,7 @@ fn our_flows_pass_the_schema_and_the_parser() {
     assert!(flows.len() > 6);
     for flow in flows {
         assert_eq!(schema.check(&flow.value, false).err(), None, "{}", flow.text());
-        assert_eq!(parse("flow", &Arc::new(flow)).faults, []);
+        assert_eq!(Flows::new([("flow".to_owned(), Vec::new(), Arc::new(flow))]).parsed("flow").unwrap().faults, []);
     }
 }
 

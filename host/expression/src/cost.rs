@@ -1,0 +1,157 @@
+//! Decides whether an evaluation is cheap enough for an async thread.
+//!
+//! The interpreter can be stopped only between the rounds of a loop, and one `sort` or `matches` on a large input can take
+//! seconds. So a quick evaluation is given only small inputs, may build only small values, and pays for each round as if
+//! that went over all of them. Work is counted and not timed, so a busy machine gets the same answer as an idle one.
+
+use serde_json::Value;
+
+use crate::functions::VALUE_BYTES;
+
+/// About a millisecond of work. A unit is roughly one byte that an operation goes over.
+const QUICK_UNITS: usize = 2 << 20;
+
+/// The most that a quick evaluation reads, and the most that it builds.
+const MAX_QUICK_BYTES: usize = 32 << 10;
+
+/// What one operation costs, apart from the data that it goes over.
+const OPERATION_UNITS: usize = 128;
+
+/// What compiling a regular expression costs, for each character of its pattern.
+const PATTERN_UNITS: usize = 1 << 10;
+
+/// `indexOf` compares the whole of what it seeks at every position, so it costs far more for each byte.
+const SEARCH_UNITS_PER_BYTE: usize = 256;
+
+/// What the text of an expression says about its cost.
+#[derive(Default)]
+pub(crate) struct Cost {
+    /// For one pass through every operation.
+    fixed: usize,
+    /// Beyond the one unit that any operation spends on a byte.
+    extra_per_byte: usize,
+    /// The positions of the inputs that are only given to `size`.
+    only_measured: Vec<usize>,
+}
+
+impl Cost {
+    pub(crate) fn add_operation(&mut self) {
+        self.fixed = self.fixed.saturating_add(OPERATION_UNITS);
+    }
+
+    pub(crate) fn add_measuring_of(&mut self, input: usize) {
+        self.only_measured.push(input);
+    }
+
+    pub(crate) fn add_search(&mut self) {
+        self.extra_per_byte = self.extra_per_byte.max(SEARCH_UNITS_PER_BYTE);
+    }
+
+    /// A pattern that is not written out comes from the data, and may cost anything.
+    pub(crate) fn add_pattern(&mut self, pattern: Option<&str>) {
+        let length = pattern.map_or(usize::MAX, unrolled_length);
+        self.fixed = self.fixed.saturating_add(length.saturating_mul(PATTERN_UNITS));
+        self.extra_per_byte = self.extra_per_byte.max(length.min(QUICK_UNITS));
+    }
+
+    pub(crate) fn max_quick_bytes(&self) -> usize {
+        MAX_QUICK_BYTES.min(QUICK_UNITS / (1 + self.extra_per_byte))
+    }
+
+    /// Whether this many passes, each over this many bytes, are still quick.
+    pub(crate) fn allows(&self, passes: usize, bytes: usize) -> bool {
+        let pass = self.fixed.saturating_add(bytes.saturating_mul(1 + self.extra_per_byte));
+        passes.saturating_mul(pass) <= QUICK_UNITS
+    }
+
+    /// Adds the size of an input to `bytes`. It stops, and gives false, as soon as that is too much to be quick.
+    pub(crate) fn weigh(&self, position: usize, value: &Value, bytes: &mut usize) -> bool {
+        let limit = self.max_quick_bytes();
+        match self.only_measured.contains(&position) {
+            // A list knows its length, and the characters of a text are counted many at a time.
+            true => add(value.as_str().map_or(0, str::len) / 64, bytes, limit),
+            false => fits(value, bytes, limit),
+        }
+    }
+}
+
+/// An upper bound on the length of a pattern with its counted repetitions, such as `{4}`, written out.
+fn unrolled_length(pattern: &str) -> usize {
+    let counts = pattern.split('{').skip(1).filter_map(|rest| {
+        rest.split('}').next()?.split(',').filter_map(|count| count.trim().parse::<usize>().ok()).max()
+    });
+    // Repetitions multiply only when one is inside a group that another repeats.
+    let repeats = match pattern.contains(')') || pattern.contains("}{") {
+        true => counts.fold(1, |product: usize, count| product.saturating_mul(count.max(1))),
+        false => counts.max().unwrap_or(1).max(1),
+    };
+    pattern.len().saturating_mul(repeats)
+}
+
+fn fits(value: &Value, bytes: &mut usize, limit: usize) -> bool {
+    add(VALUE_BYTES + value.as_str().map_or(0, str::len), bytes, limit)
+        && match value {
+            Value::Array(items) => items.iter().all(|item| fits(item, bytes, limit)),
+            Value::Object(map) => {
+                map.iter().all(|(key, member)| add(key.len(), bytes, limit) && fits(member, bytes, limit))
+            }
+            _ => true,
+        }
+}
+
+fn add(more: usize, bytes: &mut usize, limit: usize) -> bool {
+    *bytes += more;
+    *bytes <= limit
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::Expression;
+
+    /// Whether the expression is evaluated at once. If it is, its result is that of a full evaluation.
+    fn is_quick(source: &str, length: usize) -> bool {
+        let data = json!({"list": Vec::from_iter(0..length), "text": "a,".repeat(length), "pattern": "a+"});
+        let expression = Expression::compile(source).unwrap();
+        let values = || expression.inputs().iter().map(|input| data.get(&input.path[0]));
+        let result = expression.try_evaluate(values());
+        result.inspect(|result| assert_eq!(result.as_ref().unwrap(), &expression.evaluate(values()).unwrap())).is_some()
+    }
+
+    #[test]
+    fn one_operation_is_quick_on_a_small_input_and_not_on_a_large_one() {
+        for source in [
+            "text.matches('^(a,)*$')",
+            "list.sort()",
+            "list == list",
+            "-1 in list",
+            "text.split(',')",
+            "text.indexOf(text + 'b')",
+            "text.contains('b')",
+            "list.distinct()",
+            "list.exists(n, true)",
+            "list",
+        ] {
+            assert!(is_quick(source, 20) && !is_quick(source, 100_000), "{source}");
+        }
+    }
+
+    #[test]
+    fn the_size_of_a_large_input_is_quick() {
+        assert!(is_quick("size(list) > 0 && text.size() > 0", 100_000));
+    }
+
+    #[test]
+    fn small_inputs_cannot_be_made_costly_by_loops_or_patterns() {
+        assert!(is_quick("list.map(n, n + 1)", 100) && is_quick(r"text.matches('^\\d{4}-\\d{2}-\\d{2}$')", 100));
+        for source in [
+            "list.all(a, list.all(b, list.all(c, true)))",
+            "text.replace('a', text).replace('a', text).size()",
+            "text.matches('((a{30}){30}){30}')",
+            "text.matches(pattern)",
+        ] {
+            assert!(!is_quick(source, 50), "{source}");
+        }
+    }
+}

@@ -1,0 +1,215 @@
+//! What a node does: one type for each kind of node.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use greentic_builtin::{DATA_TRANSFORM, FILE_READ, FILE_WRITE, HTTP_REQUEST, LOCAL};
+use greentic_catalog::{AGENT, Filter, Retry};
+use indexmap::IndexMap;
+use serde::Deserialize;
+
+use super::{Condition, Exit, Flow, Formula, Mapping, Question, Target, Template};
+
+/// The operation keys that are not the name of a tool.
+pub(crate) const KINDS: [&str; 19] = [
+    "mcp.exec",
+    "mcp",
+    "component.exec",
+    "templating.handlebars",
+    "qa.process",
+    "confirm",
+    "flow.call",
+    "flow.return",
+    "session.wait",
+    "emit.response",
+    "emit.log",
+    "logic.if",
+    "logic.switch",
+    "var.set",
+    AGENT,
+    HTTP_REQUEST,
+    FILE_READ,
+    FILE_WRITE,
+    DATA_TRANSFORM,
+];
+
+/// The parts are shared, so that a costly one can be evaluated on another thread.
+pub(crate) enum Action {
+    Call(Arc<Call>),
+    Subflow(Arc<Subflow>),
+    Agent(Arc<Agent>),
+    Confirm(Arc<Confirm>),
+    Ask(Arc<Ask>),
+    Wait(Arc<Wait>),
+    Branch(Arc<Branch>),
+    Text(Arc<Text>),
+    Transform(Arc<Transform>),
+    Emit(Arc<Emit>),
+    SetVariable(Arc<SetVariable>),
+    Return(Arc<Return>),
+}
+
+pub(crate) struct Call {
+    pub(crate) component: String,
+    /// The name of the component again, shared with each summary of the node.
+    pub(crate) label: Arc<str>,
+    /// Absent where the component has only one tool.
+    pub(crate) action: Option<String>,
+    pub(crate) arguments: Mapping,
+    pub(crate) places: Places,
+    /// Written as an MCP server, which a component of the same name must not hide.
+    pub(crate) is_remote: bool,
+    /// The key that an `mcp` node puts its result under.
+    pub(crate) output_key: Option<String>,
+    pub(crate) retry: Option<Retry>,
+    pub(crate) timeout: Option<Duration>,
+}
+
+/// Where the parts of a call stand in the document.
+pub(crate) struct Places {
+    pub(crate) component: String,
+    pub(crate) action: String,
+    pub(crate) arguments: String,
+}
+
+pub(crate) struct Subflow {
+    pub(crate) id: Mapping,
+    pub(crate) written: String,
+    pub(crate) pointer: String,
+    pub(crate) input: Mapping,
+    pub(crate) timeout: Option<Duration>,
+}
+
+pub(crate) struct Agent {
+    pub(crate) endpoint: Mapping,
+    pub(crate) model: Mapping,
+    pub(crate) instructions: Option<Mapping>,
+    pub(crate) prompt: Mapping,
+    pub(crate) options: Mapping,
+    pub(crate) secret: Option<String>,
+    pub(crate) include: Vec<String>,
+    pub(crate) filter: Filter,
+    pub(crate) tools_pointer: String,
+    pub(crate) max_rounds: u32,
+    pub(crate) retry: Option<Retry>,
+    pub(crate) timeout: Option<Duration>,
+}
+
+pub(crate) struct Confirm {
+    pub(crate) text: Template,
+}
+
+pub(crate) struct Ask {
+    pub(crate) welcome: Option<Template>,
+    /// Each question, with the template of its prompt.
+    pub(crate) questions: Vec<(Question, Template)>,
+}
+
+pub(crate) struct Wait {
+    pub(crate) reason: Option<Template>,
+}
+
+pub(crate) struct Branch {
+    pub(crate) test: Test,
+    /// Where to go when the test picks nothing. Without it, the node's routes decide.
+    pub(crate) otherwise: Option<Target>,
+}
+
+pub(crate) enum Test {
+    If { condition: Condition, then: Target },
+    Switch { value: Formula, cases: IndexMap<String, Target> },
+}
+
+pub(crate) struct Text {
+    pub(crate) template: Template,
+    pub(crate) data: Option<Mapping>,
+}
+
+/// `data.transform` is evaluated in place, since a call would copy its data into the arguments.
+pub(crate) struct Transform {
+    pub(crate) formula: Formula,
+    pub(crate) data: Option<Mapping>,
+}
+
+pub(crate) struct Emit(pub(crate) Mapping);
+
+pub(crate) struct SetVariable {
+    pub(crate) name: String,
+    pub(crate) value: Mapping,
+}
+
+pub(crate) struct Return(pub(crate) Option<Mapping>);
+
+/// `for_each`: one call for each item of a list.
+pub(crate) struct FanOut {
+    pub(crate) items: Mapping,
+    pub(crate) concurrency: usize,
+    pub(crate) on_error: OnError,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum OnError {
+    #[default]
+    Fail,
+    /// The item's place in the results holds `{ok: false, error}`.
+    Continue,
+}
+
+impl Action {
+    pub(crate) fn questions(&self) -> impl Iterator<Item = &Question> {
+        if let Self::Ask(ask) = self { Some(ask.questions()) } else { None }.into_iter().flatten()
+    }
+}
+
+impl Call {
+    /// The secret that a built-in request names.
+    pub(crate) fn secret(&self, flow: &Flow) -> Option<String> {
+        let secret = self.arguments.known_at(&["auth", "secret"], &flow.parameters)?;
+        secret.as_str().filter(|_| self.component == LOCAL).map(str::to_owned)
+    }
+}
+
+impl Subflow {
+    fn fixed_id(&self, flow: &Flow) -> Option<String> {
+        self.id.known(&flow.parameters)?.as_str().map(str::to_owned)
+    }
+
+    pub(crate) fn name(&self, flow: &Flow) -> String {
+        self.fixed_id(flow).unwrap_or_else(|| self.written.clone())
+    }
+
+    /// The flows among `ids` that this node may turn out to call.
+    pub(crate) fn candidates<'f>(&self, flow: &Flow, ids: impl Iterator<Item = &'f str>) -> Vec<&'f str> {
+        let (fixed, prefix) =
+            (self.fixed_id(flow), if let Mapping::Template(id) = &self.id { id.prefix() } else { "" });
+        ids.filter(|id| fixed.as_ref().map_or(id.starts_with(prefix), |fixed| fixed == id)).collect()
+    }
+}
+
+impl Agent {
+    pub(crate) fn has_tools(&self) -> bool {
+        !self.include.is_empty()
+    }
+}
+
+impl Ask {
+    pub(crate) fn questions(&self) -> impl Iterator<Item = &Question> {
+        self.questions.iter().map(|(question, _)| question)
+    }
+}
+
+impl Branch {
+    pub(crate) fn is_exhaustive(&self) -> bool {
+        self.otherwise.is_some()
+    }
+
+    pub(crate) fn exits(&self) -> Vec<Exit> {
+        let labelled = match &self.test {
+            Test::If { condition, then } => vec![(condition.source.as_str(), *then)],
+            Test::Switch { cases, .. } => cases.iter().map(|(case, target)| (case.as_str(), *target)).collect(),
+        };
+        let labelled = labelled.into_iter().chain(self.otherwise.map(|target| ("else", target)));
+        labelled.map(|(label, target)| Exit { target, label: Some(label.to_owned()), on_failure: false }).collect()
+    }
+}

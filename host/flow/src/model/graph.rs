@@ -1,0 +1,78 @@
+//! A flow as data to draw.
+
+use serde::Serialize;
+
+use super::{Action, Flow, Question};
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Graph {
+    pub id: String,
+    pub title: Option<String>,
+    pub description: Option<String>,
+    pub tags: Vec<String>,
+    pub start: Option<String>,
+    pub entrypoints: Vec<String>,
+    pub nodes: Vec<GraphNode>,
+    pub edges: Vec<Edge>,
+    /// What the flow takes as a tool: its questions, and the other fields of the input that it reads.
+    pub input_schema: serde_json::Value,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct GraphNode {
+    pub id: String,
+    /// Its operation key, such as `mcp.exec`.
+    pub kind: String,
+    /// The tool or flow that it calls.
+    pub detail: Option<String>,
+    pub for_each: bool,
+    /// With their prompts as they are written.
+    pub questions: Vec<Question>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Edge {
+    pub from: String,
+    /// Absent where the flow ends.
+    pub to: Option<String>,
+    pub label: Option<String>,
+    pub on_failure: bool,
+}
+
+impl Graph {
+    pub(crate) fn of(flow: &Flow, tags: Vec<String>) -> Self {
+        let id = |position: usize| flow.nodes[position].id.to_string();
+        let nodes = flow.nodes.iter().map(|node| GraphNode {
+            id: node.id.to_string(),
+            kind: node.kind.to_string(),
+            detail: match &node.action {
+                Action::Call(call) => {
+                    Some([&call.component].into_iter().chain(&call.action).cloned().collect::<Vec<_>>().join(" "))
+                }
+                Action::Subflow(call) => Some(call.name(flow)),
+                _ => None,
+            },
+            for_each: node.fan_out.is_some(),
+            questions: node.action.questions().cloned().collect(),
+        });
+        let edges = flow.nodes.iter().flat_map(|node| {
+            node.exits().into_iter().map(|exit| Edge {
+                from: node.id.to_string(),
+                to: exit.target.map(id),
+                label: exit.label,
+                on_failure: exit.on_failure,
+            })
+        });
+        Self {
+            id: flow.id.clone(),
+            title: flow.wording("title"),
+            description: flow.wording("description"),
+            tags,
+            start: flow.start.map(id),
+            entrypoints: flow.entrypoints.keys().cloned().collect(),
+            nodes: nodes.collect(),
+            edges: edges.collect(),
+            input_schema: flow.input_schema(),
+        }
+    }
+}

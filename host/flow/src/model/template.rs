@@ -1,0 +1,96 @@
+//! Handlebars templates, with Mustache's sections.
+//!
+//! The handlebars crate renders only from an owned copy of its context, gives only text, and has no sections over a
+//! path. So these are compiled here, to the same references as the rest of a flow.
+
+use std::cmp::Ordering;
+
+use super::{Data, Reference};
+
+pub(crate) struct Template {
+    pub(crate) pieces: Vec<Piece>,
+    pub(crate) is_url: bool,
+}
+
+pub(crate) enum Piece {
+    Text(String),
+    /// `is_raw` for three braces.
+    Insert {
+        term: Term,
+        is_raw: bool,
+    },
+    Block {
+        kind: BlockKind,
+        subject: Term,
+        body: Vec<Piece>,
+        otherwise: Vec<Piece>,
+    },
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum BlockKind {
+    If,
+    Unless,
+    Each,
+    With,
+    /// `{{#path}}`: once for each item of a list, and once for any other value that is true.
+    Section,
+}
+
+pub(crate) enum Term {
+    Literal(Data),
+    /// `up` counts the sections to leave.
+    Path {
+        up: usize,
+        reference: Reference,
+    },
+    Position {
+        up: usize,
+        position: Position,
+    },
+    Call(Helper, Vec<Term>),
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Position {
+    Index,
+    Key,
+    First,
+    Last,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Helper {
+    Default,
+    And,
+    Or,
+    Not,
+    Json,
+    Len,
+    Lookup,
+    Equal(bool),
+    /// True if the order is, or is not, this one.
+    Order(Ordering, bool),
+}
+
+impl Template {
+    /// What is inserted after the start is then percent-encoded, so that it cannot change the URL's structure.
+    pub(crate) fn treat_as_url(&mut self) {
+        self.is_url = true;
+    }
+
+    pub(crate) fn lone_reference(&self) -> Option<&Reference> {
+        match &self.pieces[..] {
+            [Piece::Insert { term: Term::Path { reference, .. }, .. }] => Some(reference),
+            _ => None,
+        }
+    }
+
+    /// The text that every rendering starts with.
+    pub(crate) fn prefix(&self) -> &str {
+        match self.pieces.first() {
+            Some(Piece::Text(text)) => text,
+            _ => "",
+        }
+    }
+}

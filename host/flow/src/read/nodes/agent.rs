@@ -1,0 +1,66 @@
+//! `agent`.
+
+use greentic_catalog::Filter;
+
+use super::limits::{read_retry, read_timeout};
+use crate::model::{Agent, Mapping};
+use crate::read::reader::{Reader, Spot};
+
+const DEFAULT_ROUNDS: u64 = 8;
+
+const MAX_ROUNDS: u64 = 64;
+
+/// The fields of a request that the node sets itself.
+const OWN_FIELDS: [&str; 5] = ["model", "messages", "tools", "stream", "n"];
+
+impl Agent {
+    pub(in crate::read) fn read<'a>(reader: &mut Reader<'a>, at: &Spot<'a>, node: &Spot<'a>) -> Option<Self> {
+        reader
+            .keys(at, &["endpoint", "model", "secret", "instructions", "prompt", "tools", "max_rounds", "options"])?;
+        let mut required = |key| reader.required(at, &[key]).and_then(|spot| Mapping::read(reader, &spot));
+        let (endpoint, model, prompt) = (required("endpoint"), required("model"), required("prompt"));
+        let mut optional = |key| at.get(key).and_then(|spot| Mapping::read(reader, &spot));
+        let (instructions, options) = (optional("instructions"), optional("options"));
+        if let Some(options) = at.get("options") {
+            if !options.value.is_object() {
+                reader.fail::<()>("invalid-value", &options, "this must be a map", "write `options: {temperature: 0}`");
+            }
+            for (key, spot) in options.entries().filter(|(key, _)| OWN_FIELDS.contains(key)) {
+                reader.fail::<()>("unsupported-key", &spot, format!("the node sets `{key}` itself"), "remove it");
+            }
+        }
+        let tools = at.get("tools");
+        let (include, exclude) = match &tools {
+            Some(spot) if spot.value.is_object() => {
+                reader.keys(spot, &["include", "exclude"])?;
+                (reader.required(spot, &["include"]), spot.get("exclude"))
+            }
+            list => (list.clone(), None),
+        };
+        let mut globs =
+            |spot: Option<Spot<'_>>| spot.and_then(|spot| reader.typed::<Vec<String>>(&spot)).unwrap_or_default();
+        let (include, exclude) = (globs(include), globs(exclude));
+        let tools = tools.unwrap_or_else(|| at.clone());
+        let filter = Filter::new(&include, &exclude).map_or_else(
+            |failure| reader.fail("invalid-value", &tools, failure.message, failure.hint.unwrap_or_default()),
+            Some,
+        );
+        Some(Self {
+            secret: at.get("secret").and_then(|spot| reader.text(&spot)).map(str::to_owned),
+            max_rounds: at
+                .get("max_rounds")
+                .and_then(|spot| reader.count(&spot, 1, MAX_ROUNDS))
+                .unwrap_or(DEFAULT_ROUNDS) as u32,
+            retry: read_retry(reader, node),
+            timeout: read_timeout(reader, node),
+            endpoint: endpoint?,
+            model: model?,
+            instructions,
+            prompt: prompt?,
+            options: options.unwrap_or_else(Mapping::empty),
+            include,
+            filter: filter?,
+            tools_pointer: tools.pointer,
+        })
+    }
+}

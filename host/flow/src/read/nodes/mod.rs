@@ -1,0 +1,91 @@
+//! Reads a node's operation. Each family of nodes has a file.
+
+mod agent;
+mod ask;
+mod branch;
+mod call;
+mod fan_out;
+mod limits;
+mod subflow;
+mod values;
+
+use greentic_builtin::DATA_TRANSFORM;
+use greentic_catalog::AGENT;
+use greentic_document::did_you_mean;
+
+use super::reader::{Reader, Spot};
+use crate::model::{
+    Action, Agent, Ask, Branch, Call, Confirm, Emit, KINDS, Return, SetVariable, Subflow, Text, Transform, Wait,
+};
+
+/// Greentic's kinds that need what this host does not have, with what to do instead.
+const UNSUPPORTED: [(&str, &str); 5] = [
+    ("state.get", "nothing is kept between runs; use `vars`, or `file.read`"),
+    ("state.set", "nothing is kept between runs; use `var.set`, or `file.write`"),
+    ("flow.goto", "use `flow.call` with no route after it"),
+    ("questions", "it belongs to Greentic's authoring tools; a running flow asks with `qa.process`"),
+    ("template", "it belongs to Greentic's authoring tools; a running flow uses `templating.handlebars`"),
+];
+
+pub(crate) const MCP_EXEC_FORM: &str = "write the node as `mcp.exec: {component: NAME, action: TOOL, args: {...}}`";
+
+pub(in crate::read) fn is_outdated(node: &Spot<'_>) -> bool {
+    node.value["type"] == "mcp-tool"
+}
+
+pub(in crate::read) fn refuse_outdated<T>(reader: &mut Reader<'_>, node: &Spot<'_>) -> Option<T> {
+    reader.fail("unsupported-node", &node.get("type")?, "`type: mcp-tool` is an outdated form", MCP_EXEC_FORM)
+}
+
+impl Action {
+    /// `at` is the value of the operation key `kind` in `node`.
+    pub(in crate::read) fn read<'a>(
+        reader: &mut Reader<'a>,
+        kind: &'a str,
+        at: &Spot<'a>,
+        node: &Spot<'a>,
+    ) -> Option<Self> {
+        let refuse = |reader: &mut Reader<'_>, message: String, fix: String| {
+            reader.report(|document| document.key_error("unsupported-node", &at.pointer, message).fix(fix));
+            None
+        };
+        if let Some((_, instead)) = UNSUPPORTED.iter().find(|(unsupported, _)| *unsupported == kind) {
+            return refuse(reader, format!("`{kind}` nodes cannot run here"), (*instead).to_owned());
+        }
+        let action = match kind {
+            "templating.handlebars" => Self::Text(Text::read(reader, at)?.into()),
+            "qa.process" => Self::Ask(Ask::read(reader, at)?.into()),
+            "confirm" if node.get("operation").is_none() => Self::Confirm(Confirm::read(reader, at)?.into()),
+            "session.wait" => Self::Wait(Wait::read(reader, at)?.into()),
+            "flow.call" => Self::Subflow(Subflow::read(reader, at, node)?.into()),
+            "flow.return" => Self::Return(Return::read(reader, at, node)?.into()),
+            "logic.if" => Self::Branch(Branch::read_if(reader, at)?.into()),
+            "logic.switch" => Self::Branch(Branch::read_switch(reader, at)?.into()),
+            "var.set" => Self::SetVariable(SetVariable::read(reader, at)?.into()),
+            AGENT => Self::Agent(Agent::read(reader, at, node)?.into()),
+            DATA_TRANSFORM => Self::Transform(Transform::read(reader, at)?.into()),
+            _ if kind.starts_with("emit.") || kind == "messaging.emit" => Self::Emit(Emit::read(reader, at)?.into()),
+            _ if kind == "mcp" || kind.contains(['.', '#']) || node.get("operation").is_some() => {
+                Self::Call(Call::read(reader, kind, at, node)?.into())
+            }
+            _ => return refuse(reader, format!("unknown kind of node `{kind}`"), did_you_mean(kind, KINDS)),
+        };
+        let useless: &[&str] = match action {
+            Self::Call(_) => &[],
+            Self::Agent(_) => &["operation"],
+            Self::Subflow(_) => &["operation", "retry"],
+            Self::Branch(_) | Self::Confirm(_) => &["operation", "retry", "timeout", "for_each", "out_map", "output"],
+            _ => &["operation", "retry", "timeout", "for_each"],
+        };
+        let is_set = |spot: &Spot<'_>| spot.value.as_object().is_none_or(|settings| !settings.is_empty());
+        for (key, spot) in useless.iter().filter_map(|key| Some((key, node.get(key).filter(is_set)?))) {
+            let fix = match (&action, *key) {
+                (Self::Subflow(_), "retry") => "a whole flow is never repeated; put `retry` on the calls inside it",
+                _ => "remove it",
+            };
+            let message = format!("`{key}` has no effect on a `{kind}` node");
+            reader.report(|document| document.key_error("unsupported-key", &spot.pointer, message).fix(fix));
+        }
+        Some(action)
+    }
+}

@@ -1,0 +1,70 @@
+//! Reads a node's `routing`.
+
+use serde_json::Value;
+
+use super::reader::{Reader, Spot};
+use crate::model::{Condition, Route, Routing, Target};
+
+const FAILURE_EVENTS: [&str; 3] = ["on_error", "on_timeout", "on_cancel"];
+
+pub(super) fn read_target<'a>(reader: &mut Reader<'a>, at: &Spot<'a>) -> Option<Target> {
+    match at.value.as_str() {
+        Some(end @ ("out" | "reply")) if !reader.positions.contains_key(end) => Some(None),
+        _ => reader.node_named(at).map(Some),
+    }
+}
+
+impl Routing {
+    pub(super) fn read<'a>(reader: &mut Reader<'a>, at: &Spot<'a>) -> Option<Self> {
+        let spots = match at.value {
+            Value::String(end) if end == "out" || end == "reply" => Vec::new(),
+            Value::Array(_) => at.items().collect(),
+            _ => vec![at.clone()],
+        };
+        let routes: Vec<_> = spots.iter().map(|spot| Route::read(reader, spot)).collect();
+        let mut routes: Vec<Route> = routes.into_iter().collect::<Option<_>>()?;
+        if let Some(first) = routes.iter().position(Route::is_plain) {
+            let is_hidden = |route: &Route| route.status.is_none() && !route.takes_failures();
+            if let Some(hidden) = routes[first + 1..].iter().position(is_hidden) {
+                let message = "this route is never taken, since one before it always matches";
+                return reader.fail("invalid-route", &spots[first + 1 + hidden], message, "put the plain route last");
+            }
+            routes[first..].rotate_left(1);
+        }
+        Some(Self { routes })
+    }
+}
+
+impl Route {
+    fn read<'a>(reader: &mut Reader<'a>, at: &Spot<'a>) -> Option<Self> {
+        if at.value.is_string() {
+            return Some(Self { status: None, condition: None, target: read_target(reader, at)?, events: Vec::new() });
+        }
+        reader.keys(at, &["to", "next", "out", "reply", "status", "condition"])?;
+        let mut ends = ["out", "reply"].into_iter().filter_map(|key| at.get(key));
+        let ends = ends.try_fold(false, |ends, spot| Some(reader.typed::<bool>(&spot)? || ends))?;
+        let target = match (reader.optional(at, &["to", "next"]), ends) {
+            (Some(to), false) => read_target(reader, &to),
+            (None, true) => Some(None),
+            _ => reader.fail(
+                "invalid-route",
+                at,
+                "a route has exactly one destination",
+                "give `to: NODE` or `out: true`",
+            ),
+        };
+        let status = at.get("status").and_then(|spot| reader.scalar(&spot));
+        let condition = match at.get("condition") {
+            Some(spot) => Some(Condition::read(reader, &spot)?),
+            None => None,
+        };
+        let is_failure =
+            |status: &str| status == "error" || status.parse().is_ok_and(|code: u16| (300..600).contains(&code));
+        let takes = |event: &&str| {
+            condition.as_ref().is_some_and(|condition| condition.has_word(event))
+                || *event == "on_error" && status.as_deref().is_some_and(is_failure)
+        };
+        let events = FAILURE_EVENTS.into_iter().filter(takes).collect();
+        Some(Self { status, condition, target: target?, events })
+    }
+}

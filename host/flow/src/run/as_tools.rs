@@ -1,0 +1,119 @@
+//! A pack's flows as tools. A flow's questions are its input schema, and one that must still ask does so by elicitation.
+
+use std::sync::{Arc, OnceLock};
+
+use greentic_catalog::{
+    Attempt, Elicitation, Failure, FailureKind, Outcome, Schema, Tool, ToolList, ToolSource, async_trait,
+};
+use greentic_document::Problem;
+use serde_json::{Value, json};
+
+use super::{Run, Runner, Stop, Waiting, as_text, saved};
+use crate::model::{Flow, invalid, schema_of};
+
+/// Lists the flows that have nodes and are not tagged `internal`.
+pub struct FlowTools {
+    runner: Arc<Runner>,
+    tools: OnceLock<Arc<ToolList>>,
+}
+
+impl FlowTools {
+    pub fn new(runner: Arc<Runner>) -> Self {
+        Self { runner, tools: OnceLock::new() }
+    }
+
+    fn describe(&self, id: &str) -> Tool {
+        // A broken flow is still listed, and calling it says what is wrong.
+        let Ok(flow) = self.runner.flows().get(id) else {
+            return Tool::new(id, format!("The flow `{id}`, which has errors."), Schema::open());
+        };
+        let description = flow.wording("description").or_else(|| flow.wording("title"));
+        let description = description.unwrap_or_else(|| format!("Runs the flow `{id}`."));
+        Tool { title: flow.wording("title"), ..Tool::new(id, description, listed_schema(flow)) }
+    }
+
+    /// Hands the whole run to whoever repeats the call. For an approval the dispatcher keeps it. With a question it travels
+    /// to the client, encrypted by the MCP server, so that any replica can go on with it.
+    fn stop(&self, run: &Run, waiting: Waiting) -> Result<Outcome, Failure> {
+        let state = saved::encode("", &self.runner, run).map_err(|error| unusable(&error))?;
+        if let Some(mut refusal) = waiting.refusal {
+            refusal.approval.iter_mut().for_each(|request| request.stopped_run = Some(state.clone()));
+            return Err(*refusal);
+        }
+        let emitted = waiting.emitted.iter().map(|value| as_text(value).unwrap_or_else(|| value.to_string()));
+        let problems = waiting
+            .questions
+            .iter()
+            .filter_map(|question| Some(format!("{}: {}", question.id, question.problem.as_ref()?)));
+        let message = emitted.chain(waiting.message).chain(problems).collect::<Vec<_>>().join("\n");
+        let schema = match &waiting.questions[..] {
+            [] => json!({"type": "object", "properties": {"text": {"type": "string", "description": "Your reply"}}}),
+            questions => schema_of(questions.iter().map(|question| (question, question.is_required()))),
+        };
+        let needed = waiting.questions.iter().filter(|question| question.is_required());
+        let needed: Vec<_> = needed.map(|question| format!("`{}`", question.id)).collect();
+        let message = match (message.is_empty(), needed.join(", ")) {
+            (true, needed) if needed.is_empty() => "The flow needs more input.".to_owned(),
+            (false, needed) if needed.is_empty() => message,
+            (_, needed) => format!("{message}\nThe flow needs {needed}.").trim_start().to_owned(),
+        };
+        let elicitation = Elicitation { title: None, message, schema, state: Some(state) };
+        Ok(Outcome { elicitation: Some(Box::new(elicitation)), ..Outcome::default() })
+    }
+}
+
+#[async_trait]
+impl ToolSource for FlowTools {
+    async fn tools(&self) -> Result<Arc<ToolList>, Failure> {
+        let list = || Arc::new(self.runner.flows().public_ids().map(|id| self.describe(id)).collect());
+        Ok(self.tools.get_or_init(list).clone())
+    }
+
+    async fn call(&self, tool: &Tool, arguments: &Value, attempt: &Attempt) -> Result<Outcome, Failure> {
+        let (mut run, reply) = match attempt.answer() {
+            None => (self.runner.start(&tool.name, None, arguments.clone()).await?, Default::default()),
+            Some(answer) => {
+                self.runner.check(&tool.name).await?;
+                let state = answer.state.as_deref().unwrap_or_default().as_bytes();
+                let run = saved::decode("that asked", state, "", &self.runner, &tool.name);
+                (run.map_err(|error| unusable(&error))?, answer.values.clone())
+            }
+        };
+        match self.runner.resume(&mut run, reply, attempt.context()).await {
+            Ok(Stop::Finished(result)) => Ok(as_text(&result).map_or_else(|| Outcome::json(result), Outcome::text)),
+            Ok(Stop::Waiting(waiting)) => self
+                .stop(&run, waiting)
+                .map_err(|failure| Failure { may_have_written: run.may_have_written(), ..failure }),
+            // The caller's own name and arguments were fine, and an inner tool's result is not the flow's.
+            Err(failure) => {
+                let is_inner = matches!(failure.kind, FailureKind::NotFound | FailureKind::InvalidArguments);
+                Err(Failure {
+                    kind: if is_inner { FailureKind::Tool } else { failure.kind },
+                    transient: false,
+                    outcome: None,
+                    ..failure
+                })
+            }
+        }
+    }
+}
+
+/// The dispatcher would refuse a call that leaves out a `required` argument, and the flow could then not ask for it. So
+/// the listing says in words which are needed.
+fn listed_schema(flow: &Flow) -> Value {
+    let mut schema = flow.input_schema();
+    let required = schema.as_object_mut().and_then(|schema| schema.shift_remove("required")).unwrap_or_default();
+    for id in required.as_array().into_iter().flatten().filter_map(Value::as_str) {
+        let description = &mut schema["properties"][id]["description"];
+        *description =
+            format!("{} (required: the user is asked if it is left out)", description.as_str().unwrap_or_default())
+                .into();
+    }
+    schema
+}
+
+/// The failure for a run that cannot be saved, or cannot be taken up again.
+fn unusable(error: &anyhow::Error) -> Failure {
+    let Problem { message, fix } = Problem::of(error);
+    Failure { hint: fix, ..invalid(message) }
+}

@@ -1,0 +1,60 @@
+//! Keeps count of what a run's calls may have done.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use greentic_builtin::{HTTP_REQUEST, LOCAL};
+use greentic_catalog::{CallContext, Entry, Failure, FailureKind, Outcome, Tool};
+use serde_json::Value;
+
+/// A call is counted from its start, so that one which is dropped in flight stays counted.
+#[derive(Default)]
+pub(in crate::run) struct Calls {
+    /// The calls since the run was started or loaded, less those that were refused before they did anything.
+    made: AtomicUsize,
+    /// The calls of the whole run that may have changed something.
+    writes: AtomicUsize,
+}
+
+impl Calls {
+    /// For a run that is loaded after a wait.
+    pub(in crate::run) fn after(may_have_written: bool) -> Self {
+        Self { made: AtomicUsize::new(0), writes: AtomicUsize::new(may_have_written.into()) }
+    }
+
+    pub(in crate::run) fn has_called(&self) -> bool {
+        self.made.load(Ordering::Relaxed) > 0
+    }
+
+    pub(in crate::run) fn may_have_written(&self) -> bool {
+        self.writes.load(Ordering::Relaxed) > 0
+    }
+
+    pub(super) async fn make(
+        &self,
+        entry: &Entry,
+        tool: &Arc<Tool>,
+        arguments: &Value,
+        context: &CallContext,
+    ) -> Result<Outcome, Failure> {
+        use FailureKind::{Busy, Denied, InvalidArguments, NeedsApproval, NotFound, Unavailable};
+        let presumed_writes = usize::from(!only_reads(entry, tool, arguments));
+        self.made.fetch_add(1, Ordering::Relaxed);
+        self.writes.fetch_add(presumed_writes, Ordering::Relaxed);
+        let result = entry.call(tool, arguments, context).await;
+        if let Err(failure) = &result {
+            self.writes.fetch_add(failure.may_have_written.into(), Ordering::Relaxed);
+            self.writes.fetch_sub(presumed_writes, Ordering::Relaxed);
+            let is_refusal =
+                matches!(failure.kind, Busy | Denied | InvalidArguments | NeedsApproval | NotFound | Unavailable);
+            self.made.fetch_sub((is_refusal && !failure.may_have_written).into(), Ordering::Relaxed);
+        }
+        result
+    }
+}
+
+/// A failure says whether the call wrote. For any other ending, the tool's mark or the request's method has to tell.
+fn only_reads(entry: &Entry, tool: &Tool, arguments: &Value) -> bool {
+    let is_request = tool.name == HTTP_REQUEST && entry.name == LOCAL;
+    tool.is_read_only() || is_request && matches!(arguments["method"].as_str(), None | Some("GET" | "HEAD" | "OPTIONS"))
+}

@@ -1,0 +1,89 @@
+//! Runs a machine in memory: it carries out the effects, and feeds the responses back.
+
+mod calls;
+mod perform;
+mod stations;
+
+use std::task::Poll;
+use std::time::{Duration, SystemTime};
+
+use futures::future::{Abortable, Aborted};
+use futures::stream::FuturesUnordered;
+use futures::{StreamExt, future};
+use greentic_catalog::{CallContext, Notice};
+
+pub(super) use calls::Calls;
+pub use perform::INVALID_CALL;
+pub(super) use perform::Services;
+
+use super::NodeSummary;
+use super::machine::{Effect, Ending, Machine};
+use perform::Errand;
+use stations::Stations;
+
+/// How long a run keeps its thread before it lets other work, a signal or a deadline in.
+const SLICE: Duration = Duration::from_millis(5);
+
+/// Drives `machine` until the run stops. Dropping the future drops the requests in flight.
+pub(super) async fn drive(
+    mut machine: Machine<'_>,
+    services: &Services,
+    context: &CallContext,
+    calls: &Calls,
+    nodes: &mut Vec<NodeSummary>,
+) -> Ending {
+    let (mut stations, mut in_flight) = (Stations::new(context), FuturesUnordered::new());
+    let (mut effects, mut errands, mut response) = (Vec::new(), Vec::<Errand<'_>>::new(), None);
+    let mut slice_began = SystemTime::now();
+    loop {
+        let mut now = SystemTime::now();
+        if !now.duration_since(slice_began).is_ok_and(|held| held < SLICE) {
+            tokio::task::yield_now().await;
+            now = SystemTime::now();
+            slice_began = now;
+        }
+        let ending = machine.step(response.take(), now, &mut effects);
+        for effect in effects.drain(..) {
+            match effect {
+                Effect::Request { from, place, request } => errands.push(stations.errand(from, place, request)),
+                Effect::Cancel(task) => {
+                    errands.retain(|errand| errand.from.task != task);
+                    stations.cancel(task);
+                }
+                Effect::BeginSpan { task, place, subject } => stations.begin_span(task, place, subject),
+                Effect::EndSpan { task, result } => stations.end_span(task, result),
+                Effect::Log(failure) => {
+                    let source = failure.subject.as_deref().map_or("flow", String::as_str);
+                    context.trace.notice(Notice::Log { source, text: &failure.to_string() });
+                }
+                Effect::Visited(summary) => nodes.push(summary),
+            }
+        }
+        if let Some(ending) = ending {
+            return ending;
+        }
+        // Most of the time one request is all that there is. Awaiting it here saves allocating it a place in the set.
+        let is_alone = errands.len() == 1 && in_flight.is_empty() && !machine.is_ready();
+        if let Some(errand) = errands.pop_if(|_| is_alone) {
+            response = Some(stations.receive(services.perform(errand, calls).await));
+            continue;
+        }
+        for errand in errands.drain(..) {
+            let cancelled = stations.cancellation(errand.from.task);
+            in_flight.push(Abortable::new(services.perform(errand, calls), cancelled));
+        }
+        let is_ready = machine.is_ready();
+        let finished = future::poll_fn(|waker| match in_flight.poll_next_unpin(waker) {
+            Poll::Pending if is_ready => Poll::Ready(None),
+            polled => polled,
+        });
+        response = match finished.await {
+            Some(Ok(done)) => Some(stations.receive(done)),
+            Some(Err(Aborted)) => None,
+            None => {
+                assert!(is_ready, "a run that has not stopped has a request in flight");
+                None
+            }
+        };
+    }
+}

@@ -1,0 +1,175 @@
+//! Carries out one request of the machine. Every call, admission and confirmation goes to the dispatcher from here.
+
+use std::sync::{Arc, LazyLock};
+
+use greentic_catalog::{
+    AGENT, Answer, CHAT, CallContext, Catalog, Checkpoint, End, Failure, FailureKind, Listed, Outcome, Start,
+};
+use greentic_chat::{Endpoint, ToolCall};
+use greentic_egress::Gate;
+use serde_json::{Map, Value, json};
+use tokio::sync::Semaphore;
+
+use super::Calls;
+use crate::check::Toolbox;
+use crate::model::{Agent, Call, Data, invalid};
+use crate::read::Flows;
+use crate::run::machine::{Address, Evaluated, Evaluation, RAISE_TIMEOUT, Request, Response};
+
+/// In events, the tool of [`AGENT`] that stands for a call that could not be made. Its arguments are the `name` and
+/// `arguments` that the model gave: the model's own text must not become a label of metrics.
+pub const INVALID_CALL: &str = "invalid_call";
+
+/// Bounds the costly evaluations of all runs together. Hundreds at once would starve the async threads of processor time.
+static EVALUATORS: LazyLock<Semaphore> =
+    LazyLock::new(|| Semaphore::new(4 * std::thread::available_parallelism().map_or(1, usize::from)));
+
+/// What a pack's runs reach the world through.
+pub(in crate::run) struct Services {
+    pub(in crate::run) flows: Flows,
+    pub(in crate::run) catalog: Catalog,
+    pub(in crate::run) agent_gate: Arc<Gate>,
+    /// Judges each flow as a whole.
+    pub(in crate::run) checkpoint: Checkpoint,
+    /// Judges each agent as a whole.
+    pub(in crate::run) agents: Checkpoint,
+}
+
+/// A request, with all that is needed to carry it out.
+pub(super) struct Errand<'f> {
+    pub(super) from: Address,
+    pub(super) request: Request<'f>,
+    pub(super) context: CallContext,
+    pub(super) toolbox: Option<Arc<Toolbox>>,
+}
+
+pub(super) struct Done {
+    pub(super) to: Address,
+    pub(super) response: Response,
+    pub(super) admitted: Option<Box<Admitted>>,
+}
+
+/// What a flow or agent that has been admitted makes its calls with.
+pub(super) struct Admitted {
+    pub(super) context: CallContext,
+    pub(super) toolbox: Option<Arc<Toolbox>>,
+}
+
+impl Services {
+    /// The rarer requests are boxed, so that a fan-out's plain calls each take little memory.
+    pub(super) async fn perform(&self, Errand { from, request, context, toolbox }: Errand<'_>, calls: &Calls) -> Done {
+        let mut admitted = None;
+        let response = match request {
+            Request::Call { call, arguments, answer } => {
+                Response::Called(self.call(call, arguments, answer, context, calls).await)
+            }
+            Request::AdmitFlow { id, input } => {
+                let context = Box::pin(admit(&self.checkpoint, id, input, &context)).await;
+                Response::FlowAdmitted(context.map(|context| admitted = Some(Admitted { context, toolbox: None })))
+            }
+            Request::AdmitAgent { agent, input } => Response::AgentAdmitted(
+                Box::pin(self.admit_agent(agent, input, &context)).await.map(|(context, toolbox)| {
+                    let tools = toolbox.offered.iter().map(describe).collect();
+                    admitted = Some(Admitted { context, toolbox: Some(toolbox.into()) });
+                    tools
+                }),
+            ),
+            Request::Chat { agent, endpoint, body } => {
+                let context = CallContext { retry: agent.retry, ..context };
+                Response::Replied(match Endpoint::new(self.agent_gate.clone(), &endpoint, agent.secret.clone()) {
+                    Ok(endpoint) => Box::pin(endpoint.complete(&body, self.agents.clone(), &context)).await,
+                    Err(failure) => Err(failure),
+                })
+            }
+            Request::ModelCall(call) => {
+                let toolbox = toolbox.expect("an agent makes calls only after it has been admitted");
+                Response::Called(Box::pin(call_for_model(&toolbox, &call, context, calls)).await)
+            }
+            Request::Confirm { flow, text, token } => {
+                Response::Confirmed(Box::pin(self.checkpoint.confirm(flow, &text, &token, &context)).await)
+            }
+            Request::Timer(limit) => {
+                tokio::time::sleep(limit).await;
+                Response::Elapsed
+            }
+            Request::Evaluate(evaluation) => Response::Evaluated(self.evaluate(evaluation).await),
+        };
+        Done { to: from, response, admitted: admitted.map(Box::new) }
+    }
+
+    async fn call(
+        &self,
+        call: &Call,
+        arguments: Data,
+        answer: Option<Box<Answer>>,
+        context: CallContext,
+        calls: &Calls,
+    ) -> Result<Outcome, Failure> {
+        let entry = call.entry(&self.catalog)?;
+        let tool = call.tool(entry).await?;
+        let answer = answer.map(|answer| *answer);
+        let context = CallContext { timeout: call.timeout, retry: call.retry, convert_text: true, answer, ..context };
+        calls.make(entry, &tool, &*arguments.value()?, &context).await.map_err(|failure| {
+            let is_own_limit = call.timeout.is_some_and(|own| own < entry.policy.timeout);
+            if failure.kind == FailureKind::Timeout && is_own_limit { failure.hint(RAISE_TIMEOUT) } else { failure }
+        })
+    }
+
+    async fn admit_agent(
+        &self,
+        agent: &Agent,
+        input: Option<Data>,
+        context: &CallContext,
+    ) -> Result<(CallContext, Toolbox), Failure> {
+        let context = admit(&self.agents, CHAT, input, context).await?;
+        let toolbox = Toolbox::of(agent, &self.catalog, &context).await?;
+        Ok((context, toolbox))
+    }
+
+    async fn evaluate(&self, evaluation: Evaluation) -> Evaluated {
+        let (turn, flows) = (EVALUATORS.acquire().await, self.flows.clone());
+        // The thread holds the turn, since it goes on even if the run is cancelled.
+        let evaluated = tokio::task::spawn_blocking(move || {
+            let _turn = turn;
+            evaluation(&flows)
+        });
+        evaluated.await.unwrap_or_else(|_| Err(Failure::new(FailureKind::Trap, "its evaluation was interrupted")))
+    }
+}
+
+async fn admit(
+    checkpoint: &Checkpoint,
+    name: &str,
+    input: Option<Data>,
+    context: &CallContext,
+) -> Result<CallContext, Failure> {
+    match input {
+        Some(input) => checkpoint.enter(name, || input.into_value(), context).await,
+        None => Ok(checkpoint.inside(name, context)),
+    }
+}
+
+async fn call_for_model(
+    toolbox: &Toolbox,
+    call: &ToolCall,
+    context: CallContext,
+    calls: &Calls,
+) -> Result<Outcome, Failure> {
+    let arguments = call.parsed().map_err(|cause| invalid(format!("the arguments are not valid JSON: {cause}")));
+    let found = toolbox.find(&call.name, &context).await.and_then(|listed| Ok((listed, arguments?)));
+    let (listed, arguments) = found.inspect_err(|failure| {
+        let arguments = json!({"name": call.name, "arguments": call.arguments});
+        let start = Start::Call { source: AGENT, tool: INVALID_CALL, arguments: &arguments, schema: None };
+        context.trace.span(start).end(End::Failed(failure));
+    })?;
+    let context = CallContext { convert_text: true, ..context };
+    calls.make(&listed.entry, &listed.tool, &arguments, &context).await
+}
+
+/// A tool as a chat request describes it.
+fn describe(listed: &Listed) -> Value {
+    let mut parameters = listed.tool.input_schema.value().clone();
+    // OpenAI refuses an object schema without it.
+    parameters.as_object_mut().map(|schema| schema.entry("properties").or_insert(Map::new().into()));
+    json!({"type": "function", "function": {"name": listed.name, "description": listed.tool.description, "parameters": parameters}})
+}

@@ -1,0 +1,71 @@
+//! Picks the route that a flow takes after a node.
+
+use greentic_catalog::{Failure, FailureKind};
+
+use super::Scope;
+use crate::model::{Condition, Data, Route, Routing, Target, invalid};
+
+pub(in crate::run) enum Next {
+    Go(Target),
+    /// A menu's route, picked by the latest input alone.
+    Choice(Target),
+    /// No route matches, and new input may change that.
+    AwaitInput,
+}
+
+impl Routing {
+    /// The route after a node that succeeded or was skipped.
+    pub(in crate::run) fn next(&self, scope: Scope<'_>) -> Result<Next, Failure> {
+        for route in &self.routes {
+            let has_status = |wanted: &String| {
+                let status = scope.frame.prev.output().get("status");
+                status.is_some_and(|status| {
+                    scope.effort.read(&status).and_then(Data::text).is_ok_and(|status| status == *wanted)
+                })
+            };
+            if route.status.as_ref().is_none_or(has_status) && route.allows(scope)? {
+                let is_choice = route.condition.as_ref().is_some_and(Condition::reads_only_response)
+                    && !self.routes.iter().any(Route::is_plain);
+                return Ok(if is_choice { Next::Choice(route.target) } else { Next::Go(route.target) });
+            }
+        }
+        let conditions =
+            self.routes.iter().filter(|route| route.is_condition_on_success()).flat_map(|route| &route.condition);
+        match conditions.collect::<Vec<_>>() {
+            conditions if conditions.is_empty() => Ok(Next::Go(None)),
+            conditions if conditions.iter().any(|condition| condition.reads_input()) => Ok(Next::AwaitInput),
+            _ => Err(invalid("none of its routes matches").hint("end `routing` with a route that has no condition")),
+        }
+    }
+
+    /// Where a route takes a failure of this kind and HTTP status, if one does. `on_error` also takes what `on_timeout` and `on_cancel` leave.
+    pub(in crate::run) fn rescue(
+        &self,
+        scope: Scope<'_>,
+        kind: FailureKind,
+        status: Option<u16>,
+    ) -> Result<Option<Target>, Failure> {
+        let specific = match kind {
+            FailureKind::Timeout => Some("on_timeout"),
+            FailureKind::Cancelled => Some("on_cancel"),
+            _ => None,
+        };
+        let has_status = |wanted: &String| wanted == "error" || status.is_some_and(|code| code.to_string() == *wanted);
+        for event in specific.into_iter().chain(["on_error"]) {
+            for route in self.routes.iter().filter(|route| route.events.contains(&event)) {
+                if route.status.as_ref().is_none_or(has_status)
+                    && route.allows(Scope { event: Some(event), ..scope })?
+                {
+                    return Ok(Some(route.target));
+                }
+            }
+        }
+        Ok(None)
+    }
+}
+
+impl Route {
+    fn allows(&self, scope: Scope<'_>) -> Result<bool, Failure> {
+        self.condition.as_ref().map_or(Ok(true), |condition| condition.holds(scope))
+    }
+}

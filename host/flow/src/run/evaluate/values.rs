@@ -1,0 +1,61 @@
+//! Works out the configuration of a node, and the nodes that only make a value or a choice.
+
+use greentic_catalog::Failure;
+
+use super::Scope;
+use crate::model::{Branch, Data, Mapping, Return, Target, Test, Text, Transform};
+
+impl Mapping {
+    pub(in crate::run) fn evaluate(&self, scope: Scope<'_>) -> Result<Data, Failure> {
+        match self {
+            Self::Constant(data) => Ok(data.clone()),
+            Self::Reference(reference) => reference.require(scope, None),
+            Self::Template(template) => template.evaluate(scope),
+            Self::Map(entries) => {
+                let entries = entries.iter().map(|(key, part)| Ok((key.clone(), part.evaluate(scope)?)));
+                entries.collect::<Result<Vec<_>, _>>().map(Data::map)
+            }
+            Self::List(items) => {
+                items.iter().map(|item| item.evaluate(scope)).collect::<Result<Vec<_>, _>>().map(Data::list)
+            }
+        }
+    }
+
+    pub(in crate::run) fn text(&self, scope: Scope<'_>) -> Result<String, Failure> {
+        Ok(scope.effort.read(&self.evaluate(scope)?)?.text()?.into_owned())
+    }
+}
+
+impl Text {
+    pub(in crate::run) fn value(&self, scope: Scope<'_>) -> Result<Data, Failure> {
+        let data = self.data.as_ref().map(|data| data.evaluate(scope)).transpose()?;
+        let text = self.template.render(scope, data)?;
+        Ok(Data::of(serde_json::Map::from_iter([("text".to_owned(), text.into())])))
+    }
+}
+
+impl Transform {
+    pub(in crate::run) fn value(&self, scope: Scope<'_>) -> Result<Data, Failure> {
+        let data = self.data.as_ref().map(|data| data.evaluate(scope)).transpose()?;
+        self.formula.evaluate(scope, data.map(|data| Data::map([("data", data)])).as_ref()).map(Data::of)
+    }
+}
+
+impl Return {
+    pub(in crate::run) fn value(&self, scope: Scope<'_>) -> Result<Data, Failure> {
+        self.0.as_ref().map_or_else(|| Ok(scope.frame.prev.output()), |payload| payload.evaluate(scope))
+    }
+}
+
+impl Branch {
+    pub(in crate::run) fn choose(&self, scope: Scope<'_>) -> Result<Option<Target>, Failure> {
+        let chosen = match &self.test {
+            Test::If { condition, then } => condition.holds(scope)?.then_some(*then),
+            Test::Switch { value, cases } => {
+                let value = Data::of(value.evaluate(scope, Some(&scope.frame.prev.output()))?);
+                cases.get(if value.is_null() { "null".into() } else { value.text()? }.as_ref()).copied()
+            }
+        };
+        Ok(chosen.or(self.otherwise))
+    }
+}

@@ -1,0 +1,123 @@
+//! What a running flow knows.
+
+use std::collections::BTreeSet;
+
+use greentic_catalog::Failure;
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use crate::model::{Data, Flow};
+
+/// One flow's state. Every root of a reference is a view of it.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Frame {
+    pub(super) flow: String,
+    /// The node that runs next, or that waits.
+    pub(super) at: Option<usize>,
+    /// Whether the rules have admitted the flow as a whole. A run that was saved in version 1 was never judged.
+    #[serde(default)]
+    pub(super) is_admitted: bool,
+    pub(super) input: Data,
+    /// The latest input alone, where `input` has all of them merged.
+    pub(super) response: Data,
+    /// Questions whose answers in the input have been used, so that asking again really asks.
+    pub(super) answered: BTreeSet<String>,
+    /// Menus that have acted on the latest input, so that coming back to one waits for another choice.
+    pub(super) chosen: BTreeSet<usize>,
+    /// The record of each node, by its position.
+    pub(super) records: Vec<Record>,
+    pub(super) prev: Record,
+    /// The latest failure that a route took.
+    pub(super) error: Option<Data>,
+    pub(super) vars: IndexMap<String, Data>,
+    pub(super) emitted: Vec<Data>,
+    pub(super) emitted_bytes: usize,
+    /// How many of `emitted` a sub-flow has shown while it waited. They stay, since they are part of its result.
+    pub(super) shown: usize,
+}
+
+/// What a node left behind. It is empty until the node has run.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct Record {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) payload: Option<Data>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) error: Option<Data>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) meta: Option<Data>,
+}
+
+impl Frame {
+    pub(super) fn new(flow: &Flow, at: Option<usize>, input: Data) -> Self {
+        Self {
+            flow: flow.id.clone(),
+            at,
+            is_admitted: false,
+            response: input.clone(),
+            input,
+            answered: BTreeSet::new(),
+            chosen: BTreeSet::new(),
+            records: vec![Record::default(); flow.nodes.len()],
+            prev: Record::default(),
+            error: None,
+            vars: IndexMap::new(),
+            emitted: Vec::new(),
+            emitted_bytes: 0,
+            shown: 0,
+        }
+    }
+
+    /// Whether a frame that was read from disk can be indexed by the positions of this flow's nodes.
+    pub(super) fn fits(&self, flow: &Flow) -> bool {
+        self.flow == flow.id && self.records.len() == flow.nodes.len() && self.at.is_none_or(|at| at < flow.nodes.len())
+    }
+
+    pub(super) fn add_input(&mut self, more: impl IntoIterator<Item = (String, Data)>) {
+        let earlier: Vec<_> = match self.input.is_map() {
+            true => self.input.entries().collect(),
+            false => vec![("input".to_owned(), self.input.clone())],
+        };
+        self.input = Data::map(earlier.into_iter().chain(more));
+    }
+
+    /// Takes new input, whose fields replace earlier ones and may answer questions again.
+    pub(super) fn receive(&mut self, reply: Map<String, Value>) {
+        self.answered.retain(|id| !reply.contains_key(id));
+        self.chosen.clear();
+        self.response = Data::of(reply);
+        self.add_input(self.response.clone().entries());
+    }
+}
+
+impl Record {
+    pub(super) fn of(payload: Data) -> Self {
+        Self { payload: Some(payload), ..Self::default() }
+    }
+
+    pub(super) fn failed(failure: Failure) -> Self {
+        let reply = failure.outcome.map(|outcome| outcome.into_payload());
+        let error = json!({
+            "kind": failure.kind,
+            "code": failure.kind,
+            "message": failure.message,
+            "hint": failure.hint,
+            "status": failure.status,
+            "payload": reply,
+        });
+        Self { error: Some(Data::of(error)), ..Self::default() }
+    }
+
+    pub(super) fn has_run(&self) -> bool {
+        self.payload.is_some() || self.error.is_some()
+    }
+
+    /// The payload, or what stands for it after a failure and before the first node.
+    pub(super) fn output(&self) -> Data {
+        match (&self.payload, &self.error) {
+            (Some(payload), _) => payload.clone(),
+            (None, Some(error)) => Data::map([("ok", Data::of(false)), ("error", error.clone())]),
+            (None, None) => Data::default(),
+        }
+    }
+}

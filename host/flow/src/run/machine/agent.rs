@@ -1,0 +1,220 @@
+//! `agent`: a model that may call the tools that the node names, round after round, until it has a reply.
+
+use std::sync::Arc;
+
+use greentic_catalog::{Failure, Outcome, Reader};
+use greentic_chat::Reply;
+use serde_json::{Value, json};
+
+use super::step::Step;
+use super::task::{Halt, Message, Site};
+use super::{Request, Response, Subject};
+use crate::model::{Agent, Data, invalid, over_limit};
+use crate::run::evaluate::Scope;
+use crate::run::frame::Record;
+use crate::run::pause::{Conversation, Progress, Resume};
+
+const PARALLEL_CALLS: usize = 8;
+
+/// How much of one tool's result the model sees. More would fill its context.
+const MAX_RESULT_BYTES: usize = 64 << 10;
+
+pub(super) struct AgentTask<'f> {
+    agent: &'f Arc<Agent>,
+    site: Site<'f>,
+    /// Its round is 0 until the node's settings have been evaluated.
+    conversation: Box<Conversation>,
+    is_admitted: bool,
+    /// The position of the first call of this round that has not been looked at.
+    next_call: usize,
+    running: usize,
+    /// The earliest call of this round that needs an approval.
+    refused: Option<(usize, Failure)>,
+}
+
+impl<'f> AgentTask<'f> {
+    pub(super) fn new(agent: &'f Arc<Agent>, site: Site<'f>, resume: Option<Box<Resume>>) -> Self {
+        let conversation = match resume.map(|resume| resume.pause.progress) {
+            Some(Progress::Agent(conversation)) => conversation,
+            _ => Box::default(),
+        };
+        Self { agent, site, conversation, is_admitted: false, next_call: 0, running: 0, refused: None }
+    }
+
+    pub(super) fn advance(&mut self, message: Message, step: &mut Step<'_, 'f>) -> Result<Record, Halt> {
+        let round = match message {
+            Message::Response(_, Response::AgentAdmitted(verdict)) => {
+                let tools = verdict.map_err(|failure| self.halt(failure))?;
+                (self.is_admitted, self.conversation.unjudged) = (true, None);
+                step.enter();
+                self.offer(tools);
+                return Err(step.defer());
+            }
+            _ if !self.is_admitted => return self.seek_admission(step),
+            Message::Response(_, Response::Replied(reply)) => self.take_reply(reply, step),
+            Message::Response(position, Response::Called(result)) => {
+                self.take_result(position, result, step);
+                self.make_calls(step).map(|()| None)
+            }
+            _ => {
+                step.count()?;
+                self.begin_round(step).map(|()| None)
+            }
+        };
+        step.end_span(round.as_ref().map(|_| None));
+        round?.ok_or_else(|| step.defer())
+    }
+
+    fn seek_admission(&mut self, step: &mut Step<'_, 'f>) -> Result<Record, Halt> {
+        if self.conversation.round == 0 {
+            let agent = self.agent.clone();
+            *self.conversation = step.evaluate(&self.site, move |scope| open(&agent, scope))?;
+        }
+        step.request(0, Request::AdmitAgent { agent: self.agent, input: self.conversation.unjudged.clone() });
+        Err(Halt::Pending)
+    }
+
+    /// Sets the tools of later requests. They are listed again after each wait, since the rules may have changed.
+    fn offer(&mut self, tools: Vec<Value>) {
+        let Some(request) = Arc::make_mut(&mut self.conversation.request).as_object_mut() else { return };
+        request.shift_remove("tools");
+        request.extend((!tools.is_empty()).then(|| ("tools".to_owned(), tools.into())));
+    }
+
+    /// A round that was waiting goes on with its calls, and does not ask the model again.
+    fn begin_round(&mut self, step: &mut Step<'_, 'f>) -> Result<(), Halt> {
+        let Conversation { endpoint, request, round, reply, .. } = &*self.conversation;
+        step.begin_span(|| Subject::Round {
+            number: *round,
+            model: request["model"].as_str().unwrap_or_default().to_owned(),
+        });
+        self.next_call = 0;
+        if reply.is_some() {
+            return self.make_calls(step);
+        }
+        step.request(0, Request::Chat { agent: self.agent, endpoint: endpoint.clone(), body: request.clone() });
+        Err(Halt::Pending)
+    }
+
+    /// Gives the node's record if the model has replied in words.
+    fn take_reply(&mut self, reply: Result<Reply, Failure>, step: &mut Step<'_, 'f>) -> Result<Option<Record>, Halt> {
+        let (mut reply, round) = (reply?, self.conversation.round);
+        if reply.calls.is_empty() {
+            let calls = Data::list(std::mem::take(&mut self.conversation.log)).into_value()?;
+            let meta = json!({"rounds": round, "finish_reason": reply.finish_reason, "tool_calls": calls});
+            return Ok(Some(Record {
+                meta: Some(Data::of(meta)),
+                ..Record::of(Data::of(json!({"text": reply.text})))
+            }));
+        }
+        // The calls of the last round are not made, since the model would never see their results.
+        if round >= self.agent.max_rounds {
+            let message = format!("the model still calls tools after {round} rounds");
+            return Err(over_limit(message, "raise `max_rounds`, or say in the instructions when to stop").into());
+        }
+        for (position, call) in reply.calls.iter_mut().enumerate().filter(|(_, call)| call.id.is_empty()) {
+            call.id = format!("call_{round}_{position}");
+        }
+        self.conversation.results = vec![None; reply.calls.len()];
+        self.conversation.reply = Some(reply);
+        self.make_calls(step).map(|()| None)
+    }
+
+    /// Starts the calls that have no result yet, a few at a time. It succeeds once the round is over.
+    fn make_calls(&mut self, step: &mut Step<'_, 'f>) -> Result<(), Halt> {
+        let Conversation { reply, results, .. } = &*self.conversation;
+        let calls = reply.iter().flat_map(|reply| &reply.calls).zip(results).enumerate().skip(self.next_call);
+        for (position, (call, _)) in
+            calls.filter(|(_, (_, result))| result.is_none()).take(PARALLEL_CALLS - self.running)
+        {
+            step.request(position, Request::ModelCall(Box::new(call.clone())));
+            (self.running, self.next_call) = (self.running + 1, position + 1);
+        }
+        if self.running > 0 {
+            return Err(Halt::Pending);
+        }
+        if let Some((_, failure)) = self.refused.take() {
+            return Err(self.halt(failure));
+        }
+        close_round(&mut self.conversation);
+        Ok(())
+    }
+
+    fn take_result(&mut self, position: usize, result: Result<Outcome, Failure>, step: &mut Step<'_, 'f>) {
+        self.running -= 1;
+        self.conversation.results[position] = match result.and_then(text_of) {
+            Ok(text) => Some(Ok(shorten(text))),
+            Err(failure) if failure.approval.is_some() => {
+                self.refused = self.refused.take().filter(|(first, _)| *first < position).or(Some((position, failure)));
+                None
+            }
+            // A model is somebody else's service, so it reads what a remote client would, whoever started the run.
+            Err(failure) => Some(Err(shorten(told_to_model(step.disclose(failure, Reader::RemoteClient))))),
+        };
+    }
+
+    fn halt(&mut self, failure: Failure) -> Halt {
+        self.offer(Vec::new());
+        Halt::refused(failure, || Progress::Agent(std::mem::take(&mut self.conversation)))
+    }
+}
+
+fn open(agent: &Agent, scope: Scope<'_>) -> Result<Conversation, Failure> {
+    let (model, endpoint, prompt) = (agent.model.text(scope)?, agent.endpoint.text(scope)?, agent.prompt.text(scope)?);
+    let instructions = agent.instructions.as_ref().map(|instructions| instructions.text(scope)).transpose()?;
+    let system = instructions.iter().map(|text| json!({"role": "system", "content": text}));
+    let messages = system.chain([json!({"role": "user", "content": prompt})]).collect();
+    let mut request = agent.options.evaluate(scope)?.into_value()?;
+    request.as_object_mut().ok_or_else(|| invalid("`options` must be a map"))?.extend([
+        ("model".to_owned(), model.as_str().into()),
+        ("stream".to_owned(), true.into()),
+        ("messages".to_owned(), messages),
+    ]);
+    let instructions = instructions.unwrap_or_default();
+    let arguments = json!({"endpoint": endpoint, "model": model, "instructions": instructions, "prompt": prompt});
+    Ok(Conversation {
+        endpoint,
+        unjudged: Some(Data::of(arguments)),
+        request: request.into(),
+        round: 1,
+        ..Conversation::default()
+    })
+}
+
+/// Adds the model's reply and the results of its calls to the next request.
+fn close_round(conversation: &mut Conversation) {
+    let reply = conversation.reply.take().unwrap_or_default();
+    let mut messages = vec![reply.to_message()];
+    for (call, result) in reply.calls.iter().zip(conversation.results.drain(..).flatten()) {
+        conversation.log.push(Data::of(json!({"name": call.name, "input": call.parsed().ok(), "ok": result.is_ok()})));
+        let (Ok(content) | Err(content)) = result;
+        messages.push(json!({"role": "tool", "tool_call_id": call.id, "content": content}));
+    }
+    if let Some(Value::Array(earlier)) = Arc::make_mut(&mut conversation.request).get_mut("messages") {
+        earlier.append(&mut messages);
+    }
+    conversation.round += 1;
+}
+
+fn text_of(outcome: Outcome) -> Result<String, Failure> {
+    match &outcome.elicitation {
+        Some(asked) => Err(invalid(format!("the tool needs an answer from the user first: {}", asked.message))),
+        None => Ok(Data::of(outcome.into_payload()).text()?.into_owned()),
+    }
+}
+
+fn told_to_model(failure: Failure) -> String {
+    match failure {
+        Failure { message, hint: Some(hint), .. } => format!("Error: {message} ({hint})"),
+        Failure { message, .. } => format!("Error: {message}"),
+    }
+}
+
+fn shorten(mut content: String) -> String {
+    let size = content.len();
+    if size > MAX_RESULT_BYTES {
+        content.truncate(content.floor_char_boundary(MAX_RESULT_BYTES));
+        content += &format!("\n[cut short: the whole result has {size} bytes]");
+    }
+    content
+}

@@ -1,0 +1,119 @@
+//! One flow: its admission, and then node after node.
+
+use std::sync::Arc;
+
+use greentic_catalog::Failure;
+
+use super::step::Step;
+use super::task::{Halt, Message, Site, Task};
+use super::visit::Visit;
+use super::{Request, Response, Subject};
+use crate::model::{Data, Flow, MAX_NODES, over_limit};
+use crate::run::frame::{Frame, Record};
+use crate::run::pause::{Pause, Progress, Resume};
+
+pub(super) struct FlowTask<'f> {
+    site: Site<'f>,
+    /// For the first node, if the flow was waiting there.
+    resume: Option<Box<Resume>>,
+    has_begun: bool,
+    visit: Option<Visit>,
+    visits: usize,
+}
+
+impl<'f> FlowTask<'f> {
+    pub(super) fn task(flow: &'f Flow, frame: Arc<Frame>, resume: Option<Box<Resume>>, depth: usize) -> Task<'f> {
+        let site = Site { flow, position: 0, frame, item: None, depth };
+        Task::Flow(Box::new(Self { site, resume, has_begun: false, visit: None, visits: 0 }))
+    }
+
+    pub(super) fn advance(&mut self, message: Message, step: &mut Step<'_, 'f>) -> Result<Record, Halt> {
+        let result = match message {
+            _ if !self.has_begun => Err(self.begin(step)),
+            Message::Response(_, Response::FlowAdmitted(verdict)) => {
+                self.take_verdict(verdict, step).and_then(|()| self.run_nodes(Message::Go, step))
+            }
+            message => self.run_nodes(message, step),
+        };
+        step.end_span(result.as_ref().map(Some));
+        match result {
+            Err(Halt::Paused(inner)) => Err(self.pause(inner)?),
+            other => other.map(Record::of),
+        }
+    }
+
+    fn begin(&mut self, step: &mut Step<'_, 'f>) -> Halt {
+        let (id, frame) = (self.site.flow.id.as_str(), &self.site.frame);
+        self.has_begun = true;
+        step.begin_span(|| Subject::Flow { id, input: frame.input.clone() });
+        step.request(0, Request::AdmitFlow { id, input: (!frame.is_admitted).then(|| frame.input.clone()) });
+        Halt::Pending
+    }
+
+    fn take_verdict(&mut self, verdict: Result<(), Failure>, step: &mut Step<'_, 'f>) -> Result<(), Halt> {
+        // The pause that the run was in before it had to wait for its admission.
+        let mut earlier = None;
+        match self.resume.take().map(|resume| *resume) {
+            Some(Resume { pause: Pause { progress: Progress::Admission(pause), .. }, .. }) => earlier = pause,
+            Some(resume) if verdict.is_err() => earlier = Some(Box::new(resume.pause)),
+            resume => self.resume = resume.map(Box::new),
+        }
+        if let Err(failure) = verdict {
+            return Err(Halt::refused(failure, || Progress::Admission(earlier)));
+        }
+        self.site.frame_mut().is_admitted = true;
+        step.enter();
+        earlier.map_or(Ok(()), |pause| Err(Halt::Paused(pause)))
+    }
+
+    fn run_nodes(&mut self, mut message: Message, step: &mut Step<'_, 'f>) -> Result<Data, Halt> {
+        while let Some(position) = self.site.frame.at {
+            let visit = match &mut self.visit {
+                Some(visit) => visit,
+                None => {
+                    self.site.position = position;
+                    self.count(step).map_err(|halt| halt.at(&self.site))?;
+                    self.visit.insert(Visit::new(&mut self.site, self.resume.take(), step))
+                }
+            };
+            let next = visit.advance(&mut self.site, std::mem::replace(&mut message, Message::Go), step);
+            self.site.frame_mut().at = next.map_err(|halt| halt.at(&self.site))?;
+            self.visit = None;
+        }
+        Ok(result_of(self.site.frame_mut()))
+    }
+
+    fn count(&mut self, step: &mut Step<'_, 'f>) -> Result<(), Halt> {
+        if self.visits == MAX_NODES {
+            let message = format!("the flow has run {MAX_NODES} nodes without ending, which is the limit");
+            return Err(over_limit(message, "give the loop a way out").into());
+        }
+        step.count().map(|()| self.visits += 1)
+    }
+
+    /// Wraps a node's pause with the flow's state, and hands up what the flow has emitted since it last waited.
+    fn pause(&mut self, mut inner: Box<Pause>) -> Result<Halt, Failure> {
+        let (flow, is_outermost) = (self.site.flow, self.site.depth == 0);
+        let frame = self.site.frame_mut();
+        inner.waiting.node = frame.at.map(|position| flow.nodes[position].id.to_string()).unwrap_or_default();
+        let waiting = inner.hand_up(frame.emitted.get(frame.shown..).unwrap_or_default())?;
+        // A sub-flow keeps what it has shown, since its caller gets that as part of its result.
+        if is_outermost {
+            (frame.emitted, frame.emitted_bytes) = (Vec::new(), 0);
+        }
+        frame.shown = frame.emitted.len();
+        Ok(Halt::pause(waiting, Progress::Flow { frame: self.site.frame.clone(), inner }))
+    }
+}
+
+/// As in Greentic: the last output or, if anything was emitted, a list of that and then the last output.
+fn result_of(frame: &mut Frame) -> Data {
+    let (mut results, last) = (std::mem::take(&mut frame.emitted), frame.prev.output());
+    match results.last() {
+        None => return last,
+        Some(emitted) if last.is_null() || emitted.is_same(&last) => {}
+        Some(_) if last.list_length().is_some() => results.extend(last.items()),
+        Some(_) => results.push(last),
+    }
+    Data::list(results)
+}

@@ -1,0 +1,114 @@
+//! What a run waits for, and how far its waiting node has come. These types are the format of a saved run.
+
+use std::sync::Arc;
+
+use greentic_catalog::{Answer, ApprovalRequest, Failure};
+use greentic_chat::Reply;
+use serde::de::{DeserializeOwned, Error};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::value::RawValue;
+use serde_json::{Map, Value};
+
+use super::frame::Frame;
+use crate::model::{Data, Question};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Waiting {
+    pub node: String,
+    /// A welcome, a tool's message, or the reason for a wait.
+    pub message: Option<String>,
+    /// With no questions and no approval, any input lets the flow go on.
+    pub questions: Vec<Question>,
+    /// What the flow has given out since it last stopped.
+    pub emitted: Vec<Value>,
+    /// Set when the run waits for a person's ruling on this request. No reply can stand for that.
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "apart")]
+    pub approval: Option<Box<ApprovalRequest>>,
+    /// The dispatcher's own failure for that request, which a flow that is called as a tool passes on.
+    #[serde(skip)]
+    pub(super) refusal: Option<Box<Failure>>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Pause {
+    pub(super) waiting: Waiting,
+    pub(super) progress: Progress,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Progress {
+    /// The node waits for answers or new input, and has done nothing else.
+    Input,
+    /// The node has finished, and none of its routes matches the input so far.
+    Routing,
+    /// A tool has asked a question.
+    Call {
+        arguments: Data,
+        state: Option<String>,
+        answers: Map<String, Value>,
+    },
+    /// A call waits for an approval, and is then repeated exactly.
+    Approval {
+        arguments: Data,
+        #[serde(deserialize_with = "apart")]
+        answer: Option<Box<Answer>>,
+    },
+    Confirm {
+        text: String,
+        token: String,
+    },
+    Agent(#[serde(deserialize_with = "apart")] Box<Conversation>),
+    /// A sub-flow waits.
+    Flow {
+        frame: Arc<Frame>,
+        inner: Box<Pause>,
+    },
+    Items(Vec<Item>),
+    /// The flow as a whole waits for an approval. A run from version 1 was waiting for something else by then.
+    Admission(Option<Box<Pause>>),
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Item {
+    Pending,
+    Done(Data),
+    Paused(Box<Pause>),
+}
+
+/// An agent's exchange with its model so far.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Conversation {
+    pub(super) endpoint: String,
+    /// What rules see as the agent's arguments. It is absent once they have admitted the agent.
+    pub(super) unjudged: Option<Data>,
+    /// The body of the next request.
+    pub(super) request: Arc<Value>,
+    /// Counts from 1.
+    pub(super) round: u32,
+    /// The calls of earlier rounds, for `meta.tool_calls`.
+    pub(super) log: Vec<Data>,
+    /// The model's latest reply, while any of its calls is unfinished.
+    pub(super) reply: Option<Reply>,
+    /// What the model will be told about each of those calls, once it has finished.
+    pub(super) results: Vec<Option<Result<String, String>>>,
+}
+
+/// A pause, with the input that came for it.
+pub(super) struct Resume {
+    pub(super) pause: Pause,
+    pub(super) reply: Map<String, Value>,
+}
+
+impl Pause {
+    /// Describes the wait to the node or caller above. Emitted values move out, after `earlier`, so that each is shown once.
+    pub(super) fn hand_up(&mut self, earlier: &[Data]) -> Result<Waiting, Failure> {
+        let mut emitted = earlier.iter().cloned().map(Data::into_value).collect::<Result<Vec<_>, _>>()?;
+        emitted.append(&mut self.waiting.emitted);
+        Ok(Waiting { emitted, ..self.waiting.clone() })
+    }
+}
+
+/// Parses a value by itself, so that the sub-flows around it do not count towards JSON's limit on nesting.
+fn apart<'de, D: Deserializer<'de>, T: DeserializeOwned>(reader: D) -> Result<T, D::Error> {
+    serde_json::from_str(Box::<RawValue>::deserialize(reader)?.get()).map_err(D::Error::custom)
+}

@@ -1,0 +1,153 @@
+//! Starts a flow, and takes it from one stop to the next.
+
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use greentic_catalog::{CallContext, Catalog, Checkpoint, Failure};
+use greentic_document::{Diagnostic, did_you_mean};
+use greentic_egress::Gate;
+use serde_json::{Map, Value};
+
+use super::driver::{Calls, Services, drive};
+use super::frame::Frame;
+use super::machine::{Audience, Ending, Machine};
+use super::pause::{Pause, Resume};
+use super::{NodeSummary, Waiting};
+use crate::check::Checker;
+use crate::model::{Data, invalid};
+use crate::read::{Faults, Flows};
+
+/// A pack's flows over the tools that they may call.
+pub struct Runner {
+    services: Services,
+    /// The flows that have passed their check.
+    checked: Mutex<HashSet<String>>,
+}
+
+/// One run of a flow. Drop the future of [`Runner::run`] to cancel it; [`Self::nodes`] then says how far it came.
+pub struct Run {
+    pub(super) flow: String,
+    /// Where the run stands before it starts, and while it waits. It is absent while it goes on, and after it has ended.
+    pub(super) stopped: Option<(Arc<Frame>, Option<Box<Pause>>)>,
+    pub(super) nodes: Vec<NodeSummary>,
+    pub(super) calls: Calls,
+    /// Whether somebody is there to answer, so that it is worth stopping for optional questions too.
+    pub is_attended: bool,
+}
+
+#[derive(Debug)]
+pub enum Stop {
+    Finished(Value),
+    Waiting(Waiting),
+}
+
+impl Run {
+    pub(super) fn new(frame: Frame, pause: Option<Pause>) -> Self {
+        let (flow, stopped) = (frame.flow.clone(), Some((Arc::new(frame), pause.map(Box::new))));
+        Self { flow, stopped, nodes: Vec::new(), calls: Calls::default(), is_attended: false }
+    }
+
+    pub fn flow(&self) -> &str {
+        &self.flow
+    }
+
+    pub fn nodes(&self) -> &[NodeSummary] {
+        &self.nodes
+    }
+
+    pub fn waiting(&self) -> Option<&Waiting> {
+        Some(&self.stopped.as_ref()?.1.as_ref()?.waiting)
+    }
+
+    /// Whether a tool may have done something since this was started or loaded.
+    pub fn has_called(&self) -> bool {
+        self.calls.has_called()
+    }
+
+    /// Whether one of its calls may have changed something, before or after any wait.
+    pub fn may_have_written(&self) -> bool {
+        self.calls.may_have_written()
+    }
+}
+
+impl Runner {
+    /// `catalog` holds the pack's components, then `local`, then bound servers. `checkpoint` judges each flow as a whole.
+    pub fn new(flows: Flows, catalog: Catalog, agent_gate: Arc<Gate>, checkpoint: Checkpoint) -> Self {
+        let services = Services { flows, catalog, agent_gate, agents: checkpoint.for_agent(), checkpoint };
+        Self { services, checked: Mutex::default() }
+    }
+
+    pub fn flows(&self) -> &Flows {
+        &self.services.flows
+    }
+
+    /// Checks a flow and its sub-flows, and sets it at its start. Nothing runs yet.
+    pub async fn start(&self, flow: &str, entrypoint: Option<&str>, input: Value) -> Result<Run, Faults> {
+        self.check(flow).await?;
+        let flow = self.flows().get(flow)?;
+        let start = match entrypoint.map(|name| (name, flow.entrypoints.get(name))) {
+            None | Some(("default", None)) => flow.start,
+            Some((_, Some(node))) => Some(*node),
+            Some((name, None)) => {
+                let fault = Diagnostic::new(
+                    "unknown-entrypoint",
+                    flow.document.file(),
+                    format!("there is no entrypoint `{name}`"),
+                );
+                return Err(Faults(vec![fault.fix(did_you_mean(name, flow.entrypoints.keys().map(String::as_str)))]));
+            }
+        };
+        if start == flow.start {
+            self.checker().require_sources(flow).await?;
+        }
+        Ok(Run::new(Frame::new(flow, start, Data::of(input)), None))
+    }
+
+    /// Runs a flow that was just started, until it finishes or waits. Every call that it makes inherits `context`.
+    pub async fn run(&self, run: &mut Run, context: &CallContext) -> Result<Stop, Failure> {
+        self.resume(run, Map::new(), context).await
+    }
+
+    /// Goes on from where a run waits, with answers or other new input. No finished call is repeated. A run that waits
+    /// for an approval ignores `reply`, and repeats the call that waits.
+    pub async fn resume(
+        &self,
+        run: &mut Run,
+        reply: Map<String, Value>,
+        context: &CallContext,
+    ) -> Result<Stop, Failure> {
+        let flow = self.flows().get(&run.flow)?;
+        let (frame, pause) = run.stopped.take().ok_or_else(|| invalid("this run has ended"))?;
+        let resume = pause.map(|pause| Box::new(Resume { pause: *pause, reply }));
+        let audience = Audience {
+            reader: context.caller.reader(),
+            is_attended: run.is_attended,
+            is_observed: context.trace.is_heard(),
+        };
+        let machine = Machine::new(self.flows(), flow, frame, resume, audience, rand::random());
+        let stop = match drive(machine, &self.services, context, &run.calls, &mut run.nodes).await {
+            // The flow's state is gone by now, so the result moves out and is not copied.
+            Ending::Finished(result) => result.into_value().map(Stop::Finished),
+            Ending::Failed(failure) => Err(failure),
+            Ending::Waiting { waiting, frame, pause } => {
+                run.stopped = Some((frame, Some(pause)));
+                Ok(Stop::Waiting(waiting))
+            }
+        };
+        stop.map_err(|failure| Failure { may_have_written: run.may_have_written(), ..failure })
+    }
+
+    /// What [`Self::start`] checks, for a run that is taken from disk instead.
+    pub async fn check(&self, flow: &str) -> Result<(), Faults> {
+        let checked = || self.checked.lock().unwrap_or_else(PoisonError::into_inner);
+        if !checked().contains(flow) {
+            Faults::among(&self.checker().check(Some(flow)).await)?;
+            checked().insert(flow.to_owned());
+        }
+        Ok(())
+    }
+
+    fn checker(&self) -> Checker<'_> {
+        Checker { flows: self.flows(), catalog: &self.services.catalog, unlisted: &[] }
+    }
+}
