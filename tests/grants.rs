@@ -135,8 +135,8 @@ fn grants_recorded_at_once_are_all_kept_and_a_later_format_is_left_alone() {
     let file = project.home().join("config/grants.json");
     let stored = std::fs::read_to_string(&file).unwrap();
     assert!(names.iter().all(|name| stored.contains(name)), "{stored}");
-    std::fs::write(&file, stored.replace("\"version\": 1", "\"version\": 2")).unwrap();
-    project.greentic(&["allow", "c0.wasm", "--yes"]).exits(2).says("has format version 2");
+    std::fs::write(&file, stored.replace("\"version\": 2", "\"version\": 3")).unwrap();
+    project.greentic(&["allow", "c0.wasm", "--yes"]).exits(2).says("has format version 3");
 }
 
 fn with_bindings(text: &str) -> Run {
@@ -147,7 +147,7 @@ fn with_bindings(text: &str) -> Run {
 fn a_mistake_in_bindings_is_located_and_corrected() {
     with_bindings("components:\n  lab:\n    netwrok: {}").exits(2).says("b.yaml:3:5").says("did you mean `network`?");
     with_bindings("limits: {timeout: 5}").exits(2).says("did you mean `timeout_ms`?");
-    with_bindings("network:\n  allow: [https://a.test/v1]").exits(2).says("b.yaml:2:11").says("write `https://a.test`");
+    with_bindings("network:\n  allow: [GTE a.test/v1]").exits(2).says("b.yaml:2:11").says("did you mean `GET`?");
     with_bindings("components: {labb: {}}").ok().says("did you mean `lab`?");
 }
 

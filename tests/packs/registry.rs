@@ -83,6 +83,23 @@ fn a_tag_is_pinned_at_first_use_and_then_needs_no_network() {
 }
 
 #[test]
+fn a_grant_does_not_follow_a_tag_to_other_code_and_is_revoked_without_a_download() {
+    let (project, registry) = (with_archive().env("GREETING", "hello"), Registry::start(None));
+    let tag = registry.at("lab:1");
+    let greeting = || project.call(&tag, "inspect", json!({}), &[]).ok().json()["env"]["GREETING"].take();
+    push(&project, "pack/components/lab.wasm", &tag);
+    project.greentic(&["allow", &tag, "--yes", "--allow-env", "GREETING"]).ok();
+    assert_eq!(greeting(), "hello");
+    project.write("other.wasm", [bytes(&project, "pack/components/lab.wasm"), vec![0, 2, 1, b'a']].concat());
+    push(&project, "other.wasm", &tag);
+    project.greentic(&["pack", "pull", &tag]).ok();
+    assert!(greeting().is_null());
+    let (never_pulled, requests) = (registry.at("lab:2"), registry.api.requests().len());
+    project.greentic(&["allow", &never_pulled, "--revoke"]).ok();
+    assert_eq!(registry.api.requests().len(), requests);
+}
+
+#[test]
 fn a_component_is_a_source_but_a_tool_map_downloads_nothing() {
     let (project, registry) = (Project::new(), Registry::start(None));
     let tag = registry.at("echo:1");

@@ -29,12 +29,16 @@ impl Builtin {
     pub fn new(gate: Arc<Gate>) -> Self {
         Self { gate, transform: Transform::default() }
     }
+
+    pub fn list() -> Arc<ToolList> {
+        TOOLS.clone()
+    }
 }
 
 #[async_trait]
 impl ToolSource for Builtin {
     async fn tools(&self) -> Result<Arc<ToolList>, Failure> {
-        Ok(TOOLS.clone())
+        Ok(Self::list())
     }
 
     async fn call(&self, tool: &Tool, arguments: &Value, attempt: &Attempt) -> Result<Outcome, Failure> {

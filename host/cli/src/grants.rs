@@ -20,9 +20,12 @@ pub(crate) struct GrantArgs {
     /// A bindings file: ours, a .gtbind, Greentic's bindings.yaml, or an MCP client's mcpServers file
     #[arg(long, value_name = "FILE")]
     pub(crate) bindings: Vec<PathBuf>,
-    /// Allow requests to an origin, host, host:port or *.suffix
-    #[arg(long, value_name = "ORIGIN", value_delimiter = ',')]
-    pub(crate) allow_net: Vec<AllowRule>,
+    /// Allow requests to an origin, host, host:port or *.suffix, or only some, as in 'GET,POST https://HOST/PATH/**'
+    #[arg(long, value_name = "RULE", value_parser = |text: &str| AllowRule::list(text).map(AllowRules))]
+    pub(crate) allow_net: Vec<AllowRules>,
+    /// Let flows use this registered MCP server
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    pub(crate) allow_server: Vec<String>,
     /// Let components see this environment variable
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     pub(crate) allow_env: Vec<String>,
@@ -48,6 +51,10 @@ pub(crate) struct GrantArgs {
     pub(crate) telemetry: TelemetryArgs,
 }
 
+/// The rules of one `--allow-net`.
+#[derive(Clone)]
+pub(crate) struct AllowRules(Vec<AllowRule>);
+
 /// How much a command runs, which sizes its instance pool and decides when denials are printed.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Workload {
@@ -59,6 +66,10 @@ pub(crate) enum Workload {
 }
 
 impl GrantArgs {
+    pub(crate) fn allow_net(&self) -> impl Iterator<Item = &AllowRule> {
+        self.allow_net.iter().flat_map(|rules| &rules.0)
+    }
+
     /// The files in order, then the flags.
     pub(crate) fn to_bindings(&self) -> anyhow::Result<Bindings> {
         let mut bindings = Bindings::default();
@@ -71,7 +82,8 @@ impl GrantArgs {
             );
         }
         let mut flags = Grant::default();
-        flags.network.allow.clone_from(&self.allow_net);
+        flags.network.allow.extend(self.allow_net().cloned());
+        flags.servers.clone_from(&self.allow_server);
         flags.env.passthrough.clone_from(&self.allow_env);
         flags.limits.timeout_ms = self.timeout_ms;
         bindings.grants.push((None, flags));

@@ -1,8 +1,8 @@
 //! What is asked for beside what is granted, and which secrets have no value.
 
-use greentic_document::Diagnostic;
-use greentic_policy::{Grant, Hints, LocalSecrets, OAuth, SecretResolver, SecretSource};
-use greentic_runtime::{Host, LoadedSource, Proposal, Workspace};
+use greentic_document::{Diagnostic, Problem};
+use greentic_policy::{AllowRule, Grant, Hints, LocalSecrets, OAuth, SecretResolver, SecretSource};
+use greentic_runtime::{Basis, Host, LoadedSource, Proposal, Workspace};
 use serde::Serialize;
 
 #[derive(Serialize)]
@@ -35,41 +35,37 @@ impl Permission {
 pub(crate) async fn check(host: &Host, workspace: &Workspace, findings: &mut Vec<Diagnostic>) -> Vec<Access> {
     let mut all = Vec::new();
     for loaded in &workspace.sources {
-        all.extend(access(host, workspace, loaded, findings).await);
+        all.extend(access(host, loaded, findings).await);
     }
     all
 }
 
-/// For one source of `workspace`.
-pub async fn access(
-    host: &Host,
-    workspace: &Workspace,
-    loaded: &LoadedSource,
-    findings: &mut Vec<Diagnostic>,
-) -> Vec<Access> {
+/// For one source.
+pub async fn access(host: &Host, loaded: &LoadedSource, findings: &mut Vec<Diagnostic>) -> Vec<Access> {
     let mut access = Vec::new();
     let file = &loaded.source.identity;
     for (component, asks) in loaded.asks().await {
         // A proposal knows when the operator has pointed a component at another server than the one it names.
         let (Ok(grant), Ok(Proposal { asks, .. })) =
-            (component.grant().await, Proposal::new(component, asks, true).await)
+            (component.grant().await, Proposal::new(component, asks, Basis::Command).await)
         else {
             continue;
         };
-        let name = component.name();
+        let (name, grant) = (component.name(), &grant);
+        findings.extend(grant.has_lapsed.then(|| code_changed(file, name)));
         let mut permissions = compare(&asks, grant);
         permissions.extend(secrets(host, (file, name), &asks, grant, findings).await);
         findings.extend(not_granted(file, name, &asks.beyond(grant)));
         access.push(Access { component: name.to_owned(), permissions });
     }
-    access.push(servers(workspace, loaded, findings));
+    access.push(servers(loaded, findings));
     access.retain(|access| !access.permissions.is_empty());
     access
 }
 
 fn compare(asks: &Hints, grant: &Grant) -> Vec<Permission> {
     let (lacking, mut rows) = (asks.beyond(grant), Vec::new());
-    let rules = grant.network.allow.iter().map(ToString::to_string).collect::<Vec<_>>();
+    let rules = grant.network.hosts().into_iter().map(ToString::to_string).collect::<Vec<_>>();
     let variables = grant.env.passthrough.iter().chain(grant.env.set.keys()).cloned().collect();
     for (kind, asked, lacking, granted) in
         [("network", &asks.network, &lacking.network, rules), ("env", &asks.env, &lacking.env, variables)]
@@ -77,6 +73,15 @@ fn compare(asks: &Hints, grant: &Grant) -> Vec<Permission> {
         rows.extend(asked.iter().map(|name| Permission::new(kind, name, true, !lacking.contains(name))));
         let unasked = granted.iter().filter(|name| !asked.contains(name));
         rows.extend(unasked.map(|name| Permission::new(kind, name, false, true)));
+    }
+    // An origin has one row, which shows its routes if only those are granted.
+    for row in rows.iter_mut().filter(|row| row.kind == "network") {
+        let Ok(hosts) = AllowRule::from_hint(&row.name) else { continue };
+        let routes = grant.network.routes().filter(|route| *route.hosts() == hosts).map(ToString::to_string);
+        let routes: Vec<_> = routes.collect();
+        if !routes.is_empty() && !grant.network.allow.iter().any(|rule| rule.covers(&hosts)) {
+            row.name = routes.join("; ");
+        }
     }
     rows.extend(grant.network.private.iter().map(|range| Permission::new("private", range, false, true)));
     rows.extend(grant.dirs.iter().map(|dir| {
@@ -131,7 +136,7 @@ pub(crate) async fn unset(host: &Host, file: &str, subject: &str, source: &Secre
                 let cause = match host.secrets().store().list() {
                     Ok(stored) if stored.iter().any(|secret| secret.name == *name) => None,
                     Ok(_) => Some(format!("the store has no `{name}`")),
-                    Err(error) => Some(format!("{error:#}")),
+                    Err(error) => Some(Problem::of(&error).message),
                 };
                 (cause, format!("run `greentic secret set {name}`"))
             }
@@ -163,17 +168,31 @@ fn not_granted(file: &str, component: &str, lacking: &Hints) -> Vec<Diagnostic> 
     network.chain(secrets).chain(env).map(warn).collect()
 }
 
-fn servers(workspace: &Workspace, loaded: &LoadedSource, findings: &mut Vec<Diagnostic>) -> Access {
-    let source = &loaded.source;
+fn code_changed(file: &str, holder: &str) -> Diagnostic {
+    let message =
+        format!("the code of `{holder}` has changed since its grant was recorded, so that grant does not hold");
+    Diagnostic::new("code-changed", file, message)
+        .fix("if you trust the new code, run `greentic allow` again")
+        .warning()
+}
+
+fn servers(loaded: &LoadedSource, findings: &mut Vec<Diagnostic>) -> Access {
+    let (pack, file) = (&loaded.source.name, &loaded.source.identity);
+    findings.extend(loaded.has_server_grant_lapsed().then(|| code_changed(file, pack)));
     let mut permissions = Vec::new();
-    for name in &source.hints.servers {
-        let is_bound = workspace.servers.iter().any(|server| server.name == *name);
-        if !is_bound {
-            let message = format!("`{}` expects the MCP server `{name}`, which is not bound", source.name);
-            let fix = "add it with `greentic server add`, or under `mcp.servers` in a bindings file";
-            findings.push(Diagnostic::new("not-granted", &source.identity, message).fix(fix).warning());
+    for name in loaded.asked_servers() {
+        let is_granted = loaded.may_use_server(&name);
+        let (lack, fix) = match loaded.has_server(&name) {
+            true => ("granted", format!("record a grant with `greentic allow`, or pass --allow-server {name}")),
+            false => {
+                ("bound", "add it with `greentic server add`, or under `mcp.servers` in a bindings file".to_owned())
+            }
+        };
+        if !is_granted {
+            let message = format!("`{pack}` expects the MCP server `{name}`, which is not {lack}");
+            findings.push(Diagnostic::new("not-granted", file, message).fix(fix).warning());
         }
-        permissions.push(Permission::new("server", name, true, is_bound));
+        permissions.push(Permission::new("server", name, true, is_granted));
     }
-    Access { component: source.name.clone(), permissions }
+    Access { component: pack.clone(), permissions }
 }

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use futures::StreamExt;
-use greentic_catalog::{Entry, Schema, Tool, ToolList};
+use greentic_catalog::{Entry, Failure, Schema, Tool, ToolList};
 use greentic_document::{Diagnostic, name_list};
 use greentic_generator::DEFAULT_SCHEMA_BUDGET;
 use greentic_pack::Component;
@@ -64,14 +64,18 @@ async fn load(host: &Host, component: &LoadedComponent, entry: &Entry) -> Result
     let explain = |fault| explain(host, component, fault);
     component.world().await.map_err(explain)?;
     component.asks().await.map_err(explain)?;
-    entry.tools().await.map_err(|failure| diagnose(component.name(), &failure.into()))
+    let unlisted = |Failure { message, hint, .. }| Diagnostic {
+        fix: hint,
+        ..Diagnostic::new("cannot-load", component.name(), message)
+    };
+    entry.tools().await.map_err(unlisted)
 }
 
 fn explain(host: &Host, component: &LoadedComponent, fault: Fault) -> Diagnostic {
     let Some(declared) = component.declaration() else {
         return Diagnostic { fix: fault.fix, ..Diagnostic::new(fault.code, component.name(), fault.message) };
     };
-    // The sandbox passes these on as text, and the original knows its line.
+    // The sandbox has only the text of these faults, so they are found again to get their line.
     if let Err(fault) = declared.with_manifest() {
         return fault;
     }

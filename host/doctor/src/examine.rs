@@ -72,7 +72,7 @@ async fn content(host: &Host, workspace: &Workspace, findings: &mut Vec<Diagnost
         findings.extend(loaded.source.manifest.iter().flat_map(|manifest| keys::unknown(manifest)));
         findings.extend(loaded.source.map.iter().flat_map(toolmap::check));
         let seen = components::check(host, loaded, findings).await;
-        findings.extend(flows::check(workspace, loaded, &seen).await);
+        findings.extend(flows::check(loaded, &seen).await);
         inspected.extend(seen);
     }
     inspected

@@ -4,21 +4,21 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use greentic_catalog::{
-    Attempt, Catalog, Entry, Failure, FailureKind, Outcome, Tool, ToolList, ToolSource, async_trait,
+    Attempt, Catalog, Entry, Failure, FailureKind, Outcome, SourceKind, Tool, ToolList, ToolSource, async_trait,
 };
 use greentic_document::{Diagnostic, Document, child};
-use greentic_runtime::{LoadedSource, Workspace};
+use greentic_runtime::LoadedSource;
 use serde_json::Value;
 
 use crate::components::Inspected;
 
-/// For each flow. More of them help nobody.
+/// The most unreachable nodes that are reported for one flow.
 const MAX_UNMENTIONED: usize = 20;
 
-pub(crate) async fn check(workspace: &Workspace, loaded: &LoadedSource, seen: &[Option<Inspected>]) -> Vec<Diagnostic> {
-    let is_server = |entry: &&Arc<Entry>| workspace.servers.iter().any(|server| Arc::ptr_eq(server, entry));
+pub(crate) async fn check(loaded: &LoadedSource, seen: &[Option<Inspected>]) -> Vec<Diagnostic> {
+    let is_server = |entry: &&Arc<Entry>| entry.checkpoint().provenance().kind == SourceKind::Server;
     let is_known = |name: &&String| loaded.catalog.entry(name).is_ok();
-    // A server that the hints announce is for whoever runs the pack to bind.
+    // A server that the hints announce is no fault of the pack's: whoever runs the pack binds it.
     let announced: Vec<_> = loaded.source.hints.servers.iter().filter(|name| !is_known(name)).cloned().collect();
     let stand_ins = announced.iter().map(|name| Arc::new(Entry::new(name, Arc::new(Unbound))));
     let catalog = Catalog::new(loaded.catalog.entries().cloned().chain(stand_ins));

@@ -1,9 +1,11 @@
+//! A component's grant as egress applies it, and the denials that name what would allow more.
+
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use greentic_catalog::{Attempt, Denial, MAX_MESSAGE_BYTES, Mask, Trace};
-use greentic_policy::{DeclaredSecret, Grant, NetworkRefusal, Origin, address_class};
+use greentic_policy::{AllowRule, DeclaredSecret, Grant, NetworkRefusal, Origin, address_class};
 
 use crate::{Egress, Session};
 
@@ -13,15 +15,28 @@ pub struct Gate {
     component: String,
     grant: Grant,
     pub(crate) declared: Vec<DeclaredSecret>,
+    /// Gives the gate that is in force now, where the grant can change while this one is held.
+    latest: Option<Box<dyn Fn() -> Arc<Gate> + Send + Sync>>,
 }
 
 impl Gate {
     pub fn new(egress: Egress, component: impl Into<String>, grant: Grant, declared: Vec<DeclaredSecret>) -> Arc<Self> {
-        Arc::new(Self { egress, component: component.into(), grant, declared })
+        Arc::new(Self { egress, component: component.into(), grant, declared, latest: None })
+    }
+
+    /// A copy of this gate that opens each session on the gate which `latest` then gives.
+    pub fn following(&self, latest: impl Fn() -> Arc<Self> + Send + Sync + 'static) -> Arc<Self> {
+        Arc::new(Self {
+            egress: self.egress.clone(),
+            component: self.component.clone(),
+            grant: self.grant.clone(),
+            declared: self.declared.clone(),
+            latest: Some(Box::new(latest)),
+        })
     }
 
     pub fn open(self: &Arc<Self>, attempt: &Attempt) -> Session {
-        Session::new(self.clone(), attempt.clone())
+        Session::new(self.latest.as_ref().map_or_else(|| self.clone(), |latest| latest()), attempt.clone())
     }
 
     /// See [`greentic_catalog::ToolSource::mask`].
@@ -48,7 +63,7 @@ impl Gate {
 
     /// A denial whose message is the component's name, then `wanted`.
     pub fn denial(&self, wanted: impl std::fmt::Display, fix: impl Into<String>) -> Denial {
-        Denial::new(&self.component, format!("`{}` {wanted}", self.component), fix)
+        self.grant.denial(&self.component, wanted, fix.into())
     }
 
     /// How to say that `line` belongs in this component's part of a bindings file.
@@ -61,16 +76,24 @@ impl Gate {
             NetworkRefusal::NotAllowed => "which is not on its allowlist".to_owned(),
             NetworkRefusal::NotPublic(class) => format!("a {class} address, which no wildcard covers"),
         };
-        let line = self.bindings_line(format_args!("network: {{allow: [\"{origin}\"]}}"));
         self.denial(
             format_args!("may not reach {origin}, {reason}"),
-            format!("allow it with --allow-net {origin}, or {line}"),
+            self.how_to_allow(&AllowRule::Exact(origin.clone())),
         )
+    }
+
+    pub(crate) fn how_to_allow(&self, rule: &AllowRule) -> String {
+        let quote = if rule.route().is_some() { "'" } else { "" };
+        let line = self.bindings_line(format_args!("network: {{allow: [\"{rule}\"]}}"));
+        format!("allow it with --allow-net {quote}{rule}{quote}, or {line}")
     }
 
     pub(crate) fn address_denial(&self, origin: &Origin, address: IpAddr) -> Denial {
         let class = address_class(address).unwrap_or("refused");
-        let line = self.bindings_line(format_args!("network: {{allow: [\"{origin}\"], private: [\"{address}\"]}}"));
+        // Suggesting the whole origin would widen the routes that it has.
+        let has_route = self.grant.network.routes().any(|rule| *rule.hosts() == AllowRule::Exact(origin.clone()));
+        let allow = if has_route { String::new() } else { format!("allow: [\"{origin}\"], ") };
+        let line = self.bindings_line(format_args!("network: {{{allow}private: [\"{address}\"]}}"));
         let wanted = format!("may not reach {origin}, which resolves to the {class} address {address}");
         self.denial(wanted, format!("if that is your own network, put {line}"))
     }

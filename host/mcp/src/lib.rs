@@ -1,7 +1,7 @@
 //! MCP in both directions: a catalog as a server, and remote servers as tool sources.
 //!
 //! Start at [`Server`], which answers on stdio or, through [`HttpServer`], on the routes of the `web` crate. For the
-//! other direction start at [`remote_entry`], and at [`Registry`] for the servers that the user has registered.
+//! other direction start at [`remote_source`], and at [`Registry`] for the servers that the user has registered.
 //!
 //! The protocol's types come from rmcp. The message loop is ours, because rmcp's holds every schema and result as an
 //! owned tree and starts a service for each HTTP request, and because each outgoing request needs its own call's
@@ -12,6 +12,6 @@ mod protocol;
 mod registry;
 mod server;
 
-pub use client::remote_entry;
+pub use client::remote_source;
 pub use registry::{Checked, Registry};
 pub use server::{Authentication, FetchKeys, HttpOptions, HttpServer, Jwt, Server, ServerOptions};

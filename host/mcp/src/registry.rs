@@ -3,11 +3,10 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{anyhow, ensure};
 use greentic_catalog::{Failure, ToolList, Trace};
-use greentic_document::{Document, did_you_mean};
+use greentic_document::{Document, Problem, did_you_mean};
 use greentic_egress::Egress;
-use greentic_policy::{Grant, ServerBinding};
+use greentic_policy::{FileWatch, Grant, ServerBinding};
 use greentic_storage::{Home, check_version, lock, read_if_present, write_private};
 use serde_json::json;
 
@@ -31,7 +30,11 @@ pub struct Checked {
 impl Registry {
     /// `shared` holds for every server, beside its own grant.
     pub fn new(home: &Home, egress: &Egress, shared: Grant) -> Self {
-        Self { home: home.clone(), egress: egress.unrecorded(), path: home.config.join("servers.json"), shared }
+        Self { home: home.clone(), egress: egress.unrecorded(), path: Self::path(home), shared }
+    }
+
+    pub fn path(home: &Home) -> PathBuf {
+        home.config.join("servers.json")
     }
 
     /// `server` under the whole grant that it is reached with.
@@ -68,13 +71,11 @@ impl Registry {
     /// Registers `server` if it lists its tools. If it does not, the error is a [`Failure`].
     pub async fn add(&self, server: ServerBinding) -> anyhow::Result<Checked> {
         let is_free = |servers: &[ServerBinding]| {
-            let name = &server.name;
-            let is_taken = servers.iter().any(|other| other.name == *name);
-            ensure!(
-                !is_taken,
-                "a server `{name}` is registered already\nhint: remove it first, or choose another name"
-            );
-            Ok(())
+            if servers.iter().all(|other| other.name != server.name) {
+                return anyhow::Ok(());
+            }
+            let problem = Problem::new(format!("a server `{}` is registered already", server.name));
+            Err(problem.fix("remove it first, or choose another name").into())
         };
         is_free(&self.list()?)?;
         let checked = self.check(&server).await?;
@@ -82,11 +83,14 @@ impl Registry {
         Ok(checked)
     }
 
+    /// A running command denies its next call to the server.
     pub fn remove(&self, name: &str) -> anyhow::Result<()> {
         self.change(|servers| {
             Remote::forget(&self.home, &servers.remove(position(servers, name)?));
             Ok(())
-        })
+        })?;
+        FileWatch::wait_for_readers();
+        Ok(())
     }
 
     fn change(&self, change: impl FnOnce(&mut Vec<ServerBinding>) -> anyhow::Result<()>) -> anyhow::Result<()> {
@@ -104,6 +108,6 @@ fn position(servers: &[ServerBinding], name: &str) -> anyhow::Result<usize> {
             [] => "add one with `greentic server add`".to_owned(),
             _ => did_you_mean(name, servers.iter().map(|server| server.name.as_str())),
         };
-        anyhow!("no server `{name}` is registered\nhint: {hint}")
+        Problem::new(format!("no server `{name}` is registered")).fix(hint).into()
     })
 }

@@ -6,6 +6,7 @@ mod component;
 mod digest;
 mod flows;
 mod folder;
+mod grantee;
 mod lone;
 mod lookup;
 mod manifest;

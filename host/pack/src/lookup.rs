@@ -9,7 +9,7 @@ use crate::root::{parent, unreadable};
 use crate::{Result, ToolMap, archive, folder, toolmap};
 
 /// Greentic tries the first two.
-const SEARCHED: [&str; 4] = ["", "providers", "toolmaps", "toolmaps/providers"];
+pub(crate) const SEARCHED: [&str; 4] = ["", "providers", "toolmaps", "toolmaps/providers"];
 
 /// Most descriptions say what they are at the top, and some are megabytes long.
 const START_BYTES: usize = 4096;

@@ -1,3 +1,5 @@
+//! Origins, and the allowlist that says which of them a component may reach.
+
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::path::PathBuf;
@@ -6,7 +8,7 @@ use std::str::FromStr;
 use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 use url::Host;
 
-use crate::address_class;
+use crate::{NormalPath, Route, address_class};
 
 /// What `localhost` may resolve to.
 static LOOPBACK: [IpNet; 2] =
@@ -98,7 +100,8 @@ impl FromStr for Origin {
     fn from_str(text: &str) -> Result<Self, String> {
         match text.parse()? {
             AllowRule::Exact(origin) => Ok(origin),
-            _ => Err(format!("`{text}` is a wildcard, and one exact origin is needed here")),
+            AllowRule::Route(route) => Err(format!("`{text}` is more than an origin; write `{}`", route.hosts)),
+            AllowRule::Wildcard { .. } => Err(format!("`{text}` is a wildcard, and one exact origin is needed here")),
         }
     }
 }
@@ -113,12 +116,46 @@ pub enum AllowRule {
         suffix: String,
         port: u16,
     },
+    /// One of the above, for some methods or paths only.
+    Route(Box<Route>),
 }
 
 impl AllowRule {
+    /// The rule without its methods and path.
+    pub fn hosts(&self) -> &Self {
+        self.route().map_or(self, |route| &route.hosts)
+    }
+
+    pub fn route(&self) -> Option<&Route> {
+        match self {
+            Self::Route(route) => Some(route),
+            Self::Exact(_) | Self::Wildcard { .. } => None,
+        }
+    }
+
+    /// Whether this rule allows every request that `other` does.
+    pub fn covers(&self, other: &Self) -> bool {
+        let has_hosts = match (self.hosts(), other.hosts()) {
+            (own, hosts) if own == hosts => true,
+            (Self::Wildcard { .. }, Self::Exact(origin)) => self.matches(origin) && !origin.is_private(),
+            (Self::Wildcard { .. }, Self::Wildcard { scheme, suffix, port }) => {
+                self.matches(&Origin { scheme: *scheme, host: Host::Domain(suffix.clone()), port: *port })
+            }
+            _ => false,
+        };
+        has_hosts && self.route().is_none_or(|own| other.route().is_some_and(|route| own.covers(route)))
+    }
+
+    /// Whether `other` is a route whose limits mean nothing beside this rule.
+    pub fn defeats(&self, other: &Self) -> bool {
+        other.route().is_some() && self.covers(other) && !other.covers(self)
+    }
+
+    /// Whether it allows some request to `origin`.
     pub fn matches(&self, origin: &Origin) -> bool {
         match self {
             Self::Exact(exact) => exact == origin,
+            Self::Route(route) => route.hosts.matches(origin),
             Self::Wildcard { scheme, suffix, port } => {
                 let host_matches =
                     suffix.is_empty() || matches!(&origin.host, Host::Domain(name) if name.ends_with(suffix));
@@ -138,10 +175,12 @@ impl FromStr for AllowRule {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let (scheme, authority, path) = split_url(text.trim());
-        if !matches!(path, "" | "/") {
-            return Err(format!("`{text}` has a path, but access is by whole origin: write `{scheme}://{authority}`"));
+        let (methods, url) = text.trim().rsplit_once(char::is_whitespace).unwrap_or(("", text.trim()));
+        if methods.contains(['/', '.']) || methods.ends_with(',') {
+            return Err(format!("`{text}` is not one rule; write `METHOD,METHOD URL`, with a space in a path as %20"));
         }
+        let methods: Vec<_> = methods.split([',', ' ']).filter(|word| !word.is_empty()).collect();
+        let (scheme, authority, path) = split_url(url);
         let parse = || {
             let (host, port) = split_authority(authority)?;
             let suffix = match host.strip_prefix("*.").map(parse_host).transpose()? {
@@ -152,7 +191,10 @@ impl FromStr for AllowRule {
             let scheme = Scheme::parse(scheme)?;
             Ok(Self::Wildcard { scheme, suffix, port: parse_port(port, scheme)? })
         };
-        parse().map_err(|cause| format!("{cause}; write an origin, `host`, `host:port` or `*.suffix`"))
+        let hosts = parse().map_err(|cause| format!("{cause}; write an origin, `host`, `host:port` or `*.suffix`"))?;
+        // People write an origin with a slash after it, so that alone is no path.
+        let is_path = !path.is_empty() && (path != "/" || !methods.is_empty());
+        hosts.limited_to(&methods, is_path.then(|| path.parse()).transpose()?)
     }
 }
 
@@ -160,6 +202,7 @@ impl fmt::Display for AllowRule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Exact(origin) => origin.fmt(f),
+            Self::Route(route) => route.fmt(f),
             Self::Wildcard { scheme, suffix, port } => {
                 Origin { scheme: *scheme, host: Host::Domain(format!("*{suffix}")), port: *port }.fmt(f)
             }
@@ -167,7 +210,7 @@ impl fmt::Display for AllowRule {
     }
 }
 
-fn split_url(text: &str) -> (&str, &str, &str) {
+pub(crate) fn split_url(text: &str) -> (&str, &str, &str) {
     let (scheme, rest) = text.split_once("://").unwrap_or(("https", text));
     let (authority, path) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
     (scheme, authority, path)
@@ -212,21 +255,48 @@ pub enum NetworkRefusal {
 }
 
 impl Network {
-    /// Allows `origin`, with the non-public ranges that its name may resolve to.
+    /// Allows some request to `origin`, with the non-public ranges that its name may resolve to.
     pub fn check(&self, origin: &Origin) -> Result<&[IpNet], NetworkRefusal> {
-        if self.allow.iter().any(|rule| matches!(rule, AllowRule::Exact(exact) if exact == origin)) {
+        self.check_by(origin, |_| true)
+    }
+
+    /// As [`Self::check`], for one request. `methods` holds every method that a server might take it for, and `path` is
+    /// absent if it has no normal form.
+    pub fn check_request(
+        &self,
+        origin: &Origin,
+        methods: &[impl AsRef<str>],
+        path: Option<&NormalPath>,
+    ) -> Result<&[IpNet], NetworkRefusal> {
+        self.check_by(origin, |route| route.admits(methods, path))
+    }
+
+    fn check_by(&self, origin: &Origin, admits: impl Fn(&Route) -> bool) -> Result<&[IpNet], NetworkRefusal> {
+        let mut rules = self.allow.iter().filter(|rule| rule.matches(origin) && rule.route().is_none_or(&admits));
+        let first = rules.next().ok_or(NetworkRefusal::NotAllowed)?;
+        if [first].into_iter().chain(rules).any(|rule| matches!(rule.hosts(), AllowRule::Exact(_))) {
             return Ok(if origin.is_localhost() { &LOOPBACK } else { &self.private });
-        }
-        if !self.allow.iter().any(|rule| rule.matches(origin)) {
-            return Err(NetworkRefusal::NotAllowed);
         }
         origin.address().and_then(address_class).map_or(Ok(&[]), |class| Err(NetworkRefusal::NotPublic(class)))
     }
 
+    /// The rules that have methods or a path.
+    pub fn routes(&self) -> impl Iterator<Item = &AllowRule> {
+        self.allow.iter().filter(|rule| rule.route().is_some())
+    }
+
+    /// The allowed origins and wildcards, each once however many routes it has.
+    pub fn hosts(&self) -> Vec<&AllowRule> {
+        let mut hosts = Vec::new();
+        crate::grant::add_new(&mut hosts, self.allow.iter().map(AllowRule::hosts));
+        hosts
+    }
+
     /// The origin, if exactly one is allowed and no wildcard.
     pub fn only_origin(&self) -> Option<&Origin> {
-        match &self.allow[..] {
-            [first @ AllowRule::Exact(origin), rest @ ..] if rest.iter().all(|rule| rule == first) => Some(origin),
+        let mut hosts = self.allow.iter().map(AllowRule::hosts);
+        match hosts.next()? {
+            first @ AllowRule::Exact(origin) if hosts.all(|other| other == first) => Some(origin),
             _ => None,
         }
     }
@@ -262,10 +332,30 @@ mod tests {
     }
 
     #[test]
+    fn a_route_opens_private_ranges_only_to_its_own_requests() {
+        let allow = AllowRule::list("*.example.com,GET a.example.com").unwrap();
+        let network = Network { allow, private: vec!["10.0.0.0/8".parse().unwrap()], ca_file: None };
+        let ranges = |method| network.check_request(&"a.example.com".parse().unwrap(), &[method], None).map(<[_]>::len);
+        assert_eq!((ranges("GET"), ranges("POST")), (Ok(1), Ok(0)));
+    }
+
+    #[test]
     fn a_rule_that_would_not_mean_what_it_says_is_refused() {
-        for rule in
-            ["https://a.test/v1", "ftp://a.test", "a*.test", "a.*.test", "me@a.test", "a.test:x", "", "*.1.2.3.4"]
-        {
+        for rule in [
+            "a.test/v1?x",
+            "a.test/**/x",
+            "a.test/{id}",
+            "a.test/a/../b",
+            "GTE a.test",
+            "a.test b.test",
+            "ftp://a.test",
+            "a*.test",
+            "a.*.test",
+            "me@a.test",
+            "a.test:x",
+            "",
+            "*.1.2.3.4",
+        ] {
             assert!(rule.parse::<AllowRule>().is_err(), "{rule}");
         }
     }

@@ -1,13 +1,18 @@
+//! What the operator gives in bindings files and flags.
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use greentic_catalog::RuleList;
-use greentic_document::{Diagnostic, Document};
+use greentic_document::{Diagnostic, Document, child};
 
 use crate::file::Reader;
 use crate::{AuditSettings, Grant, SecretGrant, ServerBinding};
 
 const FORMAT_VERSION: u64 = 1;
+/// The keys of our format that restrict. Ignoring one in a file of another format would lift its restriction.
+const RESTRICTING_KEYS: [&str; 5] = ["rules", "components", "args", "limits", "trust"];
 
 /// What the operator gave in files and flags, in the order given.
 #[derive(Clone, Debug, Default)]
@@ -25,6 +30,27 @@ pub struct Bindings {
     pub required_secrets: Vec<String>,
     /// Keys that were accepted but have no effect here.
     pub notes: Vec<Diagnostic>,
+    pub files: Files,
+}
+
+/// The files that bindings were read from, kept so that a later error can point at its line.
+#[derive(Clone, Default)]
+pub struct Files(Vec<Arc<Document>>);
+
+impl Files {
+    /// An error at the key `pointer`, in the last file that has it.
+    pub fn error(&self, code: &'static str, pointer: &str, message: String) -> Diagnostic {
+        match self.0.iter().rev().find(|file| file.value.pointer(pointer).is_some()) {
+            Some(file) => file.key_error(code, pointer, message),
+            None => Diagnostic::new(code, "bindings", message),
+        }
+    }
+}
+
+impl std::fmt::Debug for Files {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_list().entries(self.0.iter().map(|file| file.file())).finish()
+    }
 }
 
 /// What a source must prove before it is loaded.
@@ -41,16 +67,19 @@ impl Bindings {
     pub fn read(path: &Path) -> Result<Self, Diagnostic> {
         let absolute = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
         let document = Document::read(path).or_else(|fault| ServerBinding::commented_client_file(path).ok_or(fault))?;
-        Self::from_document(&document, absolute.parent().unwrap_or(&absolute))
+        let bindings = Self::from_document(&document, absolute.parent().unwrap_or(&absolute))?;
+        Ok(Self { files: Files(vec![Arc::new(document)]), ..bindings })
     }
 
     /// Our own format, one of Greentic's, or an MCP client's. Relative paths start at `folder`.
     pub fn from_document(document: &Document, folder: &Path) -> Result<Self, Diagnostic> {
         let reader = Reader { document, folder };
         if document.value.get("tenant").is_some() {
+            reader.refuse_own_keys(&["rules", "args"], "Greentic's")?;
             return reader.upstream_bindings();
         }
         if let Some(at) = ServerBinding::place_in_client_file(document) {
+            reader.refuse_own_keys(&RESTRICTING_KEYS, "an MCP client's")?;
             return reader.client_file(at);
         }
         let shared = reader.grant("", &["version", "components", "mcp", "trust", "rules", "audit"])?;
@@ -82,6 +111,7 @@ impl Bindings {
         self.component_folders.extend(more.component_folders);
         self.required_secrets.extend(more.required_secrets);
         self.notes.extend(more.notes);
+        self.files.0.extend(more.files.0);
     }
 
     /// The components that some grant names.
@@ -111,6 +141,15 @@ impl Bindings {
 }
 
 impl Reader<'_> {
+    fn refuse_own_keys(&self, keys: &[&str], format: &str) -> Result<(), Diagnostic> {
+        let Some(key) = keys.iter().find(|key| self.document.value.get(**key).is_some()) else { return Ok(()) };
+        let message = format!("`{key}` has no effect in a file of {format} format");
+        let mut fault = self.document.key_error("unknown-key", &child("", key), message);
+        // A client's file may hold a key on the same line.
+        fault.place.iter_mut().for_each(|place| place.hide_quote());
+        Err(fault.fix("move it to a bindings file of its own, and pass both with --bindings"))
+    }
+
     pub(crate) fn trust(&self, required: &str, signers: &str, digests: &str) -> Result<Trust, Diagnostic> {
         let key_or_file = |signer: String| match self.path(signer.as_ref()) {
             file if file.is_file() => file.to_string_lossy().into_owned(),

@@ -14,8 +14,8 @@ use serde_json::{Map, Value, json};
 
 use crate::{AllowRule, Dir, Env, Grant, Limits, Network, OAuth, Origin, Place, SecretGrant, SecretSource};
 
-pub(crate) const GRANT_KEYS: [&str; 8] =
-    ["network", "secrets", "env", "dirs", "args", "limits", "idempotent", "read_only"];
+pub(crate) const GRANT_KEYS: [&str; 9] =
+    ["network", "secrets", "env", "dirs", "args", "limits", "idempotent", "read_only", "servers"];
 const SOURCE_KEYS: [&str; 4] = ["env", "file", "store", "oauth"];
 
 /// A value that is written as text.
@@ -96,13 +96,14 @@ impl Reader<'_> {
         Ok(Grant {
             network: self.network(&child(at, "network"))?,
             secrets,
-            unassigned_secrets: Vec::new(),
             env: self.env(&child(at, "env"))?,
             dirs: dirs.into_iter().map(|dir| Dir { host: self.path(&dir.host), ..dir }).collect(),
             args: self.document.typed_at(&child(at, "args"))?,
             limits: self.limits(&child(at, "limits"))?,
             idempotent: self.idempotent(&child(at, "idempotent"))?,
             read_only: self.list(&child(at, "read_only"))?,
+            servers: self.list(&child(at, "servers"))?,
+            ..Grant::default()
         })
     }
 
@@ -257,6 +258,7 @@ impl Grant {
             "args": self.args,
             "limits": self.limits,
             "read_only": self.read_only,
+            "servers": self.servers,
         }));
         if !self.idempotent.is_empty() {
             written["idempotent"] = json!(self.idempotent);

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use greentic_catalog::{CallPolicy, Retry};
+use greentic_catalog::{CallPolicy, Denial, Retry};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -24,6 +24,10 @@ pub struct Grant {
     pub idempotent: Vec<String>,
     /// Tools that only read, whatever methods they send.
     pub read_only: Vec<String>,
+    /// The registered MCP servers that a pack's flows may use.
+    pub servers: Vec<String>,
+    /// Whether a recorded grant is left out because it was given to other code. Kept only to explain a denial.
+    pub has_lapsed: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -75,6 +79,8 @@ impl Grant {
         self.args.extend(more.args);
         add_new(&mut self.idempotent, more.idempotent);
         add_new(&mut self.read_only, more.read_only);
+        add_new(&mut self.servers, more.servers);
+        self.has_lapsed |= more.has_lapsed;
         let (old, new) = (self.limits, more.limits);
         self.limits = Limits {
             timeout_ms: new.timeout_ms.or(old.timeout_ms),
@@ -83,6 +89,28 @@ impl Grant {
             max_retries: new.max_retries.or(old.max_retries),
             retry_backoff_ms: new.retry_backoff_ms.or(old.retry_backoff_ms),
         };
+    }
+
+    /// What is left of a recorded grant for code that it was not given to: its restrictions, and nothing that it allows.
+    pub fn lapsed(&self) -> Self {
+        let restrictions = Self { args: self.args.clone(), limits: self.limits, ..Self::default() };
+        Self { has_lapsed: restrictions != *self, ..restrictions }
+    }
+
+    /// A denial whose message is `holder`, then `wanted`. If a recorded grant has lapsed, it says that too.
+    pub fn denial(&self, holder: &str, wanted: impl std::fmt::Display, fix: String) -> Denial {
+        if !self.has_lapsed {
+            return Denial::new(holder, format!("`{holder}` {wanted}"), fix);
+        }
+        let message = format!("`{holder}` {wanted} (its code has changed since its grant was recorded)");
+        Denial::new(holder, message, format!("if you trust the new code, run `greentic allow` on it again; or {fix}"))
+    }
+
+    /// Adds the grant `given` for this command to a recorded one. A recorded rule that would defeat one of the given
+    /// routes is left out, since the operator wrote that route to allow less.
+    pub fn add_given(&mut self, given: Self) {
+        self.network.allow.retain(|recorded| !given.network.allow.iter().any(|route| recorded.defeats(route)));
+        self.add(given);
     }
 
     /// `base` with whatever the operator has set in its place.

@@ -106,11 +106,11 @@ impl Hints {
         self.secrets.extend(more.secrets.iter().filter(|secret| known.insert(normal_name(&secret.name))).cloned());
     }
 
-    /// The network rules, secrets and variables that `grant` does not cover.
+    /// The network rules, secrets and variables that `grant` does not cover. A route covers its origin.
     pub fn beyond(&self, grant: &Grant) -> Self {
         let allowed = |text: &str| match AllowRule::from_hint(text) {
             Ok(AllowRule::Exact(origin)) => grant.network.check(&origin).is_ok(),
-            Ok(wildcard) => grant.network.allow.contains(&wildcard),
+            Ok(wildcard) => grant.network.hosts().contains(&&wildcard),
             Err(_) => false,
         };
         let passed = |name: &String| grant.env.passthrough.contains(name) || grant.env.set.contains_key(name);

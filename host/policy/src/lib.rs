@@ -1,4 +1,7 @@
 //! What a source asks for, what the operator grants, and the decisions that follow. This crate opens no socket.
+//!
+//! Start at [`Grant`], which is all that one component may do. Grants come from the operator's [`Bindings`] and from
+//! [`StoredGrants`], never from a source's [`Hints`]. [`Network`] decides whether a request is allowed.
 
 mod address;
 mod allowlist;
@@ -6,23 +9,29 @@ mod bindings;
 mod file;
 mod grant;
 mod hints;
+mod path;
+mod route;
 mod rules;
 mod secret;
 mod servers;
 mod source;
 mod stored;
 mod upstream;
+mod watch;
 
 pub use ipnet::IpNet;
 pub use secrecy::{ExposeSecret, SecretString};
 
 pub use address::{address_class, may_dial};
 pub use allowlist::{AllowRule, Network, NetworkRefusal, Origin, Scheme};
-pub use bindings::{Bindings, Trust};
+pub use bindings::{Bindings, Files, Trust};
 pub use grant::{Dir, Env, Grant, Limits};
 pub use hints::{DeclaredSecret, Hints};
+pub use path::{NormalPath, PathPattern, hides_dot_segment};
+pub use route::Route;
 pub use rules::AuditSettings;
 pub use secret::{Place, SecretGrant, SecretMatch, SecretPermit, normal_name, plain_name};
 pub use servers::{Header, ServerBinding, Transport};
 pub use source::{LocalSecrets, OAuth, SecretResolver, SecretSource};
-pub use stored::StoredGrants;
+pub use stored::{Code, Record, Records, StoredGrants};
+pub use watch::FileWatch;

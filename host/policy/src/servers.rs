@@ -83,6 +83,16 @@ impl ServerBinding {
         Ok(Self { name: checked_name(name)?, transport, grant: Grant::default() })
     }
 
+    /// Every call to a server is a POST to its one endpoint, so a route would look like a limit and be none.
+    pub fn check_allowlist(allow: &[AllowRule]) -> Result<(), String> {
+        allow.iter().find(|rule| rule.route().is_some()).map_or(Ok(()), |route| {
+            let origin = route.hosts();
+            Err(format!(
+                "methods and paths cannot limit an MCP server; write `{origin}`, and limit its tools with rules"
+            ))
+        })
+    }
+
     /// What egress enforces for this server: each secret may go only where this binding puts it.
     pub fn effective_grant(&self) -> Grant {
         let mut grant = self.grant.clone();
@@ -225,9 +235,11 @@ impl Reader<'_> {
                 self.endpoint_server(&name, at, &self.required_text(at, "endpoint")?, kind, headers)
             }
         }?;
+        let network = self.network(&key("network"))?;
+        ServerBinding::check_allowlist(&network.allow).map_err(|cause| self.unquoted(&key("network"), cause))?;
         // `args` is the command's here, so the rest of the grant is read without it.
         server.grant.add(Grant {
-            network: self.network(&key("network"))?,
+            network,
             secrets: self.each_key(&key("secrets"), |name, at| self.secret(name, at, &[]))?,
             env: self.env(&key("env"))?,
             args: self.document.typed_at(&key("fixed_args"))?,

@@ -1,69 +1,157 @@
-use std::collections::BTreeMap;
-use std::path::PathBuf;
+//! The grants that `greentic allow` recorded, each with the code that it was given to.
 
-use greentic_document::{Document, child};
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use greentic_document::{Diagnostic, Document, child};
 use greentic_storage::{Home, check_version, lock, read_if_present, write_private};
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use crate::Grant;
 use crate::file::Reader;
+use crate::{FileWatch, Grant};
 
-const FORMAT_VERSION: u64 = 1;
+/// Version 1 had no `code`. A record without one is bound to the code that first uses it.
+const FORMAT_VERSION: u64 = 2;
 
-/// The grants that `greentic allow` recorded, by source and component.
+/// What a grant was given to, or what is there now.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub enum Code {
+    /// Whatever is built at the source's path.
+    Any,
+    /// A local API description. The host generates its component, so it brings no code.
+    Description,
+    /// A component or a source's flows, with the keys that signed the archive which holds them.
+    Exact { digest: String, signers: Vec<String> },
+}
+
+impl Code {
+    /// Whether a grant that was given to this code holds for `found`.
+    pub fn covers(&self, found: &Self) -> bool {
+        match (self, found) {
+            (Self::Any, _) | (Self::Description, Self::Description) => true,
+            (Self::Exact { digest, signers }, Self::Exact { digest: found_digest, signers: found_signers }) => {
+                digest == found_digest || signers.iter().any(|signer| found_signers.contains(signer))
+            }
+            _ => false,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Record {
+    pub grant: Grant,
+    /// Absent in a record of version 1 that has not been used yet.
+    pub code: Option<Code>,
+}
+
+/// The file as it was when it was read. A source is a canonical path or an OCI repository.
+pub struct Records {
+    document: Document,
+    folder: PathBuf,
+}
+
+impl Records {
+    fn read(path: &Path) -> anyhow::Result<Self> {
+        let document = match read_if_present(path)? {
+            Some(bytes) => Document::from_bytes(path.display(), bytes)?,
+            None => Document::from_value(path.display(), json!({"version": FORMAT_VERSION})),
+        };
+        check_version(path, document.value["version"].as_u64(), FORMAT_VERSION)?;
+        Ok(Self { document, folder: path.parent().unwrap_or(path).to_owned() })
+    }
+
+    pub fn get(&self, source: &str, holder: &str) -> Result<Option<Record>, Diagnostic> {
+        if self.document.value["sources"][source][holder].is_null() {
+            return Ok(None);
+        }
+        let at = child(&child("/sources", source), holder);
+        let grant = Reader { document: &self.document, folder: &self.folder }.grant(&at, &["code"])?;
+        Ok(Some(Record { grant, code: self.document.typed_at(&child(&at, "code"))? }))
+    }
+
+    pub fn sources(&self) -> impl Iterator<Item = &str> {
+        keys(&self.document.value["sources"])
+    }
+
+    /// The grants of every source, less any that cannot be read.
+    pub fn grants(&self) -> impl Iterator<Item = Grant> {
+        self.sources().flat_map(move |source| {
+            let holders = keys(&self.document.value["sources"][source]);
+            holders.filter_map(move |holder| Some(self.get(source, holder).ok()??.grant))
+        })
+    }
+}
+
+fn keys(map: &Value) -> impl Iterator<Item = &str> {
+    map.as_object().into_iter().flat_map(Map::keys).map(String::as_str)
+}
+
 pub struct StoredGrants {
     path: PathBuf,
+    /// Holds the code that each record of version 1 was bound to, where `path` cannot be written.
+    spare_path: PathBuf,
 }
+
+/// Each record as it is written, by source and holder.
+type Sources = BTreeMap<String, BTreeMap<String, Map<String, Value>>>;
 
 impl StoredGrants {
     pub fn new(home: &Home) -> Self {
-        Self { path: home.config.join("grants.json") }
+        Self { path: home.config.join("grants.json"), spare_path: home.data.join("granted-code.json") }
     }
 
-    /// `source` is a canonical path or an OCI repository.
-    pub fn get(&self, source: &str) -> anyhow::Result<BTreeMap<String, Grant>> {
-        self.of_source(&self.read()?, source)
+    pub fn path(&self) -> &Path {
+        &self.path
     }
 
-    /// Those of every source.
-    pub fn all(&self) -> anyhow::Result<Vec<Grant>> {
-        let (document, mut grants) = (self.read()?, Vec::new());
-        for source in document.value["sources"].as_object().into_iter().flat_map(Map::keys) {
-            grants.extend(self.of_source(&document, source)?.into_values());
+    pub fn read(&self) -> anyhow::Result<Records> {
+        Records::read(&self.path)
+    }
+
+    /// Running servers follow the new grant from their next call on.
+    pub fn set(&self, source: &str, holder: &str, grant: &Grant, code: &Code) -> anyhow::Result<()> {
+        let mut record: Map<String, Value> = serde_json::from_value(grant.to_json())?;
+        record.insert("code".to_owned(), json!(code));
+        let replaced = change(&self.path, |sources| {
+            sources.entry(source.to_owned()).or_default().insert(holder.to_owned(), record)
+        })?;
+        if replaced.is_some() {
+            FileWatch::wait_for_readers();
         }
-        Ok(grants)
+        Ok(())
     }
 
-    fn of_source(&self, document: &Document, source: &str) -> anyhow::Result<BTreeMap<String, Grant>> {
-        let reader = Reader { document, folder: &self.path };
-        let grants =
-            reader.each_key(&child("/sources", source), |name, at| Ok((name.to_owned(), reader.grant(at, &[])?)))?;
-        Ok(grants.into_iter().collect())
-    }
-
-    pub fn set(&self, source: &str, component: &str, grant: &Grant) -> anyhow::Result<()> {
-        self.change(|sources| {
-            sources.entry(source.to_owned()).or_default().extend([(component.to_owned(), grant.to_json())])
-        })
-    }
-
+    /// Running servers deny their next call that needed one of these grants.
     pub fn remove(&self, source: &str) -> anyhow::Result<()> {
-        self.change(|sources| drop(sources.remove(source)))
+        change(&self.path, |sources| sources.remove(source))?;
+        FileWatch::wait_for_readers();
+        Ok(())
     }
 
-    fn change(&self, edit: impl FnOnce(&mut BTreeMap<String, Map<String, Value>>)) -> anyhow::Result<()> {
-        let _lock = lock(&self.path)?;
-        let mut sources = self.read()?.typed_at("/sources")?;
-        edit(&mut sources);
-        write_private(&self.path, &serde_json::to_vec_pretty(&json!({"version": FORMAT_VERSION, "sources": sources}))?)
-    }
-
-    fn read(&self) -> anyhow::Result<Document> {
-        let Some(bytes) = read_if_present(&self.path)? else {
-            return Ok(Document::from_value(self.path.display(), json!({})));
+    /// Binds a record that has no code to `found`. Returns the code that it is then bound to, which differs if another
+    /// process was first.
+    pub fn bind(&self, source: &str, holder: &str, found: &Code) -> anyhow::Result<Code> {
+        let spare = Records::read(&self.spare_path).ok().and_then(|spare| spare.get(source, holder).ok()??.code);
+        let code = json!(spare.as_ref().unwrap_or(found));
+        let bind = |record: &mut Map<String, Value>| record.entry("code").or_insert(code.clone()).clone();
+        let in_own_file = change(&self.path, |sources| Some(bind(sources.get_mut(source)?.get_mut(holder)?)));
+        let bound = match in_own_file {
+            Ok(bound) => bound.unwrap_or(code.clone()),
+            Err(_) if spare.is_some() => code.clone(),
+            Err(_) => change(&self.spare_path, |sources| {
+                bind(sources.entry(source.to_owned()).or_default().entry(holder.to_owned()).or_default())
+            })?,
         };
-        let document = Document::from_bytes(self.path.display(), bytes)?;
-        check_version(&self.path, document.value["version"].as_u64(), FORMAT_VERSION)?;
-        Ok(document)
+        Ok(serde_json::from_value(bound)?)
     }
+}
+
+fn change<T>(path: &Path, edit: impl FnOnce(&mut Sources) -> T) -> anyhow::Result<T> {
+    let _lock = lock(path)?;
+    let mut sources = Records::read(path)?.document.typed_at("/sources")?;
+    let outcome = edit(&mut sources);
+    write_private(path, &serde_json::to_vec_pretty(&json!({"version": FORMAT_VERSION, "sources": sources}))?)?;
+    Ok(outcome)
 }

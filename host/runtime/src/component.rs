@@ -1,17 +1,22 @@
+//! A component under its grant, which is worked out again whenever the recorded grants change.
+
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use greentic_catalog::{
-    Answer, Attempt, CallPolicy, Entry, Failure, FixedArguments, Mask, Outcome, Provenance, Query, Retry, Tool,
+    Answer, Attempt, CallPolicy, Entry, Failure, FixedArguments, Mask, Notice, Outcome, Provenance, Query, Retry, Tool,
     ToolList, ToolSource, async_trait,
 };
 use greentic_egress::Gate;
 use greentic_generator::BASE_URL_VARIABLE;
-use greentic_policy::{Grant, Hints};
+use greentic_policy::{DeclaredSecret, Grant, Hints, SecretGrant};
 use greentic_sandbox::{Component, Fault, World};
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
+use crate::holder::FoundCode;
 use crate::party::Party;
+use crate::stored::Fresh;
 
 /// What a source may give itself. Only the operator can go further.
 const MAX_DECLARED_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(600);
@@ -24,12 +29,27 @@ pub struct LoadedComponent(Arc<Bound>);
 struct Bound {
     party: Arc<Party>,
     everyone: Arc<[Arc<Party>]>,
-    gate: OnceCell<Arc<Gate>>,
+    settled: OnceCell<Arc<Settled>>,
+    gate: Fresh<Arc<Gate>>,
+    has_reported_lapse: AtomicBool,
+}
+
+/// What is known once the component has been read, and does not change with its recorded grant.
+struct Settled {
+    code: FoundCode,
+    own_secrets: Vec<SecretGrant>,
+    declared: Vec<DeclaredSecret>,
 }
 
 impl LoadedComponent {
     pub(crate) fn new(party: Arc<Party>, everyone: Arc<[Arc<Party>]>) -> Self {
-        Self(Arc::new(Bound { party, everyone, gate: OnceCell::new() }))
+        Self(Arc::new(Bound {
+            party,
+            everyone,
+            settled: OnceCell::new(),
+            gate: Fresh::default(),
+            has_reported_lapse: false.into(),
+        }))
     }
 
     pub fn name(&self) -> &str {
@@ -54,13 +74,27 @@ impl LoadedComponent {
         self.0.party.asks().await
     }
 
-    /// The grant that is really in force.
-    pub async fn grant(&self) -> Result<&Grant, Fault> {
-        Ok(self.gate().await?.grant())
+    /// The grant that is in force now.
+    pub async fn grant(&self) -> Result<Grant, Fault> {
+        Ok(self.0.gate().await?.grant().clone())
     }
 
-    pub(crate) async fn gate(&self) -> Result<&Arc<Gate>, Fault> {
-        self.0.gate().await
+    /// What its grant would be if the recorded one held for its code.
+    pub(crate) async fn whole_grant(&self) -> Result<Grant, Fault> {
+        Ok(self.0.party.grant(self.0.party.recorded.clone(), &self.0.settled().await?.own_secrets))
+    }
+
+    /// A function that gives the gate which is in force when it is called.
+    pub(crate) async fn gate_maker(&self) -> Result<impl Fn() -> Result<Arc<Gate>, Fault> + use<>, Fault> {
+        let (bound, settled) = (self.0.clone(), self.0.settled().await?.clone());
+        Ok(move || bound.gate_with(&settled))
+    }
+
+    /// A gate that may be kept, since each session that it opens is under the grant of that moment.
+    pub(crate) async fn lasting_gate(&self) -> Result<Arc<Gate>, Fault> {
+        let latest = self.gate_maker().await?;
+        let closed = Gate::new(self.party().holder.host.egress().clone(), self.name(), Grant::default(), Vec::new());
+        Ok(latest()?.following(move || latest().unwrap_or_else(|_| closed.clone())))
     }
 
     pub(crate) fn party(&self) -> &Party {
@@ -74,7 +108,7 @@ impl LoadedComponent {
         provenance: Provenance,
         source: Option<Arc<dyn ToolSource>>,
     ) -> Arc<Entry> {
-        let grant = self.0.party.grant(|_| false);
+        let grant = self.0.party.whole_grant();
         let (timeout, retry) =
             self.declaration().map(|declared| (declared.timeout, declared.retry)).unwrap_or_default();
         let usual = CallPolicy::default();
@@ -83,23 +117,40 @@ impl LoadedComponent {
         let policy = grant.call_policy(CallPolicy { timeout: timeout.unwrap_or(usual.timeout), retry, ..usual });
         let source = FixedArguments::wrap(source.unwrap_or_else(|| self.0.clone()), &grant.args);
         let checkpoint =
-            self.0.party.host.dispatcher().checkpoint(Provenance { read_only: grant.read_only, ..provenance });
+            self.0.party.holder.host.dispatcher().checkpoint(Provenance { read_only: grant.read_only, ..provenance });
         Arc::new(Entry::new(self.name(), source).with_prefix(prefix).with_policy(policy).behind(checkpoint))
     }
 }
 
 impl Bound {
-    async fn gate(&self) -> Result<&Arc<Gate>, Fault> {
-        if let Some(gate) = self.gate.get() {
-            return Ok(gate);
+    async fn settled(&self) -> Result<&Arc<Settled>, Fault> {
+        if let Some(settled) = self.settled.get() {
+            return Ok(settled);
         }
-        let open = async {
+        let settle = async {
             let party = &self.party;
-            let own = party.own_shared_secrets(&self.everyone).await;
-            let (grant, asks) = (party.grant(|secret| own.contains(secret)), party.asks().await?);
-            Ok(Gate::new(party.host.egress().clone(), &party.name, grant, asks.secrets))
+            let own_secrets = party.own_shared_secrets(&self.everyone).await;
+            Ok(Arc::new(Settled { own_secrets, declared: party.asks().await?.secrets, code: party.code().await? }))
         };
-        self.gate.get_or_try_init(|| Box::pin(open)).await
+        self.settled.get_or_try_init(|| Box::pin(settle)).await
+    }
+
+    async fn gate(&self) -> Result<Arc<Gate>, Fault> {
+        self.gate_with(self.settled().await?)
+    }
+
+    fn gate_with(&self, settled: &Settled) -> Result<Arc<Gate>, Fault> {
+        let Party { name, holder, recorded: at_load, .. } = &*self.party;
+        self.gate.get(&holder.host, || {
+            let recorded = holder.grant_for(&settled.code)?;
+            // Fixed arguments shape the tools that clients were offered, so new ones cannot apply until the next load.
+            if recorded.args.iter().any(|(argument, value)| at_load.args.get(argument) != Some(value)) {
+                let message = format!("the recorded grant of `{name}` has fixed other arguments since it was loaded");
+                return Err(Fault { code: "stale-grant", message, fix: Some("restart this command".to_owned()) });
+            }
+            let grant = self.party.grant(recorded, &settled.own_secrets);
+            Ok(Gate::new(holder.host.egress().clone(), name, grant, settled.declared.clone()))
+        })
     }
 
     fn component(&self) -> Result<&Component, Fault> {
@@ -118,7 +169,11 @@ impl ToolSource for Bound {
     }
 
     async fn prepare(&self) -> Result<(), Failure> {
-        self.gate().await?;
+        // A guest may just go on without a variable or a folder, so no denial need ever tell the operator.
+        if self.gate().await?.grant().has_lapsed && !self.has_reported_lapse.swap(true, Ordering::Relaxed) {
+            let text = "its code has changed, so its recorded grant does not hold until you run `greentic allow` again";
+            self.party.holder.host.trace().notice(Notice::Log { source: &self.party.name, text });
+        }
         Ok(self.component()?.prepare().await?)
     }
 
@@ -133,7 +188,8 @@ impl ToolSource for Bound {
 
     /// The base URL if the operator set one, and otherwise the origins that it names and may reach.
     async fn origin(&self) -> Result<String, Failure> {
-        let grant = self.gate().await?.grant();
+        let gate = self.gate().await?;
+        let grant = gate.grant();
         if let Some(base_url) = grant.env.values().shift_remove(BASE_URL_VARIABLE) {
             return Ok(base_url);
         }
@@ -141,7 +197,7 @@ impl ToolSource for Bound {
         let lacking = asks.beyond(grant).network;
         let mut origins: Vec<_> = asks.network.into_iter().filter(|origin| !lacking.contains(origin)).collect();
         if origins.is_empty() {
-            origins.extend(grant.network.allow.iter().map(ToString::to_string));
+            origins.extend(grant.network.hosts().into_iter().map(ToString::to_string));
         }
         Ok(origins.join(", "))
     }

@@ -1,16 +1,19 @@
+//! The state that every source of one process shares.
+
 use std::sync::{Arc, Mutex, PoisonError};
 
-use anyhow::bail;
-use greentic_catalog::{Dispatcher, Entry, Trace};
+use greentic_catalog::{Dispatcher, Trace};
+use greentic_document::Problem;
 use greentic_egress::{Egress, Tape};
 use greentic_mcp::Registry;
 use greentic_pack::Source;
-use greentic_policy::{
-    Bindings, Grant, LocalSecrets, Network, SecretGrant, SecretResolver, ServerBinding, StoredGrants,
-};
+use greentic_policy::{Bindings, FileWatch, Grant, LocalSecrets, Network, SecretResolver, ServerBinding, StoredGrants};
 use greentic_sandbox::Sandbox;
 use greentic_secrets::Secrets;
 use greentic_storage::Home;
+
+use crate::servers::Server;
+use crate::stored::Stored;
 
 pub struct HostOptions {
     pub home: Home,
@@ -43,12 +46,12 @@ struct Shared {
     dispatcher: Arc<Dispatcher>,
     egress: Egress,
     secrets: Arc<Secrets>,
-    secret_variables: std::sync::OnceLock<std::collections::HashSet<String>>,
+    stored: Stored,
     sandbox: Arc<Sandbox>,
     components: Vec<(String, String)>,
     trace: Trace,
     /// Kept from one load to the next, so that a reload restarts no child and loses no session.
-    servers: Mutex<Vec<(ServerBinding, Arc<Entry>)>>,
+    servers: Mutex<Vec<Server>>,
 }
 
 impl Host {
@@ -59,7 +62,10 @@ impl Host {
         let secrets = Arc::new(Secrets::new(&home, &egress, &bindings.grant_for("", |_| false).network));
         let egress = tape.into_iter().fold(egress.with_secrets(secrets.clone(), &home), Egress::with_tape);
         Self(Arc::new(Shared {
-            secret_variables: Default::default(),
+            stored: Stored::new(FileWatch::new(vec![
+                StoredGrants::new(&home).path().to_owned(),
+                Registry::path(&home),
+            ])),
             dispatcher: crate::oversight::dispatcher(&home, &bindings),
             sandbox: Sandbox::new(&home, slots),
             home,
@@ -90,26 +96,11 @@ impl Host {
             if let Some(secret) = bound
                 && let Err(cause) = self.secrets().resolve(&secret.source).await.map_err(|problem| problem.message)
             {
-                bail!(
-                    "the bindings require the secret `{name}`, but {cause}\nhint: set it, or pass --secret {name}=env:VAR"
-                );
+                let problem = Problem::new(format!("the bindings require the secret `{name}`, but {cause}"));
+                return Err(problem.fix(format!("set it, or pass --secret {name}=env:VAR")).into());
             }
         }
         Ok(())
-    }
-
-    /// Whether a variable is the source of a secret that somebody gets only a handle for. Passing it through to any
-    /// component would undo that.
-    pub(crate) fn holds_secret(&self, variable: &str) -> bool {
-        let variables = self.0.secret_variables.get_or_init(|| {
-            // A file that cannot be read has already stopped the sources from loading.
-            let stored = StoredGrants::new(self.home()).all().unwrap_or_default();
-            let servers = self.registry().after(&self.bindings().servers).unwrap_or_default();
-            let given = self.bindings().grants.iter().map(|(_, grant)| grant);
-            let grants = given.chain(&stored).chain(servers.iter().map(|server| &server.grant));
-            grants.flat_map(|grant| hidden_variables(&grant.secrets)).map(str::to_owned).collect()
-        });
-        variable.starts_with("GREENTIC_STORE_KEY") || variables.contains(variable)
     }
 
     pub fn home(&self) -> &Home {
@@ -146,32 +137,28 @@ impl Host {
 
     /// Has the next load connect to this server afresh, and not keep the tools that it listed.
     pub fn forget_server(&self, name: &str) {
-        self.0.servers.lock().unwrap_or_else(PoisonError::into_inner).retain(|(server, _)| server.name != name);
+        self.0.servers.lock().unwrap_or_else(PoisonError::into_inner).retain(|server| server.binding.name != name);
     }
 
     /// The bound servers, then the registered ones.
-    pub(crate) fn servers(&self) -> anyhow::Result<Vec<Arc<Entry>>> {
-        let registry = self.registry();
-        let wanted = registry.after(&self.bindings().servers)?;
+    pub(crate) fn servers(&self) -> anyhow::Result<Vec<Server>> {
+        let wanted = self.snapshot()?;
         let mut known = self.0.servers.lock().unwrap_or_else(PoisonError::into_inner);
-        let entry = |server| {
-            let server = registry.in_force(server);
-            let fresh = || {
-                (
-                    server.clone(),
-                    greentic_mcp::remote_entry(
-                        server.clone(),
-                        self.home(),
-                        self.egress(),
-                        self.trace(),
-                        self.dispatcher(),
-                    ),
-                )
-            };
-            known.iter().find(|(old, _)| *old == server).cloned().unwrap_or_else(fresh)
+        let kept_or_new = |binding: &ServerBinding| {
+            let kept = known.iter().find(|server| server.binding == *binding).cloned();
+            kept.unwrap_or_else(|| Server::new(self, binding.clone()))
         };
-        *known = wanted.into_iter().map(entry).collect();
-        Ok(known.iter().map(|(_, entry)| entry.clone()).collect())
+        *known = wanted.servers.iter().map(kept_or_new).collect();
+        Ok(known.clone())
+    }
+
+    /// Whether a bindings file defines this server, and so grants it to every pack.
+    pub(crate) fn is_bound(&self, server: &str) -> bool {
+        self.bindings().servers.iter().any(|bound| bound.name == server)
+    }
+
+    pub(crate) fn stored(&self) -> &Stored {
+        &self.0.stored
     }
 
     pub(crate) fn sandbox(&self) -> &Arc<Sandbox> {
@@ -181,9 +168,4 @@ impl Host {
     pub(crate) fn supplied_components(&self) -> &[(String, String)] {
         &self.0.components
     }
-}
-
-/// The variables behind those of `secrets` whose values no component may see.
-pub(crate) fn hidden_variables(secrets: &[SecretGrant]) -> impl Iterator<Item = &str> {
-    secrets.iter().filter(|secret| !secret.reveal).flat_map(|secret| secret.source.variables())
 }

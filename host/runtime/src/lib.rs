@@ -1,11 +1,19 @@
 //! Sources and bindings into a ready catalog. This is the crate that a Rust program embeds; see `examples/embed.rs`.
+//!
+//! Start at [`Host::load_references`], which opens sources, puts each component under its grant and returns a
+//! [`Workspace`]. A [`Proposal`] is what `greentic allow` shows and records.
 
 mod component;
+mod holder;
 mod host;
 mod load;
+mod local;
 mod oversight;
 mod party;
 mod proposal;
+mod servers;
+mod slips;
+mod stored;
 mod workspace;
 
 pub use greentic_catalog as catalog;
@@ -19,5 +27,5 @@ pub use greentic_storage::Home;
 
 pub use component::LoadedComponent;
 pub use host::{Host, HostOptions};
-pub use proposal::Proposal;
+pub use proposal::{Basis, Proposal, Refusal, ServerProposal};
 pub use workspace::{LoadedSource, Workspace};

@@ -1,29 +1,32 @@
 //! From opened sources to a workspace.
 
-use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use anyhow::{Context, bail};
-use greentic_builtin::Builtin;
+use anyhow::bail;
 use greentic_catalog::{Catalog, Entry, Provenance, SourceKind, qualified_name};
-use greentic_document::{Diagnostic, closest, did_you_mean, name_list};
+use greentic_document::{Problem, did_you_mean, name_list};
 use greentic_flow::{FlowTools, Flows, Runner, Uses};
 use greentic_pack::Source;
-use greentic_policy::{DeclaredSecret, Grant, Hints, StoredGrants};
+use greentic_policy::{DeclaredSecret, Hints};
 
+use crate::holder::{FoundCode, Holder};
+use crate::local::LocalTools;
 use crate::party::Party;
+use crate::servers::{PackServers, Server};
+use crate::slips::Slips;
 use crate::{Host, LoadedComponent, LoadedSource, Workspace};
 
-const LOCAL: &str = "local";
-const AGENT: &str = "agent";
-/// Each call in a flow has its own limit. This one only ends a served flow that would otherwise never end.
+pub(crate) const LOCAL: &str = "local";
+pub(crate) const AGENT: &str = "agent";
+/// Each call in a flow has its own limit. This one stops a served flow that loops for ever.
 const FLOW_TIMEOUT: Duration = Duration::from_secs(60 * 60);
 
-/// A source whose parties are known, but not yet who else there is.
+/// A source whose own parties are known, before the other sources have been read.
 struct Draft {
     source: Source,
     flows: Flows,
+    servers: Arc<PackServers>,
     components: Vec<Arc<Party>>,
     local: Arc<Party>,
     agent: Arc<Party>,
@@ -49,10 +52,14 @@ impl Host {
     }
 
     async fn load_with_servers(&self, sources: Vec<Source>, named: &[&str]) -> anyhow::Result<Workspace> {
-        let servers = self.servers()?;
+        // This process may have changed the stored files a moment ago.
+        self.stored().watch.look();
+        let known = self.servers()?;
+        let servers: Vec<_> = known.iter().map(|server| server.entry(self, None)).collect();
         if let Some(unknown) = named.iter().find(|name| servers.iter().all(|server| server.name != **name)) {
-            let known = did_you_mean(unknown, servers.iter().map(|server| server.name.as_str()));
-            bail!("there is no MCP server `{unknown}`\nhint: add it with `greentic server add` or --bindings; {known}");
+            let names = did_you_mean(unknown, servers.iter().map(|server| server.name.as_str()));
+            let fix = format!("add it with `greentic server add` or --bindings; {names}");
+            bail!(Problem::new(format!("there is no MCP server `{unknown}`")).fix(fix));
         }
         let mut drafts: Vec<Draft> = Vec::new();
         for source in sources {
@@ -60,34 +67,34 @@ impl Host {
                 |draft: &&Draft| qualified_name(&draft.source.name, "") == qualified_name(&source.name, "");
             match drafts.iter().find(same_prefix).map(|draft| &draft.source) {
                 Some(first) if first.identity == source.identity && first.version == source.version => {}
-                Some(first) => bail!(
-                    "two sources are called `{}`: {} and {}\nhint: rename one, since their tools would share names",
-                    source.name,
-                    first.identity,
-                    source.identity
-                ),
+                Some(Source { identity: first, .. }) => {
+                    let message = format!("two sources are called `{}`: {first} and {}", source.name, source.identity);
+                    bail!(Problem::new(message).fix("rename one, since their tools would share names"))
+                }
                 None => drafts.push(self.draft(source).await?),
             }
         }
         self.check_pins(&drafts)?;
         let everyone: Arc<[_]> =
             drafts.iter().flat_map(|draft| draft.components.iter().chain(&draft.built_ins)).cloned().collect();
-        let mut warnings = self.check_bindings(&everyone)?;
 
         let names = drafts.iter().map(|draft| &draft.source.name).chain(servers.iter().map(|server| &server.name));
         let source_names: Vec<_> = names.cloned().collect();
-        let mut sources = Vec::new();
+        let (mut sources, mut warnings) = (Vec::new(), Vec::new());
         for draft in drafts {
             warnings.extend(draft.source.findings.iter().cloned());
-            sources.push(finish(draft, &everyone, &servers, &source_names).await?);
+            sources.push(finish(draft, &everyone, &known, &source_names).await?);
         }
         // A registered server is offered to clients only when it is asked for.
         let is_served = |server: &&Arc<Entry>| {
-            let is_bound = self.bindings().servers.iter().any(|bound| bound.name == server.name);
-            is_bound || named.contains(&server.name.as_str()) || sources.is_empty() && named.is_empty()
+            self.is_bound(&server.name)
+                || named.contains(&server.name.as_str())
+                || sources.is_empty() && named.is_empty()
         };
         let entries = sources.iter().flat_map(|source| source.tools.entries()).chain(servers.iter().filter(is_served));
-        let workspace = Workspace { catalog: Catalog::new(entries.cloned()), sources, servers, warnings };
+        let mut workspace = Workspace { catalog: Catalog::new(entries.cloned()), sources, servers, warnings };
+        let slips = Slips { host: self, workspace: &workspace, everyone: &everyone }.check().await?;
+        workspace.warnings.splice(..0, slips);
         self.check_rules(&workspace).await?;
         Ok(workspace)
     }
@@ -101,12 +108,11 @@ impl Host {
         let unused = trust.digests.keys().find(|name| !drafts.iter().any(|draft| has(draft, name)));
         let unpinned = drafts.iter().find(|draft| !trust.digests.keys().any(|name| has(draft, name)));
         if let Some((name, Draft { source, .. })) = unused.zip(unpinned).filter(|_| !trust.require_signature) {
-            bail!(
-                "the bindings pin `{name}`, which is not here, and nothing of `{}`, which is ({})\n\
-                 hint: if that is the source that you expect, pin it too",
-                source.name,
-                source.identity
+            let Source { name: present, identity, .. } = source;
+            let message = format!(
+                "the bindings pin `{name}`, which is not here, and nothing of `{present}`, which is ({identity})"
             );
+            bail!(Problem::new(message).fix("if that is the source that you expect, pin it too"));
         }
         // Checked now and not at first use, or an archive could spend its own pin on a component that never runs.
         let archived = drafts.iter().filter(|draft| draft.source.kind == greentic_pack::Kind::Archive);
@@ -116,10 +122,7 @@ impl Host {
     }
 
     async fn draft(&self, mut source: Source) -> anyhow::Result<Draft> {
-        let files = source.flows.iter().map(|flow| (flow.id.clone(), flow.tags.clone(), flow.reader()));
-        let flows = Flows::lazy(files);
-        let store = StoredGrants::new(self.home());
-        let mut stored = store.get(&source.identity)?;
+        let (flows, code) = FoundCode::with_flows(&source);
 
         // A supplied component is other code than the pack's, so it has the grant of the source that it comes from.
         let mut members = Vec::new();
@@ -127,32 +130,40 @@ impl Host {
         for declared in
             source.components.iter().filter(|declared| supplied.iter().all(|(name, _)| *name != declared.name))
         {
-            let grant = stored.remove(&declared.name).unwrap_or_default();
-            members.push((declared.name.clone(), source.identity.clone(), grant, declared.clone()));
+            members.push((declared.name.clone(), source.identity.clone(), declared.clone()));
         }
         for (name, reference) in supplied {
             let other = self.open(&reference).await?;
             let only = other.components.first().filter(|_| other.components.len() == 1);
-            let declared = other.components.iter().find(|declared| declared.name == name).or(only).with_context(|| {
-                let names = name_list(other.components.iter().map(|declared| declared.name.as_str()));
-                format!("{reference} has no component `{name}`\nhint: give a source with one component; this has {names}")
-            })?;
-            let grant = store.get(&other.identity)?.remove(&declared.name).unwrap_or_default();
+            let declared =
+                other.components.iter().find(|declared| declared.name == name).or(only).ok_or_else(|| {
+                    let names = name_list(other.components.iter().map(|declared| declared.name.as_str()));
+                    Problem::new(format!("{reference} has no component `{name}`"))
+                        .fix(format!("give a source with one component; this has {names}"))
+                })?;
             let mut declared = declared.clone();
             declared.pin_as(&name, &self.bindings().trust)?;
-            members.push((name, other.identity.clone(), grant, declared));
+            members.push((name, other.identity.clone(), declared));
             source.watched.extend(other.watched);
         }
 
         // Finding out what the flows use means parsing them all, which most runs can do without.
         let bindings = self.bindings();
-        let matters = bindings.shared_secrets().next().is_some()
+        let shared = bindings.grant_for("", |_| true);
+        let restricts =
+            |grant: &greentic_policy::Grant| !grant.args.is_empty() || grant.network.routes().next().is_some();
+        let is_recorded =
+            |name| self.snapshot().is_ok_and(|it| matches!(it.records.get(&source.identity, name), Ok(Some(_))));
+        let matters = !shared.secrets.is_empty()
+            || !shared.read_only.is_empty()
+            || restricts(&shared)
+            || [LOCAL, AGENT].into_iter().any(is_recorded)
             || bindings.components().any(|name| [LOCAL, AGENT].contains(&name));
         let uses = if matters || !source.hints.secrets.is_empty() { flows.uses(None) } else { Default::default() };
         let is_used = |name: &str| uses.components.contains(name) && members.iter().all(|member| member.0 != name);
         let used = [LOCAL, AGENT].map(is_used);
         let count = members.len() + used.iter().filter(|used| **used).count();
-        let party = |name: String, identity: String, stored: Grant, declaration: Option<greentic_pack::Component>| {
+        let party = |name: String, identity: String, declaration: Option<greentic_pack::Component>| {
             let secrets =
                 uses.secrets.iter().filter(|(user, _)| *user == name).map(|(_, secret)| DeclaredSecret::named(secret));
             let is_alone = count == 1 && (declaration.is_some() || uses.components.contains(&name));
@@ -161,26 +172,20 @@ impl Host {
                 attributed.secrets.clone_from(&source.hints.secrets);
             }
             attributed.add(&Hints { secrets: secrets.collect(), ..Hints::default() });
-            let stored_as = (identity, declaration.as_ref().map_or(&name, |declared| &declared.name).clone());
-            Arc::new(Party {
-                host: self.clone(),
-                name,
-                stored_as,
-                stored,
-                declaration,
-                attributed,
-                opened: OnceLock::new(),
-            })
+            let own_name = declaration.as_ref().map_or(&name, |declared| &declared.name).clone();
+            let holder = Holder { host: self.clone(), source: identity, name: own_name };
+            let recorded = holder.record()?.map(|record| record.grant).unwrap_or_default();
+            let (flows, opened) = (code.clone(), OnceLock::new());
+            anyhow::Ok(Arc::new(Party { name, holder, recorded, flows, declaration, attributed, opened }))
         };
-        let [local, agent] = [LOCAL, AGENT]
-            .map(|name| party(name.to_owned(), source.identity.clone(), stored.remove(name).unwrap_or_default(), None));
-        let components = members
-            .into_iter()
-            .map(|(name, identity, grant, declared)| party(name, identity, grant, Some(declared)))
-            .collect();
+        let built_in = |name: &str| party(name.to_owned(), source.identity.clone(), None);
+        let (local, agent) = (built_in(LOCAL)?, built_in(AGENT)?);
+        let components = members.into_iter().map(|(name, identity, declared)| party(name, identity, Some(declared)));
+        let components = components.collect::<Result<_, _>>()?;
         let built_ins =
             [&local, &agent].into_iter().zip(used).filter(|(_, used)| *used).map(|(party, _)| party.clone()).collect();
-        Ok(Draft { source, flows, components, local, agent, built_ins })
+        let servers = PackServers::new(self, &source, code);
+        Ok(Draft { source, flows, servers, components, local, agent, built_ins })
     }
 
     /// The components from outside that a source's flows get: those named by the operator, then those in the bindings' folders.
@@ -201,54 +206,18 @@ impl Host {
         }
         supplied
     }
-
-    fn check_bindings(&self, everyone: &[Arc<Party>]) -> anyhow::Result<Vec<Diagnostic>> {
-        let mut warnings = self.bindings().notes.clone();
-        let warn = |code, message: String| Diagnostic::new(code, "bindings", message).warning();
-        let names = || everyone.iter().map(|party| party.name.as_str());
-        for name in self.bindings().components().collect::<BTreeSet<_>>() {
-            let sources: BTreeSet<_> =
-                everyone.iter().filter(|party| party.name == name).map(|party| party.stored_as.0.as_str()).collect();
-            if sources.len() > 1 {
-                bail!(
-                    "the bindings name the component `{name}`, which is in {}\nhint: grant each source its own with `greentic allow`",
-                    name_list(sources)
-                );
-            }
-            // One file may serve many packs, so an absent name is suspect only when it is close to a present one.
-            if let Some(meant) = closest(name, names()).filter(|_| sources.is_empty()) {
-                warnings.push(
-                    warn("unknown-component", format!("there is no component `{name}`"))
-                        .fix(format!("did you mean `{meant}`?")),
-                );
-            }
-        }
-        for (name, _) in self.supplied_components().iter().filter(|(name, _)| names().all(|known| known != name)) {
-            warnings.push(warn(
-                "unknown-component",
-                format!("no flow uses the component `{name}` that --component supplies"),
-            ));
-        }
-        let passed = self.bindings().grants.iter().flat_map(|(_, grant)| &grant.env.passthrough);
-        for name in passed.filter(|name| self.holds_secret(name)) {
-            let warning = warn("secret-variable", format!("{name} holds a secret, so it is not passed through"));
-            warnings.push(warning.fix("for a component that must see the value, bind the secret with `reveal: true`"));
-        }
-        Ok(warnings)
-    }
 }
 
 async fn finish(
     draft: Draft,
     everyone: &Arc<[Arc<Party>]>,
-    servers: &[Arc<Entry>],
+    known_servers: &[Server],
     source_names: &[String],
 ) -> anyhow::Result<LoadedSource> {
-    let Draft { source, flows, components, local, agent, .. } = draft;
+    let Draft { source, flows, servers, components, local, agent, .. } = draft;
+    let host = &servers.holder.host;
     let bind = |party| LoadedComponent::new(party, everyone.clone());
     let (components, local, agent) = (components.into_iter().map(bind).collect::<Vec<_>>(), bind(local), bind(agent));
-    let gate =
-        async |built_in: &LoadedComponent| built_in.gate().await.cloned().map_err(greentic_catalog::Failure::from);
 
     let provenance = |component: &LoadedComponent| {
         let name = component.name();
@@ -256,21 +225,23 @@ async fn finish(
         Provenance {
             component: Some(name.to_owned()),
             is_component_unique: !is_taken && everyone.iter().filter(|party| party.name == name).count() == 1,
-            ..Provenance::new(SourceKind::Local, &source.name, &component.party().stored_as.0)
+            ..Provenance::new(SourceKind::Local, &source.name, &component.party().holder.source)
         }
     };
     let flow_checkpoint =
-        local.party().host.dispatcher().checkpoint(Provenance::new(SourceKind::Flows, &source.name, &source.identity));
+        host.dispatcher().checkpoint(Provenance::new(SourceKind::Flows, &source.name, &source.identity));
 
     // In a flow each component is a source of its own; to a client they all go by their source's name.
     let in_flows = components.iter().map(|component| component.entry(component.name(), provenance(component), None));
     let built_in = local.entry(
         LOCAL,
         Provenance::new(SourceKind::Local, LOCAL, &source.identity),
-        Some(Arc::new(Builtin::new(gate(&local).await?))),
+        Some(LocalTools::new(local.clone())),
     );
-    let catalog = Catalog::new(in_flows.chain([built_in]).chain(servers.iter().cloned()));
-    let runner = Arc::new(Runner::new(flows.clone(), catalog.clone(), gate(&agent).await?, flow_checkpoint.clone()));
+    let remote = known_servers.iter().map(|server| server.entry(host, Some(&servers)));
+    let catalog = Catalog::new(in_flows.chain([built_in]).chain(remote));
+    let agent_gate = agent.lasting_gate().await.map_err(|fault| Problem { message: fault.message, fix: fault.fix })?;
+    let runner = Arc::new(Runner::new(flows.clone(), catalog.clone(), agent_gate, flow_checkpoint.clone()));
 
     let mut entries: Vec<_> =
         components.iter().map(|component| component.entry(&source.name, provenance(component), None)).collect();
@@ -279,5 +250,5 @@ async fn finish(
         (entry.prefix, entry.policy.timeout) = (source.name.clone(), FLOW_TIMEOUT);
         entries.push(Arc::new(entry));
     }
-    Ok(LoadedSource { tools: Catalog::new(entries), source, catalog, flows, runner, components, local, agent })
+    Ok(LoadedSource { tools: Catalog::new(entries), source, catalog, flows, runner, components, local, agent, servers })
 }

@@ -74,7 +74,7 @@ impl LoadedSource {
             stand_ins(self.flows.ids().collect()).behind(flows.checkpoint().clone()),
             stand_ins(vec![CHAT]).behind(flows.checkpoint().for_agent()),
         ];
-        let beyond_components = self.catalog.entries().skip(self.components.len()).cloned();
+        let beyond_components = self.reachable_entries().skip(self.components.len()).cloned();
         whole.into_iter().map(Arc::new).chain(beyond_components).collect()
     }
 }

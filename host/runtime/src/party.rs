@@ -2,17 +2,23 @@
 
 use std::sync::{Arc, OnceLock};
 
-use greentic_policy::{DeclaredSecret, Grant, Hints, SecretGrant};
-use greentic_sandbox::{Component, Fault, Usage};
+use greentic_builtin::Builtin;
+use greentic_catalog::ToolList;
+use greentic_document::Problem;
+use greentic_policy::{Code, DeclaredSecret, Grant, Hints, SecretGrant};
+use greentic_sandbox::{Component, Fault, Usage, World};
 
-use crate::Host;
+use crate::holder::{FoundCode, Holder};
+use crate::load::LOCAL;
 
 pub(crate) struct Party {
-    pub(crate) host: Host,
+    /// What flows and bindings call it.
     pub(crate) name: String,
-    /// Where its grant is stored: a source's identity, and its name there.
-    pub(crate) stored_as: (String, String),
-    pub(crate) stored: Grant,
+    pub(crate) holder: Holder,
+    /// Its recorded grant when it was loaded, whatever code that was given to. Take no permission from this.
+    pub(crate) recorded: Grant,
+    /// The code of its source's flows.
+    pub(crate) flows: FoundCode,
     /// Absent for the built-in tools and the agent.
     pub(crate) declaration: Option<greentic_pack::Component>,
     /// What others say that it asks for: its flows, or the hints of a source that holds nothing else.
@@ -25,10 +31,9 @@ impl Party {
     fn opened(&self) -> Result<Option<&(Component, Hints)>, Fault> {
         let Some(declaration) = &self.declaration else { return Ok(None) };
         let open = || {
-            let declaration = declaration.with_manifest().map_err(|fault| Fault {
-                code: fault.code,
-                message: greentic_document::Diagnostic { fix: None, ..fault.clone() }.to_string(),
-                fix: fault.fix,
+            let declaration = declaration.with_manifest().map_err(|fault| {
+                let (code, Problem { message, fix }) = (fault.code, fault.into());
+                Fault { code, message, fix }
             })?;
             let usage = Usage {
                 name: self.name.clone(),
@@ -36,11 +41,11 @@ impl Party {
                 entry: declaration.entry.clone(),
                 operations: declaration.operations.clone(),
             };
-            let (hints, home) = (declaration.hints.clone(), self.host.home().clone());
-            let (trace, source) = (self.host.trace().clone(), self.name.clone());
+            let (hints, home) = (declaration.hints.clone(), self.holder.host.home().clone());
+            let (trace, source) = (self.holder.host.trace().clone(), self.name.clone());
             let warn = move |text: &str| trace.notice(greentic_catalog::Notice::Log { source: &source, text });
             let read = move || declaration.wasm_with_warnings(&home, &warn);
-            Ok((Component::new(self.host.sandbox().clone(), usage, read), hints))
+            Ok((Component::new(self.holder.host.sandbox().clone(), usage, read), hints))
         };
         self.opened.get_or_init(open).as_ref().map(Some).map_err(Fault::clone)
     }
@@ -60,12 +65,42 @@ impl Party {
         Ok(hints)
     }
 
-    /// The stored grant, then the bindings. A shared secret is included only where `is_its_own` says so.
-    pub(crate) fn grant(&self, is_its_own: impl Fn(&SecretGrant) -> bool) -> Grant {
-        let mut grant = self.stored.clone();
-        grant.add(self.host.bindings().grant_for(&self.name, is_its_own));
-        grant.env.passthrough.retain(|name| !self.host.holds_secret(name));
-        grant
+    /// `None` if it cannot be loaded.
+    pub(crate) async fn tools(&self) -> Option<Arc<ToolList>> {
+        match self.component().ok()? {
+            Some(component) => component.tools().await.ok(),
+            None if self.name == LOCAL => Some(Builtin::list()),
+            None => Some(Arc::default()),
+        }
+    }
+
+    /// Whether it also runs tools that it does not list.
+    pub(crate) async fn takes_any_tool_name(&self) -> bool {
+        let Ok(Some(component)) = self.component() else { return false };
+        component.world().await.is_ok_and(World::takes_any_name)
+    }
+
+    pub(crate) async fn code(&self) -> Result<FoundCode, Fault> {
+        let Some((declaration, component)) = self.declaration.as_ref().zip(self.component()?) else {
+            return Ok(self.flows.clone());
+        };
+        Ok(FoundCode::known(match declaration.is_described() {
+            true => Code::Description,
+            false => Code::Exact { digest: component.digest().await?, signers: declaration.signers() },
+        }))
+    }
+
+    /// `recorded`, then the bindings. Of the shared secrets, it gets only `own_secrets`.
+    pub(crate) fn grant(&self, mut recorded: Grant, own_secrets: &[SecretGrant]) -> Grant {
+        let host = &self.holder.host;
+        recorded.add_given(host.bindings().grant_for(&self.name, |secret| own_secrets.contains(secret)));
+        recorded.env.passthrough.retain(|name| !host.holds_secret(name));
+        recorded
+    }
+
+    /// Its grant without shared secrets, and with no check of its code. Only its restrictions may be relied on.
+    pub(crate) fn whole_grant(&self) -> Grant {
+        self.grant(self.recorded.clone(), &[])
     }
 
     /// The shared secrets that are this party's: all if it is alone, else those that it alone declares.
@@ -73,7 +108,7 @@ impl Party {
         let others = || everyone.iter().filter(|other| !self.is_same_code(other));
         let is_alone = others().next().is_none();
         let mut own = Vec::new();
-        'secrets: for secret in self.host.bindings().shared_secrets() {
+        'secrets: for secret in self.holder.host.bindings().shared_secrets() {
             if !is_alone && self.declares(secret).await != Some(true) {
                 continue;
             }
@@ -91,7 +126,8 @@ impl Party {
     fn is_same_code(&self, other: &Self) -> bool {
         let location = |party: &Self| party.declaration.as_ref().map(greentic_pack::Component::location);
         std::ptr::eq(self, other)
-            || self.stored_as.0 == other.stored_as.0 && location(self).is_some_and(|ours| Some(ours) == location(other))
+            || self.holder.source == other.holder.source
+                && location(self).is_some_and(|ours| Some(ours) == location(other))
     }
 
     /// `None` for one that cannot be loaded: the secret may well be meant for it, and must not fall to another.

@@ -1,45 +1,83 @@
-//! The narrowest grant that covers what a component asks for.
+//! The narrowest grant that covers what a source asks for, for the operator to review and record.
 
-use anyhow::bail;
+use std::sync::Arc;
+
+use greentic_document::Problem;
 use greentic_generator::BASE_URL_VARIABLE;
-use greentic_policy::{AllowRule, DeclaredSecret, Grant, Hints, Origin, SecretGrant, StoredGrants};
+use greentic_policy::{AllowRule, Code, DeclaredSecret, Grant, Hints, Origin, SecretGrant};
 
-use crate::host::hidden_variables;
-use crate::{Fault, LoadedComponent};
+use crate::holder::Holder;
+use crate::servers::PackServers;
+use crate::stored::{hidden_variables, unreadable};
+use crate::{Fault, LoadedComponent, LoadedSource};
 
+/// What a proposal starts from. It includes a recorded grant that has lapsed, so that allowing new code takes no more
+/// than a yes, and keeps every limit.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Basis {
+    /// The recorded grant. This command's flags and files are for this command alone.
+    Recorded,
+    /// The recorded grant, with this command's flags and files.
+    Command,
+}
+
+/// For one component.
 pub struct Proposal {
     component: LoadedComponent,
     pub asks: Hints,
     pub grant: Grant,
-    /// Private addresses that were asked for. Only the operator's own flag or line can grant one.
-    pub refused: Vec<Origin>,
+    /// The code that the grant is to hold for.
+    pub code: Code,
+    /// What was asked for, and only the operator's own flag or line can grant.
+    pub refused: Vec<(AllowRule, Refusal)>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Refusal {
+    PrivateAddress,
+    /// The wildcard covers an origin that the operator has limited to some methods or paths.
+    WiderThanRoute,
 }
 
 impl Proposal {
-    /// The stored grant and what is asked for. `with_bindings` adds this command's flags and files.
-    pub async fn new(component: &LoadedComponent, mut asks: Hints, with_bindings: bool) -> Result<Self, Fault> {
-        let in_force = component.grant().await?;
-        let mut grant = if with_bindings { in_force.clone() } else { component.party().stored.clone() };
+    pub async fn new(component: &LoadedComponent, mut asks: Hints, basis: Basis) -> Result<Self, Fault> {
+        let party = component.party();
+        let whole = component.whole_grant().await?;
+        let mut grant = if basis == Basis::Command { whole.clone() } else { party.recorded.clone() };
         // The operator has pointed it at another server, so it has no need of the one that it names.
-        let base_url = in_force.env.values().get(BASE_URL_VARIABLE).and_then(|url| Origin::of_url(url).ok());
-        if let Some(origin) = base_url.filter(|origin| in_force.network.check(origin).is_ok()) {
+        let base_url = whole.env.values().get(BASE_URL_VARIABLE).and_then(|url| Origin::of_url(url).ok());
+        if let Some(origin) = base_url.filter(|origin| whole.network.check(origin).is_ok()) {
             asks.network = vec![origin.to_string()];
         }
-        asks.env.retain(|name| !component.party().host.holds_secret(name));
+        asks.env.retain(|name| !party.holder.host.holds_secret(name));
         let missing = asks.beyond(&grant);
         let mut refused = Vec::new();
-        for rule in missing.network.iter().filter_map(|rule| AllowRule::from_hint(rule).ok()) {
-            match rule {
-                AllowRule::Exact(origin) if origin.is_private() => refused.push(origin),
-                rule => grant.network.allow.push(rule),
+        for asked in missing.network.iter().filter_map(|rule| AllowRule::from_hint(rule).ok()) {
+            let is_own = |route: &&AllowRule| route.hosts().covers(&asked);
+            let own_routes: Vec<_> = whole.network.routes().filter(is_own).cloned().collect();
+            match &asked {
+                _ if !own_routes.is_empty() => grant.add(allowing(own_routes)),
+                AllowRule::Exact(origin) if origin.is_private() => refused.push((asked, Refusal::PrivateAddress)),
+                _ if whole.network.routes().any(|it| asked.defeats(it)) => {
+                    refused.push((asked, Refusal::WiderThanRoute))
+                }
+                _ => grant.network.allow.push(asked),
             }
         }
         grant.env.passthrough.extend(missing.env);
-        Ok(Self { component: component.clone(), asks, grant, refused })
+        // These belong to the rules and to the pack's flows, and not to a component's record.
+        (grant.read_only, grant.servers) = (Vec::new(), Vec::new());
+        let code = proposed_code(&party.holder, party.code().await?.get(), basis)?;
+        Ok(Self { component: component.clone(), asks, grant, code, refused })
     }
 
     pub fn component(&self) -> &LoadedComponent {
         &self.component
+    }
+
+    /// The path or repository that its code comes from.
+    pub fn source(&self) -> &str {
+        &self.component.party().holder.source
     }
 
     /// Declared secrets for which the operator has named no source.
@@ -48,7 +86,7 @@ impl Proposal {
     }
 
     /// Writes out each secret's origins and places, so that a later version of the component cannot move it.
-    pub fn pin_secrets(&mut self) -> anyhow::Result<()> {
+    pub fn pin_secrets(&mut self) -> Result<(), Problem> {
         let mut pinned = Vec::new();
         for secret in &self.grant.secrets {
             let declared: Vec<_> = self.asks.secrets.iter().filter(|declared| secret.matches(&declared.name)).collect();
@@ -65,17 +103,16 @@ impl Proposal {
         Ok(())
     }
 
-    fn pin(&self, secret: &SecretGrant, declared: &DeclaredSecret) -> anyhow::Result<SecretGrant> {
+    fn pin(&self, secret: &SecretGrant, declared: &DeclaredSecret) -> Result<SecretGrant, Problem> {
         let permit = secret.permit(&declared.name, &self.grant.network, &self.asks.secrets);
-
         if permit.origins.is_empty() && !secret.reveal {
-            let (component, name) = (self.component.name(), &secret.name);
+            let (component, name, source) = (self.component.name(), &secret.name, &secret.source);
             let reach = if self.grant.network.allow.is_empty() { "no origin yet" } else { "more than one origin" };
-            bail!(
-                "`{component}` may reach {reach}, so there is no telling where the secret `{name}` belongs\n\
-                 hint: name it, as in --allow-net https://api.example.com --secret {name}={}@https://api.example.com",
-                secret.source
-            );
+            let message =
+                format!("`{component}` may reach {reach}, so there is no telling where the secret `{name}` belongs");
+            return Err(Problem::new(message).fix(format!(
+                "name it, as in --allow-net https://api.example.com --secret {name}={source}@https://api.example.com"
+            )));
         }
         Ok(SecretGrant {
             name: declared.name.clone(),
@@ -86,7 +123,45 @@ impl Proposal {
     }
 
     pub fn record(&self) -> anyhow::Result<()> {
-        let party = self.component.party();
-        StoredGrants::new(party.host.home()).set(&party.stored_as.0, &party.stored_as.1, &self.grant)
+        self.component.party().holder.save(&self.grant, &self.code)
     }
+}
+
+/// For the registered MCP servers that a pack's flows use.
+pub struct ServerProposal {
+    pack: Arc<PackServers>,
+    pub servers: Vec<String>,
+    /// The code that the grant is to hold for.
+    pub code: Code,
+}
+
+impl ServerProposal {
+    /// `None` if there is no server to grant. `wanted` chooses among those that the pack asks for.
+    pub fn new(source: &LoadedSource, basis: Basis, wanted: impl Fn(&str) -> bool) -> Result<Option<Self>, Fault> {
+        let pack = &source.servers;
+        let mut grant = pack.holder.record().map_err(unreadable)?.map(|record| record.grant).unwrap_or_default();
+        let asked = source.asked_servers().into_iter().filter(|name| wanted(name));
+        let given = if basis == Basis::Command { pack.given() } else { Vec::new() };
+        let registered = asked.chain(given).filter(|name| source.has_server(name) && !pack.holder.host.is_bound(name));
+        grant.add(Grant { servers: registered.collect(), ..Grant::default() });
+        if grant.servers.is_empty() || source.source.flows.is_empty() {
+            return Ok(None);
+        }
+        let code = proposed_code(&pack.holder, pack.code.get(), basis)?;
+        Ok(Some(Self { pack: pack.clone(), servers: grant.servers, code }))
+    }
+
+    pub fn record(&self) -> anyhow::Result<()> {
+        self.pack.holder.save(&Grant { servers: self.servers.clone(), ..Grant::default() }, &self.code)
+    }
+}
+
+/// An offer at the terminal keeps a grant that was given with `--dev` as it is.
+fn proposed_code(holder: &Holder, found: &Code, basis: Basis) -> Result<Code, Fault> {
+    let recorded = holder.record().map_err(unreadable)?.and_then(|record| record.code);
+    Ok(recorded.filter(|code| basis == Basis::Recorded && *code == Code::Any).unwrap_or_else(|| found.clone()))
+}
+
+fn allowing(allow: Vec<AllowRule>) -> Grant {
+    Grant { network: greentic_policy::Network { allow, ..Default::default() }, ..Grant::default() }
 }

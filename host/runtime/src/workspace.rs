@@ -1,19 +1,24 @@
+//! What a load gives: the catalog that is served, and each source with what it asks for.
+
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use greentic_catalog::{Catalog, Entry};
+use greentic_catalog::{Catalog, Entry, SourceKind, qualified_name};
 use greentic_document::Diagnostic;
 use greentic_flow::{Flows, Runner};
 use greentic_pack::Source;
 use greentic_policy::{Hints, normal_name};
+use serde_json::Value;
 
 use crate::LoadedComponent;
+use crate::servers::PackServers;
 
 /// Sources under the host's bindings. Components are read, and servers connected, when they are first used.
 pub struct Workspace {
     /// What is served: each source's components and flows, then the servers that the bindings or a reference name.
     pub catalog: Catalog,
     pub sources: Vec<LoadedSource>,
-    /// Every server that a flow may call: those of the bindings, then those of the registry.
+    /// Every server, as the operator reaches it: those of the bindings, then those of the registry.
     pub servers: Vec<Arc<Entry>>,
     pub warnings: Vec<Diagnostic>,
 }
@@ -22,13 +27,14 @@ pub struct LoadedSource {
     pub source: Source,
     /// This source's part of the workspace's catalog.
     pub tools: Catalog,
-    /// What its flows can call: its components, then `local`, then the servers.
+    /// What its flows can call: its components, then `local`, then the servers, which deny it if it has no grant.
     pub catalog: Catalog,
     pub flows: Flows,
     pub runner: Arc<Runner>,
     pub components: Vec<LoadedComponent>,
     pub(crate) local: LoadedComponent,
     pub(crate) agent: LoadedComponent,
+    pub(crate) servers: Arc<PackServers>,
 }
 
 impl LoadedSource {
@@ -40,6 +46,42 @@ impl LoadedSource {
                 && self.components.iter().all(|component| component.name() != built_in.name())
         };
         self.components.iter().chain([&self.local, &self.agent].into_iter().filter(is_used)).collect()
+    }
+
+    /// The MCP servers that its hints expect, and the known ones that its flows name.
+    pub fn asked_servers(&self) -> BTreeSet<String> {
+        let used = self.flows.uses(None);
+        let has_pattern_for = |server: &str| {
+            let start = qualified_name(server, "");
+            self.source.flows.iter().filter_map(|flow| flow.document().ok()).any(|flow| mentions(&flow.value, &start))
+        };
+        let is_own = |name: &str| self.components.iter().any(|component| component.name() == name);
+        let is_used = |name: &&String| used.components.contains(*name) || used.any_component && has_pattern_for(name);
+        let named = self.server_entries().map(|server| &server.name).filter(|name| !is_own(name)).filter(is_used);
+        named.chain(&self.source.hints.servers).cloned().collect()
+    }
+
+    /// Whether a server of this name is bound or registered.
+    pub fn has_server(&self, name: &str) -> bool {
+        self.server_entries().any(|server| server.name == name)
+    }
+
+    pub fn may_use_server(&self, name: &str) -> bool {
+        self.has_server(name) && matches!(self.servers.denial(name), Ok(None))
+    }
+
+    /// Whether the servers that were recorded for it were granted to other flows than these.
+    pub fn has_server_grant_lapsed(&self) -> bool {
+        self.servers.recorded().is_ok_and(|grant| grant.has_lapsed)
+    }
+
+    fn server_entries(&self) -> impl Iterator<Item = &Arc<Entry>> {
+        self.catalog.entries().filter(|entry| is_server(entry))
+    }
+
+    /// The entries of [`Self::catalog`], less the servers that it has no grant for.
+    pub(crate) fn reachable_entries(&self) -> impl Iterator<Item = &Arc<Entry>> {
+        self.catalog.entries().filter(|entry| !is_server(entry) || self.may_use_server(&entry.name))
     }
 
     /// What each grantee that can be loaded asks for.
@@ -64,6 +106,20 @@ impl LoadedSource {
         share_out(&mut asks, &shared.secrets, |hints| &mut hints.secrets, |secret| normal_name(&secret.name));
         asks.retain(|(grantee, _)| wanted(grantee.name()));
         asks
+    }
+}
+
+fn is_server(entry: &Entry) -> bool {
+    entry.checkpoint().provenance().kind == SourceKind::Server
+}
+
+/// Whether some text in `value` begins with `start`.
+fn mentions(value: &Value, start: &str) -> bool {
+    match value {
+        Value::String(text) => text.starts_with(start),
+        Value::Array(items) => items.iter().any(|item| mentions(item, start)),
+        Value::Object(members) => members.values().any(|member| mentions(member, start)),
+        Value::Null | Value::Bool(_) | Value::Number(_) => false,
     }
 }
 

@@ -67,6 +67,11 @@ impl Component {
         Ok(self.open().await?.0.world())
     }
 
+    /// The digest of the very bytes that it runs, which are read only once.
+    pub async fn digest(&self) -> Result<String, Fault> {
+        Ok(format!("blake3:{}", self.program().await?.digest))
+    }
+
     /// What the component itself asks for.
     pub async fn hints(&self) -> Result<Hints, Fault> {
         self.listing().await?.hints().map_err(|fault| self.blame(fault))

@@ -18,7 +18,7 @@ use crate::output::Output;
 use crate::program::Linked;
 use crate::schedule::Ticker;
 
-const DEFAULT_MEMORY_MB: u32 = 128;
+pub const DEFAULT_MEMORY_MB: u32 = 128;
 /// For all running instances together, unless one component alone is granted more.
 const TOTAL_MEMORY_MB: usize = 4096;
 /// One instruction can fill all of this, and cannot be interrupted. Filling 4 MiB of fresh pages takes a slice.

@@ -19,3 +19,4 @@ pub use abi::World;
 pub use component::{Component, Usage};
 pub use engine::{Sandbox, engine_config};
 pub use fault::Fault;
+pub use instance::DEFAULT_MEMORY_MB;

@@ -23,7 +23,7 @@ const LISTING_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(crate) struct Program {
     sandbox: Arc<Sandbox>,
-    digest: blake3::Hash,
+    pub(crate) digest: blake3::Hash,
     /// Dropped once it is compiled and listed.
     wasm: Mutex<Arc<Vec<u8>>>,
     linked: OnceLock<Result<Arc<Linked>, Fault>>,

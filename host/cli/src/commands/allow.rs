@@ -1,10 +1,17 @@
+//! `greentic allow`, and the offer that `run` and `call` make at a terminal.
+
+mod describe;
+
 use anyhow::bail;
 use greentic_catalog::Failure;
-use greentic_policy::{Grant, SecretGrant, StoredGrants};
-use greentic_runtime::{Host, LoadedSource, Proposal};
+use greentic_document::Problem;
+use greentic_pack::Reference;
+use greentic_policy::{AuditSettings, Bindings, Code, SecretGrant};
+use greentic_runtime::{Basis, Host, LoadedSource, Proposal, ServerProposal};
 
 use crate::grants::{self, GrantArgs, Workload};
 use crate::{Exit, output};
+use describe::describe;
 
 /// Show what a source asks for, and record your grant
 #[derive(clap::Args)]
@@ -14,8 +21,11 @@ pub(crate) struct Args {
     /// Record it without asking
     #[arg(long, short)]
     yes: bool,
-    /// Forget everything that was granted to this source
-    #[arg(long, conflicts_with = "yes")]
+    /// Let the grant hold for whatever is built at this path, and not only for the code that is there now
+    #[arg(long)]
+    dev: bool,
+    /// Forget everything that was granted to this source, even if its files are gone
+    #[arg(long, conflicts_with_all = ["yes", "dev"])]
     revoke: bool,
     #[command(flatten)]
     grants: GrantArgs,
@@ -23,16 +33,21 @@ pub(crate) struct Args {
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
     let host = Host::new(args.grants.options(Workload::OneCall)?);
+    if args.source.starts_with("mcp:") {
+        let fix = "let a pack use it with `greentic allow PACK --allow-server NAME`, or see `greentic server --help`";
+        bail!(Problem::new("an MCP server has no grant of its own").fix(fix));
+    }
     if args.revoke {
-        let identity = host.open(&args.source).await?.identity;
-        StoredGrants::new(host.home()).remove(&identity)?;
-        output::note(format_args!("{identity} now has no grants"));
+        output::note(format_args!("{} now has no grants", host.revoke(&args.source)?));
         return Ok(Exit::Success);
     }
+    if args.dev && Reference::is_one(&args.source) {
+        let problem = Problem::new("--dev is for code that you build yourself, and this comes from a registry");
+        bail!(problem.fix("leave it out; a grant carries over to later versions that have the same signer"));
+    }
+    check_unrecorded(host.bindings())?;
     let workspace = grants::load(&host, &[&args.source]).await?;
-    let Some(source) = workspace.sources.first() else {
-        bail!("an MCP server has no grant of its own\nhint: see `greentic server add --help`");
-    };
+    let source = &workspace.sources[0];
     let mut faults = Vec::new();
     for component in &source.components {
         faults.extend(component.world().await.err().map(Failure::from));
@@ -44,50 +59,86 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
 
     let mut proposals = Vec::new();
     for (component, asks) in source.asks().await {
-        proposals.push(Proposal::new(component, asks, true).await.map_err(Failure::from)?);
+        proposals.push(Proposal::new(component, asks, Basis::Command).await.map_err(Failure::from)?);
+    }
+    let mut servers = ServerProposal::new(source, Basis::Command, |_| true).map_err(Failure::from)?;
+    if args.dev {
+        let local = proposals.iter_mut().filter(|proposal| !Reference::is_one(proposal.source()));
+        let codes = local.map(|proposal| &mut proposal.code).chain(servers.iter_mut().map(|servers| &mut servers.code));
+        codes.for_each(|code| *code = Code::Any);
     }
     let is_taken =
         |secret: &&SecretGrant| proposals.iter().any(|proposal| proposal.grant.secret(&secret.name).is_some());
     if let Some(SecretGrant { name, source, .. }) = host.bindings().shared_secrets().find(|secret| !is_taken(secret)) {
-        bail!(
-            "no single component declares the secret `{name}`\nhint: say whose it is with --secret COMPONENT:{name}={source}"
-        );
+        let problem = Problem::new(format!("no single component declares the secret `{name}`"));
+        bail!(problem.fix(format!("say whose it is with --secret COMPONENT:{name}={source}")));
     }
     let is_asking = !args.yes && output::is_interactive();
     complete(&mut proposals, is_asking)?;
-    output::line(describe(source, &proposals));
+    output::line(describe(source, &proposals, servers.as_ref()));
     if !args.yes && !is_asking {
-        bail!("nothing was recorded, since there is no terminal to ask on\nhint: add --yes to record this grant");
+        let problem = Problem::new("nothing was recorded, since there is no terminal to ask on");
+        bail!(problem.fix("add --yes to record this grant"));
     }
-    Ok(if record(&proposals, is_asking)? { Exit::Success } else { Exit::Failure })
+    Ok(if record(&proposals, servers.as_ref(), is_asking)? { Exit::Success } else { Exit::Failure })
 }
 
-/// On a terminal, offers to record what the components that are about to run ask for and lack.
+/// Only grants are recorded. A grant without the rules that came with it would allow more than was meant.
+fn check_unrecorded(bindings: &Bindings) -> Result<(), Problem> {
+    if !bindings.rules.is_empty() {
+        return Err(Problem::new(
+            "nothing was recorded: `greentic allow` does not record rules, --exclude, --ask or --read-only",
+        )
+        .fix("record the grant without them and pass them to each command, or pass the whole file with --bindings"));
+    }
+    let keys = [
+        ("read_only", bindings.grants.iter().any(|(_, grant)| !grant.read_only.is_empty())),
+        ("audit", bindings.audit != AuditSettings::default()),
+        ("trust", bindings.trust != Default::default()),
+        ("mcp.servers", !bindings.servers.is_empty()),
+    ];
+    for (key, _) in keys.into_iter().filter(|(_, is_given)| *is_given) {
+        output::warning(
+            Problem::new(format!("`{key}` is not recorded")).fix("pass it to each command with --bindings"),
+        );
+    }
+    Ok(())
+}
+
+/// On a terminal, offers to record what the components and servers that are about to be used lack.
 /// Says whether it did, in which case the source must be loaded again.
 pub(crate) async fn offer(host: &Host, source: &LoadedSource, will_run: impl Fn(&str) -> bool) -> anyhow::Result<bool> {
     if !output::is_interactive() || host.egress().is_replaying() {
         return Ok(false);
     }
-    let mut proposals = Vec::new();
-    for (component, asks) in source.asks_of(will_run).await {
-        let proposal = Proposal::new(component, asks, false).await.map_err(Failure::from)?;
+    let (mut proposals, mut has_lapsed) = (Vec::new(), false);
+    for (component, asks) in source.asks_of(&will_run).await {
+        let proposal = Proposal::new(component, asks, Basis::Recorded).await.map_err(Failure::from)?;
         let in_force = component.grant().await.map_err(Failure::from)?;
-        let lacking = proposal.asks.beyond(in_force);
+        let lacking = proposal.asks.beyond(&in_force);
         let lacks_network =
-            lacking.network.iter().any(|rule| proposal.refused.iter().all(|origin| origin.to_string() != *rule));
+            lacking.network.iter().any(|rule| proposal.refused.iter().all(|(refused, _)| refused.to_string() != *rule));
         // One of several declared secrets is usually all that an API needs.
         let lacks_secret = in_force.secrets.is_empty() && lacking.secrets.iter().any(|secret| secret.required);
-        if lacks_network || lacks_secret || !lacking.env.is_empty() {
+        if in_force.has_lapsed || lacks_network || lacks_secret || !lacking.env.is_empty() {
+            has_lapsed |= in_force.has_lapsed;
             proposals.push(proposal);
         }
     }
-    if proposals.is_empty() {
+    let is_lacking = |name: &str| will_run(name) && source.has_server(name) && !source.may_use_server(name);
+    let servers = ServerProposal::new(source, Basis::Recorded, is_lacking).map_err(Failure::from)?;
+    let servers = servers.filter(|proposal| proposal.servers.iter().any(|name| is_lacking(name)));
+    if proposals.is_empty() && servers.is_none() {
         return Ok(false);
     }
-    output::note(format_args!("`{}` asks for access that you have not granted", source.source.name));
+    let name = &source.source.name;
+    output::note(match has_lapsed || servers.is_some() && source.has_server_grant_lapsed() {
+        true => format!("The code of `{name}` has changed since its grant was recorded"),
+        false => format!("`{name}` asks for access that you have not granted"),
+    });
     complete(&mut proposals, true)?;
-    output::note(describe(source, &proposals));
-    record(&proposals, true)
+    output::note(describe(source, &proposals, servers.as_ref()));
+    record(&proposals, servers.as_ref(), true)
 }
 
 fn complete(proposals: &mut [Proposal], is_asking: bool) -> anyhow::Result<()> {
@@ -113,66 +164,14 @@ fn complete(proposals: &mut [Proposal], is_asking: bool) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn record(proposals: &[Proposal], is_asking: bool) -> anyhow::Result<bool> {
+fn record(proposals: &[Proposal], servers: Option<&ServerProposal>, is_asking: bool) -> anyhow::Result<bool> {
     let agrees = |answer: String| ["y", "yes"].contains(&answer.to_lowercase().as_str());
     if is_asking && !output::ask("Record this grant? [y/N]")?.is_some_and(agrees) {
         output::note("Nothing was recorded");
         return Ok(false);
     }
     proposals.iter().try_for_each(Proposal::record)?;
+    servers.into_iter().try_for_each(ServerProposal::record)?;
     output::note("Recorded. Undo it with `greentic allow SOURCE --revoke`");
     Ok(true)
-}
-
-fn describe(source: &LoadedSource, proposals: &[Proposal]) -> String {
-    let mut lines = vec![format!("{} ({})", source.source.name, source.source.identity)];
-    for proposal in proposals {
-        lines.push(format!("  {}", proposal.component().name()));
-        let mut rows = granted(&proposal.grant);
-        rows.extend(
-            proposal
-                .refused
-                .iter()
-                .map(|origin| ("not granted", format!("{origin}, a private address: add --allow-net {origin}"))),
-        );
-        rows.extend(proposal.unbound_secrets().iter().map(|secret| {
-            let need = if secret.required { "the secret" } else { "the optional secret" };
-            ("not granted", format!("{need} {0}: add --secret {0}=env:VAR", greentic_policy::plain_name(&secret.name)))
-        }));
-        if rows.is_empty() {
-            rows.push(("nothing", "only clocks and randomness".to_owned()));
-        }
-        lines.extend(rows.iter().map(|(kind, what)| format!("    {kind:12} {}", what.replace('\n', " "))));
-    }
-    let servers = source.source.hints.servers.iter();
-    lines.extend(
-        servers.map(|server| format!("  expects the MCP server {server:?}: add it with `greentic server add`")),
-    );
-    lines.join("\n")
-}
-
-fn granted(grant: &Grant) -> Vec<(&'static str, String)> {
-    let list = |items: Vec<String>| items.join(", ");
-    let mut rows: Vec<_> = grant.network.allow.iter().map(|rule| ("network", rule.to_string())).collect();
-    rows.extend(grant.network.private.iter().map(|range| ("private", range.to_string())));
-    rows.extend(grant.network.ca_file.iter().map(|file| ("trusted CA", file.display().to_string())));
-    rows.extend(grant.secrets.iter().map(|secret| {
-        let origins = list(secret.origins.iter().map(ToString::to_string).collect());
-        let places = list(secret.places.iter().map(ToString::to_string).collect());
-        let reach =
-            if secret.reveal { "shown to the component".to_owned() } else { format!("sent to {origins} in {places}") };
-        ("secret", format!("{} from {}, {reach}", secret.name, secret.source))
-    }));
-    rows.extend(
-        grant.env.passthrough.iter().map(|name| ("variable", format!("{name}, whose value the component sees"))),
-    );
-    rows.extend(grant.env.set.iter().map(|(name, value)| ("variable", format!("{name}={value}"))));
-    rows.extend(grant.dirs.iter().map(|dir| {
-        (
-            "folder",
-            format!("{} as {}, {}", dir.host.display(), dir.guest, if dir.write { "writable" } else { "read-only" }),
-        )
-    }));
-    rows.extend(grant.args.iter().map(|(name, value)| ("argument", format!("{name} = {value}"))));
-    rows
 }

@@ -37,7 +37,8 @@ fn flags(grants: &GrantArgs) -> Vec<String> {
     }
     [
         each("--bindings", grants.bindings.iter().map(|file| file.display())),
-        each("--allow-net", &grants.allow_net),
+        each("--allow-net", grants.allow_net()),
+        each("--allow-server", &grants.allow_server),
         each("--allow-env", &grants.allow_env),
         each("--secret", &grants.secret),
         each("--timeout-ms", grants.timeout_ms),

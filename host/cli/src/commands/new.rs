@@ -51,7 +51,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<Exit> {
         greentic_storage::write_public(&folder.join(path), text.replace("\"../wit\"", "\"interfaces\"").as_bytes())?;
     }
     output::note(format_args!(
-        "Created {0}. Next:\n  cd {0}\n  cargo build --release --target wasm32-wasip2\n  greentic allow .\n  \
+        "Created {0}. Next:\n  cd {0}\n  cargo build --release --target wasm32-wasip2\n  greentic allow . --dev\n  \
          greentic run . --input '{{\"owner\":\"rust-lang\",\"name\":\"rust\"}}'",
         folder.display()
     ));

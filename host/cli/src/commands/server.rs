@@ -40,7 +40,7 @@ enum Action {
     /// Renew the cached tool list of one server, or of all
     #[command(after_help = "Example:\n  greentic server refresh")]
     Refresh { name: Option<String> },
-    /// Forget a server
+    /// Forget a server. Commands that are running stop using it
     #[command(after_help = "Example:\n  greentic server remove linear")]
     Remove { name: String },
 }
@@ -175,6 +175,7 @@ impl Add {
         if self.allow_env.iter().any(|name| name.contains('=')) {
             bail!("--allow-env takes a name, not a value\nhint: for a key, use --secret NAME=store:NAME");
         }
+        ServerBinding::check_allowlist(&self.allow_net).map_err(|cause| anyhow!("--allow-net: {cause}"))?;
         server.grant.network.allow.extend(self.allow_net.iter().cloned());
         server.grant.env.passthrough.clone_from(&self.allow_env);
         for given in &self.secret {

@@ -46,7 +46,7 @@ impl Api {
     pub(super) async fn sources(&self) -> Vec<Value> {
         let (loaded, mut sources) = (self.loaded(), Vec::new());
         for each in &loaded.workspace.sources {
-            let access = greentic_doctor::access(&self.host, &loaded.workspace, each, &mut Vec::new()).await;
+            let access = greentic_doctor::access(&self.host, each, &mut Vec::new()).await;
             let source = &each.source;
             sources.push(json!({
                 "name": source.name,

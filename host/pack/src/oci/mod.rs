@@ -62,7 +62,7 @@ impl Reference {
         stem(self.0.repository())
     }
 
-    fn repository(&self) -> String {
+    pub(crate) fn repository(&self) -> String {
         format!("{SCHEME}{}/{}", self.0.registry(), self.0.repository())
     }
 

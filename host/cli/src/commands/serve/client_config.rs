@@ -122,7 +122,7 @@ async fn report_missing_grants(host: &Host, workspace: &Workspace) -> anyhow::Re
     for loaded in &workspace.sources {
         loaded.tools.list().await.problems.iter().for_each(output::warning);
         for (component, asks) in loaded.asks().await {
-            let grant = component.grant().await.map_err(greentic_catalog::Failure::from)?;
+            let grant = &component.grant().await.map_err(greentic_catalog::Failure::from)?;
             variables.extend(variables_of(grant));
             let missing = asks.beyond(grant);
             let origins = missing.network.iter().map(|origin| format!("access to {origin}"));

@@ -1,0 +1,183 @@
+//! Remote MCP servers as entries. A pack's flows reach a registered one only by a grant, and nobody reaches one that
+//! has been removed.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use greentic_catalog::{
+    Attempt, CallPolicy, Denial, Entry, Failure, FailureKind, FixedArguments, Mask, Outcome, Provenance, Schema,
+    SourceKind, Tool, ToolList, ToolSource, async_trait,
+};
+use greentic_document::Problem;
+use greentic_policy::{Grant, ServerBinding};
+use serde_json::Value;
+
+use crate::holder::{FoundCode, Holder};
+use crate::slips::ArgumentNames;
+use crate::stored::{Fresh, unreadable};
+use crate::{Fault, Host};
+
+/// The name under which a pack's grant of servers is recorded, beside those of its components.
+const FLOWS: &str = "(flows)";
+
+/// A server, which connects on first use.
+#[derive(Clone)]
+pub(crate) struct Server {
+    pub(crate) binding: ServerBinding,
+    remote: Arc<dyn ToolSource>,
+}
+
+impl Server {
+    pub(crate) fn new(host: &Host, binding: ServerBinding) -> Self {
+        Self { remote: greentic_mcp::remote_source(binding.clone(), host.home(), host.egress(), host.trace()), binding }
+    }
+
+    /// The server as the flows of `pack` reach it or, with no pack, as the operator and clients do.
+    pub(crate) fn entry(&self, host: &Host, pack: Option<&Arc<PackServers>>) -> Arc<Entry> {
+        let ServerBinding { name, grant, .. } = &self.binding;
+        let guarded = Guarded {
+            host: host.clone(),
+            server: self.clone(),
+            pack: pack.cloned(),
+            is_allowed: Fresh::default(),
+            has_fixed_arguments: AtomicBool::new(grant.args.is_empty()),
+        };
+        // The whole binding, so that an approval lapses when the endpoint, the command or its arguments change.
+        let provenance = Provenance::new(SourceKind::Server, name, self.binding.to_json().to_string());
+        let entry = Entry::new(name, FixedArguments::wrap(Arc::new(guarded), &grant.args));
+        Arc::new(
+            entry
+                .with_policy(grant.call_policy(CallPolicy::default()))
+                .behind(host.dispatcher().checkpoint(provenance)),
+        )
+    }
+}
+
+/// Which servers one pack's flows may use.
+pub(crate) struct PackServers {
+    pack: String,
+    pub(crate) holder: Holder,
+    pub(crate) code: FoundCode,
+}
+
+impl PackServers {
+    pub(crate) fn new(host: &Host, source: &greentic_pack::Source, code: FoundCode) -> Arc<Self> {
+        let holder = Holder { host: host.clone(), source: source.identity.clone(), name: FLOWS.to_owned() };
+        Arc::new(Self { pack: source.name.clone(), holder, code })
+    }
+
+    /// The registered servers that this command's flags and files grant.
+    pub(crate) fn given(&self) -> Vec<String> {
+        self.holder.host.bindings().grant_for(&self.pack, |_| false).servers
+    }
+
+    pub(crate) fn recorded(&self) -> Result<Grant, Fault> {
+        self.holder.grant_for(&self.code)
+    }
+
+    /// `None` if the pack may use the server.
+    pub(crate) fn denial(&self, server: &str) -> Result<Option<Denial>, Fault> {
+        let (host, pack) = (&self.holder.host, &self.pack);
+        // A replay starts and reaches nothing, so it needs no grant.
+        if host.is_bound(server) || self.given().iter().any(|name| name == server) || host.egress().is_replaying() {
+            return Ok(None);
+        }
+        let recorded = self.recorded()?;
+        let fix = format!(
+            "allow it with --allow-server {server}, `servers: [{server}]` under `components.{pack}` in a --bindings \
+             file, or `greentic allow`"
+        );
+        let denial = || recorded.denial(pack, format_args!("may not use the registered MCP server `{server}`"), fix);
+        Ok((!recorded.servers.iter().any(|name| name == server)).then(denial))
+    }
+}
+
+/// A server behind the checks that come before it is listed, started or called.
+struct Guarded {
+    host: Host,
+    server: Server,
+    pack: Option<Arc<PackServers>>,
+    is_allowed: Fresh<()>,
+    /// Set once its tools are known to take every one of its `fixed_args`.
+    has_fixed_arguments: AtomicBool,
+}
+
+impl Guarded {
+    fn check_grant(&self) -> Result<(), Failure> {
+        self.is_allowed.get(&self.host, || match self.denial()? {
+            Some(denial) => Err(Failure { denials: vec![denial.clone()], ..denial.into() }),
+            None => Ok(()),
+        })
+    }
+
+    fn denial(&self) -> Result<Option<Denial>, Fault> {
+        let (binding, name) = (&self.server.binding, &self.server.binding.name);
+        if !self.host.snapshot().map_err(unreadable)?.servers.contains(binding) {
+            let message = format!("the MCP server `{name}` has been removed from the registry");
+            return Ok(Some(Denial::new(name, message, "add it with `greentic server add`, and restart this command")));
+        }
+        self.pack.as_ref().map_or(Ok(None), |pack| pack.denial(name))
+    }
+
+    /// A server's tools are known only once it has listed them, so a misspelt name cannot be found at load.
+    async fn check_fixed_arguments(&self) -> Result<(), Failure> {
+        if self.has_fixed_arguments.load(Ordering::Relaxed) {
+            return Ok(());
+        }
+        let ServerBinding { name: server, grant, .. } = &self.server.binding;
+        for name in grant.args.keys() {
+            let (tools, mut known) = (self.server.remote.tools().await?, ArgumentNames::default());
+            if !known.find(name, &tools) && !known.would_pass_on(name) {
+                let problem = Problem::new(format!("`fixed_args` has `{name}`, which no tool of `{server}` takes"));
+                return Err(Failure::unavailable(problem.fix(known.suggestion(name))));
+            }
+        }
+        self.has_fixed_arguments.store(true, Ordering::Relaxed);
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl ToolSource for Guarded {
+    async fn tools(&self) -> Result<Arc<ToolList>, Failure> {
+        self.check_grant()?;
+        self.check_fixed_arguments().await?;
+        self.server.remote.tools().await
+    }
+
+    /// A server that is denied is not asked. A stand-in takes the call as far as [`Self::prepare`], so that the
+    /// denial is reported and audited as any other is.
+    async fn tool(&self, name: &str) -> Result<Option<Arc<Tool>>, Failure> {
+        match self.check_grant() {
+            Err(Failure { kind: FailureKind::Denied, .. }) => {
+                return Ok(Some(Arc::new(Tool::new(name, "", Schema::open()))));
+            }
+            checked => checked?,
+        }
+        self.check_fixed_arguments().await?;
+        self.server.remote.tool(name).await
+    }
+
+    async fn prepare(&self) -> Result<(), Failure> {
+        self.check_grant()?;
+        self.server.remote.prepare().await
+    }
+
+    async fn origin(&self) -> Result<String, Failure> {
+        self.server.remote.origin().await
+    }
+
+    async fn mask(&self) -> Option<Arc<dyn Mask>> {
+        self.check_grant().ok()?;
+        self.server.remote.mask().await
+    }
+
+    async fn call(&self, tool: &Tool, arguments: &Value, attempt: &Attempt) -> Result<Outcome, Failure> {
+        self.check_grant()?;
+        self.server.remote.call(tool, arguments, attempt).await
+    }
+
+    fn takes_queries(&self) -> bool {
+        false
+    }
+}
