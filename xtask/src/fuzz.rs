@@ -32,6 +32,7 @@ enum Target {
     Description,
     PackYaml,
     PackCbor,
+    Bindings,
 }
 
 pub fn run(args: &Args) -> Result<()> {
@@ -78,6 +79,7 @@ impl Target {
             Self::Description => Ok(texts_with(&["openapi:", "swagger:", "discoveryVersion"])),
             Self::PackYaml => Ok(texts_with(&["pack_id:"])),
             Self::PackCbor => built_manifests(scratch),
+            Self::Bindings => Ok(texts_with(&["network:", "rules:", "then:", "mcpServers", "tenant:", "/**"])),
         }
     }
 }
