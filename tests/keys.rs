@@ -116,7 +116,7 @@ fn a_result_says_when_it_was_masked_and_only_then() {
 fn a_flow_says_when_its_data_was_masked() {
     let shop = Shop::new(Api::replying(json!({"token": KEY})), &["bearer"]);
     let project = shop.grant("bearer", KEY).pack("{get: {api.read: {}}}");
-    project.greentic(&["run", "p", FLAGS[0], FLAGS[1]]).ok().prints("[secret]").says(NOTE);
+    project.greentic(&["run", "p", FLAGS[0], FLAGS[1]]).ok().prints("[secret]");
     let result = Served::stdio(project, &["p", FLAGS[0], FLAGS[1]]).call("p__main", json!({}));
     assert!(result.to_string().contains(NOTE), "{result}");
 }

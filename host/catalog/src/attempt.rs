@@ -117,6 +117,11 @@ impl Attempt {
         self.note(MASKED_NOTE);
     }
 
+    /// The note for a command that runs one flow, if any reply has been masked in this process.
+    pub fn masking_so_far() -> Option<&'static str> {
+        (MASKINGS.load(Ordering::Relaxed) > 0).then_some(MASKED_NOTE)
+    }
+
     pub fn trace(&self) -> &Trace {
         &self.0.context.trace
     }
@@ -223,10 +228,6 @@ impl Attempt {
             self.note(MASKED_NOTE);
         }
         let mut record = self.record();
-        if !record.notes.is_empty() && self.context().via.as_json().get(0).is_some() {
-            // A flow passes on a call's data without its notes.
-            record.notes.iter().for_each(|text| self.trace().notice(Notice::Log { source: "greentic", text }));
-        }
         let mut denials = std::mem::take(&mut record.denials);
         for denial in record.missed_secrets(result.as_ref().err()) {
             if !denials.contains(&denial) {
