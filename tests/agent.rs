@@ -8,8 +8,9 @@ use bytes::Bytes;
 use http::Response;
 use serde_json::{Value, json};
 
+use crate::flows::approvals::Stopped;
 use crate::flows::{events, pack, run};
-use crate::support::{Api, KEY, Run, json_reply, raw_server, reply};
+use crate::support::{Api, KEY, Run, Tracker, json_reply, raw_server, reply};
 
 fn chunk(delta: &Value) -> String {
     format!("data: {}\n\n", json!({"choices": [{"index": 0, "delta": delta}]}))
@@ -226,4 +227,68 @@ fn the_endpoint_and_its_key_need_grants() {
         model.only_request().header("authorization").unwrap().ends_with(KEY)
             && !project.read("tape.yaml").contains(KEY)
     );
+}
+
+/// A tracker whose flow is one agent, which may use the tracker's tools that `tools` names.
+fn with_agent(model: &Api, rules: &str, tools: &str) -> Tracker {
+    let tracker =
+        Tracker::new(&format!("{rules}\ncomponents: {{agent: {{network: {{allow: ['{}']}}}}}}", model.origin));
+    let agent =
+        format!("{{endpoint: '{}', model: m, prompt: 'Tidy at {{{{now.iso}}}}', tools: {tools}}}", model.origin);
+    tracker.pack(&[("main", &format!("{{a: {{agent: {agent}, routing: [{{status: error, out: true}}]}}}}"))]);
+    tracker
+}
+
+const WEB: &str = r#"{"repo": "web"}"#;
+
+#[test]
+fn a_denied_tool_is_not_offered_and_a_call_of_it_is_refused_and_audited() {
+    let model = scripted([
+        asks(&[("api__drop_issues", WEB), ("api__list_issues", WEB), ("api__drop_issue", WEB)]),
+        says("done"),
+    ]);
+    let tracker = with_agent(&model, "rules: [{tools: drop_issues, then: deny}]", "[list_issues, 'drop_*']");
+    assert_eq!(tracker.greentic(&["run", "pack"]).ok().stdout, "done\n");
+    let offered = model.requests()[0].json()["tools"].take();
+    assert_eq!((offered.as_array().unwrap().len(), &offered[0]["function"]["name"]), (1, &json!("api__list_issues")));
+    let told = told(&model);
+    assert!(told[0].contains("is denied") && !told[0].contains("bindings.yaml"), "{told:?}");
+    assert!(told[2].contains("there is no tool") && !told[2].contains("drop_issues"), "{told:?}");
+    assert_eq!(tracker.sent(), ["GET /web/issues"]);
+    let [entry] = &tracker.audit(&[])[..] else { panic!("{:?}", tracker.audit(&[])) };
+    assert_eq!([&entry["decision"], &entry["via"]], [&json!("denied"), &json!(["pack__main", "agent__chat"])]);
+}
+
+#[test]
+fn a_model_is_not_told_the_flags_that_widen_a_grant() {
+    let model = scripted([asks(&[("local__http_request", r#"{"url": "http://127.0.0.1:1/"}"#)]), says("done")]);
+    run_agent(&model.origin, "tools: [http.request]", &[]).ok().says("--allow-net");
+    assert!(told(&model)[0].contains("may not reach") && !told(&model)[0].contains("--allow"), "{:?}", told(&model));
+}
+
+#[test]
+fn a_round_waits_for_approvals_and_repeats_no_call_and_no_request() {
+    let drops = [("api__drop_issues", WEB), ("api__open_issue", WEB), ("api__drop_issues", r#"{"repo": "docs"}"#)];
+    let model = scripted([asks(&[("api__list_issues", WEB)]), asks(&drops), says("done")]);
+    let tracker = with_agent(&model, "rules: [{tools: drop_issues, then: ask}]", "['api__*']");
+    let first = Stopped::start(&tracker, json!({})).waits_again();
+    assert_eq!((tracker.sent().len(), model.requests().len()), (2, 2));
+    let second = first.approve().waits_again();
+    assert_eq!(second.approval["arguments"], json!({"repo": "docs"}));
+    assert_eq!(second.reject().resume().ok().json()["result"], json!({"text": "done"}));
+    assert_eq!(tracker.sent(), ["GET /web/issues", "POST /web/issues", "DELETE /web/issues"]);
+    let told = told(&model);
+    assert!(told.len() == 4 && told[..3] == [r#"{"ok":true}"#; 3] && told[3].contains("said no"), "{told:?}");
+    assert_eq!(model.requests().len(), 3);
+}
+
+#[test]
+fn a_rule_that_names_agents_is_asked_once_before_the_first_request() {
+    let model = scripted([asks(&[("api__list_issues", WEB)]), says("done")]);
+    let tracker = with_agent(&model, "rules: [{tools: agent__chat, then: ask}]", "['api__*']");
+    let stopped = Stopped::start(&tracker, json!({}));
+    let prompt = stopped.approval["arguments"]["prompt"].clone();
+    assert!(model.requests().is_empty());
+    assert_eq!(stopped.approve().resume().ok().json()["result"], json!({"text": "done"}));
+    assert_eq!(model.requests()[1].json()["messages"][0]["content"], prompt);
 }

@@ -1,10 +1,15 @@
 //! `greentic run`.
 
+pub(crate) mod approvals;
+mod as_tools;
+mod chains;
 mod checking;
+mod costly;
 mod fan_out;
 mod grammar;
 mod output;
 mod samples;
+mod version_1;
 mod waiting;
 
 use serde_json::Value;

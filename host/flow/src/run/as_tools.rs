@@ -9,7 +9,7 @@ use greentic_document::Problem;
 use serde_json::{Value, json};
 
 use super::{Run, Runner, Stop, Waiting, as_text, saved};
-use crate::model::{Flow, invalid, schema_of};
+use crate::model::{Flow, Question, invalid, schema_of};
 
 /// Lists the flows that have nodes and are not tagged `internal`.
 pub struct FlowTools {
@@ -45,18 +45,13 @@ impl FlowTools {
             .questions
             .iter()
             .filter_map(|question| Some(format!("{}: {}", question.id, question.problem.as_ref()?)));
-        let message = emitted.chain(waiting.message).chain(problems).collect::<Vec<_>>().join("\n");
+        let missing = name_missing(run, &waiting.questions);
+        let message = emitted.chain(waiting.message).chain(problems).chain(missing).collect::<Vec<_>>().join("\n");
         let schema = match &waiting.questions[..] {
             [] => json!({"type": "object", "properties": {"text": {"type": "string", "description": "Your reply"}}}),
             questions => schema_of(questions.iter().map(|question| (question, question.is_required()))),
         };
-        let needed = waiting.questions.iter().filter(|question| question.is_required());
-        let needed: Vec<_> = needed.map(|question| format!("`{}`", question.id)).collect();
-        let message = match (message.is_empty(), needed.join(", ")) {
-            (true, needed) if needed.is_empty() => "The flow needs more input.".to_owned(),
-            (false, needed) if needed.is_empty() => message,
-            (_, needed) => format!("{message}\nThe flow needs {needed}.").trim_start().to_owned(),
-        };
+        let message = if message.is_empty() { "The flow needs more input.".to_owned() } else { message };
         let elicitation = Elicitation { title: None, message, schema, state: Some(state) };
         Ok(Outcome { elicitation: Some(Box::new(elicitation)), ..Outcome::default() })
     }
@@ -116,4 +111,12 @@ fn listed_schema(flow: &Flow) -> Value {
 fn unusable(error: &anyhow::Error) -> Failure {
     let Problem { message, fix } = Problem::of(error);
     Failure { hint: fix, ..invalid(message) }
+}
+
+/// A client with no forms sees only the message, so that names the answers that a call can give in place of a form.
+fn name_missing(run: &Run, questions: &[Question]) -> Option<String> {
+    let needed = questions.iter().filter(|question| question.is_required() && run.asks_its_own_questions());
+    let names: Vec<_> = needed.map(|question| format!("`{}`", question.id)).collect();
+    let form = if names.len() == 1 { "an argument" } else { "arguments" };
+    (!names.is_empty()).then(|| format!("The flow needs {}, which a call can give as {form}.", names.join(", ")))
 }

@@ -11,7 +11,7 @@ use serde_json::{Map, Value};
 use super::driver::{Calls, Services, drive};
 use super::frame::Frame;
 use super::machine::{Audience, Ending, Machine};
-use super::pause::{Pause, Resume};
+use super::pause::{Pause, Progress, Resume};
 use super::{NodeSummary, Waiting};
 use crate::check::Checker;
 use crate::model::{Data, invalid};
@@ -57,6 +57,11 @@ impl Run {
 
     pub fn waiting(&self) -> Option<&Waiting> {
         Some(&self.stopped.as_ref()?.1.as_ref()?.waiting)
+    }
+
+    /// Whether it waits at a question of the flow itself, and not of a sub-flow or a tool.
+    pub(super) fn asks_its_own_questions(&self) -> bool {
+        matches!(&self.stopped, Some((_, Some(pause))) if matches!(pause.progress, Progress::Input))
     }
 
     /// Whether a tool may have done something since this was started or loaded.

@@ -1,5 +1,7 @@
 //! Seeded property tests of the logic, over tools that are closures. The commands are tested end to end.
 
+mod costly;
+mod folders;
 mod published;
 mod references;
 mod routing;

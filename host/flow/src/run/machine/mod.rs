@@ -176,3 +176,6 @@ impl Ending {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;
