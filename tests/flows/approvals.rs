@@ -145,7 +145,7 @@ fn an_unattended_run_says_how_to_approve_and_how_to_go_on() {
     let last = super::events(&tracker.greentic(&["run", "pack", "--events"]).exits(3), &["waiting"]).remove(0);
     assert!(last["approval"]["question"].as_str().unwrap().contains(r#""repo": "web""#), "{last}");
     let id = last["approval"]["id"].as_str().unwrap();
-    let run = tracker.greentic(&["run", "pack"]).exits(3).prints("Allow this call of `api__drop_issues`?").prints(id);
+    let run = tracker.greentic(&["run", "pack"]).exits(3).prints("Allow this call of `pack__drop_issues`?").prints(id);
     let resume = format!("--resume {}", run.stdout.trim_end().rsplit(' ').next().unwrap());
     run.says(&format!("greentic approvals approve {id}")).says(&resume);
 }

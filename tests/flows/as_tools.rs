@@ -53,3 +53,16 @@ fn a_client_is_told_the_line_of_a_failure_but_no_folder_and_no_flag() {
     tracker.greentic(&["run", &folder, "--flow", "caught"]).ok().prints("--allow-net");
     tracker.greentic(&["run", &folder]).exits(1).says(&format!("{folder}/inner.ygtc:3:9"));
 }
+
+#[test]
+fn what_was_emitted_before_an_approval_is_still_in_the_result() {
+    let project = pack(&[(
+        "main",
+        "nodes: {a: {emit.response: one, routing: b}, b: {confirm: 'Sure?', routing: c}, c: {emit.response: two}}",
+    )]);
+    let mut served = Served::stdio(&project, &["."]);
+    let question = served.call("demo__main", json!({}));
+    let answer = json!({"action": "accept", "content": {"approve": true}});
+    let reply = served.ask(json!({"jsonrpc": "2.0", "id": question["id"], "result": answer}));
+    assert_eq!(text(&reply), r#"["one","two"]"#);
+}

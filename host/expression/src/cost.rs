@@ -20,9 +20,6 @@ const OPERATION_UNITS: usize = 128;
 /// What compiling a regular expression costs, for each character of its pattern.
 const PATTERN_UNITS: usize = 1 << 10;
 
-/// `indexOf` compares the whole of what it seeks at every position, so it costs far more for each byte.
-const SEARCH_UNITS_PER_BYTE: usize = 256;
-
 /// What the text of an expression says about its cost.
 #[derive(Default)]
 pub(crate) struct Cost {
@@ -41,10 +38,6 @@ impl Cost {
 
     pub(crate) fn add_measuring_of(&mut self, input: usize) {
         self.only_measured.push(input);
-    }
-
-    pub(crate) fn add_search(&mut self) {
-        self.extra_per_byte = self.extra_per_byte.max(SEARCH_UNITS_PER_BYTE);
     }
 
     /// A pattern that is not written out comes from the data, and may cost anything.
@@ -112,7 +105,7 @@ mod tests {
 
     /// Whether the expression is evaluated at once. If it is, its result is that of a full evaluation.
     fn is_quick(source: &str, length: usize) -> bool {
-        let data = json!({"list": Vec::from_iter(0..length), "text": "a,".repeat(length), "pattern": "a+"});
+        let data = json!({"rows": Vec::from_iter(0..length), "text": "a,".repeat(length), "pattern": "a+"});
         let expression = Expression::compile(source).unwrap();
         let values = || expression.inputs().iter().map(|input| data.get(&input.path[0]));
         let result = expression.try_evaluate(values());
@@ -123,15 +116,15 @@ mod tests {
     fn one_operation_is_quick_on_a_small_input_and_not_on_a_large_one() {
         for source in [
             "text.matches('^(a,)*$')",
-            "list.sort()",
-            "list == list",
-            "-1 in list",
+            "rows.sort()",
+            "rows == rows",
+            "-1 in rows",
             "text.split(',')",
             "text.indexOf(text + 'b')",
             "text.contains('b')",
-            "list.distinct()",
-            "list.exists(n, true)",
-            "list",
+            "rows.distinct()",
+            "rows.exists(n, true)",
+            "rows",
         ] {
             assert!(is_quick(source, 20) && !is_quick(source, 100_000), "{source}");
         }
@@ -139,14 +132,14 @@ mod tests {
 
     #[test]
     fn the_size_of_a_large_input_is_quick() {
-        assert!(is_quick("size(list) > 0 && text.size() > 0", 100_000));
+        assert!(is_quick("size(rows) > 0 && text.size() > 0", 100_000));
     }
 
     #[test]
     fn small_inputs_cannot_be_made_costly_by_loops_or_patterns() {
-        assert!(is_quick("list.map(n, n + 1)", 100) && is_quick(r"text.matches('^\\d{4}-\\d{2}-\\d{2}$')", 100));
+        assert!(is_quick("rows.map(n, n + 1)", 100) && is_quick(r"text.matches('^\\d{4}-\\d{2}-\\d{2}$')", 100));
         for source in [
-            "list.all(a, list.all(b, list.all(c, true)))",
+            "rows.all(a, rows.all(b, rows.all(c, true)))",
             "text.replace('a', text).replace('a', text).size()",
             "text.matches('((a{30}){30}){30}')",
             "text.matches(pattern)",

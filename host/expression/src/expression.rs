@@ -249,6 +249,20 @@ mod tests {
     }
 
     #[test]
+    fn our_searches_agree_with_the_librarys() {
+        for function in ["indexOf", "lastIndexOf"] {
+            for wanted in ["", "é", "aé", "x"] {
+                for start in ["", ", -1", ", 0", ", 1", ", 2", ", 3", ", 4", ", 5", ", 9"] {
+                    let source = format!("'aéaé☂'.{function}('{wanted}'{start})");
+                    let theirs = Context::with_env(ENV.clone()).resolve(&parse(&source).unwrap());
+                    let ours = evaluate(&source).map(|found| cel::Value::Int(found.as_i64().unwrap()));
+                    assert_eq!(ours.ok(), theirs.ok(), "{source}");
+                }
+            }
+        }
+    }
+
+    #[test]
     fn growth_is_stopped() {
         let doubled = |step: &str| format!("['{}']{}", "x".repeat(4000), format!(".map(x, {step})").repeat(18));
         for source in [doubled("x + x"), doubled("[x, x]"), doubled("x.replace('x', x)")] {

@@ -7,7 +7,7 @@ use std::collections::HashSet;
 use cel::common::ast::operators;
 use cel::common::functions::Function;
 use cel::common::types::{CelDouble, CelInt, CelList, CelOptional, CelString, CelUInt, DYN_TYPE, Kind};
-use cel::common::types::{LIST_TYPE, STRING_TYPE};
+use cel::common::types::{INT_TYPE, LIST_TYPE, STRING_TYPE};
 use cel::common::value::{CowVal, Val};
 use cel::{DeclarationError, Env, ExecutionError};
 use serde_json::Value;
@@ -22,7 +22,7 @@ pub(crate) const VALUE_BYTES: usize = 32;
 
 pub(crate) const CHARGE: &str = "@charge";
 pub(crate) const RESULT: &str = "@result_of";
-pub(crate) const OWN_METHODS: [&str; 4] = ["replace", "join", "distinct", "sum"];
+pub(crate) const OWN_METHODS: [&str; 6] = ["replace", "join", "distinct", "sum", "indexOf", "lastIndexOf"];
 
 pub(crate) const BINARY: [(&str, Function); 8] = [
     (operators::EQUALS, |sides| Ok(CowVal::Owned(boolean(equal(&*sides[0], &*sides[1]))))),
@@ -67,7 +67,7 @@ impl Evaluation {
 }
 
 pub(crate) fn add(env: &mut Env) -> Result<(), DeclarationError> {
-    let methods: [(&str, Vec<_>, Function); 7] = [
+    let methods: [(&str, Vec<_>, Function); 11] = [
         (CHARGE, vec![DYN_TYPE], |mut arguments| charge(&*arguments[0]).map(|()| arguments.remove(0))),
         (RESULT, vec![DYN_TYPE], keep_result),
         ("@replace", vec![STRING_TYPE, STRING_TYPE, STRING_TYPE], replace),
@@ -75,6 +75,10 @@ pub(crate) fn add(env: &mut Env) -> Result<(), DeclarationError> {
         ("@join", vec![LIST_TYPE, STRING_TYPE], join),
         ("@distinct", vec![LIST_TYPE], distinct),
         ("@sum", vec![LIST_TYPE], sum),
+        ("@indexOf", vec![STRING_TYPE, STRING_TYPE], |arguments| search(&arguments, first_match)),
+        ("@indexOf", vec![STRING_TYPE, STRING_TYPE, INT_TYPE], |arguments| search(&arguments, first_match)),
+        ("@lastIndexOf", vec![STRING_TYPE, STRING_TYPE], |arguments| search(&arguments, last_match)),
+        ("@lastIndexOf", vec![STRING_TYPE, STRING_TYPE, INT_TYPE], |arguments| search(&arguments, last_match)),
     ];
     let binary = BINARY.map(|(operator, function)| (format!("@{operator}"), vec![DYN_TYPE, DYN_TYPE], function));
     let all = methods.into_iter().map(|(name, types, function)| (name.to_owned(), types, function)).chain(binary);
@@ -174,6 +178,33 @@ fn join<'b, 'v>(arguments: Vec<CowVal<'b, 'v>>) -> Evaluated<'b, 'v> {
     let parts = members(&*arguments[0]).map(text).collect::<Result<Vec<_>, _>>()?;
     parts.iter().try_for_each(|part| spend(part.len() + separator.len()))?;
     Ok(CowVal::owned(CelString::from(parts.join(separator))))
+}
+
+/// `indexOf` and `lastIndexOf`. The library's take quadratic time, and no deadline can stop them. CEL counts characters,
+/// while `find` takes and gives positions in bytes.
+fn search<'b, 'v>(
+    arguments: &[CowVal<'b, 'v>],
+    find: fn(&str, &str, Option<usize>) -> Option<usize>,
+) -> Evaluated<'b, 'v> {
+    let (whole, wanted) = (text(&*arguments[0])?, text(&*arguments[1])?);
+    let start = arguments.get(2).and_then(|start| start.downcast_ref::<CelInt>()).map(|start| {
+        let position = usize::try_from(*start.inner()).ok().and_then(|start| {
+            let found = whole.char_indices().nth(start).map(|(position, _)| position);
+            found.or(wanted.is_empty().then_some(whole.len()))
+        });
+        position.ok_or_else(|| ExecutionError::function_error("", format!("index out of range: {}", start.inner())))
+    });
+    let found = find(whole, wanted, start.transpose()?);
+    Ok(CowVal::owned(CelInt::from(found.map_or(-1, |position| whole[..position].chars().count() as i64))))
+}
+
+fn first_match(whole: &str, wanted: &str, earliest: Option<usize>) -> Option<usize> {
+    let earliest = earliest.unwrap_or(0);
+    Some(earliest + whole[earliest..].find(wanted)?)
+}
+
+fn last_match(whole: &str, wanted: &str, latest: Option<usize>) -> Option<usize> {
+    whole[..latest.map_or(whole.len(), |latest| whole.floor_char_boundary(latest + wanted.len()))].rfind(wanted)
 }
 
 /// The library's own `distinct` takes quadratic time.

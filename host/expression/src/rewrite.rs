@@ -204,7 +204,6 @@ impl Rewriter {
                 self.cost.add_pattern(Some(pattern.inner()))
             }
             ("matches", _) => self.cost.add_pattern(None),
-            ("indexOf" | "lastIndexOf", _) => self.cost.add_search(),
             _ => {}
         }
     }

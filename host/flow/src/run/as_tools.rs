@@ -71,9 +71,11 @@ impl ToolSource for FlowTools {
                 self.runner.check(&tool.name).await?;
                 let state = answer.state.as_deref().unwrap_or_default().as_bytes();
                 let run = saved::decode("that asked", state, "", &self.runner, &tool.name);
-                (run.map_err(|error| unusable(&error))?, answer.values.clone())
+                // Only the run could tell whether it had written.
+                (run.map_err(|error| Failure { may_have_written: true, ..unusable(&error) })?, answer.values.clone())
             }
         };
+        run.is_tool_call = true;
         match self.runner.resume(&mut run, reply, attempt.context()).await {
             Ok(Stop::Finished(result)) => Ok(as_text(&result).map_or_else(|| Outcome::json(result), Outcome::text)),
             Ok(Stop::Waiting(waiting)) => self

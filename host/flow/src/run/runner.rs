@@ -31,6 +31,8 @@ pub struct Run {
     pub(super) stopped: Option<(Arc<Frame>, Option<Box<Pause>>)>,
     pub(super) nodes: Vec<NodeSummary>,
     pub(super) calls: Calls,
+    /// Whether it was called as a tool, whose request for an approval has no room for what the flow has emitted.
+    pub(super) is_tool_call: bool,
     /// Whether somebody is there to answer, so that it is worth stopping for optional questions too.
     pub is_attended: bool,
 }
@@ -44,7 +46,7 @@ pub enum Stop {
 impl Run {
     pub(super) fn new(frame: Frame, pause: Option<Pause>) -> Self {
         let (flow, stopped) = (frame.flow.clone(), Some((Arc::new(frame), pause.map(Box::new))));
-        Self { flow, stopped, nodes: Vec::new(), calls: Calls::default(), is_attended: false }
+        Self { flow, stopped, nodes: Vec::new(), calls: Calls::default(), is_tool_call: false, is_attended: false }
     }
 
     pub fn flow(&self) -> &str {
@@ -127,6 +129,7 @@ impl Runner {
         let audience = Audience {
             reader: context.caller.reader(),
             is_attended: run.is_attended,
+            sees_emitted_with_approvals: !run.is_tool_call,
             is_observed: context.trace.is_heard(),
         };
         let machine = Machine::new(self.flows(), flow, frame, resume, audience, rand::random());

@@ -7,7 +7,7 @@ use greentic_catalog::Failure;
 use super::step::Step;
 use super::task::{Halt, Message, Site, Task};
 use super::visit::Visit;
-use super::{Request, Response, Subject};
+use super::{Audience, Request, Response, Subject};
 use crate::model::{Data, Flow, MAX_NODES, over_limit};
 use crate::run::frame::{Frame, Record};
 use crate::run::pause::{Pause, Progress, Resume};
@@ -37,7 +37,7 @@ impl<'f> FlowTask<'f> {
         };
         step.end_span(result.as_ref().map(Some));
         match result {
-            Err(Halt::Paused(inner)) => Err(self.pause(inner)?),
+            Err(Halt::Paused(inner)) => Err(self.pause(inner, step.shared.audience)?),
             other => other.map(Record::of),
         }
     }
@@ -92,16 +92,21 @@ impl<'f> FlowTask<'f> {
     }
 
     /// Wraps a node's pause with the flow's state, and hands up what the flow has emitted since it last waited.
-    fn pause(&mut self, mut inner: Box<Pause>) -> Result<Halt, Failure> {
+    fn pause(&mut self, mut inner: Box<Pause>, audience: Audience) -> Result<Halt, Failure> {
         let (flow, is_outermost) = (self.site.flow, self.site.depth == 0);
         let frame = self.site.frame_mut();
         inner.waiting.node = frame.at.map(|position| flow.nodes[position].id.to_string()).unwrap_or_default();
-        let waiting = inner.hand_up(frame.emitted.get(frame.shown..).unwrap_or_default())?;
-        // A sub-flow keeps what it has shown, since its caller gets that as part of its result.
-        if is_outermost {
-            (frame.emitted, frame.emitted_bytes) = (Vec::new(), 0);
-        }
-        frame.shown = frame.emitted.len();
+        let waiting = if inner.waiting.approval.is_some() && !audience.sees_emitted_with_approvals {
+            inner.hand_up(&[])?
+        } else {
+            let waiting = inner.hand_up(frame.emitted.get(frame.shown..).unwrap_or_default())?;
+            // A sub-flow keeps what it has shown, since its caller gets that as part of its result.
+            if is_outermost {
+                (frame.emitted, frame.emitted_bytes) = (Vec::new(), 0);
+            }
+            frame.shown = frame.emitted.len();
+            waiting
+        };
         Ok(Halt::pause(waiting, Progress::Flow { frame: self.site.frame.clone(), inner }))
     }
 }

@@ -22,6 +22,8 @@ pub(in crate::run) struct Audience {
     pub(in crate::run) reader: Reader,
     /// Whether somebody is there to answer optional questions.
     pub(in crate::run) is_attended: bool,
+    /// Whether emitted values are shown along with an approval. If not, they stay with the flow, for its result.
+    pub(in crate::run) sees_emitted_with_approvals: bool,
     /// Whether anything listens to events. If not, no effects are made for spans.
     pub(in crate::run) is_observed: bool,
 }

@@ -16,7 +16,12 @@ fn transcript(seed: u128) -> Vec<String> {
     }});
     let flows = Flows::new([("main".to_owned(), Vec::new(), Arc::new(Document::from_value("main", flow)))]);
     let flow = flows.get("main").unwrap();
-    let audience = Audience { reader: Reader::Operator, is_attended: false, is_observed: false };
+    let audience = Audience {
+        reader: Reader::Operator,
+        is_attended: false,
+        sees_emitted_with_approvals: true,
+        is_observed: false,
+    };
     let frame = Arc::new(Frame::new(flow, flow.start, Data::default()));
     let mut machine = Machine::new(&flows, flow, frame, None, audience, seed);
     let (mut lines, mut answers, mut effects) = (Vec::new(), Vec::new(), Vec::new());
