@@ -22,4 +22,8 @@ jobs:
         run: |
           rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt --target wasm32-wasip2
           rustup default 1.95
+      - name: Install micromamba, with which the Gitea suite installs Gitea
+        uses: mamba-org/setup-micromamba@v2
+        with:
+          init-shell: none
       - run: .ci/run

@@ -5,6 +5,7 @@ mod conformance;
 mod console;
 mod daemon;
 mod everything;
+mod gitea;
 mod peers;
 mod registry;
 mod replicas;
@@ -26,6 +27,7 @@ const SUITES: &[(&str, Suite)] = &[
     ("conformance", conformance::run),
     ("replicas", replicas::run),
     ("registry", registry::run),
+    ("gitea", gitea::run),
     ("console", console::run),
     ("template", template::run),
 ];

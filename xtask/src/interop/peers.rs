@@ -10,6 +10,7 @@ use crate::shell;
 
 /// The conformance suite does not start on an older one.
 const NODE: u32 = 22;
+const PYTHON_SCRIPTS: [&str; 2] = ["client.py", "gitea.py"];
 
 /// A copy of `interop/`, since Node looks for packages beside the script that imports them.
 pub struct Peers {
@@ -33,11 +34,7 @@ impl Peers {
             std::env::join_paths([folder.join("node/bin")].into_iter().chain(std::env::split_paths(&inherited)))?;
         let peers = Self { folder, path };
         if peers.node_version().is_none_or(|version| version < NODE) {
-            let mut create = peers.command("micromamba");
-            create
-                .args(["create", "--yes", "--quiet", "--channel", "conda-forge", "--prefix"])
-                .arg(peers.folder.join("node"));
-            shell::run(create.arg(format!("nodejs={NODE}")))
+            install_from_conda_forge(&format!("nodejs={NODE}"), &peers.folder.join("node"))
                 .with_context(|| format!("install Node {NODE}, or micromamba"))?;
         }
         peers.once_for("package-lock.json", || {
@@ -88,10 +85,15 @@ impl Peers {
     }
 }
 
+pub fn install_from_conda_forge(package: &str, prefix: &Path) -> Result<()> {
+    let mut create = Command::new("micromamba");
+    shell::run(create.args(["create", "--yes", "--quiet", "--channel", "conda-forge", package, "--prefix"]).arg(prefix))
+}
+
 /// Lints and type-checks the scripts that drive the official clients.
 pub fn check_scripts(_: &Bench) -> Result<()> {
     let peers = Peers::install()?;
     shell::run(peers.command("npm").args(["run", "--silent", "check"]))?;
-    shell::run(peers.python().args(["-m", "ruff", "check", "--quiet", "--line-length", "120", "client.py"]))?;
-    shell::run(peers.python().args(["-m", "mypy", "--strict", "--no-error-summary", "client.py"]))
+    shell::run(peers.python().args(["-m", "ruff", "check", "--quiet", "--line-length", "120"]).args(PYTHON_SCRIPTS))?;
+    shell::run(peers.python().args(["-m", "mypy", "--strict", "--no-error-summary"]).args(PYTHON_SCRIPTS))
 }

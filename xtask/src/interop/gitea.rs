@@ -1,0 +1,92 @@
+//! Rules, approvals and the audit log against a real Gitea. This file starts Gitea, and `interop/gitea.py` uses it.
+
+use std::net::{TcpListener, TcpStream};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+
+use super::Bench;
+use super::daemon::Daemon;
+use super::peers::{Peers, install_from_conda_forge};
+use crate::shell;
+
+const VERSION: &str = "1.25";
+const TIME_TO_START: Duration = Duration::from_secs(120);
+
+pub fn run(bench: &Bench) -> Result<()> {
+    let Some(programs) = install()? else {
+        println!("  skipped: Gitea is installed with micromamba, which is not on the PATH");
+        return Ok(());
+    };
+    let (peers, port) = (Peers::install()?, TcpListener::bind("127.0.0.1:0")?.local_addr()?.port());
+    let folder = bench.path("gitea");
+    fs_err::create_dir(&folder)?;
+    fs_err::write(folder.join("app.ini"), configuration(&folder, port))?;
+    // Gitea needs the Git that was installed with it, and writes to its home folder.
+    let path = std::env::join_paths([programs.as_path(), Path::new("/usr/bin"), Path::new("/bin")])?;
+    let gitea = |words: &str| {
+        let mut command = Command::new(programs.join("gitea"));
+        command.env("PATH", &path).env("HOME", &folder).current_dir(&folder);
+        command.arg("--config").arg(folder.join("app.ini")).args(words.split(' '));
+        command
+    };
+    let quietly = |words: &str| {
+        let output = gitea(words).output()?;
+        ensure!(output.status.success(), "gitea {words} failed: {}", String::from_utf8_lossy(&output.stderr));
+        Ok(String::from_utf8(output.stdout)?)
+    };
+    quietly("migrate")?;
+    quietly(
+        "admin user create --username acme --email acme@example.invalid --random-password --must-change-password=false",
+    )?;
+    // Warnings may come before the token.
+    let said = quietly("admin user generate-access-token --username acme --scopes all --raw")?;
+    let token = said.lines().last().context("Gitea made no token")?;
+
+    let _gitea = Daemon::spawn(gitea("web").stdout(Stdio::null()))?;
+    let started = Instant::now();
+    while TcpStream::connect(("127.0.0.1", port)).is_err() {
+        ensure!(started.elapsed() < TIME_TO_START, "Gitea did not start to listen");
+        std::thread::sleep(Duration::from_millis(100));
+    }
+    let mut agent = bench.inside(peers.python());
+    agent.arg(peers.folder.join("gitea.py")).arg(bench.program()).arg(format!("http://127.0.0.1:{port}"));
+    shell::run(agent.env("GITEA_AUTHORIZATION", format!("token {token}")))
+}
+
+/// The folder of Gitea's programs, or `None` if they are not installed and micromamba is absent.
+fn install() -> Result<Option<PathBuf>> {
+    let prefix = shell::target_dir().join(format!("gitea-{VERSION}"));
+    if !prefix.join("bin/gitea").exists() {
+        if Command::new("micromamba").arg("--version").output().is_err() {
+            return Ok(None);
+        }
+        install_from_conda_forge(&format!("gitea={VERSION}"), &prefix)?;
+    }
+    Ok(Some(prefix.join("bin")))
+}
+
+/// Gitea listens only on loopback, and contacts nobody.
+fn configuration(folder: &Path, port: u16) -> String {
+    let folder = folder.display();
+    format!(
+        "WORK_PATH = {folder}
+# CI containers run as root.
+I_AM_BEING_UNSAFE_RUNNING_AS_ROOT = true
+[server]
+HTTP_ADDR = 127.0.0.1
+HTTP_PORT = {port}
+ROOT_URL = http://127.0.0.1:{port}/
+DISABLE_SSH = true
+OFFLINE_MODE = true
+[database]
+DB_TYPE = sqlite3
+[security]
+INSTALL_LOCK = true
+[cron.update_checker]
+ENABLED = false
+"
+    )
+}
