@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::serve::client::{Served, call, initialize, stateless, text};
-use crate::support::{Api, Run, Tracker};
+use crate::serve::client::{Served, call, eventually, initialize, stateless, text};
+use crate::support::{Api, Run, Tracker, json_reply};
 
 const ASK: &str = "rules: [{tools: drop_issues, then: ask, reason: It cannot be undone.}]";
 const OPEN_THEN_DROP: &str =
@@ -54,7 +54,7 @@ fn a_person_at_the_terminal_sees_the_exact_call_and_decides() {
     let args =
         ["call", "api.json", "drop_issues", "--args", "{\"repo\":\"w\u{200b}eb\"}", "--bindings", "bindings.yaml"];
     let (code, screen) = tracker.at_terminal(&args).answer("[y/N]", "").finish();
-    assert!(code == 1 && screen.contains("said no") && tracker.sent().is_empty(), "{screen}");
+    assert!(code == 1 && screen.contains("did not approve") && tracker.sent().is_empty(), "{screen}");
     for shown in ["api__drop_issues", r#""repo": "w\u200beb""#, "It cannot be undone.", &tracker.api.origin] {
         assert!(screen.contains(shown), "{shown} in {screen}");
     }
@@ -108,7 +108,7 @@ fn only_a_controlling_terminal_can_approve_and_anybody_can_reject() {
     tracker.project.greentic(&["approvals", "list"]).ok().prints(&id).prints(r#"api__drop_issues  {"repo":"web"}"#);
     tracker.project.greentic(&["approvals", "reject", &id]).ok();
     tracker.project.greentic(&["approvals", "reject", &id]).exits(2).says("has been decided");
-    tracker.call("drop_issues", web()).exits(1).says("said no");
+    tracker.call("drop_issues", web()).exits(1).says("did not approve");
     assert!(tracker.sent().is_empty());
 }
 
@@ -124,7 +124,7 @@ fn an_older_client_approves_only_with_an_explicit_yes() {
     ];
     for refusal in refusals {
         let question = served.call("api__drop_issues", web());
-        assert!(text(&respond(&mut served, &question, refusal)).contains("said no"));
+        assert!(text(&respond(&mut served, &question, refusal)).contains("did not approve"));
     }
     assert!(tracker.sent().is_empty());
     let question = served.call("api__drop_issues", web());
@@ -151,7 +151,7 @@ fn a_stateless_clients_yes_is_good_once_and_only_for_the_call_that_was_shown() {
     swapped["params"]["arguments"]["repo"] = "other".into();
     assert_eq!(served.ask(swapped)["error"]["code"], -32602);
     assert_eq!(served.ask(request.clone())["result"]["isError"], false);
-    assert_eq!(served.ask(request)["result"]["isError"], true);
+    assert_eq!(served.ask(request)["error"]["code"], -32602);
     assert_eq!(tracker.sent(), ["DELETE /web/issues"]);
 }
 
@@ -216,4 +216,54 @@ fn a_confirmation_for_one_run_is_worthless_to_another() {
     assert!(approve(&tracker).contains("Drop the issues of web?"));
     run().exits(3);
     assert!(tracker.sent().is_empty());
+}
+
+#[test]
+fn a_repeat_never_starts_a_kept_run_again_while_it_goes_on_or_after_a_fault_that_sent_nothing() {
+    let (release, released) = std::sync::mpsc::channel();
+    let released = std::sync::Mutex::new(released);
+    let api = Api::start(move |request| {
+        json_reply(json!(request.method == "POST" || released.lock().unwrap().recv() == Ok(())))
+    });
+    let tracker = Tracker::at(api, ASK);
+    let repeat = || tracker.greentic(&["call", "pack", "main"]);
+    tracker.pack(&[("main", OPEN_THEN_DROP)]);
+    repeat().exits(1);
+    approve(&tracker);
+    let log = tracker.project.home().join("data/audit");
+    std::fs::remove_dir_all(&log).and_then(|()| std::fs::write(&log, "a file in the folder's place")).unwrap();
+    repeat().exits(1).says("the call was not sent");
+    std::fs::remove_file(&log).unwrap();
+    repeat().exits(1).says("needs a person");
+    approve(&tracker);
+    std::thread::scope(|scope| {
+        scope.spawn(|| repeat().ok());
+        eventually("the delete came", || tracker.sent().len() == 2);
+        let meanwhile = repeat();
+        release.send(()).unwrap();
+        meanwhile.exits(1).says("is still running");
+    });
+    assert_eq!(tracker.sent(), ["POST /web/issues", "DELETE /web/issues"]);
+}
+
+#[test]
+fn a_no_in_the_form_overrides_a_yes_that_was_not_used() {
+    let tracker = Tracker::new(ASK);
+    let mut served = serve(&tracker, "api.json", json!({"elicitation": {}}));
+    let question = served.call("api__drop_issues", web());
+    approve(&tracker);
+    assert!(text(&respond(&mut served, &question, accept(json!({"approve": false})))).contains("did not approve"));
+    assert_eq!(served.call("api__drop_issues", web())["method"], "elicitation/create");
+    assert!(tracker.sent().is_empty());
+}
+
+#[test]
+fn a_form_shows_fixed_arguments_but_not_a_fixed_password() {
+    let tracker = Tracker::new("args: {repo: web, pin: '4711-0815'}\nrules: [{tools: open_issue, then: ask}]");
+    let mut served = serve(&tracker, "api.json", json!({"elicitation": {}}));
+    let question = served.call("api__open_issue", json!({}));
+    let shown = question["params"]["message"].as_str().unwrap();
+    assert!(shown.contains(r#""repo": "web""#) && !shown.contains("4711"), "{shown}");
+    respond(&mut served, &question, accept(json!({"approve": true})));
+    assert_eq!(tracker.api.only_request().json()["pin"], "4711-0815");
 }

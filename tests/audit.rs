@@ -9,7 +9,7 @@ use std::sync::mpsc::channel;
 use serde_json::{Value, json};
 
 use crate::serve::client::{Served, call, eventually, text};
-use crate::support::{Api, KEY, Tracker, json_reply, reply};
+use crate::support::{Api, KEY, Tracker, guest, json_reply, reply};
 
 fn web() -> Value {
     json!({"repo": "web"})
@@ -59,7 +59,7 @@ fn entries_are_chosen_by_tool_caller_and_age() {
     tracker.pack(&[("main", "{open: {api.open_issue: {repo: web}}}")]).greentic(&["run", "pack"]).ok();
     let served = Served::http(&tracker.project, &["api.json", "--bindings", "bindings.yaml"]);
     served.post(&call(1, "api__drop_issues", web()), &[]).message();
-    assert_eq!(column(&tracker.audit(&["--tool", "open_*"]), "via"), json!([["pack__main"]]));
+    assert_eq!(column(&tracker.audit(&["--tool", "openIssue"]), "via"), json!([["pack__main"]]));
     assert_eq!(column(&tracker.audit(&["--caller", "http"]), "tool"), json!(["api__drop_issues"]));
     for (since, count) in [("2h", 2), ("7d", 2), ("2020-01-31", 2), ("0s", 0), ("2999-01-01T00:00:00Z", 0)] {
         assert_eq!(tracker.audit(&["--since", since]).len(), count, "{since}");
@@ -114,6 +114,25 @@ fn passwords_and_secrets_are_masked_and_a_long_argument_pushes_out_no_other() {
 }
 
 #[test]
+fn a_secret_is_masked_for_a_call_that_can_write_files() {
+    let tracker = Tracker::new("dirs: [{host: ., guest: /data, write: true}]");
+    tracker.project.call(&guest("lab"), "echo", json!({"text": format!("see {KEY}")}), &Tracker::FLAGS).ok();
+    let write = json!({"nodes": {"save": {"file.write": {"path": "/data/out", "content": format!("see {KEY}")}}}});
+    tracker.project.write("save.ygtc", write.to_string());
+    tracker.greentic(&["run", "save.ygtc"]).ok();
+    let entries = tracker.audit(&[]);
+    assert!(entries.len() == 2 && !json!(entries).to_string().contains(KEY), "{entries:?}");
+}
+
+#[test]
+fn of_two_files_the_one_that_keeps_more_wins() {
+    let tracker = Tracker::new("audit: {max_days: 365}");
+    tracker.project.write("off.yaml", "audit: {enabled: false}");
+    tracker.greentic(&["call", "api.json", "open_issue", "--args", r#"{"repo":"web"}"#, "--bindings", "off.yaml"]).ok();
+    assert!(files(&tracker)[0].to_str().unwrap().ends_with("365d-256mb.jsonl"));
+}
+
+#[test]
 fn a_replayed_write_never_happened_and_is_not_kept() {
     let tracker = Tracker::new("");
     for flag in ["--record", "--replay"] {
@@ -141,10 +160,12 @@ fn old_files_are_deleted_and_a_torn_line_loses_no_other_entry() {
     let tracker = Tracker::new("");
     tracker.call("open_issue", web()).ok();
     let today = files(&tracker).remove(0);
-    let old = today.with_file_name("writes-2020-01-01-0001.jsonl");
+    let old = today.with_file_name("writes-2020-01-01-0001-90d-256mb.jsonl");
     std::fs::rename(&today, &old).unwrap();
+    let kept_longer = today.with_file_name("writes-2020-01-01-0001-36500d-256mb.jsonl");
+    std::fs::write(&kept_longer, "").unwrap();
     tracker.call("open_issue", web()).ok();
-    assert!(!old.exists());
+    assert!(!old.exists() && kept_longer.exists());
     let append =
         |text: &str| std::fs::File::options().append(true).open(&today).unwrap().write_all(text.as_bytes()).unwrap();
     append(r#"{"version":1,"id":"00","time":"20"#);

@@ -120,6 +120,8 @@ fn a_flow_is_judged_by_its_calls_and_as_a_whole_only_by_name() {
     assert_eq!(served.tool_names(), ["pack__main", "pack__inner"]);
     assert_eq!(served.call("pack__main", json!({}))["result"]["isError"], false);
     assert!(text(&served.call("pack__open_issue", web())).contains("is denied"));
+    tracker.bind("rules: [{when: \"'inner' in via\", then: deny}]");
+    tracker.greentic(&["run", "pack"]).exits(2).says("did you mean `pack__inner`?");
     tracker.bind("rules: [{tools: pack__inner, then: deny}]");
     tracker.greentic(&["run", "pack"]).exits(1).says("`pack__inner` is denied");
     assert_eq!(tracker.sent().len(), 1);
@@ -153,15 +155,20 @@ fn a_tool_that_can_never_be_used_is_not_listed_found_described_or_suggested() {
 #[test]
 fn resources_and_prompts_are_under_the_rules() {
     let project = Project::new();
-    project.write("b.yaml", "rules: [{resources: 'test://*binary', prompts: '*simple*', then: deny}]");
+    project.write(
+        "b.yaml",
+        "rules: [{resources: ['test://*binary', 'test://template/*'], prompts: '*simple*', then: deny}]",
+    );
     let mut served = Served::stdio(&project, &[&guest("conformance"), "--bindings", "b.yaml"]);
     let mut ask = |method, params| served.ask(message(1, method, params)).to_string();
     let (resources, prompts) = (ask("resources/list", json!({})), ask("prompts/list", json!({})));
     assert!(resources.contains("static-text") && !resources.contains("static-binary"), "{resources}");
     assert!(prompts.contains("with_image") && !prompts.contains("simple"), "{prompts}");
     assert!(ask("resources/read", json!({"uri": "test://static-text"})).contains("contents"));
-    assert!(ask("resources/read", json!({"uri": "test://static-binary"})).contains("is denied"));
-    assert!(ask("prompts/get", json!({"name": "conformance__test_simple_prompt"})).contains("there is no prompt"));
+    for uri in ["test://static-binary", "test://template/1/data"] {
+        assert!(ask("resources/read", json!({"uri": uri})).contains("is denied"));
+    }
+    assert!(ask("prompts/get", json!({"name": "conformance__test_simple_prompt"})).contains("is denied"));
 }
 
 #[test]

@@ -23,12 +23,24 @@ fn a_slip_stops_the_command_and_names_its_place_and_fix() {
         ("{when: 'has(arg.repo)', then: deny}", "there is no variable `arg`", "did you mean `args`?"),
         ("{when: 'has(tool.metod)', then: deny}", "has no field `metod`", "did you mean `method`?"),
         ("{when: 'has(args.titel)', then: deny}", "has the argument `titel`", "did you mean `title`?"),
+        ("{when: \"'titel' in args\", then: deny}", "has the argument `titel`", "did you mean `title`?"),
+        ("{when: \"args.?titel.hasValue()\", then: deny}", "has the argument `titel`", "did you mean `title`?"),
+        ("{when: \"args.repo == 7\", then: deny}", "`args.repo` never is 7", "its type is string"),
+        ("{when: \"tool.method == 'delete'\", then: deny}", "never is", "did you mean `DELETE`?"),
+        ("{when: \"tool.name in ['dropIssues']\", then: deny}", "never is", "did you mean `drop_issues`?"),
+        ("{when: \"'Admin' in tool.tags\", then: deny}", "never holds", "did you mean `admin`?"),
+        ("{when: \"tool.source == 'apl'\", then: deny}", "never is", "did you mean `api`?"),
+        ("{when: \"tool.name == 'api__drop_issues'\", then: deny}", "never is", "did you mean `drop_issues`?"),
+        ("{when: ! tool.read_only, then: deny}", "for a tag", "put quotes"),
+        ("{when: !tool.read_only && true, then: deny}", "for a tag", "put quotes"),
         ("{when: tool.read_only, then: allow}", "must end in a rule without conditions", "{then: deny}"),
         ("{then: allow}, {tools: drop_issues, then: deny}", "can never apply", "last"),
     ] {
         tracker.bind(&format!("rules: [{rule}]"));
         tracker.call("drop_issues", web()).exits(2).says("bindings.yaml:1").says(cause).says(fix);
     }
+    tracker.project.write("bindings.yaml", r#"{"mcpServers": {}, "rules": [{"then": "deny"}]}"#);
+    tracker.call("drop_issues", web()).exits(2).says("`rules` would have no effect");
     assert!(tracker.sent().is_empty());
 }
 
@@ -62,6 +74,7 @@ fn a_pattern_is_checked_against_a_server_that_answers_and_one_that_is_down_stops
     tracker.bind(&format!(
         "mcp: {{servers: [{{name: crm, endpoint: 'http://{down}/mcp'}}]}}\nrules: [{{tools: crm__echo, then: deny}}]"
     ));
+    tracker.greentic(&["serve", "api.json", "--exclude", "dorp_issues"]).exits(2).says("did you mean `drop_issues`?");
     let mut served = serve(&tracker, &["api.json"]);
     served.says("`crm` has not listed its tools");
     assert_eq!(served.call("api__list_issues", web())["result"]["isError"], false);
@@ -74,7 +87,7 @@ fn the_doctor_reports_every_slip_and_every_rule_that_decides_nothing() {
     tracker.bind(
         "rules:
   - {tools: [dorp_issues, opne_issue], then: deny}
-  - {when: \"tool.method == 'delete'\", then: deny}
+  - {when: \"tool.method == 'DELETE' && tool.read_only\", then: deny}
   - {tools: open_issue, when: \"args.rpeo != 'web'\", then: deny}",
     );
     let report = tracker.greentic(&["doctor", "api.json", "--json"]).exits(1).json();

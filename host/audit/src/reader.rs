@@ -22,6 +22,8 @@ pub struct Entry {
     pub caller: String,
     pub via: Vec<String>,
     pub tool: String,
+    /// The operation id of a generated tool.
+    pub operation: Option<String>,
     pub arguments: Box<RawValue>,
     pub decision: AuditedDecision,
     pub rule: Option<String>,

@@ -1,5 +1,9 @@
-//! The log's files, such as `writes-2027-01-31-0001.jsonl`. Old entries are dropped a whole file at a time.
+//! The log's files, such as `writes-2027-01-31-0001-90d-256mb.jsonl`. Old entries are dropped a whole file at a time.
+//!
+//! A file's name holds the limits that it was written under, and only those limits apply to it. Otherwise a command
+//! that runs without the operator's bindings would delete what they chose to keep.
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -12,7 +16,7 @@ use jiff::{SignedDuration, Timestamp};
 const FILES_AT_CAP: u64 = 16;
 pub(crate) const STREAMS: [AuditStream; 3] = [AuditStream::Writes, AuditStream::Denials, AuditStream::Reads];
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Retention {
     pub days: u32,
     /// For writes. Denials and reads each get a quarter as much.
@@ -41,6 +45,7 @@ pub(crate) struct Segment {
     /// In UTC, as `2027-01-31`.
     pub(crate) day: String,
     number: u64,
+    retention: Retention,
     pub(crate) path: PathBuf,
 }
 
@@ -60,8 +65,12 @@ pub(crate) fn day_of(time: Timestamp) -> String {
 pub(crate) fn list(folder: &Path, stream: AuditStream) -> io::Result<Vec<Segment>> {
     let segment = |path: PathBuf| {
         let name = path.file_name()?.to_str()?.strip_prefix(prefix(stream))?.strip_suffix(".jsonl")?;
-        let (day, number) = name.rsplit_once('-')?;
-        Some(Segment { day: day.to_owned(), number: number.parse().ok()?, path })
+        let [megabytes, days, number, day] = name.rsplitn(4, '-').collect::<Vec<_>>()[..] else { return None };
+        let retention = Retention {
+            days: days.strip_suffix('d')?.parse().ok()?,
+            megabytes: megabytes.strip_suffix("mb")?.parse().ok()?,
+        };
+        Some(Segment { day: day.to_owned(), number: number.parse().ok()?, retention, path })
     };
     let mut segments = Vec::new();
     for entry in fs_err::read_dir(folder)? {
@@ -82,20 +91,21 @@ impl OpenSegment {
     pub(crate) fn open(folder: &Path, stream: AuditStream, retention: Retention, now: Timestamp) -> io::Result<Self> {
         create_private_dir(folder)?;
         let (day, max_bytes) = (day_of(now), retention.cap(stream) / FILES_AT_CAP);
-        let number = match list(folder, stream)?.into_iter().rfind(|segment| segment.day == day) {
+        let number = match list(folder, stream)?
+            .into_iter()
+            .rfind(|segment| segment.day == day && segment.retention == retention)
+        {
             Some(latest) if size(&latest) < max_bytes => latest.number,
             latest => {
-                prune(folder, retention, now)?;
+                prune(folder, now)?;
                 latest.map_or(1, |full| full.number + 1)
             }
         };
         let mut options = File::options();
         #[cfg(unix)]
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-        let file = options
-            .append(true)
-            .create(true)
-            .open(folder.join(format!("{}{day}-{number:04}.jsonl", prefix(stream))))?;
+        let name = format!("{}{day}-{number:04}-{}d-{}mb.jsonl", prefix(stream), retention.days, retention.megabytes);
+        let file = options.append(true).create(true).open(folder.join(name))?;
         Ok(Self { file, day_number: day_number(now), max_bytes })
     }
 
@@ -121,14 +131,15 @@ fn size(segment: &Segment) -> u64 {
 }
 
 /// Deletes the files that are too old, and the oldest of each stream that has no room for one more.
-fn prune(folder: &Path, retention: Retention, now: Timestamp) -> io::Result<()> {
-    let age = SignedDuration::from_hours(24 * i64::from(retention.days));
-    let oldest_day = day_of(now.checked_sub(age).unwrap_or_default());
+fn prune(folder: &Path, now: Timestamp) -> io::Result<()> {
     for stream in STREAMS {
-        let mut bytes = retention.cap(stream) / FILES_AT_CAP;
+        let mut kept_bytes = HashMap::new();
         for segment in list(folder, stream)?.iter().rev() {
-            bytes += size(segment);
-            if bytes > retention.cap(stream) || segment.day < oldest_day {
+            let (cap, days) = (segment.retention.cap(stream), i64::from(segment.retention.days));
+            let bytes = kept_bytes.entry(segment.retention).or_insert(cap / FILES_AT_CAP);
+            *bytes += size(segment);
+            let oldest_day = day_of(now.checked_sub(SignedDuration::from_hours(24 * days)).unwrap_or_default());
+            if *bytes > cap || segment.day < oldest_day {
                 // Another process may have deleted it first.
                 std::fs::remove_file(&segment.path).ok();
             }

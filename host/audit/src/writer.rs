@@ -53,6 +53,7 @@ impl AuditLog for AuditFiles {
         line.field("caller", record.caller.id());
         line.field("via", record.via.as_json());
         line.field("tool", &*record.tool);
+        record.operation.iter().flat_map(|operation| &operation.id).for_each(|id| line.field("operation", id));
         line.key("arguments").extend(&record.arguments);
         line.field("decision", &record.decision);
         for (key, text) in [("rule", &record.rule), ("approval", &record.approval), ("approver", &record.approver)] {

@@ -158,6 +158,7 @@ impl Attempt {
             return Err(Failure::new(FailureKind::Cancelled, "the attempt is over"));
         }
         record.writes += 1;
+        self.context().via.note_write();
         Ok(())
     }
 

@@ -1,5 +1,6 @@
 //! What every call carries: who makes it, through what, and until when.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
@@ -23,6 +24,8 @@ pub struct CallContext {
     pub convert_text: bool,
     /// The answer to the question that this call's previous round ended in. It can never stand for an approval.
     pub answer: Option<Answer>,
+    /// Set for a call that has been waiting for an approval. It needs one even if the rules no longer ask.
+    pub needs_approval: bool,
 }
 
 impl CallContext {
@@ -81,17 +84,33 @@ impl Caller {
 
 /// The flows and agents that a call is made through, outermost first. Only the dispatcher can add to it.
 #[derive(Clone, Debug, Default)]
-pub struct Via(Option<Arc<Value>>);
+pub struct Via {
+    names: Option<Arc<Value>>,
+    /// Set by any write at any depth, for the outermost flow to read.
+    has_seen_write: Option<Arc<AtomicBool>>,
+}
 
 impl Via {
     /// A list of names, such as `["triage__main", "agent__chat"]`.
     pub fn as_json(&self) -> &Value {
         static DIRECT: Value = Value::Array(Vec::new());
-        self.0.as_deref().unwrap_or(&DIRECT)
+        self.names.as_deref().unwrap_or(&DIRECT)
     }
 
     pub(crate) fn with(&self, name: &str) -> Self {
         let earlier = self.as_json().as_array().into_iter().flatten().cloned();
-        Self(Some(Arc::new(earlier.chain([name.into()]).collect())))
+        Self { names: Some(Arc::new(earlier.chain([name.into()]).collect())), ..self.clone() }
+    }
+
+    pub(crate) fn watching_writes(&self) -> Self {
+        Self { has_seen_write: Some(Arc::default()), ..self.clone() }
+    }
+
+    pub(crate) fn note_write(&self) {
+        self.has_seen_write.iter().for_each(|seen| seen.store(true, Ordering::Relaxed));
+    }
+
+    pub(crate) fn has_seen_write(&self) -> bool {
+        self.has_seen_write.as_ref().is_some_and(|seen| seen.load(Ordering::Relaxed))
     }
 }

@@ -32,7 +32,7 @@ pub use context::{CallContext, Caller, Reader, Via};
 pub use denial::{Denial, DenialKind};
 pub use dispatch::{
     AGENT, ApprovalRequest, Approvals, AuditLog, AuditRecord, AuditStream, AuditedDecision, CHAT, Checkpoint,
-    Dispatcher, Ending, Explanation, Mask, Ruling, Standing,
+    Dispatcher, Ending, Explanation, KeptRun, Mask, Ruling, Standing,
 };
 pub use entry::{CallPolicy, Entry, MAX_MESSAGE_BYTES, Retry};
 pub use event::{End, Event, EventKind, Listener, Notice, Span, Start, Trace};

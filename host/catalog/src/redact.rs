@@ -1,14 +1,18 @@
 //! Arguments as the audit log and other logs keep them: credentials masked, and each value shortened by itself.
 
+use std::borrow::Cow;
+
 use serde_json::{Map, Value};
 
 use crate::Schema;
 
 const MASK: &str = "[masked]";
 const MAX_TEXT_BYTES: usize = 2048;
-/// Once one argument has taken this much, the rest of that argument is kept only in outline.
-const MAX_ARGUMENT_BYTES: usize = 8 << 10;
-const MAX_TEXT_BYTES_IN_OUTLINE: usize = 64;
+/// Once one argument has taken this much, its remaining texts are cut much shorter.
+const ARGUMENT_BYTES_IN_FULL: usize = 8 << 10;
+const MAX_SHORT_TEXT_BYTES: usize = 128;
+/// Past this, its remaining lists and objects are only counted.
+const MAX_ARGUMENT_BYTES: usize = 24 << 10;
 /// A list stops after this much, which leaves room for the fields beside it.
 const MAX_LIST_BYTES: usize = 2048;
 /// Of the fields in one object that its schema does not name.
@@ -69,6 +73,41 @@ pub fn redacted(value: &Value, schema: Option<&Schema>) -> Vec<u8> {
     writer.output
 }
 
+/// Whether [`redacted`] would mask any of this argument.
+pub(crate) fn holds_credential(name: &str, value: &Value, schema: Option<&Schema>) -> bool {
+    String::from_utf8_lossy(&redacted(&serde_json::json!({name: value}), schema)).contains(MASK)
+}
+
+/// Masks what follows a credential's name inside text, as in a URL's `?api_key=...` or a JSON body's `"password": "..."`.
+fn without_credentials(text: &str) -> Cow<'_, str> {
+    let (mut masked, mut copied) = (String::new(), 0);
+    for (at, _) in text.match_indices(['=', ':']) {
+        let before = text[..at].trim_end_matches('"');
+        let name = before.rsplit(|c: char| !c.is_ascii_alphanumeric() && !"_-".contains(c)).next().unwrap_or_default();
+        // In prose, a colon and a space after a word such as "token" introduce no value.
+        let is_pair = text[at..].starts_with('=') || before.len() < at;
+        if at < copied || !is_pair || !is_credential_name(name) {
+            continue;
+        }
+        let value = text[at + 1..].trim_start_matches(' ');
+        let (value, length) = match value.strip_prefix('"') {
+            Some(quoted) => (quoted, quoted_length(quoted)),
+            None => (value, value.find(|c: char| c.is_whitespace() || "&,}".contains(c)).unwrap_or(value.len())),
+        };
+        let start = text.len() - value.len();
+        masked.extend([&text[copied..start], MASK]);
+        copied = start + length;
+    }
+    if copied == 0 { text.into() } else { (masked + &text[copied..]).into() }
+}
+
+/// Up to the first quote that no backslash escapes.
+fn quoted_length(text: &str) -> usize {
+    let mut is_escaped = false;
+    let is_end = |c| !std::mem::replace(&mut is_escaped, c == '\\') && c == '"';
+    text.find(is_end).unwrap_or(text.len())
+}
+
 struct Writer<'a> {
     output: Vec<u8>,
     root: &'a Value,
@@ -77,12 +116,15 @@ struct Writer<'a> {
 
 impl<'a> Writer<'a> {
     fn value(&mut self, value: &Value, schema: &'a Value, depth: usize) {
-        let is_outline = self.output.len() - self.argument_start > MAX_ARGUMENT_BYTES;
+        let taken = self.output.len() - self.argument_start;
+        let is_outline = taken > MAX_ARGUMENT_BYTES;
         match value {
             Value::String(text) if is_credential_value(text) || self.keyword(schema, "format") == "password" => {
                 self.json(MASK)
             }
-            Value::String(text) => self.text(text, if is_outline { MAX_TEXT_BYTES_IN_OUTLINE } else { MAX_TEXT_BYTES }),
+            Value::String(text) => {
+                self.text(text, if taken > ARGUMENT_BYTES_IN_FULL { MAX_SHORT_TEXT_BYTES } else { MAX_TEXT_BYTES })
+            }
             Value::Array(items) if is_outline => self.json(&format!("… {} items", items.len())),
             Value::Object(fields) if is_outline => self.json(&format!("… {} fields", fields.len())),
             Value::Array(items) => self.list(items, self.keyword(schema, "items"), depth),
@@ -115,7 +157,7 @@ impl<'a> Writer<'a> {
                 continue;
             }
             self.separate();
-            self.text(name, MAX_TEXT_BYTES_IN_OUTLINE * 2);
+            self.text(name, MAX_SHORT_TEXT_BYTES);
             self.output.push(b':');
             if depth == 0 {
                 self.argument_start = self.output.len();
@@ -147,13 +189,12 @@ impl<'a> Writer<'a> {
 
     fn text(&mut self, text: &str, limit: usize) {
         if text.len() <= limit {
-            return self.json(text);
+            return self.json(&without_credentials(text));
         }
-        // The cut avoids the middle of a word, where it could leave half of a secret that no mask would recognise.
+        // The cut drops the whole of its last word, which could be half of a secret that no mask would recognise.
         let start = &text[..text.floor_char_boundary(limit)];
-        let kept = start.trim_end_matches(|c: char| !c.is_whitespace());
-        let kept = if kept.len() < limit / 2 { &start[..start.floor_char_boundary(limit / 2)] } else { kept };
-        self.json(&format!("{kept}… ({} bytes in all)", text.len()));
+        let kept = start.trim_end_matches(|c: char| c.is_ascii_graphic() && !"\",<>{}".contains(c));
+        self.json(&format!("{}… ({} bytes in all)", without_credentials(kept), text.len()));
     }
 
     fn separate(&mut self) {
@@ -193,13 +234,28 @@ mod tests {
     }
 
     #[test]
+    fn a_credential_inside_text_is_masked_and_none_is_cut_in_half() {
+        for (text, expected) in [
+            ("https://a.test/x?q=1&api_key=hunter2&z=2", "https://a.test/x?q=1&api_key=[masked]&z=2"),
+            (r#"{"user":"a","password": "b\"c","n":1}"#, r#"{"user":"a","password": "[masked]","n":1}"#),
+            ("Unexpected token: found", "Unexpected token: found"),
+            (&format!("see {}k3y-7f2a91c04be85d63", "a".repeat(2030)), "see … (2054 bytes in all)"),
+        ] {
+            assert_eq!(kept(text.into(), json!({})), expected);
+        }
+    }
+
+    #[test]
     fn nothing_long_pushes_out_what_stands_beside_it() {
         let junk: Map<_, _> = (0..5_000).map(|number| (format!("k{number}"), json!("v".repeat(100)))).collect();
         let mut arguments =
             json!({"body": {"text": "é".repeat(50_000), "rows": vec![1; 50_000], "state": "closed"}, "junk": junk});
+        (0..5).for_each(|number| arguments["body"][format!("t{number}")] = "a ".repeat(2000).into());
+        arguments["body"]["labels"] = json!(["bug"]);
         arguments.as_object_mut().unwrap().extend(junk.into_iter().chain([("repo".to_owned(), json!("web"))]));
         let kept = kept(arguments, json!({"properties": {"repo": {"type": "string"}}}));
         assert_eq!((&kept["body"]["state"], &kept["repo"]), (&json!("closed"), &json!("web")));
+        assert_eq!(kept["body"]["labels"], json!(["bug"]));
         assert!(kept["body"]["text"].as_str().unwrap().ends_with("… (100000 bytes in all)"));
         assert!(kept.to_string().len() < 32 << 10);
     }

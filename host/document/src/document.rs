@@ -39,6 +39,7 @@ impl Document {
     pub fn from_bytes(file: impl Display, bytes: impl Into<Vec<u8>>) -> Result<Self, Diagnostic> {
         let mut document = Self::unparsed(file.to_string(), bytes.into())?;
         document.value = syntax::parse(&document.file, &document.text, Repeats::Refused)?;
+        syntax::refuse_tags(&document.file, &document.text)?;
         Ok(document)
     }
 

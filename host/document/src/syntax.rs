@@ -2,6 +2,7 @@
 
 use serde::de::{self, Deserialize, DeserializeOwned, DeserializeSeed, Deserializer};
 use serde_json::{Map, Value};
+use serde_saphyr::granit_parser::{Event, Parser};
 use serde_saphyr::{DuplicateKeyPolicy, NonFiniteFloatPolicy};
 
 use crate::{Diagnostic, Place};
@@ -33,6 +34,21 @@ pub(crate) fn parse(file: &str, text: &str, repeats: Repeats) -> Result<Value, D
         Err(error) if file.ends_with(".yaml") || file.ends_with(".yml") => Err(yaml_fault(file, text, &error)),
         _ => Err(json_fault(file, text, &error)),
     })
+}
+
+/// YAML reads the start of `!a && b` as a tag and an anchor, and drops both, which leaves another condition.
+pub(crate) fn refuse_tags(file: &str, text: &str) -> Result<(), Diagnostic> {
+    if !text.contains(" !") {
+        return Ok(());
+    }
+    let is_tagged =
+        |event: &Event<'_>| matches!(event, Event::Scalar { tag: Some(tag), .. } if tag.to_string().starts_with('!'));
+    let Some((_, span)) = Parser::new_from_str(text).map_while(Result::ok).find(|(event, _)| is_tagged(event)) else {
+        return Ok(());
+    };
+    let place = Place::new(text, span.start.line(), span.start.col() + 1, 1);
+    let fault = Diagnostic::new("syntax", file, "YAML takes the `!` before this for a tag, and would drop it");
+    Err(fault.at(Some(place)).fix("put quotes around text that starts with `!`"))
 }
 
 pub(crate) fn from_yaml<T: DeserializeOwned>(text: &str, repeats: Repeats) -> Result<T, serde_saphyr::Error> {

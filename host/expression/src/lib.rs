@@ -4,6 +4,7 @@
 //! expression reads its inputs where they lie, without copying them. A [`Predicate`] is an expression that gives
 //! true or false, and that can be asked before all of its inputs are known.
 
+mod comparisons;
 mod cost;
 mod expression;
 mod functions;
@@ -12,5 +13,6 @@ mod predicate;
 mod rewrite;
 mod shortcut;
 
+pub use comparisons::{Comparison, Relation};
 pub use expression::{EvaluationError, Expression, Input};
 pub use predicate::{Known, Predicate};

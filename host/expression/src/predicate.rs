@@ -6,7 +6,7 @@ use greentic_document::Problem;
 use serde_json::Value;
 
 use crate::shortcut::Shortcut;
-use crate::{EvaluationError, Expression, Input};
+use crate::{Comparison, EvaluationError, Expression, Input, comparisons};
 
 pub struct Predicate {
     expression: Arc<Expression>,
@@ -30,6 +30,12 @@ impl Predicate {
 
     pub fn inputs(&self) -> &[Input] {
         self.expression.inputs()
+    }
+
+    pub fn comparisons(&self) -> Vec<Comparison<'_>> {
+        let mut found = Vec::new();
+        comparisons::collect(self.expression.body(), self.inputs(), &mut found);
+        found
     }
 
     /// The answer, if it can be had at once and is the same whatever the values that are not yet known turn out to be.

@@ -88,7 +88,7 @@ impl Operand {
     }
 }
 
-fn constant(node: &IdedExpr) -> Option<Value> {
+pub(crate) fn constant(node: &IdedExpr) -> Option<Value> {
     match &node.expr {
         Expr::Literal(LiteralValue::String(text)) => Some(text.inner().into()),
         Expr::Literal(LiteralValue::Int(number)) => Some((*number.inner()).into()),

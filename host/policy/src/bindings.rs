@@ -23,7 +23,8 @@ pub struct Bindings {
     pub trust: Trust,
     /// A list for each file or flag. Each is judged alone, and the strictest answer wins.
     pub rules: Vec<RuleList>,
-    pub audit: AuditSettings,
+    /// From each file that has some.
+    pub audit: Vec<AuditSettings>,
     /// Folders in which a flow's component `x` is looked for as `x.wasm`.
     pub component_folders: Vec<PathBuf>,
     /// Secrets without which nothing starts.
@@ -94,7 +95,7 @@ impl Bindings {
             servers: reader.servers("/mcp/servers")?,
             trust: reader.trust("/trust/require_signature", "/trust/signers", "/trust/digests")?,
             rules: reader.rules("/rules")?.into_iter().collect(),
-            audit: reader.audit("/audit")?,
+            audit: reader.audit("/audit")?.into_iter().collect(),
             ..Self::default()
         })
     }
@@ -107,7 +108,7 @@ impl Bindings {
         self.trust.signers.extend(more.trust.signers);
         self.trust.digests.extend(more.trust.digests);
         self.rules.extend(more.rules);
-        self.audit.add(more.audit);
+        self.audit.extend(more.audit);
         self.component_folders.extend(more.component_folders);
         self.required_secrets.extend(more.required_secrets);
         self.notes.extend(more.notes);

@@ -25,26 +25,14 @@ pub struct AuditSettings {
     pub max_mb: Option<u32>,
 }
 
-impl AuditSettings {
-    /// Where two files disagree, the one that records more wins.
-    pub(crate) fn add(&mut self, more: Self) {
-        *self = Self {
-            enabled: self.enabled.max(more.enabled),
-            reads: self.reads.max(more.reads),
-            max_days: self.max_days.max(more.max_days),
-            max_mb: self.max_mb.max(more.max_mb),
-        };
-    }
-}
-
 impl Reader<'_> {
-    pub(crate) fn audit(&self, at: &str) -> Result<AuditSettings, Diagnostic> {
+    pub(crate) fn audit(&self, at: &str) -> Result<Option<AuditSettings>, Diagnostic> {
         self.only_keys(at, &["enabled", "reads", "max_days", "max_mb"])?;
         let settings: AuditSettings = self.document.typed_at(at)?;
         if [settings.max_days, settings.max_mb].contains(&Some(0)) {
             return Err(self.invalid(at, "a limit of 0 keeps no entry").fix("raise it, or write `enabled: false`"));
         }
-        Ok(settings)
+        Ok(self.document.value.pointer(at).map(|_| settings))
     }
 
     pub(crate) fn rules(&self, at: &str) -> Result<Option<RuleList>, Diagnostic> {

@@ -16,10 +16,21 @@ use crate::{Host, LoadedSource, Workspace};
 const TIME_TO_LIST: Duration = Duration::from_secs(3);
 
 pub(crate) fn dispatcher(home: &Home, bindings: &Bindings) -> Arc<Dispatcher> {
-    let (AuditSettings { enabled, reads, max_days, max_mb }, usual) = (bindings.audit, Retention::default());
-    let retention = Retention { days: max_days.unwrap_or(usual.days), megabytes: max_mb.unwrap_or(usual.megabytes) };
-    let audit = || Arc::new(AuditFiles::new(home, retention, reads.unwrap_or(false))) as Arc<dyn AuditLog>;
-    Dispatcher::new(bindings.rules.clone(), Arc::new(Store::new(home)), enabled.unwrap_or(true).then(audit))
+    Dispatcher::new(bindings.rules.clone(), Arc::new(Store::new(home)), audit_log(home, &bindings.audit))
+}
+
+/// Where the settings of several files disagree, the ones that keep more win.
+fn audit_log(home: &Home, settings: &[AuditSettings]) -> Option<Arc<dyn AuditLog>> {
+    let enabled = || settings.iter().filter(|settings| settings.enabled != Some(false));
+    let most = |limit: fn(&AuditSettings) -> Option<u32>, usual| {
+        enabled().map(|settings| limit(settings).unwrap_or(usual)).max().unwrap_or(usual)
+    };
+    let usual = Retention::default();
+    let retention =
+        Retention { days: most(|it| it.max_days, usual.days), megabytes: most(|it| it.max_mb, usual.megabytes) };
+    let includes_reads = enabled().any(|settings| settings.reads == Some(true));
+    (settings.is_empty() || enabled().next().is_some())
+        .then(|| Arc::new(AuditFiles::new(home, retention, includes_reads)) as _)
 }
 
 impl Host {
@@ -35,7 +46,7 @@ impl Host {
     /// Returns a warning for each pattern whose server does not answer. That one is checked when the server does
     /// list, and if it matches nothing then, the server's tools cannot be called.
     pub async fn check_rules_with_servers(&self, workspace: &Workspace) -> Result<Vec<Diagnostic>, Diagnostic> {
-        if !self.dispatcher().awaits_servers() {
+        if self.dispatcher().rules().is_empty() || workspace.servers.is_empty() {
             return Ok(Vec::new());
         }
         only_warnings(

@@ -39,13 +39,24 @@ pub(crate) struct State {
     memory: Memory,
 }
 
+fn may_write_files(session: &Session) -> bool {
+    !session.attempt().is_held_to_reading() && !session.attempt().is_rehearsal()
+}
+
 pub(crate) async fn run(
     sandbox: Arc<Sandbox>,
     linked: Arc<Linked>,
     session: Session,
     request: Request,
 ) -> Result<Outcome, Failure> {
-    let mut store = Store::new(linked.pre.engine(), State::new(sandbox, session)?);
+    let state = State::new(sandbox, session)?;
+    let session = state.session().clone();
+    // The host cannot see what a guest does in a writable folder, so having one counts as a write.
+    if session.gate().grant().dirs.iter().any(|dir| dir.write) && may_write_files(&session) {
+        let mask = Box::pin(session.audit_mask()).await;
+        session.attempt().begin_write(mask.as_deref())?;
+    }
+    let mut store = Store::new(linked.pre.engine(), state);
     store.limiter(|state| &mut state.memory);
     store.set_hostcall_fuel(store.data().session().gate().message_limit());
     store.set_epoch_deadline(1);
@@ -72,16 +83,13 @@ impl State {
             wasi.env(name, value);
         }
         for dir in &gate.grant().dirs {
-            let may_write = dir.write && !session.attempt().is_held_to_reading() && !session.attempt().is_rehearsal();
-            let permissions = if may_write { FsPerms::ReadWrite } else { FsPerms::ReadOnly };
+            let permissions =
+                if dir.write && may_write_files(&session) { FsPerms::ReadWrite } else { FsPerms::ReadOnly };
             wasi.preopened_dir(&dir.host, &dir.guest, permissions).map_err(|error| {
                 let message =
                     format!("cannot open the folder {} for `{}`: {error}", dir.host.display(), gate.component());
                 Failure::new(FailureKind::Unavailable, message).fix("create it, or correct `dirs` in the bindings")
             })?;
-            if may_write {
-                session.attempt().begin_write(None)?;
-            }
         }
         let (mut table, mut http) = (ResourceTable::new(), WasiHttpCtx::new());
         table.set_max_capacity(MAX_RESOURCES);

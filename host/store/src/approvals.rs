@@ -1,6 +1,6 @@
 //! Requests for approval, from when they are made until they are used up or expire.
 
-use greentic_catalog::{ApprovalRequest, Approvals, Failure, FailureKind, Ruling, Standing, async_trait};
+use greentic_catalog::{ApprovalRequest, Approvals, Failure, FailureKind, KeptRun, Ruling, Standing, async_trait};
 use rusqlite::{OptionalExtension, Row, Transaction, params};
 
 use crate::Store;
@@ -10,6 +10,8 @@ use crate::database::now;
 const SECONDS_TO_DECIDE: i64 = 24 * 60 * 60;
 /// A person says yes to a call that is made now, not to one that is made next week.
 const SECONDS_TO_USE: i64 = 60 * 60;
+/// A run whose process died stays marked as underway, and blocks the same call for this long.
+const SECONDS_UNDERWAY: i64 = 15 * 60;
 /// These two are for each caller, so that a model in a loop can neither fill the disk nor bury a real request.
 const MAX_WAITING: i64 = 200;
 const MAX_WAITING_BYTES: i64 = 128 << 20;
@@ -78,7 +80,8 @@ impl Approvals for Store {
         let (wanted, Ruling { is_approved, by }) = (id.to_owned(), ruling.clone());
         let changed = self.transaction(move |rows| {
             delete_expired(rows)?;
-            let update = "UPDATE approvals SET is_approved = ?, ruled_by = ?, expires_at = ? WHERE id = ? AND is_approved IS NULL";
+            let update = "UPDATE approvals SET is_approved = ?1, ruled_by = ?2, expires_at = ?3
+                          WHERE id = ?4 AND (is_approved IS NULL OR is_approved AND NOT ?1)";
             Ok(rows.execute(update, params![is_approved, by, now() + SECONDS_TO_USE, wanted])?)
         });
         if changed.await? == 1 { Ok(()) } else { Err(not_waiting(id)) }
@@ -96,23 +99,44 @@ impl Approvals for Store {
                 return Ok(false);
             }
             let expires_at = now() + SECONDS_TO_DECIDE + SECONDS_TO_USE;
-            rows.execute("INSERT INTO stopped_runs VALUES (?, ?, ?)", params![key, expires_at, state])?;
+            rows.execute(
+                "INSERT INTO stopped_runs (key, expires_at, state) VALUES (?, ?, ?)",
+                params![key, expires_at, state],
+            )?;
             Ok(true)
         });
         if is_kept.await? { Ok(()) } else { Err(too_many()) }
     }
 
-    async fn take_run(&self, key: &str) -> Result<Option<String>, Failure> {
+    async fn take_run(&self, key: &str) -> Result<KeptRun, Failure> {
         if !self.exists() {
-            return Ok(None);
+            return Ok(KeptRun::None);
         }
         let key = key.to_owned();
         self.transaction(move |rows| {
-            let take = "DELETE FROM stopped_runs
-                        WHERE rowid = (SELECT min(rowid) FROM stopped_runs WHERE key = ? AND expires_at > ?) RETURNING state";
-            Ok(rows.query_row(take, params![key, now()], |row| row.get(0)).optional()?)
+            let oldest = "SELECT ticket, underway_until IS NOT NULL, state FROM stopped_runs
+                          WHERE key = ? AND coalesce(underway_until, expires_at) > ? ORDER BY 2, 1";
+            Ok(match rows.query_row(oldest, params![key, now()], |row| row.try_into()).optional()? {
+                None => KeptRun::None,
+                Some((_, true, _)) => KeptRun::Underway,
+                Some((ticket, false, state)) => {
+                    rows.execute(
+                        "UPDATE stopped_runs SET underway_until = ? WHERE ticket = ?",
+                        [now() + SECONDS_UNDERWAY, ticket],
+                    )?;
+                    KeptRun::Taken { ticket, state }
+                }
+            })
         })
         .await
+    }
+
+    async fn release_run(&self, ticket: i64, may_resume_again: bool) -> Result<(), Failure> {
+        let release = match may_resume_again {
+            true => "UPDATE stopped_runs SET underway_until = NULL WHERE ticket = ?",
+            false => "DELETE FROM stopped_runs WHERE ticket = ?",
+        };
+        self.transaction(move |rows| Ok(rows.execute(release, [ticket]).map(drop)?)).await
     }
 }
 
@@ -152,8 +176,11 @@ fn add_request(rows: &Transaction<'_>, key: &str, caller: &str, request: &str) -
 }
 
 fn not_waiting(id: &str) -> Failure {
-    Failure::new(FailureKind::NotFound, format!("no approval {id} is waiting: it has been decided, or has expired"))
-        .fix("see those that wait with `greentic approvals list`")
+    Failure::new(
+        FailureKind::NotFound,
+        format!("no approval {id} is waiting: the id is wrong, or it has been decided or has expired"),
+    )
+    .fix("see those that wait with `greentic approvals list`")
 }
 
 fn too_many() -> Failure {

@@ -22,7 +22,13 @@ const MIGRATIONS: [&str; 1] = ["
         ruled_by TEXT,
         request TEXT NOT NULL
     );
-    CREATE TABLE stopped_runs (key TEXT NOT NULL, expires_at INTEGER NOT NULL, state TEXT NOT NULL);
+    CREATE TABLE stopped_runs (
+        ticket INTEGER PRIMARY KEY AUTOINCREMENT,
+        key TEXT NOT NULL,
+        expires_at INTEGER NOT NULL,
+        underway_until INTEGER,
+        state TEXT NOT NULL
+    );
     CREATE INDEX stopped_runs_by_key ON stopped_runs (key);
 "];
 

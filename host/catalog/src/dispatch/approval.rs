@@ -45,7 +45,9 @@ impl ApprovalRequest {
     /// The question for a person. The arguments are JSON, so that none can pose as a line of the question.
     pub fn question(&self) -> String {
         if self.is_confirmation {
-            return format!("The flow `{}` asks: {}", self.tool, self.reason.as_deref().unwrap_or_default());
+            // The text can hold a caller's input, so its further lines are marked as part of it.
+            let text = with_invisibles_escaped(self.reason.as_deref().unwrap_or_default().trim_end());
+            return format!("The flow `{}` asks: {}", self.tool, text.replace('\n', "\n  | "));
         }
         let mut lines = vec![format!("Allow this call of `{}`?", self.tool)];
         lines.extend(self.reason.iter().map(|reason| format!("Why you are asked: {reason}")));
@@ -59,14 +61,14 @@ impl ApprovalRequest {
 }
 
 /// Some characters take no room or reverse the text around them, so a person would approve what they cannot see.
-fn with_invisibles_escaped(json: &str) -> String {
+fn with_invisibles_escaped(text: &str) -> String {
     let is_invisible = |c: char| {
         c.is_control() && c != '\n'
             || matches!(c, '\u{ad}' | '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}')
             || matches!(c, '\u{2060}'..='\u{206f}' | '\u{feff}' | '\u{e0000}'..='\u{e01ef}')
     };
-    let mut shown = String::with_capacity(json.len());
-    for c in json.chars() {
+    let mut shown = String::with_capacity(text.len());
+    for c in text.chars() {
         match is_invisible(c) {
             true => shown.extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}"))),
             false => shown.push(c),
@@ -94,14 +96,27 @@ pub trait Approvals: Send + Sync {
     /// Atomically uses up the ruling for `key`. If there is none, makes sure that `request` waits for one.
     async fn claim(&self, key: &str, request: &ApprovalRequest) -> Result<Standing, Failure>;
 
-    /// Fails unless the request still waits.
+    /// Fails unless the request still waits. A no also overrides a yes that has not been used yet.
     async fn rule(&self, id: &str, ruling: &Ruling) -> Result<(), Failure>;
 
     /// Keeps the state of a flow until the call that started it is repeated.
     async fn keep_run(&self, key: &str, state: String) -> Result<(), Failure>;
 
-    /// Atomically takes what [`Self::keep_run`] kept. It is asked before every call of a flow, so it must be cheap.
-    async fn take_run(&self, key: &str) -> Result<Option<String>, Failure>;
+    /// Atomically marks a kept run as underway. It is asked before every call of a flow, so it must be cheap.
+    async fn take_run(&self, key: &str) -> Result<KeptRun, Failure>;
+
+    /// Forgets a run that was taken, or lets it be taken again.
+    async fn release_run(&self, ticket: i64, may_resume_again: bool) -> Result<(), Failure>;
+}
+
+pub enum KeptRun {
+    None,
+    /// Another call has taken it, and has not ended.
+    Underway,
+    Taken {
+        ticket: i64,
+        state: String,
+    },
 }
 
 impl Dispatcher {

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Caller, Denial, DenialKind, Failure, FailureKind, Outcome, Via};
+use crate::{Caller, Denial, DenialKind, Failure, FailureKind, Operation, Outcome, Via};
 
 /// Hides the values of a source's secrets.
 pub trait Mask: Send + Sync {
@@ -37,6 +37,7 @@ pub struct AuditRecord {
     pub caller: Caller,
     pub via: Via,
     pub tool: Arc<str>,
+    pub operation: Option<Arc<Operation>>,
     /// JSON, with credentials masked and long values shortened.
     pub arguments: Vec<u8>,
     pub decision: AuditedDecision,
@@ -49,7 +50,7 @@ pub struct AuditRecord {
 /// How a call ended.
 #[derive(Clone, Copy, Debug)]
 pub struct Ending<'a> {
-    /// `ok`, `question`, or the kind of failure.
+    /// `ok`, `question`, `started` for a flow or agent as a whole, or the kind of failure.
     pub outcome: &'static str,
     pub status: Option<u16>,
     /// What the call was denied.

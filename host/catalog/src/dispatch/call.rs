@@ -3,12 +3,10 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::approval::key_of;
 use super::checkpoint::{Admission, Case};
-use crate::rules::Plan;
-use crate::{Answer, CallContext, End, Entry, Failure, Outcome, SourceKind, Start, Tool, Trace, Verdict};
+use crate::{CallContext, End, Entry, Failure, Outcome, SourceKind, Start, Tool, Trace, Verdict};
 
 /// What the dispatcher would do with a call.
 pub struct Explanation {
@@ -47,7 +45,7 @@ impl Entry {
     ) -> Result<Explanation, Failure> {
         let Resolved { tool, arguments } = self.resolve(tool, arguments, context).await?;
         let plan = self.checkpoint.plan(&tool);
-        let verdict = judge(&plan, &arguments, context).await;
+        let verdict = plan.judge(&arguments, context).await;
         let mut request = Ok(None);
         if verdict.decision != crate::Decision::Deny && self.checkpoint.provenance().kind == SourceKind::Local {
             request = self.rehearse(&tool, &arguments, context, verdict.is_held_to_reading).await;
@@ -76,8 +74,13 @@ impl Entry {
         }
         let plan = self.checkpoint.plan(&tool);
         let (schema, source) = (Some(&tool.input_schema), Some(&*self.source));
-        let case = Case { plan: &plan, arguments: &arguments, schema, context, source };
-        let admission = self.checkpoint.admit(&case, judge(&plan, &arguments, context).await).await?;
+        let answered = with_answers(&arguments, context);
+        let case = Case { plan: &plan, arguments: answered.as_ref().unwrap_or(&arguments), schema, context, source };
+        let mut verdict = plan.judge(&arguments, context).await;
+        if let Some(answered) = &answered {
+            verdict = verdict.and(Box::pin(plan.judge(answered, context)).await);
+        }
+        let admission = self.checkpoint.admit(&case, verdict).await?;
         let result = self.attempts(&tool, &arguments, context, trace, &admission).await;
         self.checkpoint.close(&case, admission.audit, result.as_ref()).await;
         result
@@ -111,46 +114,13 @@ impl Entry {
             Case { plan: &plan, arguments, schema: Some(&tool.input_schema), context, source: Some(&*self.source) };
         self.checkpoint.deny(&case, &verdict).await
     }
-
-    /// The runner judges the flow and each of its calls. A run that stops for an approval is kept here, so that
-    /// repeating the call goes on with that run and repeats none of its writes.
-    async fn call_flow(
-        &self,
-        tool: &Tool,
-        input: &Value,
-        context: &CallContext,
-        trace: &Trace,
-    ) -> Result<Outcome, Failure> {
-        let Some(approvals) = &self.checkpoint.dispatcher().approvals else {
-            return self.attempts(tool, input, context, trace, &UNJUDGED).await;
-        };
-        let location = &self.checkpoint.provenance().location;
-        let key = key_of(json!([context.caller.id(), location, tool.name, input, context.answer]));
-        let mut context = context.clone();
-        if let Some(state) = approvals.take_run(&key).await? {
-            context.answer = Some(Answer { state: Some(state), ..Answer::default() });
-        }
-        let mut result = self.attempts(tool, input, &context, trace, &UNJUDGED).await;
-        if let Err(Failure { approval: Some(request), may_have_written, .. }) = &mut result
-            && let Some(state) = request.stopped_run.take()
-        {
-            let kept = approvals.keep_run(&key, state).await;
-            kept.map_err(|failure| Failure { may_have_written: *may_have_written, ..failure })?;
-        }
-        result
-    }
 }
 
-const UNJUDGED: Admission = Admission { is_held_to_reading: false, audit: None };
+pub(super) const UNJUDGED: Admission = Admission { is_held_to_reading: false, audit: None };
 
-/// A component gets the answers to its questions as more arguments, so the call must pass with them and without.
-async fn judge(plan: &Plan, arguments: &Value, context: &CallContext) -> Verdict {
-    if plan.is_unruled() {
-        return Verdict::UNRULED;
-    }
-    let verdict = plan.judge(arguments, context).await;
-    let Some(answer) = &context.answer else { return verdict };
-    let mut answered = arguments.clone();
+/// A component gets the answers to its questions as more arguments, so they are judged, shown and audited with the rest.
+fn with_answers(arguments: &Value, context: &CallContext) -> Option<Value> {
+    let (answer, mut answered) = (context.answer.as_ref()?, arguments.clone());
     answer.values.iter().for_each(|(name, value)| answered[name] = value.clone());
-    verdict.and(Box::pin(plan.judge(&answered, context)).await)
+    Some(answered)
 }

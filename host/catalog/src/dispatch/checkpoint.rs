@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::approval::{key_of, waiting};
 use super::audit::CloseOnDrop;
 use super::{ApprovalRequest, AuditRecord, Audited, AuditedDecision, Dispatcher, Ending, Ruling, Standing};
+use crate::redact::holds_credential;
 use crate::rules::{Identity, Plan};
 use crate::{
     CallContext, Decision, Denial, DenialKind, Failure, Notice, Outcome, Provenance, Reader, Schema, SourceKind,
@@ -82,10 +83,13 @@ impl Checkpoint {
         context: &CallContext,
     ) -> Result<CallContext, Failure> {
         let plan = self.plan_named(name);
-        if !plan.is_unruled() {
+        if !plan.is_unruled() || context.needs_approval {
             let case = Case { plan: &plan, arguments: &input()?, schema: None, context, source: None };
             let admission = self.admit(&case, plan.judge(case.arguments, context).await).await?;
-            self.close(&case, admission.audit, Ok(&Outcome::default())).await;
+            // Each call that it goes on to make has an entry of its own.
+            if let Some(audit) = admission.audit {
+                audit.0.close(Ending { outcome: "started", status: None, denial: None }, None, None);
+            }
         }
         Ok(self.inside(name, context))
     }
@@ -144,11 +148,12 @@ impl Checkpoint {
 
     /// Acts on a verdict: fails a call that is denied or has to wait, and readies the audit entry of any other.
     pub(super) async fn admit(&self, case: &Case<'_>, verdict: Verdict) -> Result<Admission, Failure> {
-        let audit = match verdict.decision {
+        let least = if case.context.needs_approval { Decision::Ask } else { Decision::Allow };
+        let audit = match verdict.decision.max(least) {
             Decision::Allow => self.audit(case, |_| {}),
             Decision::Deny => return Err(Box::pin(self.deny(case, &verdict)).await),
             Decision::Ask => {
-                let rule = verdict.rule();
+                let rule = verdict.rule().filter(|rule| rule.then == Decision::Ask);
                 let request = ApprovalRequest { reason: rule.and_then(|rule| rule.reason.clone()), ..case.request() };
                 Box::pin(self.seek_approval(case, request, "", rule.map(|rule| rule.written.to_string()))).await?
             }
@@ -204,8 +209,8 @@ impl Checkpoint {
             request.origin = source.origin().await?;
         }
         let Provenance { location, component, .. } = self.provenance();
-        let ApprovalRequest { caller, origin, tool, arguments, .. } = &request;
-        let key = key_of(json!([caller, location, component, origin, tool, arguments, token]));
+        let ApprovalRequest { caller, origin, tool, .. } = &request;
+        let key = key_of(json!([caller, location, component, origin, tool, case.arguments, token]));
         let Standing { id, ruling } = self.dispatcher().approvals()?.claim(&key, &request).await?;
         let audit = self.audit(case, |record| {
             record.decision = match &ruling {
@@ -229,7 +234,7 @@ impl Checkpoint {
                 Ok(audit)
             }
             Some(Ruling { is_approved: false, .. }) => {
-                let message = format!("a person was asked about `{}`, and said no", request.tool);
+                let message = format!("a person was asked about `{}`, and did not approve it", request.tool);
                 let denial = Denial::new(&self.provenance().source, message, "do not repeat it unless they ask you to");
                 let denial = Denial { kind: DenialKind::Rejected, fix_is_for: Reader::RemoteClient, ..denial };
                 Err(self.refuse(case, audit, denial).await)
@@ -243,6 +248,7 @@ impl Checkpoint {
             caller: case.context.caller.clone(),
             via: case.context.via.clone(),
             tool: case.plan.whole_name.clone(),
+            operation: case.plan.operation.clone(),
             arguments: redacted(case.arguments, case.schema),
             decision: AuditedDecision::Allowed,
             rule: None,
@@ -268,9 +274,20 @@ impl Case<'_> {
             caller: self.context.caller.id().to_owned(),
             via: self.context.via.as_json().clone(),
             tool: self.plan.whole_name.to_string(),
-            arguments: self.arguments.clone(),
+            arguments: self.shown_arguments(),
             ..ApprovalRequest::default()
         }
+    }
+
+    /// The exact arguments, except for a credential that the operator fixed, which the caller's client must not learn.
+    fn shown_arguments(&self) -> Value {
+        let mut shown = self.arguments.clone();
+        for name in self.source.iter().flat_map(|source| source.fixed_arguments()) {
+            if let Some(value) = shown.get_mut(name).filter(|value| holds_credential(name, value, self.schema)) {
+                *value = "[fixed by the operator]".into();
+            }
+        }
+        shown
     }
 
     async fn mask(&self) -> Option<Arc<dyn super::Mask>> {

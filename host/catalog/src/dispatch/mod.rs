@@ -4,13 +4,14 @@ mod approval;
 mod audit;
 mod call;
 mod checkpoint;
+mod flows;
 mod queries;
 mod retry;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-pub use approval::{ApprovalRequest, Approvals, Ruling, Standing};
+pub use approval::{ApprovalRequest, Approvals, KeptRun, Ruling, Standing};
 pub(crate) use audit::Audited;
 pub use audit::{AuditLog, AuditRecord, AuditStream, AuditedDecision, Ending, Mask};
 pub use call::Explanation;
@@ -51,7 +52,7 @@ impl Dispatcher {
     }
 
     /// Whether some pattern can be checked only against a server that has not listed its tools.
-    pub fn awaits_servers(&self) -> bool {
+    fn awaits_servers(&self) -> bool {
         self.has_unconfirmed.load(Ordering::Relaxed)
     }
 

@@ -154,12 +154,6 @@ impl Condition {
         Ok(Self { source: source.to_owned(), predicate })
     }
 
-    /// The top-level arguments that it reads, each with whether it stands in `has(...)`.
-    pub(crate) fn arguments(&self) -> impl Iterator<Item = (&str, bool)> {
-        let inputs = self.predicate.inputs().iter().filter(|input| input.path[0] == "args");
-        inputs.filter_map(|input| Some((input.path.get(1)?.as_str(), input.is_test)))
-    }
-
     /// Whether it reads what a tool says about its own effects.
     pub(crate) fn reads_claims(&self) -> bool {
         let is_claim = |field: &String| ["read_only", "destructive", "method"].contains(&field.as_str());

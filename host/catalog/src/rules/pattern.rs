@@ -66,9 +66,13 @@ impl Pattern {
         self.whole.text()
     }
 
-    /// For a name of the form `source__tool`, as the audit log has them.
-    pub fn matches_name(&self, name: &str) -> bool {
-        self.whole.matches(name) || name.split_once("__").is_some_and(|(_, own)| self.whole.matches(own))
+    /// For a name of the form `source__tool` and its operation id, as the audit log has them.
+    pub fn matches_name(&self, name: &str, operation: Option<&str>) -> bool {
+        let (source, own) = name.split_once("__").unwrap_or_default();
+        [own]
+            .into_iter()
+            .chain(operation)
+            .any(|own| self.whole.matches(own) || self.whole.matches(&format!("{source}__{own}")))
     }
 
     /// For a rule that restricts, which must catch a tool under every name that it has.

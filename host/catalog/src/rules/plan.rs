@@ -4,10 +4,11 @@ use greentic_expression::{EvaluationError, Input, Known};
 use serde_json::Value;
 
 use super::{Condition, Decision, Identity, Rule, RuleList, Selector, SourceKind};
-use crate::CallContext;
+use crate::{CallContext, Operation};
 
 pub(crate) struct Plan {
     pub(crate) whole_name: std::sync::Arc<str>,
+    pub(crate) operation: Option<std::sync::Arc<Operation>>,
     facts: Value,
     /// For each list that has any, the rules that can still match once the tool is known.
     lists: Vec<Candidates>,
@@ -124,7 +125,7 @@ impl Plan {
             (trusts_claim || !rules.is_empty()).then(|| Candidates { list: list.clone(), rules, trusts_claim })
         };
         let lists = lists.iter().filter_map(candidates).collect();
-        Self { whole_name: identity.whole_name().into(), facts, lists }
+        Self { whole_name: identity.whole_name().into(), operation: identity.tool.operation.clone(), facts, lists }
     }
 
     /// The positions of the rules that can decide a call, for a plan that was made from one list.

@@ -71,7 +71,7 @@ impl Dispatcher {
 }
 
 impl RuleList {
-    /// An error for each pattern that matches nothing in `entries` and for each misspelt `has(...)`, and a warning for
+    /// An error for each pattern that matches nothing in `entries` and for each misspelt condition, and a warning for
     /// each pattern that only a server which has not listed could match.
     pub async fn check(&self, entries: &[Arc<Entry>], servers: ServerListing) -> Vec<Diagnostic> {
         self.check_into(entries, servers, &mut Vec::new()).await
@@ -83,15 +83,24 @@ impl RuleList {
         servers: ServerListing,
         unconfirmed: &mut Vec<Unconfirmed>,
     ) -> Vec<Diagnostic> {
-        let mut findings = self.misspelt_tests(entries).await;
+        let mut findings = self.misspelt_conditions(entries, servers).await;
         for (rule_position, rule) in self.0.iter().enumerate() {
             for (position, selector) in rule.selectors.iter().enumerate() {
                 let Search { is_found, unlisted, names } = search(rule, selector, entries, servers).await;
                 if is_found {
                     continue;
                 }
-                let unmatched = selector.if_unmatched.clone().fix(suggestion(selector.pattern.text(), &names));
-                if unlisted.is_empty() {
+                let meant = nearest(selector.pattern.text(), &names);
+                let usual = || "see the names with `greentic tools`, then correct the pattern or remove it".to_owned();
+                let unmatched = selector
+                    .if_unmatched
+                    .clone()
+                    .fix(meant.as_ref().map_or_else(usual, |meant| format!("did you mean `{meant}`?")));
+                // A server that is down must not excuse a slip about a tool that is being served.
+                let is_surely_a_slip = meant.is_some()
+                    && !selector.pattern.text().contains("__")
+                    && matches!(servers, ServerListing::Wait(_));
+                if unlisted.is_empty() || is_surely_a_slip {
                     findings.push(unmatched);
                     continue;
                 }
@@ -162,12 +171,23 @@ async fn search_local(rule: &Rule, selector: &Selector, entry: &Entry, names: &m
         if matches_one(rule, selector, provenance, *target, &items) {
             return true;
         }
+        // A source can serve resources that it does not list, so a new URI in a scheme that it uses cannot be ruled out.
+        let (uri, listed) =
+            (selector.pattern.own_part(), items.iter().map(|item| item.name.clone()).collect::<Vec<_>>());
+        let has_scheme =
+            |scheme: &str| listed.iter().any(|listed| listed.split_once("://").is_some_and(|it| it.0 == scheme));
+        if *target == Target::Resource
+            && uri.split_once("://").is_some_and(|it| has_scheme(it.0))
+            && nearest(uri, &listed).is_none()
+        {
+            return true;
+        }
         add_names(names, provenance, &items);
     }
     false
 }
 
-async fn list_server(entry: &Arc<Entry>, listing: ServerListing) -> Option<Arc<ToolList>> {
+pub(super) async fn list_server(entry: &Arc<Entry>, listing: ServerListing) -> Option<Arc<ToolList>> {
     let ServerListing::Wait(patience) = listing else { return None };
     let source = entry.source.clone();
     // The task goes on after the wait, so that a server which is slow to start is not started twice.
@@ -184,13 +204,10 @@ fn add_names(names: &mut Vec<String>, provenance: &Provenance, tools: &[Arc<Tool
 }
 
 /// A pattern that ends in `*` is compared with the starts of the names.
-fn suggestion(pattern: &str, names: &[String]) -> String {
+fn nearest(pattern: &str, names: &[String]) -> Option<String> {
     let (stem, star) = pattern.strip_suffix('*').map_or((pattern, ""), |stem| (stem, "*"));
     let lengths = if star.is_empty() { usize::MAX..=usize::MAX } else { stem.len().saturating_sub(1)..=stem.len() + 1 };
     let starts =
         names.iter().flat_map(|name| lengths.clone().rev().map(|length| &name[..name.floor_char_boundary(length)]));
-    match closest(stem, starts) {
-        Some(meant) => format!("did you mean `{meant}{star}`?"),
-        None => "see the names with `greentic tools`, then correct the pattern or remove it".to_owned(),
-    }
+    closest(stem, starts).map(|meant| format!("{meant}{star}"))
 }

@@ -26,7 +26,7 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<Exit> {
     let wanted = |entry: &Entry| {
-        args.tool.as_ref().is_none_or(|pattern| pattern.matches_name(&entry.tool))
+        args.tool.as_ref().is_none_or(|pattern| pattern.matches_name(&entry.tool, entry.operation.as_deref()))
             && args.caller.as_ref().is_none_or(|caller| *caller == entry.caller)
     };
     let reading = greentic_audit::read(&Home::from_env()?, args.since, wanted)?;

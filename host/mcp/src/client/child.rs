@@ -28,6 +28,8 @@ const TIME_TO_EXIT: Duration = Duration::from_secs(1);
 /// Dropping it closes the child's stdin, and then ends its whole process group.
 pub(super) struct Process {
     input: mpsc::Sender<Vec<u8>>,
+    /// Hides the secrets that the child was started with.
+    pub(super) mask: Option<Arc<dyn greentic_catalog::Mask>>,
     _work: AbortOnDropHandle<()>,
 }
 
@@ -44,6 +46,7 @@ impl Process {
         for secret in &grant.secrets {
             variables.extend(session.secret(&secret.name).await?.map(|value| (secret.name.clone(), value)));
         }
+        let mask = session.audit_mask().await;
         let cannot_start = |cause: &dyn std::fmt::Display| {
             trouble(FailureKind::Unavailable, server, format!("cannot be started in {}: {cause}", folder.display()))
         };
@@ -65,7 +68,7 @@ impl Process {
             inbox.fail_all(&cause);
             drop(keeper);
         });
-        Ok(Self { input, _work: AbortOnDropHandle::new(work) })
+        Ok(Self { input, mask, _work: AbortOnDropHandle::new(work) })
     }
 
     /// If the child has stopped, the inbox says why.

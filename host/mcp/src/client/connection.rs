@@ -212,7 +212,7 @@ impl Connection {
             Link::Events(link) => link.send(attempt, headers, message.into()).await,
             Link::Child(process) => {
                 // Egress does this for the other two.
-                attempt.begin_write(None)?;
+                attempt.begin_write(process.mask.as_deref())?;
                 process.send(message).await;
                 Ok(())
             }

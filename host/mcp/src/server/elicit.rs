@@ -164,7 +164,14 @@ async fn decide(
     let is_approved = response.action == ElicitationAction::Accept
         && response.content.is_some_and(|content| content["approve"] == true);
     let ruling = Ruling { is_approved, by: format!("form:{}", request.client.caller.id()) };
-    listed.entry.checkpoint().dispatcher().rule(&id, &ruling).await.map(|()| earlier)
+    match listed.entry.checkpoint().dispatcher().rule(&id, &ruling).await {
+        // The request was decided elsewhere meanwhile. The repeated call finds that ruling, or asks again.
+        Err(failure) if failure.kind == FailureKind::NotFound && is_approved => Ok(earlier),
+        Err(failure) if failure.kind == FailureKind::NotFound => {
+            Err(Failure::new(FailureKind::Cancelled, "the user did not approve the call"))
+        }
+        ruled => ruled.map(|()| earlier),
+    }
 }
 
 fn form(question: &Elicitation) -> Value {

@@ -109,9 +109,20 @@ impl Server {
         owner.map(|position| vec![entries[position].clone()]).unwrap_or(entries)
     }
 
+    /// Finds a prompt that the rules hide too, so that asking for it is refused with the reason, and audited.
     async fn prompt(&self, name: &str, context: &CallContext) -> Result<Item, ErrorData> {
-        (self.prompts(context).await.into_iter().find(|item| self.prompt_name(item) == name))
-            .ok_or_else(|| ErrorData::invalid_params(format!("there is no prompt `{name}`"), None))
+        for entry in self.offered_entries().await {
+            let list = entry.query(&Query::ListPrompts, context).await.ok().flatten().unwrap_or_default();
+            let mut items = list["prompts"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .map(|value| Item { entry: entry.clone(), value: value.clone() });
+            if let Some(item) = items.find(|item| self.prompt_name(item) == name) {
+                return Ok(item);
+            }
+        }
+        Err(ErrorData::invalid_params(format!("there is no prompt `{name}`"), None))
     }
 
     fn prompt_name(&self, prompt: &Item) -> String {

@@ -1,0 +1,78 @@
+//! A flow that is called as a tool. Its runner judges the flow and each of its calls.
+//!
+//! A run that stops for an approval is kept in the store, so that repeating the call goes on with that run and repeats
+//! none of its writes.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::approval::key_of;
+use super::call::UNJUDGED;
+use super::{Approvals, KeptRun};
+use crate::{Answer, CallContext, Entry, Failure, FailureKind, Outcome, Tool, Trace};
+
+impl Entry {
+    pub(super) async fn call_flow(
+        &self,
+        tool: &Tool,
+        input: &Value,
+        context: &CallContext,
+        trace: &Trace,
+    ) -> Result<Outcome, Failure> {
+        let Some(approvals) = &self.checkpoint.dispatcher().approvals else {
+            return self.attempts(tool, input, context, trace, &UNJUDGED).await;
+        };
+        let location = &self.checkpoint.provenance().location;
+        let key = key_of(json!([context.caller.id(), location, tool.name, input, context.answer]));
+        let mut context = CallContext { via: context.via.watching_writes(), ..context.clone() };
+        let resumed = match approvals.take_run(&key).await? {
+            KeptRun::None => None,
+            KeptRun::Underway => {
+                let message = "the same call was approved and is still running, so it was not started again";
+                return Err(Failure::new(FailureKind::Busy, message).hint("wait for that call's result"));
+            }
+            KeptRun::Taken { ticket, state } => {
+                context.answer = Some(Answer { state: Some(state), ..Answer::default() });
+                Some(Resumed { approvals: approvals.clone(), ticket: Some(ticket) })
+            }
+        };
+        let mut result = self.attempts(tool, input, &context, trace, &UNJUDGED).await;
+        if let Err(Failure { approval: Some(request), may_have_written, .. }) = &mut result
+            && let Some(state) = request.stopped_run.take()
+            && let Err(failure) = approvals.keep_run(&key, state).await
+        {
+            result = Err(Failure { may_have_written: *may_have_written, ..failure });
+        }
+        if let Some(resumed) = resumed {
+            let may_pass = |failure: &Failure| matches!(failure.kind, FailureKind::Unavailable | FailureKind::Busy);
+            resumed.release(result.as_ref().is_err_and(may_pass) && !context.via.has_seen_write()).await;
+        }
+        result
+    }
+}
+
+/// A kept run that this call is going on with.
+struct Resumed {
+    approvals: Arc<dyn Approvals>,
+    ticket: Option<i64>,
+}
+
+impl Resumed {
+    async fn release(mut self, may_resume_again: bool) {
+        // If the store fails here, the run stays marked as underway, which repeats nothing.
+        if let Some(ticket) = self.ticket.take() {
+            self.approvals.release_run(ticket, may_resume_again).await.ok();
+        }
+    }
+}
+
+/// A call that is cancelled ends its run.
+impl Drop for Resumed {
+    fn drop(&mut self) {
+        if let Some((ticket, runtime)) = self.ticket.take().zip(tokio::runtime::Handle::try_current().ok()) {
+            let approvals = self.approvals.clone();
+            runtime.spawn(async move { approvals.release_run(ticket, false).await });
+        }
+    }
+}
