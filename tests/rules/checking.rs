@@ -59,7 +59,9 @@ fn a_flag_that_matches_nothing_refuses_to_start() {
 
 #[test]
 fn a_pattern_is_checked_against_a_server_that_answers_and_one_that_is_down_stops_nobody() {
-    let remote = Served::http(&Project::new(), &[&guest("lab"), "--no-prefix"]);
+    let elsewhere = Project::new();
+    // With --strict it has compiled before it listens, so it lists at once.
+    let remote = Served::http(&elsewhere, &[&guest("lab"), "--no-prefix", "--strict"]);
     let tracker = Tracker::new("");
     let bind = |pattern: &str| {
         let servers = json!([{"name": "crm", "endpoint": remote.url()}]);

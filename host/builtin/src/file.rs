@@ -82,7 +82,11 @@ pub(crate) async fn read(gate: &Gate, target: Target<'_>, attempt: &Attempt) -> 
     }))
 }
 
-pub(crate) async fn write(gate: &Gate, arguments: &Value, attempt: &Attempt) -> Result<Outcome, Failure> {
+pub(crate) async fn write(
+    gate: &std::sync::Arc<Gate>,
+    arguments: &Value,
+    attempt: &Attempt,
+) -> Result<Outcome, Failure> {
     let Target { path, format } = typed(arguments)?;
     let bytes = match (format, &arguments["content"]) {
         (None | Some(Format::Text), Value::String(text)) => text.clone().into_bytes(),
@@ -94,7 +98,7 @@ pub(crate) async fn write(gate: &Gate, arguments: &Value, attempt: &Attempt) -> 
     };
     let size = bytes.len();
     check_size(path, size, gate.message_limit())?;
-    attempt.begin_write(None)?;
+    attempt.begin_write(gate.audit_mask().await.as_deref())?;
     in_folder(gate, attempt, path, Access::Write, move |folder, name| replace(folder, name, &bytes)).await?;
     Ok(Outcome::json(json!({"path": path, "bytes": size})))
 }

@@ -47,10 +47,14 @@ impl Server {
                 ControlFlow::Continue(asked) => question = Some(asked),
                 // A tool that a flag hides is unknown to the client, as one that does not exist is.
                 ControlFlow::Break(Err(failure))
-                    if is_direct && is_excluded(&failure) && !listed.entry.may_use(&listed.tool, &request.context) =>
+                    if is_excluded(&failure) && !listed.entry.may_use(&listed.tool, &request.context) =>
                 {
                     let message = format!("there is no tool `{name}` here: {}", self.for_client(&request, failure));
-                    return Err(ErrorData::invalid_params(message, None));
+                    let unknown = Failure::new(FailureKind::NotFound, message);
+                    return match is_direct {
+                        true => Err(ErrorData::invalid_params(unknown.message, None)),
+                        false => Ok(self.tool_reply(&request, None, Err(unknown))),
+                    };
                 }
                 ControlFlow::Break(result) => return Ok(self.tool_reply(&request, Some(&listed.tool), result)),
             }
