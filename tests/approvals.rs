@@ -267,3 +267,19 @@ fn a_form_shows_fixed_arguments_but_not_a_fixed_password() {
     respond(&mut served, &question, accept(json!({"approve": true})));
     assert_eq!(tracker.api.only_request().json()["pin"], "4711-0815");
 }
+
+#[test]
+fn a_rejected_call_stays_rejected_when_its_run_is_resumed_without_the_flag() {
+    let tracker = Tracker::new("");
+    let report = tracker
+        .pack(&[("main", OPEN_THEN_DROP)])
+        .greentic(&["run", "pack", "--ask", "drop_*", "--json"])
+        .exits(3)
+        .json();
+    tracker.project.greentic(&["approvals", "reject", &only_id(&tracker)]).ok();
+    tracker
+        .greentic(&["run", "pack", "--resume", report["session_id"].as_str().unwrap()])
+        .exits(1)
+        .says("did not approve");
+    assert_eq!(tracker.sent(), ["POST /web/issues"]);
+}

@@ -28,6 +28,7 @@ impl Shop {
             "whole": {"type": "apiKey", "in": "header", "name": "Authorization"},
             "partner": {"type": "apiKey", "in": "header", "name": "X-Partner"},
             "Token": {"type": "apiKey", "in": "query", "name": "token"},
+            "token": {"type": "apiKey", "in": "header", "name": "X-Token"},
             "login": {"type": "oauth2", "flows": {}},
         });
         let body = |kind: &str, schema| json!({"content": {kind: {"schema": schema}}});
@@ -116,13 +117,13 @@ fn a_result_says_when_it_was_masked_and_only_then() {
 fn a_flow_says_when_its_data_was_masked() {
     let shop = Shop::new(Api::replying(json!({"token": KEY})), &["bearer"]);
     let project = shop.grant("bearer", KEY).pack("{get: {api.read: {}}}");
-    project.greentic(&["run", "p", FLAGS[0], FLAGS[1]]).ok().prints("[secret]");
+    project.greentic(&["run", "p", FLAGS[0], FLAGS[1]]).ok().prints("[secret]").says(NOTE);
     let result = Served::stdio(project, &["p", FLAGS[0], FLAGS[1]]).call("p__main", json!({}));
     assert!(result.to_string().contains(NOTE), "{result}");
 }
 
 #[test]
-fn a_stdio_servers_result_says_when_it_was_masked() {
+fn a_stdio_servers_result_says_when_it_was_masked_and_is_not_written_back() {
     let project = Project::new().env("KEY", KEY);
     let server = json!({
         "name": "far",
@@ -134,7 +135,10 @@ fn a_stdio_servers_result_says_when_it_was_masked() {
     project.write("b.json", json!({"mcp": {"servers": [server]}}).to_string());
     let echo = |text| project.call("mcp:far", "text", json!({"text": text}), &FLAGS).ok();
     echo("plain").never_shows(NOTE);
+    echo("the [secret] garden");
     echo(KEY).never_shows(KEY).says(NOTE);
+    let written_back = project.call("mcp:far", "text", json!({"text": "the [secret] garden"}), &FLAGS);
+    written_back.exits(2).says("would replace the real value");
 }
 
 #[test]
@@ -188,6 +192,18 @@ fn a_look_alike_name_does_not_put_the_key_in_the_url() {
     shop.grant("TOKEN", KEY).read().exits(1).says("would put the key in the URL").says("`partner` (header:x-partner)");
     shop.grant("Token", KEY).read().ok();
     assert_eq!(shop.api.only_request().query("token").as_deref(), Some(KEY));
+}
+
+#[test]
+fn of_two_names_that_look_alike_the_exact_one_gets_the_key() {
+    let shop = Shop::new(Api::replying(json!({})), &["Token", "token"]);
+    shop.grant("token", KEY).read().ok();
+    let allow = ["allow", "api.json", "--yes", "--allow-net", &shop.api.origin, "--secret", "token=env:KEY"];
+    shop.project.greentic(&allow).ok();
+    shop.project.call("api.json", "read", json!({}), &[]).ok();
+    for sent in shop.api.requests() {
+        assert_eq!((sent.query("token"), sent.header("x-token")), (None, Some(KEY)));
+    }
 }
 
 #[test]

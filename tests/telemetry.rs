@@ -277,7 +277,7 @@ fn json_logs_have_a_line_for_each_span_and_retry() {
     let run = run_flow(&Project::new().env("GREENTIC_LOG", "json"), &[]);
     let lines: Vec<Value> = run.stderr.lines().map(|line| serde_json::from_str(line).expect(line)).collect();
     let types: Vec<_> = lines.iter().map(|line| line["type"].as_str().unwrap()).collect();
-    assert_eq!(types, ["http", "attempt", "retry", "http", "attempt", "call", "node", "flow"]);
+    assert_eq!(types, ["http", "attempt", "retry", "http", "attempt", "call", "node", "flow", "log"]);
     assert_eq!((&lines[0]["level"], &lines[0]["status"]), (&json!("warn"), &json!(503)));
     assert_eq!((&lines[5]["retries"], &lines[5]["parent_id"]), (&json!(1), &lines[6]["span_id"]));
 }

@@ -40,7 +40,7 @@ fn a_slip_stops_the_command_and_names_its_place_and_fix() {
         tracker.call("drop_issues", web()).exits(2).says("bindings.yaml:1").says(cause).says(fix);
     }
     tracker.project.write("bindings.yaml", r#"{"mcpServers": {}, "rules": [{"then": "deny"}]}"#);
-    tracker.call("drop_issues", web()).exits(2).says("`rules` would have no effect");
+    tracker.call("drop_issues", web()).exits(2).says("`rules` has no effect");
     assert!(tracker.sent().is_empty());
 }
 

@@ -19,7 +19,8 @@ fn logging(setting: &str) -> Project {
 #[test]
 fn our_events_are_shown_inside_their_spans_without_payloads() {
     let run = run_flow(&logging("greentic=info"), &["--log-payloads"]);
-    let lines: Vec<_> = run.stderr.lines().collect();
+    let is_event = |line: &&str| !line.contains("matched a secret");
+    let lines: Vec<_> = run.stderr.lines().filter(is_event).collect();
     let messages = lines.iter().map(|line| line.split_once(" greentic: ").expect(line).1);
     let starts =
         "http answered,attempt failed,retrying,http answered,attempt ended,call ended,node ended,flow ended".split(',');
@@ -28,7 +29,7 @@ fn our_events_are_shown_inside_their_spans_without_payloads() {
         assert!(lines[0].contains(part), "{}", lines[0]);
     }
     assert!([ARGUMENT, RESULT, &KEY[..6]].iter().all(|private| !run.stderr.contains(private)), "{lines:#?}");
-    assert_eq!(run_flow(&logging("warn"), &[]).stderr.lines().count(), 3);
+    assert_eq!(run_flow(&logging("warn"), &[]).stderr.lines().filter(is_event).count(), 3);
 }
 
 #[test]

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::{Map, Value, json};
 use tokio::time::Instant;
 
-use crate::{Answer, Retry, Trace};
+use crate::{Answer, ApprovalRequest, Retry, Trace};
 
 /// The default is a call by the operator, with no deadline and no listener.
 #[derive(Clone, Default)]
@@ -24,8 +24,6 @@ pub struct CallContext {
     pub convert_text: bool,
     /// The answer to the question that this call's previous round ended in. It can never stand for an approval.
     pub answer: Option<Answer>,
-    /// Set for a call that has been waiting for an approval. It needs one even if the rules no longer ask.
-    pub needs_approval: bool,
 }
 
 impl CallContext {
@@ -88,6 +86,7 @@ pub struct Via {
     names: Option<Arc<Value>>,
     /// Set by any write at any depth, for the outermost flow to read.
     has_seen_write: Option<Arc<AtomicBool>>,
+    awaited: Option<Arc<ApprovalRequest>>,
 }
 
 impl Via {
@@ -100,6 +99,16 @@ impl Via {
     pub(crate) fn with(&self, name: &str) -> Self {
         let earlier = self.as_json().as_array().into_iter().flatten().cloned();
         Self { names: Some(Arc::new(earlier.chain([name.into()]).collect())), ..self.clone() }
+    }
+
+    /// For a run that has been waiting for `request`. That call needs its approval even if the rules no longer ask, so
+    /// that a run which is resumed without `--ask` cannot make a call that a person rejected.
+    pub fn awaiting(&self, request: &ApprovalRequest) -> Self {
+        Self { awaited: Some(Arc::new(request.clone())), ..self.clone() }
+    }
+
+    pub(crate) fn awaited_for(&self, tool: &str) -> Option<&ApprovalRequest> {
+        self.awaited.as_deref().filter(|request| request.tool == tool && !request.is_confirmation)
     }
 
     pub(crate) fn watching_writes(&self) -> Self {

@@ -96,14 +96,26 @@ impl Hints {
             .collect()
     }
 
-    /// Adds `more`. Of two declarations of one secret, the first stands.
+    /// Adds `more`. Of two declarations of one secret, the first stands. Names that only look alike, and each have a
+    /// place of their own, are two secrets.
     pub fn add(&mut self, more: &Self) {
         add_new(&mut self.network, more.network.iter().cloned());
         add_new(&mut self.env, more.env.iter().cloned());
         add_new(&mut self.servers, more.servers.iter().cloned());
-        let mut known: std::collections::HashSet<_> =
-            self.secrets.iter().map(|secret| normal_name(&secret.name)).collect();
-        self.secrets.extend(more.secrets.iter().filter(|secret| known.insert(normal_name(&secret.name))).cloned());
+        let mut known = std::collections::HashMap::<_, Vec<usize>>::new();
+        for (position, secret) in self.secrets.iter().enumerate() {
+            known.entry(normal_name(&secret.name)).or_default().push(position);
+        }
+        for new in &more.secrets {
+            let is_another = |old: &DeclaredSecret| {
+                old.name != new.name && !old.places.is_empty() && !new.places.is_empty() && old.places != new.places
+            };
+            let alike = known.entry(normal_name(&new.name)).or_default();
+            if alike.iter().all(|position| is_another(&self.secrets[*position])) {
+                alike.push(self.secrets.len());
+                self.secrets.push(new.clone());
+            }
+        }
     }
 
     /// The network rules, secrets and variables that `grant` does not cover. A route covers its origin.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use greentic_document::Problem;
 use greentic_generator::BASE_URL_VARIABLE;
-use greentic_policy::{AllowRule, Code, DeclaredSecret, Grant, Hints, Origin, SecretGrant};
+use greentic_policy::{AllowRule, Code, DeclaredSecret, Grant, Hints, Origin, SecretGrant, SecretMatch};
 
 use crate::holder::Holder;
 use crate::servers::PackServers;
@@ -89,11 +89,13 @@ impl Proposal {
     pub fn pin_secrets(&mut self) -> Result<(), Problem> {
         let mut pinned = Vec::new();
         for secret in &self.grant.secrets {
-            let declared: Vec<_> = self.asks.secrets.iter().filter(|declared| secret.matches(&declared.name)).collect();
+            let is_for = |grant: &SecretGrant, name: &str| grant.match_for(name, &self.asks.secrets) != SecretMatch::No;
+            let declared: Vec<_> = self.asks.secrets.iter().filter(|declared| is_for(secret, &declared.name)).collect();
             if declared.is_empty() {
                 pinned.push(self.pin(secret, &DeclaredSecret::named(&secret.name))?);
             }
-            for declared in declared.into_iter().filter(|declared| self.grant.secret(&declared.name) == Some(secret)) {
+            let counts_for = |name: &str| self.grant.secrets.iter().rfind(|other| is_for(other, name)) == Some(secret);
+            for declared in declared.into_iter().filter(|declared| counts_for(&declared.name)) {
                 pinned.push(self.pin(secret, declared)?);
             }
         }

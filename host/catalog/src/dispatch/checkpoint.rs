@@ -83,7 +83,7 @@ impl Checkpoint {
         context: &CallContext,
     ) -> Result<CallContext, Failure> {
         let plan = self.plan_named(name);
-        if !plan.is_unruled() || context.needs_approval {
+        if !plan.is_unruled() || context.via.awaited_for(&plan.whole_name).is_some() {
             let case = Case { plan: &plan, arguments: &input()?, schema: None, context, source: None };
             let admission = self.admit(&case, plan.judge(case.arguments, context).await).await?;
             // Each call that it goes on to make has an entry of its own.
@@ -148,7 +148,12 @@ impl Checkpoint {
 
     /// Acts on a verdict: fails a call that is denied or has to wait, and readies the audit entry of any other.
     pub(super) async fn admit(&self, case: &Case<'_>, verdict: Verdict) -> Result<Admission, Failure> {
-        let least = if case.context.needs_approval { Decision::Ask } else { Decision::Allow };
+        let awaited = case.context.via.awaited_for(&case.plan.whole_name);
+        let least = if awaited.is_some_and(|request| request.arguments == case.shown_arguments()) {
+            Decision::Ask
+        } else {
+            Decision::Allow
+        };
         let audit = match verdict.decision.max(least) {
             Decision::Allow => self.audit(case, |_| {}),
             Decision::Deny => return Err(Box::pin(self.deny(case, &verdict)).await),

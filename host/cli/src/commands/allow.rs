@@ -6,7 +6,7 @@ use anyhow::bail;
 use greentic_catalog::Failure;
 use greentic_document::Problem;
 use greentic_pack::Reference;
-use greentic_policy::{AuditSettings, Bindings, Code, SecretGrant};
+use greentic_policy::{Bindings, Code, SecretGrant};
 use greentic_runtime::{Basis, Host, LoadedSource, Proposal, ServerProposal};
 
 use crate::grants::{self, GrantArgs, Workload};
@@ -93,7 +93,7 @@ fn check_unrecorded(bindings: &Bindings) -> Result<(), Problem> {
     }
     let keys = [
         ("read_only", bindings.grants.iter().any(|(_, grant)| !grant.read_only.is_empty())),
-        ("audit", bindings.audit != AuditSettings::default()),
+        ("audit", !bindings.audit.is_empty()),
         ("trust", bindings.trust != Default::default()),
         ("mcp.servers", !bindings.servers.is_empty()),
     ];

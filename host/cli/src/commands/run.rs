@@ -106,6 +106,9 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
             other => matches!(other, Ending::Cancelled),
         };
     let kept = original.filter(|_| may_try_again).map(greentic_flow::Taken::put_back);
+    if let Some(text) = greentic_catalog::Attempt::masking_so_far() {
+        host.trace().notice(greentic_catalog::Notice::Log { source: "greentic", text });
+    }
     let exit = report.print(ending, run.nodes());
     if kept.transpose()?.is_some() {
         output::note(format_args!("The run {} still waits, so it can be resumed again", report.id));

@@ -125,6 +125,9 @@ impl Runner {
     ) -> Result<Stop, Failure> {
         let flow = self.flows().get(&run.flow)?;
         let (frame, pause) = run.stopped.take().ok_or_else(|| invalid("this run has ended"))?;
+        let awaited = pause.as_ref().and_then(|pause| pause.waiting.approval.as_deref());
+        let bound = awaited.map(|request| CallContext { via: context.via.awaiting(request), ..context.clone() });
+        let context = bound.as_ref().unwrap_or(context);
         let resume = pause.map(|pause| Box::new(Resume { pause: *pause, reply }));
         let audience = Audience {
             reader: context.caller.reader(),

@@ -266,6 +266,9 @@ impl ToolSource for Remote {
     }
 
     async fn call(&self, tool: &Tool, arguments: &Value, attempt: &Attempt) -> Result<Outcome, Failure> {
+        if matches!(self.server.transport, Transport::Stdio { .. }) {
+            self.wire.check_arguments(arguments)?;
+        }
         let (server, mut round) = (&self.server.name, Round::resumed(attempt.answer()));
         for _ in 0..MAX_ROUNDS {
             if let Some(question) = round.question() {

@@ -1,7 +1,7 @@
 //! The small interfaces beside WASI proper that Greentic's components import.
 
 use bytes::Bytes;
-use greentic_catalog::{Failure, FailureKind};
+use greentic_catalog::{Failure, FailureKind, Reader};
 use greentic_egress::Session;
 use wasmtime::StoreContextMut;
 use wasmtime::component::{Linker, Val};
@@ -30,7 +30,7 @@ pub(super) fn add_to_linker(linker: &mut Linker<State>) -> wasmtime::Result<()> 
             let reply = send(&session, parameters.first()).await.map_err(|failure| {
                 record([
                     ("code", Val::String(failure.kind.as_str().to_owned())),
-                    ("message", Val::String(failure.message)),
+                    ("message", Val::String(failure.for_reader(Reader::RemoteClient).message)),
                 ])
             });
             let reply = reply.map(|reply| Some(Box::new(reply))).map_err(|error| Some(Box::new(error)));

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use greentic_catalog::{Failure, FailureKind};
+use greentic_catalog::{Failure, FailureKind, Reader};
 use greentic_egress::Session;
 use http::{Request, Response};
 use http_body_util::BodyExt;
@@ -110,6 +110,6 @@ fn error_code(failure: Failure) -> Error {
     match failure.kind {
         FailureKind::Denied => Error::HttpRequestDenied,
         FailureKind::Limit => Error::HttpResponseBodySize(None),
-        _ => Error::InternalError(Some(failure.message)),
+        _ => Error::InternalError(Some(failure.for_reader(Reader::RemoteClient).message)),
     }
 }

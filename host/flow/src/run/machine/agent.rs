@@ -199,7 +199,10 @@ fn close_round(conversation: &mut Conversation) {
 fn text_of(outcome: Outcome) -> Result<String, Failure> {
     match &outcome.elicitation {
         Some(asked) => Err(invalid(format!("the tool needs an answer from the user first: {}", asked.message))),
-        None => Ok(Data::of(outcome.into_payload()).text()?.into_owned()),
+        None => {
+            let notes: String = outcome.notes.iter().map(|note| format!("note: {note}\n")).collect();
+            Ok(notes + &Data::of(outcome.into_payload()).text()?)
+        }
     }
 }
 
