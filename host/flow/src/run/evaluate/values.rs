@@ -21,6 +21,18 @@ impl Mapping {
         }
     }
 
+    /// As [`Self::evaluate`], for a value that is about to be written out whole. A map is built once, as JSON.
+    pub(in crate::run) fn evaluate_whole(&self, scope: Scope<'_>) -> Result<Data, Failure> {
+        let Self::Map(entries) = self else { return self.evaluate(scope) };
+        let (mut whole, mut bytes) = (serde_json::Map::with_capacity(entries.len()), 0);
+        for (key, part) in entries {
+            let value = part.evaluate(scope)?;
+            value.weigh(&mut bytes)?;
+            whole.insert(key.clone(), value.into_value()?);
+        }
+        Ok(Data::of(whole))
+    }
+
     pub(in crate::run) fn text(&self, scope: Scope<'_>) -> Result<String, Failure> {
         Ok(scope.effort.read(&self.evaluate(scope)?)?.text()?.into_owned())
     }

@@ -36,7 +36,7 @@ impl<'f> CallTask<'f> {
             Some(resume) => resumed(*resume)?,
             None => {
                 let call = self.call.clone();
-                (step.evaluate(&self.site, move |scope| call.arguments.evaluate(scope))?, None)
+                (step.evaluate(&self.site, move |scope| call.arguments.evaluate_whole(scope))?, None)
             }
         };
         self.sent = Some((arguments.clone(), answer.clone()));

@@ -105,8 +105,9 @@ impl Visit {
             }
             is_due?;
             self.phase = Phase::Act;
-            // The driver starts the span's clock after this step, and the span should cover the node's work.
-            if step.shared.audience.is_observed {
+            // The driver starts the span's clock after this step, and the span should cover the node's work. That of a
+            // call comes after this step anyway.
+            if step.shared.audience.is_observed && !matches!(node.action, Action::Call(_)) {
                 return Err(step.defer());
             }
         }
