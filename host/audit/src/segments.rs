@@ -4,8 +4,8 @@
 //! that runs without the operator's bindings would delete what they chose to keep.
 
 use std::collections::HashMap;
-use std::fs::File;
-use std::io;
+use std::fs::{File, Metadata};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use greentic_catalog::AuditStream;
@@ -14,6 +14,8 @@ use jiff::{SignedDuration, Timestamp};
 
 /// A stream at its cap has this many files, so dropping one loses little.
 const FILES_AT_CAP: u64 = 16;
+/// Looking at a file before every entry would make each write slower too, since Linux then keeps finer timestamps for it.
+const CHECK_EVERY: SignedDuration = SignedDuration::from_millis(10);
 pub(crate) const STREAMS: [AuditStream; 3] = [AuditStream::Writes, AuditStream::Denials, AuditStream::Reads];
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -82,9 +84,12 @@ pub(crate) fn list(folder: &Path, stream: AuditStream) -> io::Result<Vec<Segment
 
 /// The file that a process appends to. Other processes may append to it too.
 pub(crate) struct OpenSegment {
-    pub(crate) file: File,
+    file: File,
     day_number: i64,
     max_bytes: u64,
+    /// When the file was last looked at, and how much this process may still add by that look.
+    checked_at: Timestamp,
+    room: u64,
 }
 
 impl OpenSegment {
@@ -106,20 +111,33 @@ impl OpenSegment {
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
         let name = format!("{}{day}-{number:04}-{}d-{}mb.jsonl", prefix(stream), retention.days, retention.megabytes);
         let file = options.append(true).create(true).open(folder.join(name))?;
-        Ok(Self { file, day_number: day_number(now), max_bytes })
+        Ok(Self { file, day_number: day_number(now), max_bytes, checked_at: now, room: 0 })
     }
 
     /// False once the file is full, is yesterday's, or has been deleted.
-    pub(crate) fn takes_more(&self, now: Timestamp) -> bool {
-        let has_room = |metadata: std::fs::Metadata| {
-            #[cfg(unix)]
-            if std::os::unix::fs::MetadataExt::nlink(&metadata) == 0 {
-                return false;
-            }
-            metadata.len() < self.max_bytes
-        };
-        self.day_number == day_number(now) && self.file.metadata().is_ok_and(has_room)
+    pub(crate) fn takes_more(&mut self, now: Timestamp) -> bool {
+        if self.room == 0 || now.duration_since(self.checked_at).abs() > CHECK_EVERY {
+            let size =
+                self.file.metadata().ok().filter(|metadata| !is_deleted(metadata)).map(|metadata| metadata.len());
+            (self.checked_at, self.room) = (now, size.map_or(0, |size| self.max_bytes.saturating_sub(size)));
+        }
+        self.room > 0 && self.day_number == day_number(now)
     }
+
+    pub(crate) fn append(&mut self, lines: &[u8]) -> io::Result<()> {
+        self.room = self.room.saturating_sub(lines.len() as u64);
+        self.file.write_all(lines)
+    }
+}
+
+#[cfg(unix)]
+fn is_deleted(metadata: &Metadata) -> bool {
+    std::os::unix::fs::MetadataExt::nlink(metadata) == 0
+}
+
+#[cfg(not(unix))]
+fn is_deleted(_: &Metadata) -> bool {
+    false
 }
 
 fn day_number(time: Timestamp) -> i64 {

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use greentic_catalog::{AuditLog, AuditRecord, AuditStream, Ending, Failure};
 use greentic_document::Problem;
@@ -17,27 +17,56 @@ pub struct AuditFiles {
     folder: PathBuf,
     retention: Retention,
     includes_reads: bool,
-    /// By stream.
-    open: [Mutex<Option<OpenSegment>>; 3],
+    streams: [Arc<Mutex<Stream>>; 3],
+}
+
+#[derive(Default)]
+struct Stream {
+    segment: Option<OpenSegment>,
+    /// Outcomes that are not written yet. They go with the next entry, or as soon as the runtime has nothing else to do.
+    unwritten: Vec<u8>,
+}
+
+impl Stream {
+    /// One write to a file that is open for appending, so that lines from several processes stay whole.
+    fn flush(&mut self) -> io::Result<()> {
+        let written = self
+            .segment
+            .as_mut()
+            .filter(|_| !self.unwritten.is_empty())
+            .map_or(Ok(()), |it| it.append(&self.unwritten));
+        self.unwritten.clear();
+        written
+    }
+}
+
+/// Writes a stream's outcomes when it is dropped, which also happens when the runtime shuts down.
+struct Flush(Arc<Mutex<Stream>>);
+
+impl Drop for Flush {
+    fn drop(&mut self) {
+        // The requests have gone, so this cannot fail a call. An entry without its outcome reads as `unknown`.
+        lock(&self.0).flush().ok();
+    }
+}
+
+fn lock(stream: &Mutex<Stream>) -> MutexGuard<'_, Stream> {
+    stream.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl AuditFiles {
     /// Opens nothing until there is an entry to write.
     pub fn new(home: &Home, retention: Retention, includes_reads: bool) -> Self {
-        Self { folder: segments::folder(home), retention, includes_reads, open: Default::default() }
+        Self { folder: segments::folder(home), retention, includes_reads, streams: Default::default() }
     }
 
-    fn segment(&self, stream: AuditStream) -> MutexGuard<'_, Option<OpenSegment>> {
-        self.open[stream as usize].lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn append(&self, stream: AuditStream, line: Line, now: Timestamp) -> io::Result<()> {
-        let mut open = self.segment(stream);
-        let segment = match open.take().filter(|segment| segment.takes_more(now)) {
-            Some(segment) => segment,
-            None => OpenSegment::open(&self.folder, stream, self.retention, now)?,
-        };
-        line.write_to(open.insert(segment))
+    fn append(&self, kind: AuditStream, line: Line, now: Timestamp) -> io::Result<()> {
+        let mut stream = lock(&self.streams[kind as usize]);
+        if !stream.segment.as_mut().is_some_and(|segment| segment.takes_more(now)) {
+            stream.segment = Some(OpenSegment::open(&self.folder, kind, self.retention, now)?);
+        }
+        line.end_in(&mut stream.unwritten);
+        stream.flush()
     }
 }
 
@@ -70,9 +99,20 @@ impl AuditLog for AuditFiles {
     fn conclude(&self, id: u64, ending: Ending<'_>) {
         let mut line = Line::start(id, 0);
         line.ending(ending);
-        // The request has gone, so this cannot fail the call. An entry without this line reads as `unknown`.
-        if let Some(segment) = &*self.segment(AuditStream::Writes) {
-            line.write_to(segment).ok();
+        let stream = &self.streams[AuditStream::Writes as usize];
+        let is_first = {
+            let unwritten = &mut lock(stream).unwritten;
+            let is_first = unwritten.is_empty();
+            line.end_in(unwritten);
+            is_first
+        };
+        // A write to the file takes microseconds, and the caller's reply should not wait for them.
+        let flush = is_first.then(|| Flush(stream.clone()));
+        if let (Some(flush), Ok(runtime)) = (flush, tokio::runtime::Handle::try_current()) {
+            runtime.spawn(async move {
+                tokio::task::yield_now().await;
+                drop(flush);
+            });
         }
     }
 }
@@ -104,9 +144,11 @@ impl Line {
         denial.iter().for_each(|text| self.field("denial", &text[..text.floor_char_boundary(MAX_DENIAL_BYTES)]));
     }
 
-    /// One write to a file that is open for appending, so that lines from several processes stay whole.
-    fn write_to(mut self, segment: &OpenSegment) -> io::Result<()> {
-        self.0.extend(b"}\n");
-        (&segment.file).write_all(&self.0)
+    fn end_in(self, lines: &mut Vec<u8>) {
+        lines.extend(&self.0);
+        lines.extend(
+            b"}
+",
+        );
     }
 }

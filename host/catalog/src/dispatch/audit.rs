@@ -57,11 +57,11 @@ pub struct Ending<'a> {
     pub denial: Option<&'a str>,
 }
 
-/// Both methods are called on the thread that does the work, and return once the operating system has the entry.
+/// The methods are called on the thread that does the work.
 pub trait AuditLog: Send + Sync {
     fn includes_reads(&self) -> bool;
 
-    /// Returns the entry's id. An entry without an `ending` gets it from [`Self::conclude`].
+    /// Returns the entry's id, once the operating system has it. An entry without an `ending` gets it from [`Self::conclude`].
     fn record(&self, stream: AuditStream, record: &AuditRecord, ending: Option<Ending<'_>>) -> Result<u64, Failure>;
 
     fn conclude(&self, id: u64, ending: Ending<'_>);
