@@ -22,7 +22,7 @@ fn a_question_that_is_left_out_is_asked_by_form_or_named() {
     let mut formless = Served::start(&project, &["."]);
     formless.ask(initialize("2025-11-25", json!({})));
     let refusal = text(&formless.call("demo__main", json!({})));
-    assert!(refusal.contains("The flow needs `sure`, which a call can give as an argument"), "{refusal}");
+    assert!(refusal.contains("`sure` is required"), "{refusal}");
     assert_eq!(text(&formless.call("demo__main", json!({"sure": false}))), r#"{"sure":false}"#);
 }
 

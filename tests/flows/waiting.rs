@@ -234,12 +234,13 @@ nodes:
   text: {templating.handlebars: {text: 'Hi {{in.name}}, {{in.sure}}'}}";
     let project = pack(&[("main", main), ("hidden", "tags: [internal]\nnodes: {a: {emit.log: 1}}")]);
     let listed = project.greentic(&["tools", ".", "--json", "--include", "main", "--include", "hidden"]).ok().json();
-    let properties = json!({"name": {"type": "string", "description": "Who? (required: the user is asked if it is left out)"}, "sure": {"type": "boolean", "description": "Sure?"}, "mood": {}});
-    let schema = json!({"type": "object", "properties": properties, "additionalProperties": false});
+    let properties = json!({"name": {"type": "string", "description": "Who?"}, "sure": {"type": "boolean", "description": "Sure?"}, "mood": {}});
+    let schema =
+        json!({"type": "object", "properties": properties, "required": ["name"], "additionalProperties": false});
     assert_eq!(listed["tools"], json!([{"name": "demo__main", "description": "Greets.", "inputSchema": schema}]));
 
     assert_eq!(project.call(".", "main", json!({"name": "Ann", "sure": true}), &[]).ok().stdout, "Hi Ann, true\n");
-    project.call(".", "main", json!({}), &[]).exits(1).says("The flow needs `name`");
+    project.call(".", "main", json!({}), &[]).exits(2).says("`name` is required");
     let mut command = project.command("greentic");
     command.args(["call", ".", "main", "--args", r#"{"name": "Bo"}"#]);
     let (code, screen) = Terminal::start(command).answer("Sure?", "false").finish();

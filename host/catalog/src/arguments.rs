@@ -64,6 +64,12 @@ impl Schema {
         }
     }
 
+    pub(crate) fn without_required(&self) -> Self {
+        let mut schema = self.value().clone();
+        schema.as_object_mut().and_then(|keywords| keywords.shift_remove("required"));
+        schema.into()
+    }
+
     pub fn requires(&self, argument: &str) -> bool {
         self.value()["required"].as_array().is_some_and(|names| names.iter().any(|name| name == argument))
     }

@@ -239,6 +239,7 @@ impl Attempt {
         match result {
             Ok(mut outcome) => {
                 outcome.denials.append(&mut denials);
+                outcome.may_have_written |= record.writes > 0;
                 add_notes(&mut outcome, &mut record.notes);
                 Ok(outcome)
             }

@@ -24,6 +24,8 @@ pub struct CallContext {
     pub convert_text: bool,
     /// The answer to the question that this call's previous round ended in. It can never stand for an approval.
     pub answer: Option<Answer>,
+    /// Whether a person can be shown a question. A flow then asks for a required answer that the call leaves out.
+    pub can_answer: bool,
 }
 
 impl CallContext {

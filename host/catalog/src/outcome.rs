@@ -15,6 +15,8 @@ pub struct Outcome {
     pub denials: Vec<Denial>,
     /// What the host tells the caller about this result, such as that part of it was masked.
     pub notes: Vec<String>,
+    /// Whether the host saw the call do anything that may have changed something.
+    pub may_have_written: bool,
 }
 
 impl Outcome {

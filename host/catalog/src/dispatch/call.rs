@@ -92,7 +92,10 @@ impl Entry {
         arguments: &'a Value,
         context: &CallContext,
     ) -> Result<Resolved<'a>, Failure> {
-        let checked = tool.input_schema.check(arguments, context.convert_text);
+        let mut checked = tool.input_schema.check(arguments, context.convert_text);
+        if checked.is_err() && context.can_answer && self.checkpoint.provenance().kind == SourceKind::Flows {
+            checked = tool.input_schema.without_required().check(arguments, context.convert_text);
+        }
         let checked = checked.map_err(|failure| failure.prefixed(&format!("cannot call `{}`", tool.name)))?;
         Ok(match self.source.resolve(tool, &checked, context.answer.as_ref()).await? {
             Some((tool, arguments)) => Resolved { tool: Cow::Owned(tool), arguments: Cow::Owned(arguments) },

@@ -87,6 +87,10 @@ impl Entry {
         attempt: &Attempt,
         context: &CallContext,
     ) -> Option<Duration> {
+        // A flow is never repeated as a whole. Its own calls are, one by one.
+        if self.checkpoint.provenance().kind == SourceKind::Flows {
+            return None;
+        }
         let chosen = context.retry.or(self.policy.retry);
         let may_pass =
             failure.transient || chosen.is_some() && matches!(failure.kind, FailureKind::Timeout | FailureKind::Trap);

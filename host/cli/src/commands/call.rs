@@ -56,7 +56,8 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
         Err(failure) => return Ok(fail(&failure, args.json)).map(|_| Exit::Usage),
     };
 
-    let mut context = CallContext { trace: host.trace().clone(), ..CallContext::default() };
+    let mut context =
+        CallContext { trace: host.trace().clone(), can_answer: output::is_interactive(), ..CallContext::default() };
     if args.explain {
         return Ok(match listed.entry.explain(&listed.tool, &arguments, &context).await {
             Ok(explanation) => explain::print(&listed, explanation, args.json),

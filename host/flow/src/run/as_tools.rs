@@ -9,7 +9,7 @@ use greentic_document::Problem;
 use serde_json::{Value, json};
 
 use super::{Run, Runner, Stop, Waiting, as_text, saved};
-use crate::model::{Flow, Question, invalid, schema_of};
+use crate::model::{Question, invalid, schema_of};
 
 /// Lists the flows that have nodes and are not tagged `internal`.
 pub struct FlowTools {
@@ -29,7 +29,7 @@ impl FlowTools {
         };
         let description = flow.wording("description").or_else(|| flow.wording("title"));
         let description = description.unwrap_or_else(|| format!("Runs the flow `{id}`."));
-        Tool { title: flow.wording("title"), ..Tool::new(id, description, listed_schema(flow)) }
+        Tool { title: flow.wording("title"), ..Tool::new(id, description, flow.input_schema()) }
     }
 
     /// Hands the whole run to whoever repeats the call. For an approval the dispatcher keeps it. With a question it travels
@@ -93,20 +93,6 @@ impl ToolSource for FlowTools {
             }
         }
     }
-}
-
-/// The dispatcher would refuse a call that leaves out a `required` argument, and the flow could then not ask for it. So
-/// the listing says in words which are needed.
-fn listed_schema(flow: &Flow) -> Value {
-    let mut schema = flow.input_schema();
-    let required = schema.as_object_mut().and_then(|schema| schema.shift_remove("required")).unwrap_or_default();
-    for id in required.as_array().into_iter().flatten().filter_map(Value::as_str) {
-        let description = &mut schema["properties"][id]["description"];
-        *description =
-            format!("{} (required: the user is asked if it is left out)", description.as_str().unwrap_or_default())
-                .into();
-    }
-    schema
 }
 
 /// The failure for a run that cannot be saved, or cannot be taken up again.

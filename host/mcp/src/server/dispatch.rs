@@ -78,8 +78,12 @@ impl Server {
             protocol: terms.revision.as_str(),
             transport: if client.headers.is_some() { "tcp" } else { "pipe" },
         });
-        let context =
-            CallContext { caller: client.caller.clone(), trace: span.trace().clone(), ..CallContext::default() };
+        let context = CallContext {
+            caller: client.caller.clone(),
+            can_answer: terms.elicits,
+            trace: span.trace().clone(),
+            ..CallContext::default()
+        };
         let reply = self.route(method, Request { client, terms, id, params, context }).await.unwrap_or_else(|error| {
             let (kind, has_status) = match error.code {
                 ErrorCode::METHOD_NOT_FOUND => (FailureKind::NotFound, stateless),

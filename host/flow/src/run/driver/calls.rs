@@ -42,9 +42,11 @@ impl Calls {
         self.made.fetch_add(1, Ordering::Relaxed);
         self.writes.fetch_add(presumed_writes, Ordering::Relaxed);
         let result = entry.call(tool, arguments, context).await;
+        let has_written =
+            result.as_ref().map_or_else(|failure| failure.may_have_written, |outcome| outcome.may_have_written);
+        self.writes.fetch_add(has_written.into(), Ordering::Relaxed);
+        self.writes.fetch_sub(presumed_writes, Ordering::Relaxed);
         if let Err(failure) = &result {
-            self.writes.fetch_add(failure.may_have_written.into(), Ordering::Relaxed);
-            self.writes.fetch_sub(presumed_writes, Ordering::Relaxed);
             let is_refusal =
                 matches!(failure.kind, Busy | Denied | InvalidArguments | NeedsApproval | NotFound | Unavailable);
             self.made.fetch_sub((is_refusal && !failure.may_have_written).into(), Ordering::Relaxed);
@@ -53,7 +55,7 @@ impl Calls {
     }
 }
 
-/// A failure says whether the call wrote. For any other ending, the tool's mark or the request's method has to tell.
+/// A call that ends says whether it wrote. For one that is dropped, the tool's mark or the request's method has to tell.
 fn only_reads(entry: &Entry, tool: &Tool, arguments: &Value) -> bool {
     let is_request = tool.name == HTTP_REQUEST && entry.name == LOCAL;
     tool.is_read_only() || is_request && matches!(arguments["method"].as_str(), None | Some("GET" | "HEAD" | "OPTIONS"))
