@@ -278,7 +278,7 @@ fn a_round_waits_for_approvals_and_repeats_no_call_and_no_request() {
     assert_eq!(second.reject().resume().ok().json()["result"], json!({"text": "done"}));
     assert_eq!(tracker.sent(), ["GET /web/issues", "POST /web/issues", "DELETE /web/issues"]);
     let told = told(&model);
-    assert!(told.len() == 4 && told[..3] == [r#"{"ok":true}"#; 3] && told[3].contains("said no"), "{told:?}");
+    assert!(told.len() == 4 && told[..3] == [r#"{"ok":true}"#; 3] && told[3].contains("did not approve"), "{told:?}");
     assert_eq!(model.requests().len(), 3);
 }
 

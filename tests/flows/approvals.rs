@@ -100,7 +100,7 @@ fn a_rejection_is_a_denial_that_a_route_may_take() {
 
     tracker.pack(&[("main", "{drop: {api.drop_issues: {repo: web}}}")]);
     let stopped = Stopped::start(&tracker, json!({})).reject();
-    stopped.resume().exits(1).says("said no");
+    stopped.resume().exits(1).says("did not approve");
     stopped.resume().exits(2).says("is waiting");
     assert!(tracker.sent().is_empty());
 }
@@ -131,7 +131,10 @@ fn at_a_terminal_each_visit_of_a_confirm_asks_and_leaves_prev_as_it_was() {
     let args = ["run", "pack", "--input", r#"{"repo": "web"}"#, "--bindings", "bindings.yaml"];
     let mut terminal = tracker.pack(&[("main", main)]).at_terminal(&args);
     let (code, screen) = terminal.answer("[y/N]", "y").answer("[y/N]", "y").answer("[y/N]", "").finish();
-    assert!(code == 1 && screen.matches("asks: Drop web?").count() == 3 && screen.contains("said no"), "{screen}");
+    assert!(
+        code == 1 && screen.matches("asks: Drop web?").count() == 3 && screen.contains("did not approve"),
+        "{screen}"
+    );
     assert_eq!(tracker.sent(), ["DELETE /web/issues"; 2]);
 
     let (code, screen) = tracker.at_terminal(&args).answer("[y/N]", "\u{4}").finish();

@@ -11,6 +11,7 @@ fn a_slip_stops_the_command_and_names_its_place_and_fix() {
     let tracker = Tracker::new("");
     for (rule, cause, fix) in [
         ("{tools: 'api__dorp_*', then: deny}", "`api__dorp_*` matches no tool", "did you mean `api__drop_*`?"),
+        ("{tools: 'tracker__drop*', then: deny}", "matches no tool", "did you mean `api__drop*`?"),
         ("{tools: 'apo__*', then: deny}", "matches no tool", "did you mean `api__*`?"),
         ("{resources: 'file://*', then: deny}", "matches no resource", "greentic tools"),
         ("{tool: drop_issues, then: deny}", "`tool`", "did you mean `tools`?"),

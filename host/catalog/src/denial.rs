@@ -34,7 +34,7 @@ pub enum DenialKind {
     Rule,
     /// `--exclude` or `--read-only` hides the tool.
     Excluded,
-    /// A person was asked, and said no.
+    /// A person was asked, and did not approve it.
     Rejected,
 }
 

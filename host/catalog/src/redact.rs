@@ -246,6 +246,19 @@ mod tests {
     }
 
     #[test]
+    fn any_text_gives_json_that_holds_no_named_credential() {
+        use rand::{RngExt, SeedableRng, rngs::StdRng};
+        let mut random = StdRng::seed_from_u64(6);
+        let pieces = ["token", "=", ":", "\"", "\\", " ", "&", "é", "😀", "Bearer ", "eyJ", ".", "x", &"y".repeat(700)];
+        for _ in 0..3_000 {
+            let text: String =
+                (0..random.random_range(0..16)).map(|_| pieces[random.random_range(0..pieces.len())]).collect();
+            let kept = kept(json!({"note": format!("api_key=hunter2&{text}"), &text: text}), json!({}));
+            assert!(!kept.to_string().contains("hunter2"), "{text}");
+        }
+    }
+
+    #[test]
     fn nothing_long_pushes_out_what_stands_beside_it() {
         let junk: Map<_, _> = (0..5_000).map(|number| (format!("k{number}"), json!("v".repeat(100)))).collect();
         let mut arguments =

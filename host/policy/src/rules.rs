@@ -72,7 +72,8 @@ impl Reader<'_> {
         for (key, noun, targets) in SELECTORS {
             selectors.extend(self.selectors(&child(at, key), noun, targets)?);
         }
-        let place = self.invalid(&child(at, "then"), "");
+        let first_key = self.document.value.pointer(at).and_then(|rule| rule.as_object()?.keys().next());
+        let place = self.document.key_error("invalid-value", &child(at, first_key.map_or("then", String::as_str)), "");
         let line = place.place.as_ref().map(|place| place.line);
         Ok(Rule {
             selectors,

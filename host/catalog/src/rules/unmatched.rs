@@ -206,6 +206,14 @@ fn add_names(names: &mut Vec<String>, provenance: &Provenance, tools: &[Arc<Tool
 /// A pattern that ends in `*` is compared with the starts of the names.
 fn nearest(pattern: &str, names: &[String]) -> Option<String> {
     let (stem, star) = pattern.strip_suffix('*').map_or((pattern, ""), |stem| (stem, "*"));
+    // A source is named after its file, which is often not the name that the operator has in mind.
+    let under_its_source = |name: &String| {
+        let ((source, own), (_, wanted)) = name.split_once("__").zip(stem.split_once("__"))?;
+        (own == wanted || !star.is_empty() && own.starts_with(wanted)).then(|| format!("{source}__{wanted}{star}"))
+    };
+    if let Some(meant) = names.iter().find_map(under_its_source) {
+        return Some(meant);
+    }
     let lengths = if star.is_empty() { usize::MAX..=usize::MAX } else { stem.len().saturating_sub(1)..=stem.len() + 1 };
     let starts =
         names.iter().flat_map(|name| lengths.clone().rev().map(|length| &name[..name.floor_char_boundary(length)]));
