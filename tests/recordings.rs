@@ -146,6 +146,53 @@ fn requests_that_differ_only_in_a_token_keep_their_own_replies() {
 }
 
 #[test]
+fn any_number_of_tokens_from_a_reply_each_replay_their_own_item() {
+    let spellings: [fn(usize) -> String; 3] =
+        [|n| format!("{TOKEN}{n:04}"), |n| format!("inv{n:02}x8k2"), |n| format!("8392017483920{n:04}")];
+    for token in spellings {
+        let api = Api::start(move |request| match (0..40).find(|n| request.target.contains(&token(*n))) {
+            Some(item) => json_reply(json!(item)),
+            None => json_reply((0..40).map(|n| json!({"token": token(n)})).collect()),
+        });
+        let project = requesting(&[]);
+        let each = json!({"url": api.url("/invites/{{item.token}}"), "query": {"api_key": "{{in.key}}"}});
+        let nodes = json!({
+            "list": {"http.request": {"url": api.origin}, "routing": [{"to": "chosen"}]},
+            "chosen": {
+                "data.transform": "list.payload.filter(x, x.token != list.payload[in.skip].token)",
+                "routing": [{"to": "each"}],
+            },
+            "each": {"for_each": "chosen.payload", "http.request": each},
+        });
+        project.write("p/main.ygtc", json!({"id": "main", "nodes": nodes}).to_string());
+        let input = |key, skip| json!({"key": key, "skip": skip});
+        let live = run(&project, input("0000aaaa1111bbbb2222", 39), &recording(&api.origin)).ok().json();
+        assert_eq!(live, (0..39).collect::<Value>());
+        let tape = project.read("tape.yaml");
+        assert!((0..40).all(|n| !tape.contains(&token(n))), "{tape}");
+        assert_eq!(run(&project, input("dummy", 39), REPLAY).ok().json(), live);
+        run(&project, input("dummy", 0), REPLAY).exits(1).says("has no reply for");
+    }
+}
+
+#[test]
+fn a_resumed_run_adds_to_its_recording() {
+    let api = Api::start(|request| reply(200, &[], request.target.clone()));
+    let project = requesting(&[]);
+    let nodes = json!({
+        "first": {"http.request": {"url": api.url("/first")}, "routing": [{"to": "ask"}]},
+        "ask": {"qa.process": {"questions": [{"id": "page", "prompt": "Which?"}]}, "routing": [{"to": "second"}]},
+        "second": {"http.request": {"url": api.url("/{{in.page}}")}},
+    });
+    project.write("p/main.ygtc", json!({"id": "main", "nodes": nodes}).to_string());
+    let waiting = run(&project, json!({}), &recording(&api.origin)).exits(3);
+    let said = waiting.stdout + &waiting.stderr;
+    let id = said.split_whitespace().skip_while(|word| *word != "--resume").nth(1).unwrap();
+    run(&project, json!({"page": "second"}), &[&recording(&api.origin)[..], &["--resume", id]].concat()).ok();
+    run(&project, json!({"page": "second"}), REPLAY).ok().prints("/second");
+}
+
+#[test]
 fn a_remote_servers_arguments_and_results_are_recorded_without_credentials() {
     let project = Project::new();
     let server = json!({

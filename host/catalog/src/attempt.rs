@@ -117,6 +117,10 @@ impl Attempt {
         self.note(MASKED_NOTE);
     }
 
+    pub fn has_masked(&self) -> bool {
+        self.record().notes.iter().any(|note| note == MASKED_NOTE)
+    }
+
     /// The note for a command that runs one flow, if any reply has been masked in this process.
     pub fn masking_so_far() -> Option<&'static str> {
         (MASKINGS.load(Ordering::Relaxed) > 0).then_some(MASKED_NOTE)

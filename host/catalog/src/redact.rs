@@ -39,8 +39,18 @@ const CREDENTIAL_ENDINGS: [&str; 17] = [
     "cvv",
 ];
 /// These are cursors and counters, and an auditor needs them.
-const HARMLESS_TOKENS: [&str; 6] =
-    ["pagetoken", "nexttoken", "synctoken", "continuationtoken", "paginationtoken", "idempotencytoken"];
+const HARMLESS_TOKENS: [&str; 10] = [
+    "skiptoken",
+    "resumptiontoken",
+    "scrolltoken",
+    "aftertoken",
+    "pagetoken",
+    "nexttoken",
+    "synctoken",
+    "continuationtoken",
+    "paginationtoken",
+    "idempotencytoken",
+];
 
 /// Whether an argument, header or field of this name plainly holds a credential.
 pub fn is_credential_name(name: &str) -> bool {
@@ -81,7 +91,7 @@ pub(crate) fn holds_credential(name: &str, value: &Value, schema: Option<&Schema
 /// Masks what follows a credential's name inside text, as in a URL's `?api_key=...` or a JSON body's `"password": "..."`.
 fn without_credentials(text: &str) -> Cow<'_, str> {
     let (mut masked, mut copied) = (String::new(), 0);
-    for (at, _) in text.match_indices(['=', ':']) {
+    for at in memchr::memchr2_iter(b'=', b':', text.as_bytes()) {
         let before = text[..at].trim_end_matches('"');
         let name = before.rsplit(|c: char| !c.is_ascii_alphanumeric() && !"_-".contains(c)).next().unwrap_or_default();
         // In prose, a colon and a space after a word such as "token" introduce no value.
@@ -193,7 +203,8 @@ impl<'a> Writer<'a> {
         }
         // The cut drops the whole of its last word, which could be half of a secret that no mask would recognise.
         let start = &text[..text.floor_char_boundary(limit)];
-        let kept = start.trim_end_matches(|c: char| c.is_ascii_graphic() && !"\",<>{}".contains(c));
+        let kept =
+            start.trim_end_matches(|c: char| c.is_ascii_graphic() && !matches!(c, '"' | ',' | '<' | '>' | '{' | '}'));
         self.json(&format!("{}… ({} bytes in all)", without_credentials(kept), text.len()));
     }
 

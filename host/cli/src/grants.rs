@@ -42,6 +42,9 @@ pub(crate) struct GrantArgs {
     /// Write every request and reply to a file, without secrets
     #[arg(long, value_name = "FILE", conflicts_with = "replay")]
     pub(crate) record: Option<PathBuf>,
+    /// Set for a resumed run, whose first part may be in the recording.
+    #[arg(skip)]
+    pub(crate) continues_recording: bool,
     /// Answer every request from a recording, with no network
     #[arg(long, value_name = "FILE")]
     pub(crate) replay: Option<PathBuf>,
@@ -102,6 +105,7 @@ impl GrantArgs {
                 given.split_once('=').ok_or_else(|| anyhow!("--component takes NAME=SOURCE, not `{given}`"))?;
             anyhow::Ok((name.to_owned(), source.to_owned()))
         };
+        let record = if self.continues_recording { Tape::record_more } else { Tape::record };
         let notices = output::Notices {
             at_once: matches!(workload, Workload::Session | Workload::Server),
             is_logged: self.telemetry.log.is_some(),
@@ -113,7 +117,7 @@ impl GrantArgs {
                 .replay
                 .as_deref()
                 .map(Tape::replay)
-                .or_else(|| self.record.as_deref().map(Tape::record))
+                .or_else(|| self.record.as_deref().map(record))
                 .transpose()?,
             trace: self.telemetry.attach(Trace::default().with_listener(Arc::new(notices))),
             slots: match workload {

@@ -49,7 +49,10 @@ impl Reply {
         Self { source: Source::Network(Box::new(stream)), take: None }
     }
 
-    pub(crate) fn played(Played { body, is_whole }: Played, attempt: &Attempt) -> Self {
+    pub(crate) fn played(Played { body, is_whole, is_masked }: Played, attempt: &Attempt) -> Self {
+        if is_masked {
+            attempt.note_masked();
+        }
         if is_whole { body.into() } else { Self { source: Source::Incomplete(body, attempt.clone()), take: None } }
     }
 

@@ -15,9 +15,10 @@ use greentic_catalog::{Attempt, Failure, FailureKind, Notice};
 use greentic_document::{Problem, child, name_list};
 use http::{Request, Response};
 
-use self::credentials::Redactor;
+use self::credentials::{Redactor, StandIns};
 use self::format::{Exchange, Key, Message};
 use crate::handle::Outgoing;
+use crate::mask::MASK;
 
 type Handler = Box<dyn Fn(Request<Bytes>) -> Response<Bytes> + Send + Sync>;
 type Replies = HashMap<Key, VecDeque<Response<Played>>>;
@@ -30,7 +31,7 @@ pub struct Tape {
 
 enum Mode {
     Record { file: Mutex<file::Writer>, has_redacted_reply: AtomicBool },
-    Replay(Mutex<Playlist>),
+    Replay(Box<Mutex<Playlist>>),
     Handler(Handler),
 }
 
@@ -42,6 +43,7 @@ struct Playlist {
     exact: Replies,
     /// The same replies, for a run with other credentials than were recorded.
     for_any_credentials: Replies,
+    stand_ins: StandIns,
 }
 
 /// The body of a recorded reply.
@@ -49,12 +51,22 @@ struct Playlist {
 pub(crate) struct Played {
     pub(crate) body: Bytes,
     pub(crate) is_whole: bool,
+    pub(crate) is_masked: bool,
 }
 
 impl Tape {
     /// Records into `path`. An earlier recording there stays until the first exchange takes its place.
     pub fn record(path: &Path) -> anyhow::Result<Self> {
-        Ok(Self::new(Mode::Record { file: file::Writer::open(path)?.into(), has_redacted_reply: false.into() }))
+        file::Writer::replacing(path).map(Self::written_by)
+    }
+
+    /// Records into `path`, after the exchanges that are there.
+    pub fn record_more(path: &Path) -> anyhow::Result<Self> {
+        file::Writer::continuing(path).map(Self::written_by)
+    }
+
+    fn written_by(writer: file::Writer) -> Self {
+        Self::new(Mode::Record { file: writer.into(), has_redacted_reply: false.into() })
     }
 
     pub fn replay(path: &Path) -> anyhow::Result<Self> {
@@ -64,11 +76,16 @@ impl Tape {
         for (index, Exchange { request, response }) in exchanges.into_iter().flatten().enumerate() {
             let invalid = |cause| document.error("invalid-value", &child("/exchanges", index), cause);
             let (key, reply) = (request.key().map_err(invalid)?, response.to_response().map_err(invalid)?);
-            list.for_any_credentials.entry(key.for_any_credentials()).or_default().push_back(reply.clone());
+            request.note_stand_ins(&mut list.stand_ins);
+            response.note_stand_ins(&mut list.stand_ins);
+            list.for_any_credentials
+                .entry(key.for_any_credentials(&list.stand_ins))
+                .or_default()
+                .push_back(reply.clone());
             list.exact.entry(key).or_default().push_back(reply);
             list.requests.push(describe(&request));
         }
-        Ok(Self::new(Mode::Replay(list.into())))
+        Ok(Self::new(Mode::Replay(Box::new(list.into()))))
     }
 
     pub(crate) fn answered_by(handler: Handler) -> Self {
@@ -97,7 +114,7 @@ impl Tape {
         let redacted = request.key().ok();
         let list = &mut *list.lock().unwrap_or_else(PoisonError::into_inner);
         let reply = (as_sent.iter().chain(&redacted).find_map(|key| next(&mut list.exact, key)))
-            .or_else(|| next(&mut list.for_any_credentials, &redacted?.for_any_credentials()));
+            .or_else(|| next(&mut list.for_any_credentials, &redacted?.for_any_credentials(&list.stand_ins)));
         Some(reply.ok_or_else(|| list.lacks(&request)))
     }
 
@@ -194,6 +211,7 @@ impl Take {
         let Some(mut exchange) = self.exchange.take() else { return Ok(()) };
         exchange.response.set_body(std::mem::take(&mut self.body));
         exchange.response.incomplete = incomplete;
+        exchange.response.masked = self.attempt.has_masked() && exchange.response.holds(MASK);
         self.tape.append(exchange, &self.attempt)
     }
 }

@@ -60,7 +60,8 @@ enum Ending {
     Cancelled,
 }
 
-pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
+pub(crate) async fn run(mut args: Args) -> anyhow::Result<Exit> {
+    args.grants.continues_recording = args.resume.is_some();
     let input = args.input()?;
     let host = args.grants.host(Workload::Flow).await?;
     let saved = SavedRuns::new(host.home());

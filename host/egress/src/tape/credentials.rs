@@ -4,8 +4,11 @@
 //! Replay puts each live request through the same steps, so it still matches the recorded one.
 
 use std::borrow::Cow;
-use std::collections::VecDeque;
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use percent_encoding::percent_decode;
 
 use super::scan::{self, Found, Kind};
 use crate::mask::{MASK, MIN_MASKED_BYTES, Masker};
@@ -16,17 +19,26 @@ const STAND_IN: &str = "redacted";
 const DIGEST_DIGITS: usize = 8;
 /// A digest of anything shorter could be used to check guesses.
 const MIN_DIGESTED_BYTES: usize = 16;
-/// Every recorded byte is searched for each of them.
-const MAX_KNOWN: usize = 32;
+/// Every recorded byte is searched for each of the latest credentials, in every encoding.
+const MAX_LATEST: usize = 32;
+/// A shorter number may well be ordinary data elsewhere.
+const MIN_KNOWN_DIGITS: usize = 12;
 
 #[derive(Default)]
 pub(crate) struct Redactor(Mutex<Known>);
 
-/// The latest credentials, which are also redacted where nothing else marks them, such as in a path.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Side {
+    Request,
+    Reply,
+}
+
+/// The credentials found so far, which are also redacted where nothing else marks them, such as in a path.
 #[derive(Default)]
 struct Known {
-    /// Each stand-in with its value.
-    values: VecDeque<(String, String)>,
+    /// By value. These are looked up as whole words.
+    stand_ins: HashMap<String, String>,
+    latest: VecDeque<String>,
     /// Made when first needed, and again when a value is added.
     masker: Option<Arc<Masker>>,
 }
@@ -34,65 +46,69 @@ struct Known {
 /// Each method returns whether it changed anything.
 impl Redactor {
     /// Redacts what its name or its form shows to be a credential.
-    pub(crate) fn redact_found(&self, bytes: &mut Vec<u8>) -> bool {
-        self.replace(scan::credentials(bytes), bytes)
+    pub(crate) fn redact_found(&self, bytes: &mut Vec<u8>, side: Side) -> bool {
+        self.replace(scan::credentials(bytes), bytes, side)
     }
 
-    pub(crate) fn redact_header(&self, name: &str, value: &mut String) -> bool {
+    pub(crate) fn redact_header(&self, name: &str, value: &mut String, side: Side) -> bool {
         let mut bytes = value.clone().into_bytes();
-        let has_changed = self.replace(scan::in_header(name, value).into_iter().collect(), &mut bytes);
+        let has_changed = self.replace(scan::in_header(name, value).into_iter().collect(), &mut bytes, side);
         *value = String::from_utf8_lossy(&bytes).into_owned();
         has_changed
     }
 
     /// Redacts the credentials that were found earlier.
     pub(crate) fn redact_known(&self, bytes: &mut Vec<u8>) -> bool {
-        let masker = {
-            let Known { values, masker } = &mut *self.known();
+        let (masker, words) = {
+            let Known { stand_ins, latest, masker } = &mut *self.known();
             if masker.is_none() {
-                *masker = Masker::new(values.iter().map(|(stand_in, value)| (&**stand_in, &**value))).map(Arc::new);
+                *masker = Masker::new(latest.iter().map(|value| (&*stand_ins[value], &**value))).map(Arc::new);
             }
-            masker.clone()
+            let has_older = stand_ins.len() > latest.len();
+            (masker.clone(), if has_older { known_words(bytes, stand_ins) } else { Vec::new() })
         };
-        let Some(Cow::Owned(redacted)) = masker.map(|masker| masker.label(bytes, str::to_owned)) else { return false };
+        let has_changed = splice(bytes, words);
+        let Some(Cow::Owned(redacted)) = masker.map(|masker| masker.label(bytes, str::to_owned)) else {
+            return has_changed;
+        };
         *bytes = redacted;
         true
     }
 
-    fn replace(&self, found: Vec<Found>, bytes: &mut Vec<u8>) -> bool {
-        let (mut output, mut copied) = (Vec::new(), 0);
-        for Found { at, value, kind } in found {
-            if at.start >= copied && !value.starts_with(STAND_IN) && !value.contains("{{secret:") && value != MASK {
-                output.extend_from_slice(&bytes[copied..at.start]);
-                output.extend_from_slice(self.stand_in(value, kind).as_bytes());
-                copied = at.end;
-            }
-        }
-        if copied > 0 {
-            output.extend_from_slice(&bytes[copied..]);
-            *bytes = output;
-        }
-        copied > 0
+    fn replace(&self, found: Vec<Found>, bytes: &mut Vec<u8>, side: Side) -> bool {
+        let mut end = 0;
+        let is_new = |Found { at, value, .. }: &Found| {
+            let is_new =
+                at.start >= end && !value.starts_with(STAND_IN) && !value.contains("{{secret:") && value != MASK;
+            end = if is_new { at.end } else { end };
+            is_new
+        };
+        let stand_in = |Found { at, value, kind }| (at, self.stand_in(value, kind, side));
+        splice(bytes, found.into_iter().filter(is_new).map(stand_in))
     }
 
-    fn stand_in(&self, value: String, kind: Kind) -> String {
-        let stand_in = match kind {
-            Kind::Number => return "0".to_owned(),
-            // The digest keeps apart requests that differ only in a token, which may be a cursor.
-            Kind::Token if value.len() >= MIN_DIGESTED_BYTES && looks_like_key(&value) => {
-                format!("{STAND_IN}-{}", &blake3::hash(value.as_bytes()).to_hex()[..DIGEST_DIGITS])
-            }
-            Kind::Token | Kind::Password => STAND_IN.to_owned(),
+    fn stand_in(&self, value: String, kind: Kind, side: Side) -> String {
+        if kind == Kind::Number {
+            return "0".to_owned();
+        }
+        let known = &mut *self.known();
+        if let Some(stand_in) = known.stand_ins.get(&value) {
+            return stand_in.clone();
+        }
+        let is_remembered = value.len() >= MIN_MASKED_BYTES && !may_be_ordinary(&value);
+        // The ending keeps apart requests that differ only in a token, which may be a cursor or an item's id.
+        let stand_in = if kind == Kind::Token && value.len() >= MIN_DIGESTED_BYTES && looks_like_key(&value) {
+            format!("{STAND_IN}-{}", &blake3::hash(value.as_bytes()).to_hex()[..DIGEST_DIGITS])
+        } else if side == Side::Reply && is_remembered {
+            // In replay the reply hands this out, so it need not follow from the value.
+            format!("{STAND_IN}-{:0DIGEST_DIGITS$x}", known.stand_ins.len() + 1)
+        } else {
+            STAND_IN.to_owned()
         };
-        // A plain word or number may well be ordinary data elsewhere.
-        let is_plain = value.bytes().all(|byte| byte.is_ascii_alphabetic()) && !looks_like_key(&value)
-            || !value.bytes().any(|byte| byte.is_ascii_alphabetic());
-        let is_name = value.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_') && value.contains('_');
-        let mut known = self.known();
-        if value.len() >= MIN_MASKED_BYTES && !is_plain && !is_name && known.values.iter().all(|(_, old)| *old != value)
-        {
-            known.values.push_front((stand_in.clone(), value));
-            known.values.truncate(MAX_KNOWN);
+        if is_remembered {
+            known.stand_ins.insert(value.clone(), stand_in.clone());
+            known.latest.push_front(value);
+            known.latest.truncate(MAX_LATEST);
             known.masker = None;
         }
         stand_in
@@ -103,19 +119,71 @@ impl Redactor {
     }
 }
 
-/// `bytes` with one and the same stand-in for every credential.
-pub(crate) fn without_digests(bytes: &[u8]) -> Vec<u8> {
+/// Whether a value is a plain word, name or number.
+fn may_be_ordinary(value: &str) -> bool {
+    value.bytes().all(|byte| byte.is_ascii_alphabetic()) && !looks_like_key(value)
+        || value.len() < MIN_KNOWN_DIGITS && !value.bytes().any(|byte| byte.is_ascii_alphabetic())
+        || value.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_') && value.contains('_')
+}
+
+/// Where a known value is a whole word, such as a segment of a path, each with its stand-in.
+fn known_words(bytes: &[u8], stand_ins: &HashMap<String, String>) -> Vec<(Range<usize>, String)> {
+    let mut start = 0;
+    let known = |word: &[u8]| {
+        let at = start..start + word.len();
+        start = at.end + 1;
+        let value = Some(word).filter(|word| word.len() >= MIN_MASKED_BYTES).map(percent_decode)?.decode_utf8().ok()?;
+        Some((at, stand_ins.get(&*value)?.clone()))
+    };
+    bytes.split(|byte| !byte.is_ascii_alphanumeric() && !b"-_.~%+".contains(byte)).filter_map(known).collect()
+}
+
+/// Makes changes that come in order and do not overlap. Returns whether there were any.
+fn splice(bytes: &mut Vec<u8>, changes: impl IntoIterator<Item = (Range<usize>, String)>) -> bool {
     let (mut output, mut copied) = (Vec::new(), 0);
-    for end in memchr::memmem::find_iter(bytes, STAND_IN).map(|at| at + STAND_IN.len()) {
-        if let Some([b'-', digest @ ..]) = bytes.get(end..=end + DIGEST_DIGITS)
-            && digest.iter().all(u8::is_ascii_hexdigit)
-        {
-            output.extend_from_slice(&bytes[copied..end]);
-            copied = end + 1 + DIGEST_DIGITS;
+    for (at, text) in changes {
+        output.extend_from_slice(&bytes[copied..at.start]);
+        output.extend_from_slice(text.as_bytes());
+        copied = at.end;
+    }
+    if copied > 0 {
+        output.extend_from_slice(&bytes[copied..]);
+        *bytes = output;
+    }
+    copied > 0
+}
+
+/// Where each stand-in in `bytes` has its `-` and digits.
+fn endings(bytes: &[u8]) -> impl Iterator<Item = Range<usize>> {
+    let is_ending = |at: &Range<usize>| matches!(bytes.get(at.clone()), Some([b'-', digits @ ..]) if digits.iter().all(u8::is_ascii_hexdigit));
+    let starts = memchr::memmem::find_iter(bytes, STAND_IN).map(|at| at + STAND_IN.len());
+    starts.map(|start| start..start + 1 + DIGEST_DIGITS).filter(is_ending)
+}
+
+/// Tells the stand-ins that a recording's replies hand out from those for a caller's own credentials.
+#[derive(Default)]
+pub(crate) struct StandIns {
+    handed_out: HashSet<Vec<u8>>,
+    seen: HashSet<Vec<u8>>,
+}
+
+impl StandIns {
+    /// Takes each message in the order of the recording.
+    pub(crate) fn note(&mut self, bytes: &[u8], side: Side) {
+        for ending in endings(bytes).map(|at| &bytes[at]) {
+            if self.seen.insert(ending.to_vec()) && side == Side::Reply {
+                self.handed_out.insert(ending.to_vec());
+            }
         }
     }
-    output.extend_from_slice(&bytes[copied..]);
-    output
+
+    /// `bytes` with one and the same stand-in for each of a caller's own credentials.
+    pub(crate) fn for_any_caller(&self, bytes: &[u8]) -> Vec<u8> {
+        let mut output = bytes.to_vec();
+        let own = endings(bytes).filter(|at| !self.handed_out.contains(&bytes[at.clone()]));
+        splice(&mut output, own.map(|at| (at, String::new())));
+        output
+    }
 }
 
 #[cfg(test)]
@@ -129,8 +197,8 @@ mod tests {
 
     fn redacted(text: &str) -> String {
         let mut bytes = text.as_bytes().to_vec();
-        Redactor::default().redact_found(&mut bytes);
-        String::from_utf8(without_digests(&bytes)).unwrap()
+        Redactor::default().redact_found(&mut bytes, Side::Reply);
+        String::from_utf8(StandIns::default().for_any_caller(&bytes)).unwrap()
     }
 
     #[test]
@@ -197,7 +265,9 @@ mod tests {
         let ordinary = [
             r#"{"token":"ETH","max_token":4096,"nextPageToken":"7f2a91c04be85d63aa01","key":"7f2a91c04be85d63aa01"}"#,
             r#"{"password":{"type":"string"},"password_changed_at":"2024-01-01T00:00:00Z","secret":true,"api_key":""}"#,
+            r#"{"password_min_length":128,"$skiptoken":"7f2a91c04be85d63aa01"}"#,
             "/find?key=colour&api_key={{secret:K}}",
+            "/objects?key=reports/20260101-sales.csv",
             "the password: it is a Bearer instrument, at http://a.example:8080/@ann",
         ];
         ordinary.into_iter().for_each(|text| assert_eq!(redacted(text), text));

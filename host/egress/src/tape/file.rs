@@ -20,12 +20,19 @@ pub(super) fn read(path: &Path) -> anyhow::Result<Document> {
 }
 
 fn parse(path: &Path, mut bytes: Vec<u8>) -> anyhow::Result<Document> {
-    if let Some(line_end) = memchr::memmem::find(&bytes, &[b'\n', UNFINISHED]) {
-        bytes.truncate(line_end + 1);
-    }
+    bytes.truncate(finished_length(&bytes));
     // We write YAML whatever the file is called, and a name that ends in `.json` would have it read as JSON.
     let is_misnamed = path.extension().is_some_and(|extension| extension == "json") && bytes.starts_with(b"version:");
     Ok(Document::from_bytes(format!("{}{}", path.display(), if is_misnamed { " (YAML)" } else { "" }), bytes)?)
+}
+
+fn finished_length(bytes: &[u8]) -> usize {
+    memchr::memmem::find(bytes, &[b'\n', UNFINISHED]).map_or(bytes.len(), |line_end| line_end + 1)
+}
+
+/// What follows the heading of a recording that some release has written.
+fn written_exchanges(bytes: &[u8]) -> Option<&[u8]> {
+    (1..=FORMAT_VERSION).find_map(|version| bytes[..finished_length(bytes)].strip_prefix(heading(version).as_bytes()))
 }
 
 fn heading(version: u64) -> String {
@@ -36,17 +43,32 @@ pub(super) struct Writer {
     path: PathBuf,
     /// Absent until the first exchange has replaced the earlier recording.
     file: Option<fs_err::File>,
+    /// What stands before the first exchange, until that is written.
+    start: Vec<u8>,
     length: usize,
 }
 
 impl Writer {
     /// Fails unless `path` can be written, and holds a recording or nothing.
-    pub(super) fn open(path: &Path) -> anyhow::Result<Self> {
+    pub(super) fn replacing(path: &Path) -> anyhow::Result<Self> {
         match read_if_present(path)?.filter(|old| !old.is_empty()) {
             Some(old) => check_replaceable(path, old)?,
             None => write_private(path, heading(FORMAT_VERSION).as_bytes())?,
         }
-        Ok(Self { path: path.to_owned(), file: None, length: heading(FORMAT_VERSION).len() })
+        let start = heading(FORMAT_VERSION).into_bytes();
+        Ok(Self { path: path.to_owned(), file: None, length: start.len(), start })
+    }
+
+    pub(super) fn continuing(path: &Path) -> anyhow::Result<Self> {
+        let mut writer = Self::replacing(path)?;
+        let old = fs_err::read(path)?;
+        let Some(exchanges) = written_exchanges(&old).filter(|items| matches!(items, [] | [b'-', .., b'\n'])) else {
+            let message = format!("{} has been edited, so this run cannot be added to it", path.display());
+            bail!(Problem::new(message).fix("give --record another file"));
+        };
+        writer.start.extend_from_slice(exchanges);
+        writer.length = writer.start.len();
+        Ok(writer)
     }
 
     pub(super) fn append(&mut self, item: String) -> anyhow::Result<()> {
@@ -67,7 +89,8 @@ impl Writer {
 
     fn write(&mut self, item: String) -> anyhow::Result<()> {
         let Some(file) = &mut self.file else {
-            write_private(&self.path, (heading(FORMAT_VERSION) + &item).as_bytes())?;
+            write_private(&self.path, &[&self.start, item.as_bytes()].concat())?;
+            self.start = Vec::new();
             self.file = Some(fs_err::OpenOptions::new().write(true).open(&self.path)?);
             return Ok(());
         };
@@ -84,7 +107,7 @@ fn write_at(file: &mut fs_err::File, offset: u64, bytes: &[u8]) -> io::Result<()
 }
 
 fn check_replaceable(path: &Path, old: Vec<u8>) -> anyhow::Result<()> {
-    if !(1..=FORMAT_VERSION).any(|version| old.starts_with(heading(version).as_bytes())) {
+    if written_exchanges(&old).is_none() {
         let Some(old) = parse(path, old).ok().filter(|old| old.value.get("exchanges").is_some()) else {
             let message = format!("{} exists and is not a recording", path.display());
             bail!(Problem::new(message).fix("give --record another file"));
@@ -102,7 +125,8 @@ mod tests {
 
     #[test]
     fn a_recording_never_grows_past_what_can_be_read() {
-        let mut writer = Writer { path: "tape.yaml".into(), file: None, length: MAX_DOCUMENT_BYTES - 1 };
+        let mut writer =
+            Writer { path: "tape.yaml".into(), file: None, start: Vec::new(), length: MAX_DOCUMENT_BYTES - 1 };
         let error = writer.append("- {}\n".to_owned()).unwrap_err();
         assert!(error.to_string().contains("the recording tape.yaml would pass 128 MiB"), "{error}");
     }

@@ -13,10 +13,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Played;
-use super::credentials::{Redactor, without_digests};
+use super::credentials::{Redactor, Side, StandIns};
 use crate::handle::{Outgoing, joined_headers};
 
-/// Version 2 added `incomplete` and redacted credentials.
+/// Version 2 added `incomplete`, `masked` and redacted credentials.
 pub(crate) const FORMAT_VERSION: u64 = 2;
 
 /// Larger exchanges are written on one line, since nobody reads them and checking their YAML is slow.
@@ -42,6 +42,9 @@ pub(crate) struct Message {
     /// Set for a reply that was not read to its end.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(crate) incomplete: bool,
+    /// Set for a reply in which a secret was masked, so that replay gives the same note.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) masked: bool,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     headers: BTreeMap<String, String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -62,14 +65,14 @@ pub(crate) struct Key {
 }
 
 impl Key {
-    /// The same for all requests that differ only in their redacted credentials.
-    pub(crate) fn for_any_credentials(&self) -> Self {
-        let text = |text: &str| String::from_utf8_lossy(&without_digests(text.as_bytes())).into_owned();
+    /// The same for all requests that differ only in their callers' own credentials.
+    pub(crate) fn for_any_credentials(&self, stand_ins: &StandIns) -> Self {
+        let text = |text: &str| String::from_utf8_lossy(&stand_ins.for_any_caller(text.as_bytes())).into_owned();
         Self {
             method: self.method.clone(),
             place: text(&self.place),
             query: self.query.iter().map(|(name, value)| (name.clone(), text(value))).collect(),
-            body: without_digests(&self.body),
+            body: stand_ins.for_any_caller(&self.body),
         }
     }
 }
@@ -119,16 +122,17 @@ impl Message {
 
     /// Replaces each credential with a stand-in. Returns whether there was any.
     pub(crate) fn redact(&mut self, redactor: &Redactor) -> bool {
+        let side = self.side();
         let binary = self.base64.take().and_then(|encoded| BASE64_STANDARD.decode(encoded).ok());
         let mut body = binary.or(self.body.take().map(String::into_bytes)).unwrap_or_default();
         // A download is not searched for names, since a chance match would damage it.
-        let is_searched = self.url.is_some() || str::from_utf8(&body).is_ok();
-        let mut has_changed = is_searched && redactor.redact_found(&mut body);
+        let is_searched = side == Side::Request || str::from_utf8(&body).is_ok();
+        let mut has_changed = is_searched && redactor.redact_found(&mut body, side);
         for (name, value) in &mut self.headers {
-            has_changed |= redactor.redact_header(name, value);
+            has_changed |= redactor.redact_header(name, value, side);
         }
         for text in self.url.iter_mut().chain(self.headers.values_mut()) {
-            has_changed |= as_bytes(text, |bytes| redactor.redact_found(bytes));
+            has_changed |= as_bytes(text, |bytes| redactor.redact_found(bytes, side));
         }
         // This comes last, so that it knows the credentials of every part of this message.
         for text in self.url.iter_mut().chain(self.headers.values_mut()) {
@@ -137,6 +141,22 @@ impl Message {
         has_changed |= redactor.redact_known(&mut body);
         self.set_body(body);
         has_changed
+    }
+
+    fn side(&self) -> Side {
+        if self.url.is_some() { Side::Request } else { Side::Reply }
+    }
+
+    fn texts(&self) -> impl Iterator<Item = &String> {
+        self.url.iter().chain(self.headers.values()).chain(&self.body)
+    }
+
+    pub(crate) fn holds(&self, text: &str) -> bool {
+        self.texts().any(|own| own.contains(text))
+    }
+
+    pub(crate) fn note_stand_ins(&self, stand_ins: &mut StandIns) {
+        self.texts().for_each(|text| stand_ins.note(text.as_bytes(), self.side()));
     }
 
     pub(crate) fn set_body(&mut self, bytes: Vec<u8>) {
@@ -181,7 +201,7 @@ impl Message {
     }
 
     pub(crate) fn to_response(&self) -> Result<Response<Played>, String> {
-        let played = Played { body: Bytes::from(self.body()?), is_whole: !self.incomplete };
+        let played = Played { body: Bytes::from(self.body()?), is_whole: !self.incomplete, is_masked: self.masked };
         let response = Response::builder().status(self.status.unwrap_or(200));
         let response = self.headers.iter().fold(response, |response, (name, value)| response.header(name, value));
         let mut response = response.body(played).map_err(|error| error.to_string())?;

@@ -14,7 +14,7 @@ use crate::parts::looks_like_key;
 /// In a URL or a header, a name that ends in one of these is a credential's if its value looks like a key.
 const VAGUE_ENDINGS: [&str; 8] = ["key", "appid", "sig", "signature", "auth", "jwt", "session", "sessionid"];
 /// Fields such as `password_changed_at` say something about a password, and hold none.
-const DESCRIPTIVE_ENDINGS: [&str; 6] = ["at", "date", "time", "url", "uri", "policy"];
+const DESCRIPTIVE_ENDINGS: [&str; 9] = ["at", "date", "time", "url", "uri", "policy", "length", "count", "days"];
 /// How the keys of some well-known services start.
 const KEY_PREFIXES: [&str; 10] =
     ["ghp_", "gho_", "ghs_", "github_pat_", "glpat-", "xoxb-", "xoxp-", "sk_live_", "sk-ant-", "sk-proj-"];
@@ -65,7 +65,10 @@ fn kind_of(name: &str, value: &str, is_url_or_header: bool) -> Option<Kind> {
     let letters: String = name.chars().filter(char::is_ascii_alphabetic).map(|c| c.to_ascii_lowercase()).collect();
     let ends_in = |endings: &[&str]| endings.iter().any(|ending| letters.ends_with(ending));
     if !is_credential_name(name) {
-        return (ends_in(&VAGUE_ENDINGS) && value.len() >= 16 && looks_like_key(value)).then_some(Kind::Token);
+        // The key of a stored object is a path or a file's name.
+        let is_object = ends_in(&["key"]) && value.rsplit_once('.').is_some_and(|(_, ending)| ending.len() <= 7);
+        return (ends_in(&VAGUE_ENDINGS) && !is_object && value.len() >= 16 && looks_like_key(value))
+            .then_some(Kind::Token);
     }
     match ends_in(&["token"]) {
         true => (value.len() >= MIN_TOKEN_BYTES).then_some(Kind::Token),
