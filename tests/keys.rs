@@ -172,6 +172,7 @@ fn a_secret_that_cannot_be_had_stops_the_request() {
         shop.bind(json!({"bearer": {"env": "SHOP_TOKEN"}})).read().exits(1).says("SHOP_TOKEN is not set");
         shop.bind(json!({"bearer": {"file": "gone.txt"}, "partner": {"env": "KEY"}})).read().exits(1).says("gone.txt");
         shop.bind(json!({"bearer": {"store": "absent"}})).read().exits(1).says("greentic secret set absent");
+        shop.grant("bearer", "          ").read().exits(1).says("is empty");
         shop.grant("bearer", "short").read().exits(1).says("cannot be masked");
         assert_eq!(shop.api.requests().len(), 1);
     }
@@ -212,6 +213,34 @@ fn a_misspelt_secret_is_named_and_a_near_miss_sends_nothing() {
     shop.grant("partnre", KEY).read().exits(1).says("`partnre`").says("did you mean `partner`?");
     assert!(shop.api.requests().is_empty());
     shop.grant("my_key", KEY).read().ok().says("it is granted `my_key`, which it does not declare");
+    shop.call("save", json!({"name": "a"})).exits(1).says("it is granted `my_key`");
+    assert_eq!(shop.writes(), 0);
+}
+
+#[test]
+fn masked_data_is_saved_to_a_file_but_not_over_the_real_value() {
+    let shop = Shop::new(Api::replying(json!({"token": KEY})), &["bearer"]);
+    let save = "{file.write: {path: /out/key, content: '{{get.payload.token}}'}}";
+    let project =
+        shop.grant("bearer", KEY).pack(&format!("{{get: {{api.read: {{}}, routing: [{{to: save}}]}}, save: {save}}}"));
+    project.write("dirs.yaml", "components: {local: {dirs: [{host: out, guest: /out, write: true}]}}");
+    let run = || project.greentic(&["run", "p", FLAGS[0], FLAGS[1], "--bindings", "dirs.yaml"]);
+    project.write("out/key", KEY);
+    run().exits(1).says("would replace the real value");
+    assert_eq!(project.read("out/key"), KEY);
+    std::fs::remove_file(project.path("out/key")).unwrap();
+    run().ok();
+    run().ok();
+    assert_eq!(project.read("out/key"), "[secret]");
+}
+
+#[test]
+fn a_masked_reply_has_its_note_in_replay_too() {
+    let shop = Shop::new(Api::replying(json!({"token": KEY})), &["bearer"]);
+    let call = |flags: &[&str]| shop.project.call("api.json", "read", json!({}), flags);
+    shop.grant("bearer", KEY);
+    call(&[FLAGS[0], FLAGS[1], "--record", "tape.yaml"]).ok().says(NOTE);
+    call(&["--replay", "tape.yaml"]).ok().says(NOTE);
 }
 
 #[test]

@@ -58,15 +58,8 @@ pub(crate) fn write_tool() -> Tool {
 
 pub(crate) async fn read(gate: &Gate, target: Target<'_>, attempt: &Attempt) -> Result<Outcome, Failure> {
     let (path, limit) = (target.path, gate.message_limit());
-    let bytes = in_folder(gate, attempt, path, Access::Read, move |folder, name| {
-        // Opening a pipe would wait for ever.
-        if !folder.metadata(name)?.is_file() {
-            return Err(io::Error::other("it is not a file"));
-        }
-        let mut bytes = Vec::new();
-        folder.open(name)?.take(limit as u64 + 1).read_to_end(&mut bytes).map(|_| bytes)
-    })
-    .await?;
+    let bytes =
+        in_folder(gate, attempt, path, Access::Read, move |folder, name| read_up_to(folder, name, limit)).await?;
     check_size(path, bytes.len(), limit)?;
     let unreadable = |cause: String| Failure::new(FailureKind::Tool, format!("{path} is {cause}"));
     let unmarked = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
@@ -98,9 +91,30 @@ pub(crate) async fn write(
     };
     let size = bytes.len();
     check_size(path, size, gate.message_limit())?;
+    if let Err(refusal) = gate.check_arguments(&arguments["content"]) {
+        // Masked data may be saved, but not over a file that may hold the real value.
+        let limit = gate.message_limit();
+        let is_unmasked = move |folder: &Dir, name: &Path| {
+            let old = read_up_to(folder, name, limit);
+            Ok(old.is_ok_and(|old| !String::from_utf8_lossy(&old).contains(Attempt::PLACEHOLDER)))
+        };
+        if in_folder(gate, attempt, path, Access::Write, is_unmasked).await? {
+            return Err(refusal);
+        }
+    }
     attempt.begin_write(gate.audit_mask().await.as_deref())?;
     in_folder(gate, attempt, path, Access::Write, move |folder, name| replace(folder, name, &bytes)).await?;
     Ok(Outcome::json(json!({"path": path, "bytes": size})))
+}
+
+/// Reads one byte more than `limit`, if the file has it.
+fn read_up_to(folder: &Dir, name: &Path, limit: usize) -> io::Result<Vec<u8>> {
+    // Opening a pipe would wait for ever.
+    if !folder.metadata(name)?.is_file() {
+        return Err(io::Error::other("it is not a file"));
+    }
+    let mut bytes = Vec::new();
+    folder.open(name)?.take(limit as u64 + 1).read_to_end(&mut bytes).map(|_| bytes)
 }
 
 fn check_size(path: &str, size: usize, limit: usize) -> Result<(), Failure> {

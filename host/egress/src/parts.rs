@@ -2,14 +2,20 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use greentic_catalog::is_credential_name;
 
 /// What stands between the fields of a cookie, a connection string, a JSON file or a header's parameters.
 const SEPARATORS: &[char] = &[' ', '\t', '\r', '\n', ':', ';', ',', '=', '&', '@', '"', '\''];
+/// What stands before the key in `ID|KEY`, `ID.KEY` or a webhook's URL. The other fields are shared, as a JWT's header is.
+const LAST_FIELD_SEPARATORS: &[char] = &['|', '.', '/'];
+const MIN_LAST_FIELD_BYTES: usize = 16;
+/// Some APIs take the key as the user name, with one of these as the password.
+const FIXED_PASSWORDS: [&str; 5] = ["", "x", "X", "api_token", "x-oauth-basic"];
 
 /// `value` and each part of it that a server may echo alone. A user name is ordinary data, and is left out.
 pub(crate) fn secret_parts(value: &str) -> Vec<String> {
     let mut parts = vec![value.to_owned()];
-    if value.contains(SEPARATORS) {
+    if value.contains(SEPARATORS) || value.contains(LAST_FIELD_SEPARATORS) {
         add_parts(value.trim(), &mut parts);
         parts.sort();
         parts.dedup();
@@ -31,9 +37,9 @@ fn add_parts(value: &str, parts: &mut Vec<String>) {
         }
     }
     if let Some((user, password)) = value.split_once(':') {
-        parts.push(password.to_owned());
-        // Some APIs take the key as the user name, with an empty or fixed password such as `X` or `api_token`.
-        if password.is_empty() || looks_like_key(user) && !user.contains('@') && !looks_like_key(password) {
+        let is_fixed = FIXED_PASSWORDS.contains(&password);
+        parts.extend((!is_fixed).then(|| password.to_owned()));
+        if is_fixed || looks_like_key(user) && !user.contains('@') && !looks_like_key(password) {
             parts.push(user.to_owned());
         }
         if !user.contains([' ', '=', '"']) {
@@ -43,7 +49,12 @@ fn add_parts(value: &str, parts: &mut Vec<String>) {
     // Base64 ends in `=`, and is masked well enough whole.
     if rest.trim_end_matches('=').contains(SEPARATORS) {
         parts.extend(rest.split(SEPARATORS).filter(|field| looks_like_key(field)).map(str::to_owned));
+        let pairs = rest.split([';', ',', '&']).filter_map(|pair| pair.split_once('='));
+        let named = pairs.filter(|(name, _)| is_credential_name(name));
+        parts.extend(named.map(|(_, field)| field.trim_matches([' ', '"']).to_owned()));
     }
+    let last = rest.rsplit_once(LAST_FIELD_SEPARATORS).map(|(_, last)| last);
+    parts.extend(last.filter(|last| last.len() >= MIN_LAST_FIELD_BYTES && looks_like_key(last)).map(str::to_owned));
 }
 
 /// Whether text has a run of letters and digits that no word or name would have.
@@ -73,10 +84,24 @@ mod tests {
             "postgres://ann:KEY@db/main",
             "{\"id\": 1, \"key\": \"KEY\"}",
             "first\nKEY\n",
+            "12|KEY",
+            "id12.KEY",
+            "https://hooks.example/T1/KEY",
             &basic,
         ];
         for wrapping in wrappings {
             assert!(secret_parts(&wrapping.replace("KEY", KEY)).contains(&KEY.to_owned()), "{wrapping}");
+        }
+    }
+
+    #[test]
+    fn a_key_of_plain_words_is_found_by_its_place() {
+        for wrapping in ["Token token=KEY", "Host=db; Password=KEY; Port=1", "KEY:X", "KEY:api_token"] {
+            let parts = secret_parts(&wrapping.replace("KEY", "correct-horse"));
+            assert!(
+                parts.contains(&"correct-horse".to_owned()) && !parts.contains(&"api_token".to_owned()),
+                "{parts:?}"
+            );
         }
     }
 

@@ -79,7 +79,7 @@ impl Gate {
         target.into_iter().chain(headers).chain([&*request.body]).try_for_each(|part| self.check_part(origin, part))
     }
 
-    /// Fails if arguments for a stdio server, which are sent in no HTTP request, hold a masked secret's placeholder.
+    /// Fails if arguments for a stdio server or a file, which are sent in no HTTP request, hold a masked secret's placeholder.
     pub fn check_arguments(&self, arguments: &Value) -> Result<(), Failure> {
         match arguments {
             Value::String(text) => self.check_part(&self.component(), text.as_bytes()),
@@ -111,8 +111,13 @@ impl Gate {
 /// Whether the bytes at `found` are a whole value in JSON, a form, a URL, XML or a multipart body.
 fn is_whole_value(bytes: &[u8], found: Range<usize>) -> bool {
     let (before, after) = (&bytes[..found.start], &bytes[found.end..]);
-    let opens = matches!(before, [] | [.., b'"' | b'=' | b'>' | b'/']) || before.ends_with(b"\r\n\r\n");
-    opens && (matches!(after, [] | [b'"' | b'&' | b'/', ..] | [b'<', b'/', ..]) || after.starts_with(b"\r\n--"))
+    match (before, after) {
+        ([], []) | ([.., b'"'], [b'"', ..]) => true,
+        ([.., b'='], [] | [b'&', ..]) => !bytes.starts_with(b"{") && !bytes.contains(&b' '),
+        ([b'/'] | [b'/', .., b'/'], [] | [b'/', ..]) => true,
+        ([.., b'>'], [b'<', b'/', ..]) => bytes.trim_ascii_start().starts_with(b"<"),
+        _ => before.ends_with(b"\r\n\r\n") && after.starts_with(b"\r\n--"),
+    }
 }
 
 #[cfg(test)]
@@ -130,6 +135,8 @@ mod tests {
         let passes = |text: &str| gate.check_arguments(&json!({"fields": [text]})).is_ok();
         let whole = [MASK, r#"{"a":"\u005bsecret]"}"#, "a=%5Bsecret%5D&b=1", "<a>[secret]</a>", "W3NlY3JldF0="];
         let mut in_text = vec!["the [secret] cluster".to_owned(), r#""say \"[secret]\"""#.to_owned()];
+        let texts = ["app/[secret]/page.tsx", "logs show PASSWORD=[secret]", "it prints <code>[secret]</code>"];
+        in_text.extend(texts.map(|text| json!({"title": text}).to_string()));
         in_text.extend(["a", "ab", "abc"].map(|start| BASE64_STANDARD.encode(format!("{start} {MASK} more"))));
         assert!(!whole.into_iter().any(passes) && in_text.iter().all(|text| passes(text)));
         gate.egress.masked.add("far");

@@ -127,7 +127,7 @@ impl LocalSecrets {
         };
         // Editors add these, and no key has them.
         match text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']) {
-            "" => Err(format!("{source} is empty")),
+            blank if blank.trim().is_empty() => Err(format!("{source} is empty")),
             value => Ok(value.into()),
         }
     }

@@ -30,6 +30,8 @@ pub(super) struct Vault {
     unavailable: Option<Denial>,
     /// A grant that missed its secret through the operator's slip. No request leaves without some other secret.
     mistake: Option<Denial>,
+    /// The same, where the operator may have meant the grant for another source. Only writes are stopped.
+    likely_mistake: Option<Denial>,
 }
 
 impl Vault {
@@ -112,8 +114,11 @@ impl Session {
             }
             None => {
                 let is_optional = gate.declared.iter().any(|secret| secret.name == name && !secret.required);
-                let is_optional = is_optional && !gate.has_only_undeclared_secrets();
-                self.attempt.note_unbound_secret(gate.unbound_denial(name), is_optional);
+                let is_misnamed = gate.has_only_undeclared_secrets();
+                self.attempt.note_unbound_secret(gate.unbound_denial(name), is_optional && !is_misnamed);
+                if is_misnamed {
+                    self.vault().likely_mistake.get_or_insert_with(|| gate.unbound_denial(name));
+                }
             }
         }
         None
@@ -177,7 +182,8 @@ impl Session {
         let missing = {
             let vault = self.vault();
             let is_anonymous = present.is_empty() && !vault.has_revealed;
-            vault.unavailable.clone().or_else(|| vault.mistake.clone().filter(|_| is_anonymous))
+            let mistake = vault.mistake.as_ref().or(vault.likely_mistake.as_ref().filter(|_| outgoing.may_write()));
+            vault.unavailable.as_ref().or(mistake.filter(|_| is_anonymous)).cloned()
         };
         missing.map_or(Ok(present), |denial| Err(self.attempt.deny(denial)))
     }
