@@ -116,6 +116,7 @@ fn an_override_needs_a_grant_for_the_method_that_it_names() {
         ("", body("application/x-www-form-urlencoded", "a=1&.method=DELETE")),
         ("", body("multipart/form-data; boundary=b", part)),
         ("", body("application/json", r#"{"\u005fmethod": "DELETE"}"#)),
+        ("", body("application/json", "\u{feff}{\"_method\": \"DELETE\"}")),
     ];
     for (count, (query, plan)) in overrides.into_iter().enumerate() {
         let target = format!("/x{query}");
@@ -123,7 +124,13 @@ fn an_override_needs_a_grant_for_the_method_that_it_names() {
         assert_eq!(lab.sent().len(), count);
         lab.send("POST,DELETE @/x", "POST", &target, plan).ok();
     }
-    lab.send("POST @/x", "POST", "/x?method=a", body("application/json", r#"{"text": "_method=DELETE"}"#)).ok();
+    lab.send(
+        "POST @/x",
+        "POST",
+        "/x?method=a",
+        body("application/json", r#"{"text": "_method=DELETE", "_method": null}"#),
+    )
+    .ok();
 }
 
 #[test]

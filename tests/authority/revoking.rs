@@ -76,4 +76,6 @@ fn a_grant_can_be_revoked_after_its_files_are_gone() {
         create().call(source, "list_issues", json!({"repo": "web"}), &[]).exits(1);
     }
     assert_eq!(tracker.sent(), [""; 0]);
+    allow(&tracker, "b.json", &[]);
+    project.greentic(&["allow", "pack", "--revoke"]).ok().says("had no recorded grant").says("b.json");
 }

@@ -23,6 +23,8 @@ fn a_restriction_that_applies_to_nothing_is_an_error_at_its_line() {
         ("components: {pack: {limits: {memory_mb: 512}}}", "`pack` is a pack", "under `api`"),
         ("components: {api: {read_only: [list_isues]}}", "`read_only` lists", "did you mean `list_issues`?"),
         ("components: {api: {servers: [crm]}}", "is a component", "`pack`"),
+        ("components: {tracker: {network: {allow: ['GET @']}}}", "methods and paths would restrict nothing", "`api`"),
+        ("components: {api: {network: {allow: [GET,POST @]}}}", "a method without a URL", "in quotes"),
         ("components: {apo: {network: {allow: ['GET @']}}}", "methods and paths would restrict nothing", "`api`"),
     ] {
         run(&tracker, &bindings.replace('@', &tracker.api.origin))

@@ -179,6 +179,10 @@ impl FromStr for AllowRule {
         if methods.contains(['/', '.']) || methods.ends_with(',') {
             return Err(format!("`{text}` is not one rule; write `METHOD,METHOD URL`, with a space in a path as %20"));
         }
+        // YAML reads `[GET,POST URL]` as two items, and the first would pass for a host name.
+        if ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"].iter().any(|it| it.eq_ignore_ascii_case(url)) {
+            return Err(format!("`{text}` is a method without a URL; put the whole rule in quotes: \"GET,POST URL\""));
+        }
         let methods: Vec<_> = methods.split([',', ' ']).filter(|word| !word.is_empty()).collect();
         let (scheme, authority, path) = split_url(url);
         let parse = || {

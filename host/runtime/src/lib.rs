@@ -28,4 +28,5 @@ pub use greentic_storage::Home;
 pub use component::LoadedComponent;
 pub use host::{Host, HostOptions};
 pub use proposal::{Basis, Proposal, Refusal, ServerProposal};
+pub use stored::Revoked;
 pub use workspace::{LoadedSource, Workspace};

@@ -153,6 +153,11 @@ impl ServerProposal {
         Ok(Some(Self { pack: pack.clone(), servers: grant.servers, code }))
     }
 
+    /// The path or repository of the pack.
+    pub fn source(&self) -> &str {
+        &self.pack.holder.source
+    }
+
     pub fn record(&self) -> anyhow::Result<()> {
         self.pack.holder.save(&Grant { servers: self.servers.clone(), ..Grant::default() }, &self.code)
     }

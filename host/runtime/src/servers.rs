@@ -113,7 +113,7 @@ impl Guarded {
     fn denial(&self) -> Result<Option<Denial>, Fault> {
         let (binding, name) = (&self.server.binding, &self.server.binding.name);
         if !self.host.snapshot().map_err(unreadable)?.servers.contains(binding) {
-            let message = format!("the MCP server `{name}` has been removed from the registry");
+            let message = format!("the MCP server `{name}` has been removed from the registry, or changed there");
             return Ok(Some(Denial::new(name, message, "add it with `greentic server add`, and restart this command")));
         }
         self.pack.as_ref().map_or(Ok(None), |pack| pack.denial(name))

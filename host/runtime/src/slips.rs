@@ -130,7 +130,7 @@ impl Slips<'_> {
             () if !is_suspect && self.workspace.sources.is_empty() => None,
             () if !grant.args.is_empty() => Some("`args`"),
             () if is_suspect && grant.limits != Limits::default() || self.tightens(grant.limits) => Some("`limits`"),
-            () if is_suspect && grant.network.routes().any(is_defeated) => Some("methods and paths"),
+            () if grant.network.routes().any(is_defeated) => Some("methods and paths"),
             () => None,
         };
         match lost {

@@ -22,6 +22,12 @@ impl Stored {
     }
 }
 
+/// Sources are named by their identities.
+pub enum Revoked {
+    GrantsOf(String),
+    Nothing { source: String, others: Vec<String> },
+}
+
 pub(crate) struct Snapshot {
     pub(crate) records: Records,
     /// The bound servers, then the registered ones, each under its whole grant.
@@ -74,8 +80,8 @@ impl Host {
         variable.starts_with("GREENTIC_STORE_KEY") || variables.contains(variable)
     }
 
-    /// Forgets all that was granted to a source, whose files may be broken or gone. Returns the source's identity.
-    pub fn revoke(&self, reference: &str) -> anyhow::Result<String> {
+    /// Forgets all that was granted to a source, whose files may be broken or gone.
+    pub fn revoke(&self, reference: &str) -> anyhow::Result<Revoked> {
         let store = StoredGrants::new(self.home());
         let records = store.read()?;
         let is_recorded = |identity: &String| records.sources().any(|source| source == identity);
@@ -92,7 +98,8 @@ impl Host {
         let mut revoked = recorded.find(|identities| !identities.is_empty()).unwrap_or_default();
         revoked.extend(present.clone().filter(|identity| is_recorded(identity) && !revoked.contains(identity)));
         revoked.iter().try_for_each(|identity| store.remove(identity))?;
-        revoked.into_iter().next().or(present).ok_or_else(|| {
+        let nothing = |source| Revoked::Nothing { source, others: records.sources().map(str::to_owned).collect() };
+        revoked.into_iter().next().map(Revoked::GrantsOf).or_else(|| present.map(nothing)).ok_or_else(|| {
             let problem = Problem::new(format!("{reference} is no source, and no grant is recorded for it"));
             problem.fix(format!("check the path; {}", did_you_mean(reference, records.sources()))).into()
         })

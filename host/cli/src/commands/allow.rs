@@ -2,12 +2,14 @@
 
 mod describe;
 
+use std::collections::BTreeSet;
+
 use anyhow::bail;
 use greentic_catalog::Failure;
-use greentic_document::Problem;
+use greentic_document::{Problem, name_list};
 use greentic_pack::Reference;
 use greentic_policy::{Bindings, Code, SecretGrant};
-use greentic_runtime::{Basis, Host, LoadedSource, Proposal, ServerProposal};
+use greentic_runtime::{Basis, Host, LoadedSource, Proposal, Revoked, ServerProposal};
 
 use crate::grants::{self, GrantArgs, Workload};
 use crate::{Exit, output};
@@ -38,7 +40,16 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
         bail!(Problem::new("an MCP server has no grant of its own").fix(fix));
     }
     if args.revoke {
-        output::note(format_args!("{} now has no grants", host.revoke(&args.source)?));
+        output::note(match host.revoke(&args.source)? {
+            Revoked::GrantsOf(source) => format!("{source} now has no grants"),
+            Revoked::Nothing { source, others } if others.is_empty() => format!("{source} had no recorded grant"),
+            Revoked::Nothing { source, others } => {
+                format!(
+                    "{source} had no recorded grant. These have one: {}",
+                    name_list(others.iter().map(String::as_str))
+                )
+            }
+        });
         return Ok(Exit::Success);
     }
     if args.dev && Reference::is_one(&args.source) {
@@ -172,6 +183,13 @@ fn record(proposals: &[Proposal], servers: Option<&ServerProposal>, is_asking: b
     }
     proposals.iter().try_for_each(Proposal::record)?;
     servers.into_iter().try_for_each(ServerProposal::record)?;
-    output::note("Recorded. Undo it with `greentic allow SOURCE --revoke`");
+    // The grant of a component that --component supplies is kept under that component's own source.
+    let sources: BTreeSet<_> =
+        proposals.iter().map(Proposal::source).chain(servers.map(ServerProposal::source)).collect();
+    let commands: Vec<_> = sources.iter().map(|source| format!("`greentic allow {source} --revoke`")).collect();
+    output::note(match commands.is_empty() {
+        true => "There is nothing to record".to_owned(),
+        false => format!("Recorded. Undo it with {}", commands.join(" and ")),
+    });
     Ok(true)
 }

@@ -115,6 +115,7 @@ fn in_json(body: &[u8]) -> Option<Vec<u8>> {
     if ["_method", "\\u00"].iter().all(|sign| memmem::find(body, sign.as_bytes()).is_none()) {
         return None;
     }
-    let fields: std::collections::HashMap<String, &RawValue> = serde_json::from_slice(body).ok()?;
-    Some(serde_json::from_str::<String>(fields.get("_method")?.get()).unwrap_or_default().into_bytes())
+    let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
+    let fields: std::collections::HashMap<String, Option<&RawValue>> = serde_json::from_slice(body).ok()?;
+    Some(serde_json::from_str::<String>((*fields.get("_method")?)?.get()).unwrap_or_default().into_bytes())
 }
