@@ -13,6 +13,11 @@ use crate::{Denial, Failure, FailureKind, Outcome, Schema};
 pub trait Listener: Send + Sync {
     /// Called on the thread that does the work, so it must not block.
     fn on(&self, event: &Event<'_>);
+
+    /// `false` if it acts only on notices. A span that nobody needs is not timed.
+    fn needs_spans(&self) -> bool {
+        true
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -150,6 +155,7 @@ pub struct Trace {
     /// The trace and the current span.
     position: Option<(u128, u64)>,
     is_unsampled: bool,
+    needs_spans: bool,
     /// The current span's twin in `tracing`, if a subscriber wants it.
     traced: Option<Arc<tracing::Span>>,
 }
@@ -157,8 +163,9 @@ pub struct Trace {
 impl Trace {
     /// The same position with one more listener, which hears this subtree only.
     pub fn with_listener(&self, listener: Arc<dyn Listener>) -> Self {
+        let needs_spans = self.needs_spans || listener.needs_spans();
         let listeners = self.listeners.iter().flat_map(|all| all.iter().cloned()).chain([listener]).collect();
-        Self { listeners: Some(listeners), ..self.clone() }
+        Self { listeners: Some(listeners), needs_spans, ..self.clone() }
     }
 
     /// Continues a caller's W3C `traceparent`. One that is malformed is ignored, as that standard says.
@@ -196,8 +203,12 @@ impl Trace {
             listeners: self.listeners.clone(),
             position: Some((trace_id, rand::random::<u64>() | 1)),
             is_unsampled: self.is_unsampled,
+            needs_spans: self.needs_spans,
             traced: is_traced.then(|| Arc::new(traced::start(self.traced.as_deref(), trace_id, start))),
         };
+        if !self.needs_spans && !is_traced {
+            return Span { trace, started: None };
+        }
         trace.emit(EventKind::Start { parent_id: self.position.map(|(_, span)| span), start });
         Span { trace, started: Some(Instant::now()) }
     }

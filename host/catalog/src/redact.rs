@@ -55,7 +55,10 @@ const HARMLESS_TOKENS: [&str; 10] = [
 /// Whether an argument, header or field of this name plainly holds a credential.
 pub fn is_credential_name(name: &str) -> bool {
     let letters = || name.bytes().rev().filter(u8::is_ascii_alphabetic).map(|letter| letter.to_ascii_lowercase());
-    let ends_in = |ending: &&str| letters().take(ending.len()).eq(ending.bytes().rev());
+    // The last letter is compared first, since every argument of every call comes through here.
+    let last = letters().next();
+    let ends_in =
+        |ending: &&str| ending.bytes().next_back() == last && letters().take(ending.len()).eq(ending.bytes().rev());
     let has_password = || name.as_bytes().windows(8).any(|part| part.eq_ignore_ascii_case(b"password"));
     CREDENTIAL_ENDINGS.iter().any(ends_in) && !HARMLESS_TOKENS.iter().any(ends_in) || has_password()
 }

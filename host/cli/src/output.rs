@@ -100,6 +100,10 @@ pub(crate) struct Notices {
 }
 
 impl Listener for Notices {
+    fn needs_spans(&self) -> bool {
+        false
+    }
+
     fn on(&self, event: &Event<'_>) {
         match event.kind {
             EventKind::Notice(Notice::Denial(denial)) if self.at_once => denied(denial),

@@ -31,6 +31,7 @@ struct Bound {
     everyone: Arc<[Arc<Party>]>,
     settled: OnceCell<Arc<Settled>>,
     gate: Fresh<Arc<Gate>>,
+    is_prepared: AtomicBool,
     has_reported_lapse: AtomicBool,
 }
 
@@ -48,6 +49,7 @@ impl LoadedComponent {
             everyone,
             settled: OnceCell::new(),
             gate: Fresh::default(),
+            is_prepared: false.into(),
             has_reported_lapse: false.into(),
         }))
     }
@@ -139,6 +141,16 @@ impl Bound {
         self.gate_with(self.settled().await?)
     }
 
+    async fn gate_for_work(&self) -> Result<Arc<Gate>, Fault> {
+        let gate = self.gate().await?;
+        // A guest may just go on without a variable or a folder, so no denial need ever tell the operator.
+        if gate.grant().has_lapsed && !self.has_reported_lapse.swap(true, Ordering::Relaxed) {
+            let text = "its code has changed, so its recorded grant does not hold until you run `greentic allow` again";
+            self.party.holder.host.trace().notice(Notice::Log { source: &self.party.name, text });
+        }
+        Ok(gate)
+    }
+
     fn gate_with(&self, settled: &Settled) -> Result<Arc<Gate>, Fault> {
         let Party { name, holder, recorded: at_load, .. } = &*self.party;
         self.gate.get(&holder.host, || {
@@ -169,10 +181,10 @@ impl ToolSource for Bound {
     }
 
     async fn prepare(&self) -> Result<(), Failure> {
-        // A guest may just go on without a variable or a folder, so no denial need ever tell the operator.
-        if self.gate().await?.grant().has_lapsed && !self.has_reported_lapse.swap(true, Ordering::Relaxed) {
-            let text = "its code has changed, so its recorded grant does not hold until you run `greentic allow` again";
-            self.party.holder.host.trace().notice(Notice::Log { source: &self.party.name, text });
+        // Each call looks at its grant anyway. This finds a fault in it before the first.
+        if !self.is_prepared.load(Ordering::Relaxed) {
+            self.gate_for_work().await?;
+            self.is_prepared.store(true, Ordering::Relaxed);
         }
         Ok(self.component()?.prepare().await?)
     }
@@ -183,7 +195,10 @@ impl ToolSource for Bound {
         arguments: &Value,
         _: Option<&Answer>,
     ) -> Result<Option<(Arc<Tool>, Value)>, Failure> {
-        self.component()?.resolve(tool, arguments, self.gate().await?.grant()).await
+        if !Component::may_name_another(tool) {
+            return Ok(None);
+        }
+        Box::pin(self.component()?.resolve(tool, arguments, self.gate().await?.grant())).await
     }
 
     /// The base URL if the operator set one, and otherwise the origins that it names and may reach.
@@ -207,12 +222,12 @@ impl ToolSource for Bound {
     }
 
     async fn call(&self, tool: &Tool, arguments: &Value, attempt: &Attempt) -> Result<Outcome, Failure> {
-        let session = self.gate().await?.open(attempt);
+        let session = self.gate_for_work().await?.open(attempt);
         self.component()?.call(tool, arguments, session).await
     }
 
     async fn query(&self, query: &Query, attempt: &Attempt) -> Result<Option<Value>, Failure> {
-        let session = self.gate().await?.open(attempt);
+        let session = self.gate_for_work().await?.open(attempt);
         self.component()?.query(query, session).await
     }
 }

@@ -96,6 +96,11 @@ impl Component {
         })
     }
 
+    /// Whether [`Self::resolve`] can have an answer for this tool.
+    pub fn may_name_another(tool: &Tool) -> bool {
+        tool.name == "exec"
+    }
+
     /// The tool `exec` of an exec component names another tool, which is then the one that rules must see.
     pub async fn resolve(
         &self,
@@ -103,7 +108,7 @@ impl Component {
         arguments: &Value,
         grant: &Grant,
     ) -> Result<Option<(Arc<Tool>, Value)>, Failure> {
-        if tool.name != "exec" {
+        if !Self::may_name_another(tool) {
             return Ok(None);
         }
         let (listing, View::AsListed | View::Declared(_)) = self.open().await? else { return Ok(None) };
