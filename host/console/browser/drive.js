@@ -101,6 +101,8 @@ const steps = {
 
   async "one of a thousand tools is found and run by keyboard, and its denial is explained"() {
     await open("Tools");
+    // A key press waits for nothing, and the view is drawn only after the click.
+    await sees(page.locator("aside"), "1,005 tools");
     await page.keyboard.press("/");
     await page.keyboard.type("REGION 987");
     await sees(page.locator("aside"), "1 of 1,005 tools");
