@@ -9,7 +9,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use greentic_catalog::AuditStream;
-use greentic_storage::{Home, create_private_dir};
+use greentic_storage::{Home, create_private_dir, private_options};
 use jiff::{SignedDuration, Timestamp};
 
 /// A stream at its cap has this many files, so dropping one loses little.
@@ -106,11 +106,8 @@ impl OpenSegment {
                 latest.map_or(1, |full| full.number + 1)
             }
         };
-        let mut options = File::options();
-        #[cfg(unix)]
-        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
         let name = format!("{}{day}-{number:04}-{}d-{}mb.jsonl", prefix(stream), retention.days, retention.megabytes);
-        let file = options.append(true).create(true).open(folder.join(name))?;
+        let file = private_options().append(true).create(true).open(folder.join(name))?;
         Ok(Self { file, day_number: day_number(now), max_bytes, checked_at: now, room: 0 })
     }
 

@@ -2,7 +2,7 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
-use greentic_catalog::{Body, Content, Failure, FailureKind, Outcome, Resource, Tool};
+use greentic_catalog::{Body, COMMON_METHODS, Content, Failure, FailureKind, Outcome, Resource, Tool};
 use greentic_egress::{Reply, Session};
 use greentic_policy::Place;
 use http::header::{AUTHORIZATION, CONTENT_TYPE, COOKIE, LOCATION, SET_COOKIE, USER_AGENT};
@@ -24,10 +24,9 @@ pub(crate) fn tool() -> Tool {
         let values = json!({"anyOf": [scalar, {"type": "array", "items": scalar}]});
         json!({"type": "object", "description": description, "additionalProperties": values})
     };
-    let methods = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
     let schema = json!({"type": "object", "required": ["url"], "properties": {
         "url": {"type": "string"},
-        "method": {"enum": methods, "description": "GET unless given"},
+        "method": {"enum": COMMON_METHODS, "description": "GET unless given"},
         "query": fields("Added to the URL. A list repeats its name, and a null is left out"),
         "headers": fields("Request headers"),
         "json": {"description": "A body, sent as JSON"},

@@ -1,11 +1,11 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use greentic_catalog::{Failure, FailureKind, Outcome, Tool};
+use greentic_expression::{EvaluationError, Expression, member};
 use serde_json::{Value, json};
 
 use crate::DATA_TRANSFORM;
 use crate::source::invalid;
-use greentic_expression::{EvaluationError, Expression};
 
 pub(crate) fn tool() -> Tool {
     let schema = json!({"type": "object", "required": ["expression"], "properties": {
@@ -29,9 +29,7 @@ impl Transform {
         let expression = self.compile(arguments["expression"].as_str().unwrap_or_default())?;
         let values = expression.inputs().iter().map(|input| {
             let data = arguments.get("data").filter(|_| input.path[0] == "data")?;
-            input.path[1..].iter().try_fold(data, |value, step| {
-                value.get(step).or(value.get(step.parse::<usize>().unwrap_or(usize::MAX)))
-            })
+            input.path[1..].iter().try_fold(data, |value, step| member(value, step))
         });
         let values: Vec<_> = values.collect();
         expression.evaluate_without_blocking(&values).await.map(Outcome::json).map_err(|error| match error {

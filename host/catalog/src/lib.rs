@@ -48,4 +48,4 @@ pub use rules::{
     Written,
 };
 pub use source::{Query, ToolSource};
-pub use tool::{Annotations, Operation, Schema, Tool, ToolList};
+pub use tool::{Annotations, COMMON_METHODS, Operation, Schema, Tool, ToolList};

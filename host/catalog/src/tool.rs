@@ -29,6 +29,8 @@ pub struct Tool {
     pub alias_of: Option<String>,
 }
 
+pub const COMMON_METHODS: [&str; 7] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
+
 /// The API operation behind a generated tool.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]

@@ -51,6 +51,14 @@ pub struct Input {
     pub is_test: bool,
 }
 
+/// One step along a path: a list's item by its position, or an object's field by its name.
+pub fn member<'a>(value: &'a Value, step: &str) -> Option<&'a Value> {
+    match value {
+        Value::Array(items) => items.get(step.parse::<usize>().ok()?),
+        _ => value.get(step),
+    }
+}
+
 #[derive(Debug, PartialEq)]
 pub enum EvaluationError {
     /// The result depends on the input at this position, which is absent.

@@ -14,5 +14,5 @@ mod rewrite;
 mod shortcut;
 
 pub use comparisons::{Comparison, Relation};
-pub use expression::{EvaluationError, Expression, Input};
+pub use expression::{EvaluationError, Expression, Input, member};
 pub use predicate::{Known, Predicate};

@@ -5,6 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::path::PathBuf;
 use std::str::FromStr;
 
+use greentic_catalog::COMMON_METHODS;
 use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 use url::Host;
 
@@ -180,7 +181,7 @@ impl FromStr for AllowRule {
             return Err(format!("`{text}` is not one rule; write `METHOD,METHOD URL`, with a space in a path as %20"));
         }
         // YAML reads `[GET,POST URL]` as two items, and the first would pass for a host name.
-        if ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"].iter().any(|it| it.eq_ignore_ascii_case(url)) {
+        if COMMON_METHODS.iter().any(|it| it.eq_ignore_ascii_case(url)) {
             return Err(format!("`{text}` is a method without a URL; put the whole rule in quotes: \"GET,POST URL\""));
         }
         let methods: Vec<_> = methods.split([',', ' ']).filter(|word| !word.is_empty()).collect();

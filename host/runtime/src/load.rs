@@ -4,7 +4,8 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::bail;
-use greentic_catalog::{Catalog, Entry, Provenance, SourceKind, qualified_name};
+use greentic_builtin::LOCAL;
+use greentic_catalog::{AGENT, Catalog, Entry, Provenance, SourceKind, qualified_name};
 use greentic_document::{Problem, did_you_mean, name_list};
 use greentic_flow::{FlowTools, Flows, Runner, Uses};
 use greentic_pack::Source;
@@ -17,8 +18,6 @@ use crate::servers::{PackServers, Server};
 use crate::slips::Slips;
 use crate::{Host, LoadedComponent, LoadedSource, Workspace};
 
-pub(crate) const LOCAL: &str = "local";
-pub(crate) const AGENT: &str = "agent";
 /// Each call in a flow has its own limit. This one stops a served flow that loops for ever.
 const FLOW_TIMEOUT: Duration = Duration::from_secs(60 * 60);
 

@@ -2,14 +2,13 @@
 
 use std::sync::{Arc, OnceLock};
 
-use greentic_builtin::Builtin;
+use greentic_builtin::{Builtin, LOCAL};
 use greentic_catalog::ToolList;
 use greentic_document::Problem;
 use greentic_policy::{Code, DeclaredSecret, Grant, Hints, SecretGrant};
 use greentic_sandbox::{Component, Fault, Usage, World};
 
 use crate::holder::{FoundCode, Holder};
-use crate::load::LOCAL;
 
 pub(crate) struct Party {
     /// What flows and bindings call it.

@@ -6,12 +6,12 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use greentic_catalog::{SourceKind, Tool, ToolList, qualified_name};
+use greentic_builtin::LOCAL;
+use greentic_catalog::{AGENT, SourceKind, Tool, ToolList, qualified_name};
 use greentic_document::{Diagnostic, child, closest, did_you_mean, name_list};
 use greentic_policy::{Grant, Limits};
 use greentic_sandbox::DEFAULT_MEMORY_MB;
 
-use crate::load::{AGENT, LOCAL};
 use crate::party::Party;
 use crate::{Host, Workspace};
 

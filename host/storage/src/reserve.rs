@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Seek, Write};
 use std::path::{Path, PathBuf};
 
-use crate::write::{create_private_dir, folder_of, write_private};
+use crate::write::{create_private_dir, folder_of, private_options, write_private};
 
 /// Space for the next content of a private file. It is given back when this is dropped.
 pub struct Reservation {
@@ -19,10 +19,7 @@ impl Reservation {
         create_private_dir(folder_of(path))?;
         // With a fixed name, whatever a killed process leaves is used again.
         let spare = path.with_added_extension("next");
-        let mut options = File::options();
-        #[cfg(unix)]
-        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-        let file = options.write(true).create(true).truncate(false).open(&spare)?;
+        let file = private_options().write(true).create(true).truncate(false).open(&spare)?;
         let mut reservation = Self { file, spare, path: path.to_owned() };
         reservation.file.write_all(&vec![b' '; size])?;
         // Some file systems find out that they are full only now.

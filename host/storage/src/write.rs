@@ -13,6 +13,14 @@ enum Kind {
     Output,
 }
 
+/// Options under which a new file can be read only by its owner.
+pub fn private_options() -> std::fs::OpenOptions {
+    let mut options = File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options
+}
+
 /// Replaces `path` whole or not at all, readable by this user only.
 pub fn write_private(path: &Path, bytes: &[u8]) -> anyhow::Result<()> {
     replace(path, bytes, Kind::Private)

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::Context;
 use greentic_catalog::Failure;
 use greentic_document::Problem;
-use greentic_storage::{Home, check_version, create_private_dir};
+use greentic_storage::{Home, check_version, create_private_dir, private_options};
 use rusqlite::{Connection, Transaction, TransactionBehavior};
 
 /// The format's version is the number of these that have been applied. Never edit a released one: add another.
@@ -86,10 +86,7 @@ impl Shared {
 fn open(path: &Path) -> anyhow::Result<Connection> {
     create_private_dir(path.parent().context("it has no folder")?)?;
     // SQLite would create the file readable by everybody. It gives its journal the file's own permissions.
-    let mut options = std::fs::File::options();
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    if let Err(error) = options.write(true).create_new(true).open(path)
+    if let Err(error) = private_options().write(true).create_new(true).open(path)
         && error.kind() != std::io::ErrorKind::AlreadyExists
     {
         return Err(error.into());

@@ -1,6 +1,6 @@
 //! The rules as they bear on one tool, and their answer for one call.
 
-use greentic_expression::{EvaluationError, Input, Known};
+use greentic_expression::{EvaluationError, Input, Known, member};
 use serde_json::Value;
 
 use super::{Condition, Decision, Identity, Rule, RuleList, Selector, SourceKind};
@@ -93,11 +93,7 @@ impl<'a> Variables<'a> {
             _ => self.context.map(|context| context.via.as_json()),
         };
         let Some(root) = root else { return Known::NotYet };
-        let step = |value: &'a Value, key: &String| match value {
-            Value::Array(items) => items.get(key.parse::<usize>().ok()?),
-            _ => value.get(key),
-        };
-        input.path[1..].iter().try_fold(root, step).map_or(Known::Absent, Known::Present)
+        input.path[1..].iter().try_fold(root, |value, step| member(value, step)).map_or(Known::Absent, Known::Present)
     }
 
     fn settle(self, rule: &Rule) -> Option<bool> {

@@ -46,9 +46,8 @@ impl RuleList {
         let mut findings = Vec::new();
         for (position, rule) in self.0.iter().enumerate() {
             findings.extend(known.unknown_arguments(rule, false));
-            let is_about_tools = rule.selectors.iter().all(|selector| selector.targets == [Target::Tool]);
             let has_conditions = rule.when.is_some() || !rule.selectors.is_empty();
-            if is_about_tools && has_conditions && !deciding.contains(&position) && known.selected(rule).is_some() {
+            if has_conditions && !deciding.contains(&position) && known.selected(rule).is_some() {
                 let fix = "correct its condition, or move it above the rule that takes its tools first";
                 findings.push(rule.finding("unused-rule", "this rule decides no call of any tool".to_owned(), fix));
             }
@@ -163,7 +162,7 @@ impl<'a> Known<'a> {
                 let facts = self.selected(rule)?.into_iter().map(|identity| identity.facts()[field].take());
                 let values = facts.flat_map(|fact| if let Value::Array(items) = fact { items } else { vec![fact] });
                 // A guard against a method is sound even where no tool uses that method yet.
-                let methods = METHODS.into_iter().filter(|_| *field == "method").map(str::to_owned);
+                let methods = crate::COMMON_METHODS.into_iter().filter(|_| *field == "method").map(str::to_owned);
                 near_miss(constant, values.filter_map(|value| Some(value.as_str()?.to_owned())).chain(methods))?
             }
             _ => return None,
@@ -172,8 +171,6 @@ impl<'a> Known<'a> {
         Some(rule.finding("impossible-value", format!("`{}` never {verb} {constant}", path.join(".")), fix))
     }
 }
-
-const METHODS: [&str; 7] = ["GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE"];
 
 /// A value that is like none of `values` may be meant for a tool that does not exist yet, so only a near miss counts.
 fn near_miss(constant: &Value, values: impl Iterator<Item = String>) -> Option<String> {

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use greentic_catalog::{Failure, FailureKind};
+use greentic_expression::member;
 use indexmap::IndexMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
@@ -213,13 +214,6 @@ impl Data {
             Self::Map { entries, .. } => entries.iter().map(|(key, entry)| (key.clone(), entry.assemble())).collect(),
             Self::List { items, .. } => items.iter().map(Self::assemble).collect(),
         }
-    }
-}
-
-fn member<'a>(value: &'a Value, step: &str) -> Option<&'a Value> {
-    match value {
-        Value::Array(items) => items.get(step.parse::<usize>().ok()?),
-        _ => value.get(step),
     }
 }
 
