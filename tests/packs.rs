@@ -100,7 +100,7 @@ fn zip(entries: &Entries) -> Vec<u8> {
 
 fn cbor(value: &serde_json::Value) -> Vec<u8> {
     let mut bytes = Vec::new();
-    ciborium::into_writer(value, &mut bytes).unwrap();
+    ciborium::into_writer(&greentic_document::Portable(value), &mut bytes).unwrap();
     bytes
 }
 

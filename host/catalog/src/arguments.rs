@@ -92,10 +92,9 @@ fn collect_names<'a>(root: &'a Value, schema: &'a Value, names: &mut Vec<&'a str
     branches.chain(referred).chain(conditional).all(|part| collect_names(root, part, names, depth + 1))
 }
 
-/// `007` and an integer too long for 64 bits are text that a number would not give back.
+/// `007` is text that a number would not give back.
 fn spells_exactly(text: &str, value: &Value) -> bool {
     match value {
-        Value::Number(number) if number.is_f64() => text.trim() == text && text.contains(['.', 'e', 'E']),
         Value::Number(_) | Value::Bool(_) => text.trim() == text,
         _ => false,
     }
@@ -167,7 +166,7 @@ mod tests {
     fn text_is_converted_only_on_request_and_only_where_the_schema_needs_it() {
         assert_eq!(check(json!({"q": "3", "days": "3"}), true), Ok(json!({"q": "3", "days": 3})));
         assert_eq!(check(json!({"q": "3", "days": ["true"]}), true), Ok(json!({"q": "3", "days": [true]})));
-        for (days, convert) in [("3", false), ("03", true), (" 3", true), ("99999999999999999999", true)] {
+        for (days, convert) in [("3", false), ("03", true), (" 3", true)] {
             assert!(check(json!({"q": "a", "days": days}), convert).unwrap_err().starts_with("`days`"), "{days}");
         }
     }

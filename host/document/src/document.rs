@@ -93,6 +93,10 @@ impl Document {
         let value = self.value.pointer(pointer).unwrap_or(&Value::Null);
         let outcome = match serde_path_to_error::deserialize(value) {
             Err(_) if value.is_null() => serde_path_to_error::deserialize(&Value::Object(Default::default())),
+            // A value says only "invalid number", while its text also gives the kind of number that was expected.
+            Err(error) if error.inner().is_syntax() => {
+                serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&value.to_string()))
+            }
             outcome => outcome,
         };
         outcome.map_err(|error| {
@@ -101,7 +105,8 @@ impl Document {
                 Segment::Map { key } | Segment::Enum { variant: key } => child(&pointer, key),
                 Segment::Unknown => pointer,
             });
-            self.shape_error(&pointer, &error.into_inner().to_string())
+            let (cause, is_located) = (error.inner().to_string(), error.inner().line() > 0);
+            self.shape_error(&pointer, cause.rsplit_once(" at line ").filter(|_| is_located).map_or(&cause, |it| it.0))
         })
     }
 
@@ -250,9 +255,23 @@ mod tests {
     }
 
     #[test]
-    fn an_integer_past_64_bits_reads_the_same_in_both_syntaxes() {
-        let [yaml, json] = ["a: -9223372036854776000", r#"{"a": -9223372036854776000}"#].map(|text| parse("a", text));
-        assert_eq!(yaml.unwrap().value, json.unwrap().value);
+    fn numbers_keep_their_digits_in_both_syntaxes_and_when_written() {
+        let wide = "1".repeat(45);
+        let json = format!(r#"{{"é":[1.1,1.10,-9223372036854776001,{wide}],"b":{{"n":0.12345678901234567890123}}}}"#);
+        let yaml =
+            format!("é: [1.1, 1.10, -9223372036854776001, {wide}]\nb:\n  <<: {{n: &n 0.12345678901234567890123}}\n");
+        for text in [&json, &yaml] {
+            let value = parse("a", text).unwrap().value;
+            assert_eq!(value.to_string(), json);
+            assert_eq!(parse("a", &crate::to_yaml(&value).unwrap()).unwrap().value, value);
+        }
+        assert_eq!(crate::to_yaml(&json!({"a": 1.5, "b": u64::MAX})).unwrap(), "a: 1.5\nb: 18446744073709551615\n");
+    }
+
+    #[test]
+    fn a_number_of_the_wrong_kind_is_named() {
+        let fault = parse("a.yaml", "a: [-1]").unwrap().typed_at::<Vec<u16>>("/a").unwrap_err();
+        assert_eq!(fault.to_string(), "a.yaml:1:5: invalid value: integer `-1`, expected u16");
     }
 
     #[test]

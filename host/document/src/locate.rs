@@ -17,6 +17,10 @@ pub(crate) enum Part {
 }
 
 impl Outline {
+    pub(crate) fn child(&self, step: &str) -> Option<&Spanned<Self>> {
+        self.children.get(step).map(|(_, value)| value)
+    }
+
     /// Where `pointer` leads or, if it leads nowhere, the key of its nearest ancestor.
     pub(crate) fn find(&self, pointer: &str, part: Part) -> Option<Location> {
         let (mut outline, mut found) = (self, None);

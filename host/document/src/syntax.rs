@@ -1,11 +1,11 @@
 //! The one module that knows the parsers' options.
 
 use serde::de::{self, Deserialize, DeserializeOwned, DeserializeSeed, Deserializer};
-use serde_json::{Map, Value};
+use serde_json::{Map, Number, Value};
 use serde_saphyr::granit_parser::{Event, Parser};
 use serde_saphyr::{DuplicateKeyPolicy, NonFiniteFloatPolicy};
 
-use crate::{Diagnostic, Place};
+use crate::{Diagnostic, Place, Portable, for_each_number, spelling};
 
 /// The largest public API descriptions are about 40 MB.
 pub const MAX_DOCUMENT_BYTES: usize = 128 << 20;
@@ -16,6 +16,9 @@ const MAX_DEPTH: usize = 128;
 /// What aliases may add to a document, in parser events. Real files stay far below it and a bomb meets it at once.
 const MAX_ALIASED_EVENTS: usize = 1_000_000;
 
+/// serde_json hands a visitor the digits of a number as a map with this one key.
+const NUMBER_KEY: &str = "$serde_json::private::Number";
+
 /// What becomes of a key that is given twice.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Repeats {
@@ -24,7 +27,11 @@ pub(crate) enum Repeats {
 }
 
 pub(crate) fn parse(file: &str, text: &str, repeats: Repeats) -> Result<Value, Diagnostic> {
-    let from_yaml = |text| from_yaml(text, repeats).map(|Yaml(value)| value);
+    let from_yaml = |text| {
+        let Yaml(mut value) = from_yaml(text, repeats)?;
+        spelling::restore(&mut value, text);
+        Ok(value)
+    };
     if !file.ends_with(".json") && !text.trim_start().starts_with(['{', '[']) {
         return from_yaml(text).map_err(|error| yaml_fault(file, text, &error));
     }
@@ -71,8 +78,14 @@ pub(crate) fn from_yaml<T: DeserializeOwned>(text: &str, repeats: Repeats) -> Re
     serde_saphyr::from_str_with_options(text, options)
 }
 
-pub fn to_yaml(value: &impl serde::Serialize) -> Result<String, impl std::error::Error + Send + Sync + 'static> {
-    serde_saphyr::to_string(value)
+/// The YAML writer cannot be given digits, so a value with a number that it would change is written as JSON, which is
+/// also YAML.
+pub fn to_yaml(value: &impl serde::Serialize) -> anyhow::Result<String> {
+    let (mut value, mut survives) = (serde_json::to_value(value)?, true);
+    for_each_number(&mut value, &mut |number| {
+        survives &= number.as_i128().is_some() || number.as_f64().and_then(Number::from_f64).as_ref() == Some(number);
+    });
+    Ok(if survives { serde_saphyr::to_string(&Portable(&value))? } else { format!("{value:#}\n") })
 }
 
 fn from_json(text: &str, repeats: Repeats) -> serde_json::Result<Value> {
@@ -164,13 +177,12 @@ impl<'de> de::Visitor<'de> for Values {
         f.write_str("a JSON value")
     }
 
-    /// An integer past 64 bits is rounded, as it is in JSON. Real descriptions have such bounds.
     fn visit_i128<E>(self, integer: i128) -> Result<Value, E> {
-        Ok((integer as f64).into())
+        Ok(Number::from_i128(integer).into())
     }
 
     fn visit_u128<E>(self, integer: u128) -> Result<Value, E> {
-        Ok((integer as f64).into())
+        Ok(Number::from_u128(integer).into())
     }
 
     fn visit_unit<E>(self) -> Result<Value, E> {
@@ -185,6 +197,9 @@ impl<'de> de::Visitor<'de> for Values {
         // Many maps of a description have one key, and the default room for three adds up.
         let mut map = Map::with_capacity(1);
         while let Some(key) = entries.next_key::<String>()? {
+            if map.is_empty() && key == NUMBER_KEY {
+                return entries.next_value::<String>()?.parse().map(Value::Number).map_err(de::Error::custom);
+            }
             let value = entries.next_value_seed(self)?;
             match map.entry(key) {
                 serde_json::map::Entry::Vacant(slot) => drop(slot.insert(value)),

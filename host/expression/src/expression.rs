@@ -11,8 +11,8 @@ use serde_json::Value;
 
 use crate::cost::Cost;
 use crate::functions::{self, Evaluation};
-use crate::json;
 use crate::rewrite::{self, Rewriter};
+use crate::{json, number};
 
 const MAX_SOURCE_BYTES: usize = 8 << 10;
 const MAX_NESTING: u16 = 32;
@@ -41,6 +41,8 @@ pub struct Expression {
     /// The keys of its map literals as they were written, which CEL's own maps do not keep.
     key_order: Arc<[String]>,
     cost: Cost,
+    /// Whether a calculation may round a number that has more digits than a double.
+    pub(crate) may_round: bool,
 }
 
 /// A path that an expression reads, such as `data.items[0].name`.
@@ -83,7 +85,13 @@ impl Expression {
         rewriter.visit(&mut tree)?;
         // Only `Context::resolve` enforces the limits, and it cannot return a view, so a function takes the result.
         rewrite::wrap(functions::RESULT, &mut tree);
-        Ok(Self { tree, inputs: rewriter.inputs, key_order: rewriter.key_order.into(), cost: rewriter.cost })
+        Ok(Self {
+            tree,
+            inputs: rewriter.inputs,
+            key_order: rewriter.key_order.into(),
+            cost: rewriter.cost,
+            may_round: true,
+        })
     }
 
     pub fn inputs(&self) -> &[Input] {
@@ -164,8 +172,11 @@ impl Expression {
         }
         Evaluation::start(self.key_order.clone(), max_built);
         let outcome = context.resolve(&self.tree);
-        let evaluation = Evaluation::finish();
+        let (evaluation, has_rounded) = (Evaluation::finish(), number::take_rounding());
         outcome.map_err(|error| describe(error, &evaluation))?;
+        if has_rounded && !self.may_round {
+            return Err(EvaluationError::Other("it would have to round a number with too many digits".to_owned()));
+        }
         Ok(evaluation.result)
     }
 }

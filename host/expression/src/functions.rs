@@ -2,6 +2,7 @@
 //! and mix integers with decimals, since an API sends `20` one day and `20.5` the next.
 
 use std::cell::RefCell;
+use std::cmp::Ordering;
 use std::collections::HashSet;
 
 use cel::common::ast::operators;
@@ -13,6 +14,7 @@ use cel::{DeclarationError, Env, ExecutionError};
 use serde_json::Value;
 
 use crate::json::{boolean, equal, field, members, mismatch, to_json};
+use crate::number;
 
 /// A few rounds can double a value until memory runs out, so rounds alone bound nothing.
 pub(crate) const MAX_BUILT_BYTES: usize = 256 << 20;
@@ -24,9 +26,13 @@ pub(crate) const CHARGE: &str = "@charge";
 pub(crate) const RESULT: &str = "@result_of";
 pub(crate) const OWN_METHODS: [&str; 6] = ["replace", "join", "distinct", "sum", "indexOf", "lastIndexOf"];
 
-pub(crate) const BINARY: [(&str, Function); 8] = [
+pub(crate) const BINARY: [(&str, Function); 12] = [
     (operators::EQUALS, |sides| Ok(CowVal::Owned(boolean(equal(&*sides[0], &*sides[1]))))),
     (operators::NOT_EQUALS, |sides| Ok(CowVal::Owned(boolean(!equal(&*sides[0], &*sides[1]))))),
+    (operators::LESS, |sides| number::order("<", &sides, Ordering::is_lt)),
+    (operators::LESS_EQUALS, |sides| number::order("<=", &sides, Ordering::is_le)),
+    (operators::GREATER, |sides| number::order(">", &sides, Ordering::is_gt)),
+    (operators::GREATER_EQUALS, |sides| number::order(">=", &sides, Ordering::is_ge)),
     (operators::IN, is_in),
     (operators::ADD, |sides| arithmetic("+", &*sides[0], &*sides[1])),
     (operators::SUBSTRACT, |sides| arithmetic("-", &*sides[0], &*sides[1])),
@@ -67,9 +73,11 @@ impl Evaluation {
 }
 
 pub(crate) fn add(env: &mut Env) -> Result<(), DeclarationError> {
-    let methods: [(&str, Vec<_>, Function); 11] = [
+    let methods: [(&str, Vec<_>, Function); 13] = [
         (CHARGE, vec![DYN_TYPE], |mut arguments| charge(&*arguments[0]).map(|()| arguments.remove(0))),
         (RESULT, vec![DYN_TYPE], keep_result),
+        (number::LITERAL, vec![STRING_TYPE], number::literal),
+        (number::SPELT, vec![DYN_TYPE], number::spelt),
         ("@replace", vec![STRING_TYPE, STRING_TYPE, STRING_TYPE], replace),
         ("@join", vec![LIST_TYPE], join),
         ("@join", vec![LIST_TYPE, STRING_TYPE], join),
@@ -130,7 +138,8 @@ fn is_in<'b, 'v>(sides: Vec<CowVal<'b, 'v>>) -> Evaluated<'b, 'v> {
 
 fn arithmetic<'b, 'v>(operator: &str, left: &(dyn Val + 'v), right: &(dyn Val + 'v)) -> Evaluated<'b, 'v> {
     let kinds = (left.get_type().kind(), right.get_type().kind());
-    if kinds.0 != kinds.1 {
+    // A long number is a double that cannot calculate until it has been rounded.
+    if kinds.0 != kinds.1 || kinds.0 == Kind::Double && left.as_adder().is_none() {
         return match (decimal(left), decimal(right)) {
             (Some(left), Some(right)) if kinds.0 == Kind::Double || kinds.1 == Kind::Double => {
                 arithmetic(operator, &left, &right)

@@ -1,16 +1,18 @@
 //! JSON seen as CEL values, and back.
 
+use std::cmp::Ordering;
 use std::sync::OnceLock;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use cel::ExecutionError;
 use cel::common::traits::{self, Container, Indexer, Iterable, Sizer};
 use cel::common::types::{
-    CelBool, CelBytes, CelDouble, CelInt, CelMap, CelNull, CelOptional, CelString, CelUInt, Kind, LIST_TYPE, MAP_TYPE,
-    Type,
+    CelBool, CelBytes, CelInt, CelMap, CelNull, CelOptional, CelString, Kind, LIST_TYPE, MAP_TYPE, Type,
 };
 use cel::common::value::{CowVal, Val};
 use serde_json::{Map, Value};
+
+use crate::number;
 
 /// As deep as a JSON reader goes.
 const MAX_DEPTH: usize = 127;
@@ -23,11 +25,7 @@ pub(crate) fn view(value: &Value) -> Box<dyn Val + '_> {
     match value {
         Value::Null => Box::new(CelNull),
         Value::Bool(value) => boolean(*value),
-        Value::Number(number) => match (number.as_i64(), number.as_u64()) {
-            (Some(signed), _) => Box::new(CelInt::from(signed)),
-            (_, Some(unsigned)) => Box::new(CelUInt::from(unsigned)),
-            _ => Box::new(CelDouble::from(number.as_f64().unwrap_or(f64::NAN))),
-        },
+        Value::Number(number) => number::view(number),
         Value::String(text) => Box::new(CelString::from(text.as_str())),
         Value::Array(_) | Value::Object(_) => Box::new(Collection { value, members: OnceLock::new() }),
     }
@@ -172,7 +170,7 @@ pub(crate) fn equal(left: &dyn Val, right: &dyn Val) -> bool {
             size(left) == size(right) && members(left).all(agree)
         }
         (Kind::List | Kind::Map, _) => false,
-        _ => left.equals(right),
+        _ => number::exact_order(left, right).map_or_else(|| left.equals(right), Ordering::is_eq),
     }
 }
 
@@ -199,12 +197,8 @@ pub(crate) fn to_json(value: &dyn Val, key_order: &[String], depth: usize) -> Re
         }
         Kind::String => value.downcast_ref::<CelString>().map(|text| text.inner().into()),
         Kind::Bytes => value.downcast_ref::<CelBytes>().map(|bytes| BASE64_STANDARD.encode(bytes.inner()).into()),
-        Kind::Int => value.downcast_ref::<CelInt>().map(|number| (*number.inner()).into()),
-        Kind::UInt => value.downcast_ref::<CelUInt>().map(|number| (*number.inner()).into()),
-        Kind::Double => {
-            let number =
-                value.downcast_ref::<CelDouble>().and_then(|number| serde_json::Number::from_f64(*number.inner()));
-            Some(number.ok_or_else(|| refuse("an infinite or undefined number"))?.into())
+        Kind::Int | Kind::UInt | Kind::Double => {
+            Some(number::to_number(value).ok_or_else(|| refuse("an infinite or undefined number"))?.into())
         }
         _ if value.downcast_ref::<CelNull>().is_some() => Some(Value::Null),
         _ => match value.downcast_ref::<CelOptional>() {

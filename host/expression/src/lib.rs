@@ -9,6 +9,7 @@ mod cost;
 mod expression;
 mod functions;
 mod json;
+mod number;
 mod predicate;
 mod rewrite;
 mod shortcut;

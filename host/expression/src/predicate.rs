@@ -24,7 +24,9 @@ pub enum Known<'a> {
 
 impl Predicate {
     pub fn compile(source: &str) -> Result<Self, Problem> {
-        let expression = Expression::compile(source)?;
+        let mut expression = Expression::compile(source)?;
+        // A rule must judge the number that is sent, and not one near it.
+        expression.may_round = false;
         Ok(Self { shortcut: Shortcut::of(expression.body()), expression: Arc::new(expression) })
     }
 

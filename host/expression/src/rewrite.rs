@@ -4,9 +4,9 @@ use cel::IdedExpr;
 use cel::common::ast::{CallExpr, EntryExpr, Expr, LiteralValue, operators};
 use greentic_document::{Problem, did_you_mean};
 
-use crate::Input;
 use crate::cost::Cost;
 use crate::functions::{BINARY, CHARGE, OWN_METHODS};
+use crate::{Input, number};
 
 /// The parser builds the whole of a chain such as `a + b + c` before it measures its depth, and frees it recursively.
 pub(crate) const MAX_OPERATORS: usize = 512;
@@ -53,11 +53,19 @@ pub(crate) fn position_of(variable: &str) -> Option<usize> {
     variable.strip_prefix('@')?.parse().ok()
 }
 
-/// The text with `in` renamed wherever an operand is due.
+/// The text with `in` renamed wherever an operand is due, and with long numbers kept from the parser.
 pub(crate) fn prepare(source: &str) -> Result<String, String> {
     let (mut prepared, mut rest) = (String::new(), source);
     let (mut operand_due, mut operators) = (true, 0);
     while let Some(first) = rest.chars().next() {
+        if first.is_ascii_digit()
+            && !prepared.ends_with('.')
+            && let Some(literal) = number::long_literal(rest)
+        {
+            prepared += &format!("{}('{literal}')", number::LITERAL);
+            (rest, operand_due) = (&rest[literal.len()..], false);
+            continue;
+        }
         let in_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
         let length = match first {
             '"' | '\'' | '`' => quoted_length(rest, prepared.ends_with(['r', 'R'])),
@@ -184,6 +192,9 @@ impl Rewriter {
             }
         }
         self.note_cost(call);
+        if name == "string" {
+            call.args.iter_mut().for_each(|argument| wrap(number::SPELT, argument));
+        }
         if OWN_METHODS.contains(&name.as_str()) {
             call.args.splice(0..0, call.target.take().map(|target| *target));
             call.func_name = format!("@{name}");

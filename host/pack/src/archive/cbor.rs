@@ -1,7 +1,7 @@
 //! CBOR entries as JSON values.
 
 use ciborium::Value as Cbor;
-use greentic_document::{Diagnostic, Document};
+use greentic_document::{Diagnostic, Document, Portable};
 use serde_json::Value;
 
 use crate::Result;
@@ -30,7 +30,7 @@ pub(super) fn document(file: String, bytes: Vec<u8>) -> Result<Document> {
 
 pub(super) fn encode(value: &Value) -> Vec<u8> {
     let mut bytes = Vec::new();
-    ciborium::into_writer(value, &mut bytes).expect("a JSON value encodes into memory");
+    ciborium::into_writer(&Portable(value), &mut bytes).expect("a JSON value encodes into memory");
     bytes
 }
 

@@ -155,7 +155,7 @@ fn map_item(component: &Component) -> Option<Value> {
 fn flow_text(flow: &Document) -> anyhow::Result<String> {
     let text = unix_text(flow);
     let is_whole = Document::from_bytes(flow.file(), text.as_str()).is_ok_and(|read| read.value == flow.value);
-    if is_whole { Ok(text) } else { Ok(to_yaml(&flow.value)?) }
+    if is_whole { Ok(text) } else { to_yaml(&flow.value) }
 }
 
 /// A checkout on Windows builds the same archive.

@@ -3,6 +3,7 @@
 use std::time::SystemTime;
 
 use greentic_catalog::{Failure, FailureKind};
+use greentic_document::Portable;
 use serde_json::Value;
 use wasmtime::component::{Component, ComponentExportIndex, Instance};
 
@@ -18,7 +19,7 @@ pub(super) fn find(component: &Component) -> Option<ComponentExportIndex> {
 
 pub(super) fn encode(payload: &Value) -> Vec<u8> {
     let mut bytes = Vec::new();
-    ciborium::into_writer(payload, &mut bytes).expect("JSON has a CBOR form");
+    ciborium::into_writer(&Portable(payload), &mut bytes).expect("JSON has a CBOR form");
     bytes
 }
 

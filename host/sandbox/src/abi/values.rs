@@ -110,12 +110,10 @@ pub(super) fn from_json(ty: &Type, value: &Value) -> Option<Val> {
     })
 }
 
-/// JSON Schema counts `3.0` as an integer. A float past 2^53 may already have lost digits, so it is not one here.
+/// JSON Schema counts `3.0` as an integer.
 fn integer<T: TryFrom<i128>>(value: &Value) -> Option<T> {
-    let whole = || {
-        value.as_f64().filter(|float| float.fract() == 0.0 && float.abs() < 2f64.powi(53)).map(|float| float as i128)
-    };
-    value.as_number()?.as_i128().or_else(whole)?.try_into().ok()
+    let number = value.as_number()?;
+    number.as_i128().or_else(|| greentic_document::Decimal::of(number).plain()?.as_i128())?.try_into().ok()
 }
 
 pub(crate) fn to_json(value: Val) -> Value {

@@ -24,6 +24,8 @@ const FETCH_AT_MOST_EVERY: Duration = Duration::from_secs(10);
 const REMEMBERED_FOR: u64 = 60;
 const MAX_REMEMBERED: usize = 10_000;
 
+const INCOMPLETE: &str = "it needs exp, iss and aud";
+
 pub(crate) const METADATA_PATH: &str = "/.well-known/oauth-protected-resource";
 
 /// Gives a JWK set, or one public key as PEM.
@@ -95,15 +97,13 @@ impl Jwt {
             let mut validation = Validation::new_for_family(key.family());
             validation.set_issuer(&[&self.issuer]);
             validation.set_audience(&[&self.audience]);
-            validation.set_required_spec_claims(&["exp", "iss", "aud"]);
-            validation.validate_nbf = true;
+            validation.set_required_spec_claims(&["iss", "aud"]);
+            validation.validate_exp = false;
             reason = match jsonwebtoken::decode(token, key, &validation).map_err(|error| error.into_kind()) {
-                Ok(decoded) => return Ok(decoded.claims),
-                Err(ErrorKind::ExpiredSignature) => "it has expired".to_owned(),
-                Err(ErrorKind::ImmatureSignature) => "its time has not come".to_owned(),
+                Ok(decoded) => return check_times(decoded.claims, validation.leeway),
                 Err(ErrorKind::InvalidIssuer) => format!("its issuer is not {}", self.issuer),
                 Err(ErrorKind::InvalidAudience) => format!("its audience is not {}", self.audience),
-                Err(ErrorKind::MissingRequiredClaim(_) | ErrorKind::Json(_)) => "it needs exp, iss and aud".to_owned(),
+                Err(ErrorKind::MissingRequiredClaim(_) | ErrorKind::Json(_)) => INCOMPLETE.to_owned(),
                 Err(_) => reason,
             };
         }
@@ -129,6 +129,17 @@ impl Jwt {
         }
         lock(&self.keys).all.clone()
     }
+}
+
+/// RFC 7519 allows a time with a fraction, which the library cannot read while JSON numbers are held as digits.
+fn check_times(claims: Map<String, Value>, leeway: u64) -> Result<Map<String, Value>, String> {
+    let now = get_current_timestamp();
+    let expires = claims.get("exp").and_then(Value::as_f64).ok_or(INCOMPLETE)?;
+    if expires < (now - leeway) as f64 {
+        return Err("it has expired".to_owned());
+    }
+    let has_started = |start: &Value| start.as_f64().is_some_and(|start| start <= (now + leeway) as f64);
+    if claims.get("nbf").is_none_or(has_started) { Ok(claims) } else { Err("its time has not come".to_owned()) }
 }
 
 fn parse_keys(bytes: &[u8]) -> anyhow::Result<Vec<(Option<String>, DecodingKey)>> {

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::cmp::Ordering;
 
 use greentic_catalog::{Failure, FailureKind};
+use greentic_document::Decimal;
 use greentic_expression::EvaluationError;
 use serde_json::{Number, Value};
 
@@ -41,14 +42,11 @@ fn compare(found: &Data, operator: &str, literal: &str, is_quoted: bool) -> Resu
     })
 }
 
-/// Compares two numbers, or strings that parse as numbers. Integers are compared exactly, since ids pass 53 bits.
+/// Compares two numbers, or strings that parse as numbers. The comparison is exact, however many digits they have.
 pub(in crate::run) fn compare_numbers(left: &Value, right: &Value) -> Option<Ordering> {
     let number = |value: &Value| value.as_number().cloned().or_else(|| value.as_str()?.trim().parse().ok());
     let (left, right): (Number, Number) = (number(left)?, number(right)?);
-    match left.as_i128().zip(right.as_i128()) {
-        Some((left, right)) => Some(left.cmp(&right)),
-        None => left.as_f64()?.partial_cmp(&right.as_f64()?),
-    }
+    Some(Decimal::of(&left).cmp(&Decimal::of(&right)))
 }
 
 impl Formula {

@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 
 use greentic_catalog::Failure;
+use greentic_document::Decimal;
 use serde_json::Value;
 
 use super::Effort;
@@ -15,7 +16,7 @@ pub(in crate::run) fn is_true(data: &Data) -> bool {
         (_, Some(length)) => length > 0,
         (Some(Value::Null), _) => false,
         (Some(Value::Bool(value)), _) => *value,
-        (Some(Value::Number(number)), _) => number.as_f64() != Some(0.0),
+        (Some(Value::Number(number)), _) => !Decimal::of(number).is_zero(),
         (Some(Value::String(text)), _) => !text.is_empty(),
         (Some(Value::Object(map)), _) => !map.is_empty(),
         _ => !data.keys().is_empty(),
