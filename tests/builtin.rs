@@ -105,6 +105,18 @@ fn a_redirect_is_a_new_checked_request_without_the_headers() {
 }
 
 #[test]
+fn a_307_repeats_a_write_and_its_reply_is_decoded() {
+    let api = Api::start(|request| match &*request.target {
+        "/" => reply(307, &[("location", "/new")], ""),
+        _ => reply(400, &[("content-type", "text/plain; charset=latin1")], &b"Ann\xe9e"[..]),
+    });
+    let run = request(&api, json!({"url": api.origin, "method": "PUT", "json": [1]}), "");
+    run.exits(1).says(&format!("PUT {}/ answered 400 Bad Request: Année", api.origin));
+    let second = api.requests().remove(1);
+    assert_eq!((&*second.method, &*second.target, second.json()), ("PUT", "/new", json!([1])));
+}
+
+#[test]
 fn a_status_can_be_routed_and_read() {
     let api =
         Api::start(|request| reply(request.target[1..].parse().unwrap(), &[("x-page", "2")], r#"{"why": "gone"}"#));

@@ -154,7 +154,7 @@ fn ways_around_the_mask_are_closed() {
         send("http", &[&api], "", json!({"url": api.origin}))
     };
     assert_eq!(encoded("gzip").ok().json()["body"], "the key is [secret]");
-    encoded("br").exits(1).says("the encoding `br`, in which secrets cannot be masked");
+    encoded("compress").exits(1).says("the encoding `compress`, in which secrets cannot be masked");
 }
 
 #[test]

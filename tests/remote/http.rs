@@ -251,3 +251,32 @@ fn half_an_emoji_does_not_lose_a_result() {
     let result = call_far(&project, "echo", json!({"text": "CUT", "plain": r"\ud83d"})).ok().json();
     assert_eq!(result, json!({"text": "😀 \u{fffd}", "plain": r"\ud83d"}));
 }
+
+#[test]
+fn a_servers_replies_are_decoded_and_made_readable_for_a_model() {
+    let api = Api::start(|received| {
+        if method(received) != "tools/call" {
+            return older_reply(received);
+        }
+        let request = received.json();
+        let Some(content) = request["params"]["arguments"].get("content") else {
+            return reply(500, &[("content-type", "text/plain; charset=latin1")], &b"Ann\xe9e"[..]);
+        };
+        let body = result(&request, json!({ "content": content })).to_string();
+        let headers = [("content-type", "application/json"), ("content-encoding", "zstd")];
+        reply(200, &headers, zstd::encode_all(body.as_bytes(), 1).unwrap())
+    });
+    let project = project_with(&api.origin);
+    let mut served = Served::stdio(&project, &["--bindings", "b.yaml"]);
+    let mut echo = |content: Value| served.call("far__echo", json!({ "content": content }))["result"]["content"].take();
+    let blocks = echo(json!([
+        {"type": "image", "mimeType": "image/svg+xml", "data": "PHN2Zy8+"},
+        {"type": "image", "mimeType": "image/tiff", "data": "SUkqAA=="},
+        {"type": "resource", "resource": {"uri": "log:1", "blob": "b2sK"}},
+    ]));
+    assert_eq!(blocks[0], json!({"type": "text", "text": "<svg/>"}));
+    assert_eq!(blocks[1]["resource"]["blob"], "SUkqAA==");
+    assert_eq!(blocks[2]["resource"], json!({"uri": "log:1", "text": "ok\n"}));
+    assert_eq!(echo(json!([]))[0]["text"], "The call succeeded, with an empty result.");
+    assert!(text(&served.call("far__echo", json!({}))).contains("Année"));
+}

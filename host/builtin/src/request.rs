@@ -4,8 +4,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use greentic_catalog::{Body, COMMON_METHODS, Content, Failure, FailureKind, Outcome, Resource, Tool};
 use greentic_egress::{Reply, Session};
+use greentic_media::Reading;
 use greentic_policy::Place;
-use http::header::{AUTHORIZATION, CONTENT_TYPE, COOKIE, LOCATION, SET_COOKIE, USER_AGENT};
+use http::header::{AUTHORIZATION, CONTENT_TYPE, COOKIE, SET_COOKIE};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, StatusCode};
 use serde_json::{Map, Value, json};
 use url::{Url, form_urlencoded};
@@ -13,9 +14,7 @@ use url::{Url, form_urlencoded};
 use crate::HTTP_REQUEST;
 use crate::source::invalid;
 
-const MAX_REDIRECTS: usize = 5;
-
-/// Of a failing reply, in its message. The whole of it is in the failure's outcome.
+/// How much of a failing reply its message quotes. The whole body is in the failure's outcome.
 const QUOTED_CHARACTERS: usize = 500;
 
 pub(crate) fn tool() -> Tool {
@@ -50,31 +49,21 @@ pub(crate) async fn send(session: &Session, arguments: &Value) -> Result<Outcome
     for (name, value) in pairs(&arguments["query"]) {
         url.query_pairs_mut().append_pair(name, &value);
     }
-    let mut method: Method = arguments["method"].as_str().unwrap_or("GET").parse().map_err(invalid)?;
+    let method: Method = arguments["method"].as_str().unwrap_or("GET").parse().map_err(invalid)?;
     let mut headers = HeaderMap::new();
     for (name, value) in pairs(&arguments["headers"]) {
         headers.try_append(header_name(name)?, header_value(name, &value)?).map_err(invalid)?;
     }
-    let mut body = body(arguments, &method, &mut headers)?;
+    let body = body(arguments, &method, &mut headers)?;
     if let Some(auth) = arguments.get("auth") {
         let place = auth["in"].as_str().map(str::parse).transpose().map_err(invalid)?;
         let secret = auth["secret"].as_str().unwrap_or_default();
         authorize(session, secret, place, auth["scheme"].as_str(), &mut url, &mut headers).await?;
     }
-    for _ in 0..=MAX_REDIRECTS {
-        url.set_fragment(None);
-        headers.entry(USER_AGENT).or_insert(HeaderValue::from_static(concat!("greentic/", env!("CARGO_PKG_VERSION"))));
-        let mut request = Request::builder().method(&method).uri(url.as_str()).body(body).map_err(invalid)?;
-        request.headers_mut().clone_from(&headers);
-        let response = session.send(request).await?;
-        let Some(next) = redirect(&url, &method, &response) else { return outcome(&url, response).await };
-        if next.origin() != url.origin() {
-            headers.clear();
-        }
-        headers.remove(CONTENT_TYPE);
-        (url, body, method) = (next, Bytes::new(), if method == Method::HEAD { method } else { Method::GET });
-    }
-    Err(Failure::new(FailureKind::Network, format!("the request was redirected more than {MAX_REDIRECTS} times")))
+    url.set_fragment(None);
+    let mut request = Request::builder().method(&method).uri(url.as_str()).body(body).map_err(invalid)?;
+    *request.headers_mut() = headers;
+    outcome(&method, &url, session.fetch(request).await?).await
 }
 
 /// Puts the handle of a granted secret in its place, which is `Authorization: Bearer` unless told otherwise.
@@ -126,8 +115,10 @@ fn header_value(name: &str, value: &str) -> Result<HeaderValue, Failure> {
 fn body(arguments: &Value, method: &Method, headers: &mut HeaderMap) -> Result<Bytes, Failure> {
     let (content_type, text) = match ["json", "form", "body"].map(|name| arguments.get(name)) {
         [None, None, None] => return Ok(Bytes::new()),
-        _ if [Method::GET, Method::HEAD].contains(method) => {
-            return Err(invalid(format!("a {method} request has no body")).hint("add `method: POST`, or use `query`"));
+        _ if method == Method::HEAD => return Err(invalid("a HEAD request has no body")),
+        // Some searches are a GET with a body, but a forgotten method is far more common.
+        _ if arguments.get("method").is_none() => {
+            return Err(invalid("a request with a body needs a `method`").hint("add `method: POST`, or use `query`"));
         }
         [Some(json), None, None] => ("application/json", json.to_string()),
         [None, Some(form), None] => {
@@ -141,14 +132,7 @@ fn body(arguments: &Value, method: &Method, headers: &mut HeaderMap) -> Result<B
     Ok(text.into())
 }
 
-/// Only where the next request is a read: a write is never sent twice.
-fn redirect(url: &Url, method: &Method, response: &Response<Reply>) -> Option<Url> {
-    let is_read = [Method::GET, Method::HEAD].contains(method);
-    let follows = response.status() == StatusCode::SEE_OTHER || is_read && response.status().is_redirection();
-    url.join(response.headers().get(LOCATION).filter(|_| follows)?.to_str().ok()?).ok()
-}
-
-async fn outcome(url: &Url, response: Response<Reply>) -> Result<Outcome, Failure> {
+async fn outcome(method: &Method, url: &Url, response: Response<Reply>) -> Result<Outcome, Failure> {
     let (parts, body) = response.into_parts();
     let mut headers = Map::new();
     for name in parts.headers.keys().filter(|name| *name != SET_COOKIE) {
@@ -156,17 +140,13 @@ async fn outcome(url: &Url, response: Response<Reply>) -> Result<Outcome, Failur
         headers.insert(name.to_string(), values.collect::<Vec<_>>().join(", ").into());
     }
     let origin = url.origin().ascii_serialization();
-    let mut outcome = match String::from_utf8(body.bytes().await?.into()) {
-        Ok(text) if text.is_empty() => Outcome::default(),
-        Ok(text) if text.starts_with('\u{feff}') => Outcome::text(text.trim_start_matches('\u{feff}')),
-        Ok(text) => Outcome::text(text),
-        Err(binary) => {
-            let resource = Resource {
-                uri: origin.clone(),
-                mime_type: headers.get(CONTENT_TYPE.as_str()).and_then(Value::as_str).map(str::to_owned),
-                text: None,
-                blob: Some(BASE64_STANDARD.encode(binary.as_bytes())),
-            };
+    let label = headers.get(CONTENT_TYPE.as_str()).and_then(Value::as_str).unwrap_or_default();
+    let mut outcome = match Reading::of(label, body.bytes().await?.into()) {
+        Reading::Text(text) if text.is_empty() => Outcome::default(),
+        Reading::Text(text) => Outcome::text(text),
+        Reading::Bytes { media_type, bytes } => {
+            let blob = Some(BASE64_STANDARD.encode(bytes));
+            let resource = Resource { uri: origin.clone(), mime_type: Some(media_type), text: None, blob };
             Outcome {
                 content: vec![Content { body: Body::Resource { resource }, annotations: None }],
                 ..Outcome::default()
@@ -177,13 +157,14 @@ async fn outcome(url: &Url, response: Response<Reply>) -> Result<Outcome, Failur
     if parts.status.is_success() || parts.status == StatusCode::NOT_MODIFIED {
         return Ok(outcome);
     }
-    let failure = status_failure(&origin, parts.status, outcome.only_text().unwrap_or_default());
+    let request = format!("{method} {origin}{}", url.path());
+    let failure = status_failure(&request, parts.status, outcome.only_text().unwrap_or_default());
     Err(Failure { outcome: Some(Box::new(outcome)), ..failure })
 }
 
-/// The failure for a reply whose status is not a success.
-pub fn status_failure(origin: &str, status: StatusCode, body: &str) -> Failure {
+/// The failure for a reply whose status is not a success. `subject` names the request or its server.
+pub fn status_failure(subject: &str, status: StatusCode, body: &str) -> Failure {
     let quoted: String = body.trim().chars().take(QUOTED_CHARACTERS).collect();
-    let message = format!("{origin} answered {status}{}{quoted}", if quoted.is_empty() { "" } else { ": " });
+    let message = format!("{subject} answered {status}{}{quoted}", if quoted.is_empty() { "" } else { ": " });
     Failure { status: Some(status.as_u16()), ..Failure::new(FailureKind::Tool, message) }
 }

@@ -44,8 +44,8 @@ impl ToolSource for Builtin {
     async fn call(&self, tool: &Tool, arguments: &Value, attempt: &Attempt) -> Result<Outcome, Failure> {
         match tool.name.as_str() {
             HTTP_REQUEST => {
-                let session = self.gate.open(attempt);
-                let mut result = request::send(&session, arguments).await;
+                let session = self.gate.open(attempt).fetching();
+                let mut result = session.settle(request::send(&session, arguments).await);
                 session.scrub(&mut result);
                 result
             }

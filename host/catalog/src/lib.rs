@@ -18,6 +18,7 @@ mod fixed;
 mod function;
 mod naming;
 mod outcome;
+mod readable;
 mod redact;
 mod references;
 mod rules;

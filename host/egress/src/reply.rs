@@ -1,13 +1,15 @@
 //! A reply's body on its way in: decompress, cap, mask, record.
 
+mod cutoff;
+mod decompress;
+
 use std::borrow::Cow;
-use std::io::{self, Write};
+use std::io;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll};
 
 use bytes::{Bytes, BytesMut};
-use flate2::write::{MultiGzDecoder, ZlibDecoder};
 use greentic_catalog::{Attempt, Failure, FailureKind};
 use http_body::{Body, Frame, SizeHint};
 use http_body_util::BodyExt;
@@ -17,11 +19,16 @@ use crate::mask::Masker;
 use crate::tape::{Played, Take, cut_short};
 use crate::write_back::MaskedSources;
 
+pub(crate) use cutoff::{Cutoff, Watch};
+pub(crate) use decompress::Decoder;
+
 /// A streaming body. Trailers are dropped, since nothing masks them.
 pub struct Reply {
     source: Source,
     /// Set while this reply is being recorded.
     take: Option<Box<Take>>,
+    /// Set if this reply ends early in case it is still open near the time limit.
+    watch: Option<Box<Watch>>,
 }
 
 enum Source {
@@ -45,15 +52,19 @@ pub(crate) struct Stream {
 }
 
 impl Reply {
+    fn of(source: Source) -> Self {
+        Self { source, take: None, watch: None }
+    }
+
     pub(crate) fn streaming(stream: Stream) -> Self {
-        Self { source: Source::Network(Box::new(stream)), take: None }
+        Self::of(Source::Network(Box::new(stream)))
     }
 
     pub(crate) fn played(Played { body, is_whole, is_masked }: Played, attempt: &Attempt) -> Self {
         if is_masked {
             attempt.note_masked();
         }
-        if is_whole { body.into() } else { Self { source: Source::Incomplete(body, attempt.clone()), take: None } }
+        if is_whole { body.into() } else { Self::of(Source::Incomplete(body, attempt.clone())) }
     }
 
     /// Copies the body into `take` as it is read.
@@ -63,6 +74,19 @@ impl Reply {
         }
         self.take = Some(take);
         Ok(())
+    }
+
+    /// Whether the server has not said how long the body is.
+    pub(crate) fn may_stay_open(&self) -> bool {
+        match &self.source {
+            Source::Whole(_) => false,
+            Source::Incomplete(..) => true,
+            Source::Network(stream) => stream.body.size_hint().exact().is_none(),
+        }
+    }
+
+    pub(crate) fn cut_off_by(&mut self, watch: Watch) {
+        self.watch = Some(Box::new(watch));
     }
 
     /// The whole body.
@@ -80,7 +104,7 @@ impl Reply {
 
 impl From<Bytes> for Reply {
     fn from(bytes: Bytes) -> Self {
-        Self { source: Source::Whole(Some(bytes).filter(|bytes| !bytes.is_empty())), take: None }
+        Self::of(Source::Whole(Some(bytes).filter(|bytes| !bytes.is_empty())))
     }
 }
 
@@ -90,9 +114,15 @@ impl Body for Reply {
 
     fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Failure>>> {
         let chunk = loop {
-            let stream = match &mut self.source {
+            let Self { source, watch, .. } = &mut *self;
+            let stream = match source {
                 Source::Whole(bytes) => break bytes.take(),
                 Source::Incomplete(start, _) if !start.is_empty() => break Some(std::mem::take(start)),
+                Source::Incomplete(..) if let Some(watch) = watch => {
+                    watch.cut();
+                    *source = Source::Whole(None);
+                    break None;
+                }
                 Source::Incomplete(_, attempt) => {
                     attempt.note_cause(cut_short());
                     self.source = Source::Whole(None);
@@ -100,7 +130,16 @@ impl Body for Reply {
                 }
                 Source::Network(stream) => stream,
             };
-            let (chunk, is_last) = match ready!(Pin::new(&mut stream.body).poll_frame(context)) {
+            let Poll::Ready(frame) = Pin::new(&mut stream.body).poll_frame(context) else {
+                if !watch.as_mut().is_some_and(|watch| watch.is_due(context)) {
+                    return Poll::Pending;
+                }
+                // The bytes that the masker holds back are dropped, since they may be the start of a secret.
+                // Dropping the take records the reply as incomplete.
+                *self = Self::of(Source::Whole(None));
+                return Poll::Ready(None);
+            };
+            let (chunk, is_last) = match frame {
                 Some(Ok(frame)) => {
                     let is_last = stream.body.is_end_stream();
                     (stream.pass(frame.into_data().unwrap_or_default(), is_last), is_last)
@@ -148,7 +187,7 @@ impl Stream {
     fn pass(&mut self, mut chunk: Bytes, is_last: bool) -> Result<Bytes, Failure> {
         let room = self.limit - self.received;
         if let Some(decoder) = &mut self.decoder {
-            chunk = match decoder.decode(&chunk, is_last, room) {
+            chunk = match decoder.decode(chunk, is_last, room) {
                 Err(error) if error.kind() == io::ErrorKind::FileTooLarge => {
                     return Err(too_large(&self.origin, self.limit));
                 }
@@ -198,57 +237,4 @@ pub(crate) fn causes<'a>(
 
 pub(crate) fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
     causes(error).last().unwrap_or(error).to_string()
-}
-
-pub(crate) enum Decoder {
-    Gzip(MultiGzDecoder<Capped>),
-    Deflate(ZlibDecoder<Capped>),
-}
-
-impl Decoder {
-    pub(crate) fn for_encoding(encoding: &str) -> Option<Self> {
-        match encoding {
-            "gzip" | "x-gzip" => Some(Self::Gzip(MultiGzDecoder::new(Capped::default()))),
-            "deflate" => Some(Self::Deflate(ZlibDecoder::new(Capped::default()))),
-            _ => None,
-        }
-    }
-
-    fn decode(&mut self, chunk: &[u8], is_last: bool, room: usize) -> io::Result<Bytes> {
-        self.output().room = room;
-        match self {
-            Self::Gzip(gzip) => {
-                gzip.write_all(chunk).and_then(|()| if is_last { gzip.try_finish() } else { gzip.flush() })?
-            }
-            Self::Deflate(zlib) => {
-                zlib.write_all(chunk).and_then(|()| if is_last { zlib.try_finish() } else { zlib.flush() })?
-            }
-        }
-        Ok(std::mem::take(&mut self.output().bytes).into())
-    }
-
-    fn output(&mut self) -> &mut Capped {
-        match self {
-            Self::Gzip(gzip) => gzip.get_mut(),
-            Self::Deflate(zlib) => zlib.get_mut(),
-        }
-    }
-}
-
-/// Stops a compression bomb inside one chunk.
-#[derive(Default)]
-pub(crate) struct Capped {
-    bytes: Vec<u8>,
-    room: usize,
-}
-
-impl Write for Capped {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.room = self.room.checked_sub(bytes.len()).ok_or(io::ErrorKind::FileTooLarge)?;
-        self.bytes.write(bytes)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
 }

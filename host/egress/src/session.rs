@@ -1,4 +1,6 @@
 mod permit;
+mod reading;
+mod redirect;
 mod rehearsal;
 mod secrets;
 mod wire;
@@ -22,11 +24,12 @@ pub struct Session {
     gate: Arc<Gate>,
     attempt: Attempt,
     vault: Arc<Mutex<secrets::Vault>>,
+    handling: reading::Handling,
 }
 
 impl Session {
     pub(crate) fn new(gate: Arc<Gate>, attempt: Attempt) -> Self {
-        Self { gate, attempt, vault: Arc::default() }
+        Self { gate, attempt, vault: Arc::default(), handling: reading::Handling::default() }
     }
 
     pub fn gate(&self) -> &Arc<Gate> {
@@ -40,7 +43,7 @@ impl Session {
     /// Sends a request with an absolute URL. A redirect is returned, never followed.
     pub async fn send(&self, request: Request<Bytes>) -> Result<Response<Reply>, Failure> {
         self.attempt.note_request();
-        let result = self.check_and_send(request).await;
+        let result = async { self.hand_over(self.check_and_send(request).await?).await }.await;
         if let Err(failure) = &result {
             self.attempt.note_cause(failure.clone());
         }
@@ -122,7 +125,7 @@ impl Session {
         if let Some(reply) = tape.play(&origin.to_string(), &labelled) {
             return self.replay(&outgoing, reply);
         }
-        let mut response = self.transmit(origin, private, outgoing, masker).await?;
+        let mut response = self.in_utf8(self.transmit(origin, private, outgoing, masker).await?).await?;
         let take = Take::new(tape.clone(), &self.attempt, &origin.to_string(), &labelled, &response);
         response.body_mut().record(take).map(|()| response)
     }

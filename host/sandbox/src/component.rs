@@ -155,7 +155,9 @@ impl Component {
         let program = self.program().await?;
         let abi = &program.linked().await?.abi;
         let request = abi.request(listing.world(), name, answered.as_ref().unwrap_or(arguments), as_json)?;
-        let mut outcome = program.run(session, request).await?;
+        // A generated tool leaves redirects and decoding to the host. Other components have HTTP clients of their own.
+        let session = if tool.operation.is_some() { session.fetching() } else { session };
+        let mut outcome = session.settle(program.run(session.clone(), request).await)?;
         if let Some(question) = outcome.elicitation.as_mut().filter(|_| !answers.is_empty()) {
             question.state = Some(Value::Object(answers).to_string());
         }

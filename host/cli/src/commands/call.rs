@@ -97,9 +97,13 @@ fn print(outcome: Outcome, as_json: bool) {
         if !outcome.notes.is_empty() {
             result["notes"] = json!(outcome.notes);
         }
+        if !outcome.meta.is_empty() {
+            result["meta"] = json!(outcome.meta);
+        }
         result["payload"] = outcome.into_payload();
         return output::json(&result);
     }
+    outcome.reply_summary().into_iter().for_each(output::note);
     // Parsing and printing again would cost time, and could round a number that the API gave exactly.
     match outcome.only_text().filter(|_| outcome.structured.is_none()) {
         Some(text) => output::line(text.strip_suffix('\n').unwrap_or(text)),

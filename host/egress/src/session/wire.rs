@@ -7,9 +7,7 @@ use std::time::{Duration, SystemTime};
 use bytes::{Bytes, BytesMut};
 use greentic_catalog::{Failure, FailureKind};
 use greentic_policy::{IpNet, Origin};
-use http::header::{
-    ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, RANGE, RETRY_AFTER, TE, TRANSFER_ENCODING, USER_AGENT,
-};
+use http::header::{ACCEPT_ENCODING, CONTENT_LENGTH, RANGE, RETRY_AFTER, TE, USER_AGENT};
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Uri};
 use http_body::Body;
 use http_body_util::Full;
@@ -22,7 +20,7 @@ use crate::Reply;
 use crate::client::RefusedAddress;
 use crate::handle::Outgoing;
 use crate::mask::Masker;
-use crate::reply::{Decoder, Stream, causes, root_cause, too_large};
+use crate::reply::{Stream, causes, root_cause, too_large};
 use crate::tape::Played;
 
 impl Session {
@@ -161,7 +159,7 @@ impl Session {
         if body.size_hint().lower() > limit as u64 {
             return Err(too_large(&origin, limit));
         }
-        let decoder = if self.reads_replies() { decoder(&mut head.headers, &origin)? } else { None };
+        let decoder = self.decoder(&mut head, &origin, self.reads_replies())?;
         if decoder.is_some() || masker.is_some() {
             head.headers.remove(CONTENT_LENGTH);
         }
@@ -187,25 +185,6 @@ fn mask_headers(headers: &mut HeaderMap, masker: &Masker) -> bool {
         }
     }
     has_masked
-}
-
-fn decoder(headers: &mut HeaderMap, origin: &str) -> Result<Option<Decoder>, Failure> {
-    let values = headers.get_all(CONTENT_ENCODING).iter().chain(headers.get_all(TRANSFER_ENCODING));
-    let listed = values
-        .map(|value| String::from_utf8_lossy(value.as_bytes()).to_ascii_lowercase())
-        .collect::<Vec<_>>()
-        .join(",");
-    headers.remove(CONTENT_ENCODING);
-    // Some object stores put a character set here.
-    let encodings =
-        listed.split(',').map(str::trim).filter(|name| !["", "identity", "chunked", "utf-8"].contains(name));
-    match encodings.collect::<Vec<_>>().join(", ") {
-        none if none.is_empty() => Ok(None),
-        encoding => Decoder::for_encoding(&encoding).map(Some).ok_or_else(|| {
-            let message = format!("{origin} replied in the encoding `{encoding}`, in which secrets cannot be masked");
-            Failure::new(FailureKind::Network, message).hint("the server must honour `Accept-Encoding: gzip`")
-        }),
-    }
 }
 
 fn retry_after(headers: &HeaderMap) -> Option<Duration> {

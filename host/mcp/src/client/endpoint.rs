@@ -84,7 +84,7 @@ impl Endpoint {
         headers: HeaderMap,
         body: Bytes,
     ) -> Result<Response<Reply>, Failure> {
-        let session = self.gate.open(attempt);
+        let session = self.gate.open(attempt).decoding();
         for _ in 0..=MAX_REDIRECTS {
             let mut request = Request::builder().method(&method).uri(String::from(self.url()));
             for (name, header) in &self.headers {

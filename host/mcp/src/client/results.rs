@@ -46,6 +46,7 @@ impl CallResult {
             ..Outcome::default()
         };
         outcome.meta.retain(|key, _| !key.starts_with(meta::RESERVED));
+        outcome.remove_summary();
         if self.is_error == Some(true) { Err(Failure::from_error_result(outcome)) } else { Ok(outcome) }
     }
 }

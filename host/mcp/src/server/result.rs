@@ -47,6 +47,7 @@ fn reply(request: &Request<'_>, tool: Option<&Tool>, result: Result<Outcome, Fai
         Ok(outcome) => (outcome, None),
         Err(mut failure) => (error_outcome(&mut failure), Some(failure)),
     };
+    let summary = if failure.is_none() { outcome.summary_for_model() } else { outcome.reply_summary() };
     let denials = failure.as_ref().map_or(&outcome.denials, |failure| &failure.denials);
     outcome.meta.retain(|key, _| !key.starts_with(meta::RESERVED));
     if !denials.is_empty() {
@@ -54,7 +55,10 @@ fn reply(request: &Request<'_>, tool: Option<&Tool>, result: Result<Outcome, Fai
     }
     let denied = outcome.denials.iter().map(|denial| format!("denied: {denial}"));
     let notes: Vec<_> = denied.chain(outcome.notes.iter().map(|note| format!("note: {note}"))).collect();
-    outcome.content.iter_mut().for_each(|block| fit_to_revision(&mut block.body, &request.terms.revision));
+    for block in &mut outcome.content {
+        block.body.make_readable();
+        fit_to_revision(&mut block.body, &request.terms.revision);
+    }
 
     let structured = outcome.structured.as_ref().map(|value| to_raw_value(value).expect("a JSON value serialises"));
     let has_text = outcome.content.iter().any(|block| matches!(block.body, Body::Text { .. }));
@@ -62,7 +66,7 @@ fn reply(request: &Request<'_>, tool: Option<&Tool>, result: Result<Outcome, Fai
     // Before 2026-07-28 it must be an object, and clients check even an error's against the output schema.
     let is_readable = (request.terms.is_stateless() || outcome.structured.as_ref().is_some_and(Value::is_object))
         && (failure.is_none() || tool.is_none_or(|tool| tool.output_schema.is_none()));
-    let texts = as_text.into_iter().chain(notes.iter().map(String::as_str));
+    let texts = as_text.into_iter().chain(summary.as_deref()).chain(notes.iter().map(String::as_str));
     let result = ToolResult {
         content: (outcome.content.iter().map(Block::Given))
             .chain(texts.map(|text| Block::Text { r#type: "text", text }))
@@ -81,7 +85,12 @@ fn reply(request: &Request<'_>, tool: Option<&Tool>, result: Result<Outcome, Fai
 fn error_outcome(failure: &mut Failure) -> Outcome {
     let mut outcome = match failure.outcome.take() {
         Some(own) if !own.content.is_empty() || own.structured.is_some() => {
-            Outcome { denials: failure.denials.clone(), ..*own }
+            let mut own = Outcome { denials: failure.denials.clone(), ..*own };
+            // The result of `http.request` is the reply's body alone, and only the message names the request.
+            if failure.status.is_some() && own.meta.contains_key("headers") {
+                own.notes.push(failure.message.clone());
+            }
+            own
         }
         _ => Outcome::text(failure.to_string()),
     };

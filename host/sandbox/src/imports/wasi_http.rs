@@ -54,7 +54,7 @@ impl WasiHttpHooks for Outbound {
             let turn = turns.acquire_owned().await;
             let (head, body) = request.into_parts();
             let (body, _room) = whole_body(body, &room, &session).await?;
-            let sent = session.send(Request::from_parts(head, body));
+            let sent = session.fetch(Request::from_parts(head, body));
             let sent = match options.and_then(|options| options.first_byte_timeout) {
                 Some(limit) => tokio::time::timeout(limit, sent).await.map_err(|_| Error::ConnectionReadTimeout)?,
                 None => sent.await,

@@ -196,11 +196,13 @@ fn close_round(conversation: &mut Conversation) {
     conversation.round += 1;
 }
 
-fn text_of(outcome: Outcome) -> Result<String, Failure> {
+fn text_of(mut outcome: Outcome) -> Result<String, Failure> {
     match &outcome.elicitation {
         Some(asked) => Err(invalid(format!("the tool needs an answer from the user first: {}", asked.message))),
         None => {
-            let notes: String = outcome.notes.iter().map(|note| format!("note: {note}\n")).collect();
+            let notes = outcome.notes.iter().map(|note| format!("note: {note}\n"));
+            let notes: String = notes.chain(outcome.reply_summary().map(|summary| summary + "\n\n")).collect();
+            outcome.content.iter_mut().for_each(|block| block.body.make_readable());
             Ok(notes + &Data::of(outcome.into_payload()).text()?)
         }
     }
