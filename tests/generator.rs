@@ -5,13 +5,19 @@ mod commands;
 mod discovery;
 mod flaws;
 mod parameters;
+mod patches;
+mod paths;
+mod redirects;
 mod replies;
 mod schemas;
 mod security;
+mod streams;
+mod xml;
 
 use bytes::Bytes;
 use serde_json::{Value, json};
 
+use crate::serve::client::{Served, call};
 use crate::support::{Api, Project, Received, Run, json_reply};
 
 /// A description in `api.yaml`, and the server that it points at.
@@ -42,6 +48,12 @@ impl Fixture {
 
     fn call(&self, tool: &str, arguments: Value, flags: &[&str]) -> Run {
         self.project.call("api.yaml", tool, arguments, &[&["--allow-net", &self.api.origin], flags].concat())
+    }
+
+    /// The reply that an MCP client gets for a call of `tool` with no arguments.
+    fn served(&self, tool: &str, flags: &[&str]) -> Value {
+        let arguments = [&["api.yaml", "--allow-net", &self.api.origin], flags].concat();
+        Served::stdio(&self.project, &arguments).ask(call(1, &format!("api__{tool}"), json!({})))
     }
 
     #[track_caller]

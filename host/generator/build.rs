@@ -6,7 +6,7 @@ use std::{fs, io};
 
 fn main() -> io::Result<()> {
     let mut hasher = DefaultHasher::new();
-    for input in ["src", "plan/src", "guest.wasm"] {
+    for input in ["src", "plan/src", "../media/src", "guest.wasm"] {
         println!("cargo::rerun-if-changed={input}");
         hash(Path::new(input), &mut hasher)?;
     }

@@ -68,12 +68,49 @@ fn an_optional_body_is_sent_whole_or_not_at_all() {
 }
 
 #[test]
-fn a_body_declared_on_get_is_not_sent() {
-    let fixture = Fixture::openapi(
-        "paths: {/a: {get: {operationId: a, requestBody: {required: true, content: {application/json: {schema: {}}}}}}}",
+fn a_get_sends_a_body_only_if_the_description_says_what_is_in_it() {
+    let get = |required: bool, schema: &str| {
+        let body = format!("{{required: {required}, content: {{application/json: {{schema: {schema}}}}}}}");
+        Fixture::openapi(&format!("paths: {{/a: {{get: {{operationId: a, requestBody: {body}}}}}}}"))
+    };
+    for required in [true, false] {
+        let sent = get(required, "{properties: {query: {type: object}}}").sent("a", json!({"query": {"all": 1}}));
+        assert_eq!((&*sent.method, sent.json()), ("GET", json!({"query": {"all": 1}})));
+    }
+    for (required, schema) in [
+        (true, "{}"),
+        (true, "{type: object, additionalProperties: false}"),
+        (false, "{required: [a], properties: {a: {}}}"),
+    ] {
+        let sent = get(required, schema).sent("a", json!({}));
+        assert_eq!((sent.header("content-type"), sent.body.len()), (None, 0));
+    }
+}
+
+#[test]
+fn an_empty_list_or_a_null_clears_a_field_of_a_form() {
+    let entry = "{schema: {properties: {tags: {type: array}, rates: {type: array}, card: {type: object},
+            note: {type: string, nullable: true}, name: {type: string}}},
+        encoding: {rates: {style: deepObject}, card: {style: deepObject}}}";
+    let arguments = json!({"tags": [], "rates": [], "card": {"ids": [], "cvc": null}, "note": null, "name": null});
+    let sent = |media_type| taking(&format!("{{content: {{{media_type}: {entry}}}}}")).sent("send", arguments.clone());
+    assert_eq!(sent("application/x-www-form-urlencoded").body, "tags=&rates=&card%5Bids%5D=&card%5Bcvc%5D=&note=");
+    let parts = String::from_utf8(sent("multipart/form-data").body.into()).unwrap();
+    let names: Vec<_> = parts.split("name=\"").skip(1).filter_map(|part| part.split_once("\"\r\n\r\n\r\n--")).collect();
+    assert_eq!(
+        Vec::from_iter(names.iter().map(|(name, _)| *name)),
+        ["tags", "rates", "card[ids]", "card[cvc]", "note"]
     );
-    let sent = fixture.sent("a", json!({}));
-    assert_eq!((sent.header("content-type"), sent.body.len()), (None, 0));
+}
+
+#[test]
+fn a_multipart_body_that_is_one_bare_file_is_sent_as_a_part() {
+    let fixture = taking("{required: true, content: {multipart/form-data: {schema: {type: string, format: binary}}}}");
+    let sent = fixture.sent("send", json!({"file": "aGk=", "file_filename": "a.txt"}));
+    assert!(sent.header("content-type").unwrap().starts_with("multipart/form-data; boundary="));
+    let part = "name=\"file\"; filename=\"a.txt\"\r\nContent-Type: text/plain\r\n\r\nhi\r\n";
+    assert!(String::from_utf8_lossy(&sent.body).contains(part), "{sent:?}");
+    fixture.self_test().ok();
 }
 
 #[test]

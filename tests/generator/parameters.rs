@@ -221,3 +221,49 @@ paths:
     assert_eq!(sent.target, "/users/7/:search?all=&q=x&page=0&sort=a%2Casc&sort=b");
     fixture.self_test().ok();
 }
+
+#[test]
+fn an_empty_list_is_left_out_only_where_it_is_an_optional_filter() {
+    let fixture = Fixture::openapi(
+        "paths: {/a: {
+            parameters: [{name: ids, in: query, schema: {type: array}}],
+            get: {operationId: list, parameters: [{name: kept, in: query, allowEmptyValue: true, schema: {type: array}}]},
+            delete: {operationId: remove}}}",
+    );
+    assert_eq!(fixture.sent("list", json!({"ids": [], "kept": []})).target, "/a?kept=");
+    assert_eq!(fixture.sent("remove", json!({"ids": []})).target, "/a?ids=");
+}
+
+#[test]
+fn a_base_url_means_the_same_as_an_option_and_as_a_variable() {
+    for (servers, given, target) in
+        [("/api", "", "/api/a"), ("/api", "/v2/", "/v2/a"), ("https://a.invalid/v1", "", "/a")]
+    {
+        let fixture = Fixture::new(&format!(
+            "openapi: 3.0.3\nservers: [{{url: '{servers}'}}]\npaths: {{/a: {{get: {{operationId: a}}}}}}"
+        ));
+        let url = fixture.api.url(given);
+        let component = fixture.generate(&["--base-url", &url]).ok().stdout;
+        fixture.project.call(component.trim_end(), "a", json!({}), &["--allow-net", &fixture.api.origin]).ok();
+        assert_eq!(fixture.api.only_request().target, target);
+        let fixture = Fixture { project: fixture.project.env("MCP_BASE_URL", url), ..fixture };
+        assert_eq!(fixture.sent_with("a", json!({}), &["--allow-env", "MCP_BASE_URL"]).target, target);
+    }
+}
+
+#[test]
+fn a_parameterized_host_is_the_server_and_keeps_its_path_without_a_default() {
+    let azure = |template: &str, default: &str| {
+        Fixture::new(&format!(
+            "swagger: '2.0'
+schemes: [http]
+basePath: /v3
+x-ms-parameterized-host: {{hostTemplate: '{template}', parameters: [{{$ref: '#/parameters/At'}}]}}
+parameters: {{At: {{name: at, in: path, type: string, {default}}}}}
+paths: {{/a: {{get: {{operationId: a}}}}}}"
+        ))
+    };
+    assert_eq!(azure("{at}/text", "default: 'ORIGIN/'").sent("a", json!({})).target, "/text/v3/a");
+    assert_eq!(azure("{at}", "x-ms-client-default: 'HOST'").sent("a", json!({})).target, "/v3/a");
+    azure("{at}.example.invalid/text", "").refuses("a", json!({}), "set MCP_BASE_URL=https://HOST/text/v3");
+}

@@ -69,10 +69,10 @@ fn check(generator: &Path, description: &Path, operations: usize) -> Result<Stri
     Ok(format!("{operations} tools listed and tested"))
 }
 
-/// The report on each tool. Every URL in it is the operation's path under [`validator::ORIGIN`].
+/// The report on each tool. Every URL in it is the operation's path under [`validator::BASE_URL`].
 fn self_test(generator: &Path, description: &Path) -> Result<Vec<Value>> {
     let mut test = Command::new(generator);
-    let ended = test.args(["test", "--json", "--base-url", validator::ORIGIN, "--spec"]).arg(description).output()?;
+    let ended = test.args(["test", "--json", "--base-url", validator::BASE_URL, "--spec"]).arg(description).output()?;
     let tools = serde_json::Deserializer::from_slice(&ended.stdout).into_iter().collect::<Result<Vec<Value>, _>>()?;
     let failed = tools.iter().filter(|tool| tool["faults"].get(0).is_some());
     let faults: String = failed.map(|tool| format!("{}: {}\n", tool["tool"], tool["faults"])).collect();

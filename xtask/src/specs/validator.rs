@@ -15,8 +15,9 @@ use crate::shell;
 
 const VERSION: &str = "5.14.2";
 
-/// Prism serves paths without their base, so requests are generated for a base that has no path.
-pub const ORIGIN: &str = "https://api.invalid";
+/// Prism serves paths without their base, so requests are generated for this one, which is then taken off.
+/// It has a path, since an origin alone would keep the path of a description that names no host.
+pub const BASE_URL: &str = "https://api.invalid/base";
 
 pub fn check(description: &Path, tools: &[Value]) -> Result<String> {
     let prism = Prism::start(description)?;
@@ -74,7 +75,7 @@ impl Prism {
     fn objection(&self, call: &Value) -> Result<Option<String>> {
         let text = |key| call[key].as_str().with_context(|| format!("a call has no `{key}`"));
         let body = STANDARD.decode(text("body_base64")?)?;
-        let target = text("url")?.trim_start_matches(ORIGIN);
+        let target = text("url")?.trim_start_matches(BASE_URL);
         let mut head = format!("{} {target} HTTP/1.1\r\nhost: {}\r\n", text("method")?, self.address);
         for (name, value) in call["headers"].as_object().into_iter().flatten() {
             if name != "content-length" {

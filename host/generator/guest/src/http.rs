@@ -15,7 +15,9 @@ const READ_BYTES: u64 = 1 << 20;
 
 pub(crate) struct Reply {
     pub(crate) status: u16,
-    headers: Vec<(String, Vec<u8>)>,
+    /// The path and query that were requested.
+    pub(crate) target: String,
+    pub(crate) headers: Vec<(String, Vec<u8>)>,
     pub(crate) body: Vec<u8>,
 }
 
@@ -50,7 +52,7 @@ pub(crate) fn send(method: &str, request: Request) -> Result<Reply, String> {
     pending.subscribe().block();
     let response = pending.get().and_then(Result::ok).ok_or("the host gave no reply")?.map_err(failed)?;
     let body = read(&response).ok_or_else(|| format!("the reply from {authority} was cut short"))?;
-    Ok(Reply { status: response.status(), headers: response.headers().entries(), body })
+    Ok(Reply { status: response.status(), target: path_and_query, headers: response.headers().entries(), body })
 }
 
 fn write(sink: OutgoingBody, mut bytes: &[u8]) -> Option<()> {

@@ -1,4 +1,4 @@
-//! An HTTP reply as a tool's result.
+//! An HTTP reply as a tool's result. The host has followed its redirects, decompressed it and converted its text.
 
 use alloc::borrow::ToOwned;
 use alloc::format;
@@ -7,7 +7,8 @@ use alloc::vec::Vec;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use greentic_plan::{MediaKind, Operation, essence};
+use greentic_media::{MediaKind, Reading, is_navigation_header};
+use greentic_plan::Operation;
 
 use crate::exports::wasix::mcp::router::{
     AudioContent, ContentBlock, EmbeddedResource, ImageContent, MetaEntry, TextContent, ToolResult,
@@ -17,22 +18,20 @@ use crate::http::Reply;
 /// An error goes to a model and to logs, and a proxy's error page can be very long.
 const MAX_ERROR_BODY_BYTES: usize = 64 << 10;
 
-/// The headers that a caller needs in order to go on: to the next page, to what was made, or to a safe update.
-const PASSED_HEADERS: [&str; 3] = ["etag", "link", "location"];
-
-pub(crate) fn result(operation: &Operation, reply: Reply) -> ToolResult {
+pub(crate) fn result(operation: &Operation, mut reply: Reply) -> ToolResult {
     let failed = !(200..300).contains(&reply.status);
+    let body = core::mem::take(&mut reply.body);
+    let body = (!body.is_empty()).then(|| Reading::of(reply.header("content-type").unwrap_or_default(), body));
     let entry = |key: &str, value| MetaEntry { key: key.to_owned(), value };
-    let mut meta = Vec::new();
-    if reply.status != 200 {
+    let mut meta = navigation_headers(&reply);
+    if reply.status != 200 || body.is_none() {
         meta.push(entry("status", reply.status.to_string()));
     }
     let content = if failed {
         meta.push(entry("transient", matches!(reply.status, 429 | 502..=504).to_string()));
-        Some(text(failure(&reply)))
+        Some(text(failure(operation, &reply, body)))
     } else {
-        meta.extend(PASSED_HEADERS.iter().filter_map(|name| Some(entry(name, quoted(reply.header(name)?)))));
-        (!reply.body.is_empty()).then(|| block(operation, reply))
+        body.map(|body| block(operation, body))
     };
     ToolResult {
         content: content.into_iter().collect(),
@@ -43,34 +42,45 @@ pub(crate) fn result(operation: &Operation, reply: Reply) -> ToolResult {
     }
 }
 
-fn failure(reply: &Reply) -> String {
-    let mut message = format!("HTTP {}", reply.status);
+/// Each as a JSON string, with commas between the values of a repeated header.
+fn navigation_headers(reply: &Reply) -> Vec<MetaEntry> {
+    let mut entries = Vec::<MetaEntry>::new();
+    for (name, value) in reply.headers.iter().filter(|(name, _)| is_navigation_header(name)) {
+        let value = quoted(&String::from_utf8_lossy(value));
+        match entries.iter_mut().find(|entry| entry.key == *name) {
+            Some(entry) => entry.value = [&entry.value[..entry.value.len() - 1], ", ", &value[1..]].concat(),
+            None => entries.push(MetaEntry { key: name.clone(), value }),
+        }
+    }
+    entries
+}
+
+fn failure(operation: &Operation, reply: &Reply, body: Option<Reading>) -> String {
+    let path = reply.target.split('?').next().unwrap_or_default();
+    let mut message = format!("{} {path} answered HTTP {}", operation.method, reply.status);
     if let Some(location) = reply.header("location") {
         message.extend([", redirecting to ", location]);
     }
-    if !reply.body.is_empty() {
-        let shown = &reply.body[..reply.body.len().min(MAX_ERROR_BODY_BYTES)];
-        let cut = if shown.len() < reply.body.len() { " [cut short]" } else { "" };
-        message.extend([": ", String::from_utf8_lossy(shown).trim_ascii(), cut]);
-    }
+    // A damaged character matters less in an error than what the rest of it says.
+    let body = match body {
+        None => return message,
+        Some(Reading::Text(text)) => text,
+        Some(Reading::Bytes { bytes, .. }) if greentic_media::could_be_text(&bytes) => {
+            String::from_utf8_lossy(&bytes).into_owned()
+        }
+        Some(Reading::Bytes { media_type, bytes }) => format!("{} bytes of {media_type}", bytes.len()),
+    };
+    let shown = &body[..body.floor_char_boundary(MAX_ERROR_BODY_BYTES)];
+    message.extend([": ", shown.trim_ascii(), if shown.len() < body.len() { " [cut short]" } else { "" }]);
     message
 }
 
-fn block(operation: &Operation, mut reply: Reply) -> ContentBlock {
-    let mut bytes = core::mem::take(&mut reply.body);
-    let mut declared = reply.header("content-type").unwrap_or_default().to_ascii_lowercase();
-    let kind = MediaKind::of(&declared);
-    let says_text = declared.contains("charset=") && kind == MediaKind::Other && !bytes.contains(&0);
-    if says_text || declared.is_empty() || matches!(kind, MediaKind::Json | MediaKind::Text | MediaKind::Form) {
-        match decode(bytes, &declared) {
-            Ok(decoded) => return text(decoded),
-            // Under a text type, a host would take the base64 for the text itself.
-            Err(undecoded) => (bytes, declared) = (undecoded, "application/octet-stream".to_owned()),
-        }
-    }
-    let data = STANDARD.encode(&bytes[..]);
-    let mime_type = essence(&declared);
-    match kind {
+fn block(operation: &Operation, body: Reading) -> ContentBlock {
+    let (mime_type, data) = match body {
+        Reading::Text(body) => return text(body),
+        Reading::Bytes { media_type, bytes } => (media_type, STANDARD.encode(&bytes[..])),
+    };
+    match MediaKind::of(&mime_type) {
         MediaKind::Image => ContentBlock::Image(ImageContent { data, mime_type, annotations: None }),
         MediaKind::Audio => ContentBlock::Audio(AudioContent { data, mime_type, annotations: None }),
         _ => ContentBlock::EmbeddedResource(EmbeddedResource {
@@ -81,18 +91,6 @@ fn block(operation: &Operation, mut reply: Reply) -> ContentBlock {
             data,
             annotations: None,
         }),
-    }
-}
-
-/// Gives the bytes back if they are in neither UTF-8 nor a declared Latin-1, so that nothing is garbled.
-fn decode(bytes: Vec<u8>, media_type: &str) -> Result<String, Vec<u8>> {
-    match String::from_utf8(bytes) {
-        Ok(text) if text.starts_with('\u{feff}') => Ok(text['\u{feff}'.len_utf8()..].to_owned()),
-        Ok(text) => Ok(text),
-        Err(error) if media_type.trim_end_matches('"').ends_with("iso-8859-1") => {
-            Ok(error.as_bytes().iter().copied().map(char::from).collect())
-        }
-        Err(error) => Err(error.into_bytes()),
     }
 }
 

@@ -10,7 +10,7 @@ use crate::json::{Json, Members, member};
 use crate::multipart::{self, Part};
 use crate::request::{header_text, missing};
 use crate::style::{Escape, Pairs, Styling, join_pairs};
-use crate::{Body, Fault, Field, Format, Style, Upload};
+use crate::{Alternative, Body, Fault, Field, Format, Style, Upload};
 
 pub(crate) struct Payload {
     pub(crate) media_type: String,
@@ -19,6 +19,26 @@ pub(crate) struct Payload {
 
 impl Body {
     pub(crate) fn payload(&self, arguments: &Members<'_>) -> Result<Option<Payload>, Fault> {
+        let chosen = self.media_type_argument.as_ref().map_or(Ok(None), |name| chosen_type(arguments, name))?;
+        let payload = match self.alternative_payload(arguments)? {
+            Some(payload) => Some(payload),
+            None => self.usual_payload(arguments)?,
+        };
+        Ok(payload.map(|payload| Payload { media_type: chosen.unwrap_or(payload.media_type), ..payload }))
+    }
+
+    fn alternative_payload(&self, arguments: &Members<'_>) -> Result<Option<Payload>, Fault> {
+        let Some(Alternative { argument, format, media_type }) = &self.alternative else { return Ok(None) };
+        let fits = |value: &Json<'_>| if *format == Format::Json { value.is_list() } else { value.is_string() };
+        let Some(whole) = member(arguments, argument).filter(fits) else { return Ok(None) };
+        let mut fields = self.fields.iter().filter_map(|field| field.argument.as_ref());
+        if let Some(field) = fields.find(|field| member(arguments, field).is_some()) {
+            return Err(Fault::Arguments(format!("`{argument}` is the whole body, so `{field}` cannot be given too")));
+        }
+        Ok(Some(Payload { media_type: media_type.clone(), bytes: whole.text().into_owned().into() }))
+    }
+
+    fn usual_payload(&self, arguments: &Members<'_>) -> Result<Option<Payload>, Fault> {
         let Some(argument) = &self.argument else {
             let fields = self.gather(arguments)?;
             return (self.required || !fields.is_empty()).then(|| self.encode_fields(&fields, arguments)).transpose();
@@ -33,11 +53,11 @@ impl Body {
                 return self.encode_fields(&fields, arguments).map(Some);
             }
             (Format::Multipart, None) => return Err(Fault::Arguments(format!("`{argument}` must be an object"))),
-            (Format::Form | Format::Text, _) => whole.text().into_owned().into(),
+            (Format::Xml, _) if let Some(xml) = &self.xml => xml.of_value(whole)?.into(),
+            (Format::Form | Format::Xml | Format::Text, _) => whole.text().into_owned().into(),
             (Format::Binary, _) => decode(argument, whole)?,
         };
-        let chosen = self.media_type_argument.as_ref().map_or(Ok(None), |name| chosen_type(arguments, name))?;
-        Ok(Some(Payload { media_type: chosen.unwrap_or_else(|| self.media_type.clone()), bytes }))
+        Ok(Some(Payload { media_type: self.media_type.clone(), bytes }))
     }
 
     /// The arguments that are fields of the body, under their names on the wire.
@@ -62,10 +82,16 @@ impl Body {
             Format::Form => {
                 let mut pairs = Pairs::new();
                 for (name, value) in fields {
-                    styling(self.field(name), Escape::Strict).pairs(name, *value, &mut pairs)?;
+                    match self.field(name) {
+                        Some(field) if field.is_cleared_by(*value) => {
+                            pairs.push((Escape::Strict.apply(name), String::new()));
+                        }
+                        field => styling(field, Escape::Strict).pairs(name, *value, &mut pairs)?,
+                    }
                 }
                 join_pairs(pairs, "&")
             }
+            Format::Xml if let Some(xml) = &self.xml => xml.of_fields(fields)?,
             _ => json_object(fields),
         };
         Ok(Payload { media_type: self.media_type.clone(), bytes: text.into() })
@@ -76,9 +102,16 @@ impl Body {
     }
 }
 
+impl Field {
+    /// A form has no null, so an empty value stands for it.
+    pub(crate) fn is_cleared_by(&self, value: Json<'_>) -> bool {
+        value.is_null() && self.nullable && self.style != Style::Json
+    }
+}
+
 pub(crate) fn styling(field: Option<&Field>, escape: Escape) -> Styling {
     let (style, explode) = field.map_or((Style::Repeated, true), |field| (field.style, field.explode));
-    Styling { style, explode, escape }
+    Styling { style, explode, escape, keeps_empty: true }
 }
 
 fn json_object(fields: &Members<'_>) -> String {

@@ -6,6 +6,7 @@
 
 extern crate alloc;
 
+mod base;
 mod body;
 mod index;
 mod json;
@@ -15,10 +16,14 @@ mod multipart;
 mod path;
 mod request;
 mod style;
+mod xml;
 
+pub use base::{BASE_URL_VARIABLE, BaseUrl};
 pub use index::Plan;
-pub use media::{MediaKind, essence};
 pub use model::{
-    About, Body, Credential, Field, Format, Listing, Location, Operation, Parameter, Presentation, Style, Upload,
+    About, Alternative, Body, Credential, Field, Format, Listing, Location, Operation, Parameter, Presentation, Style,
+    Upload, Xml, XmlNode, XmlRole,
 };
-pub use request::{BASE_URL_VARIABLE, Fault, Request};
+pub use path::has_form;
+pub use request::{Fault, Request};
+pub use xml::is_xml_name;

@@ -52,6 +52,10 @@ pub struct Parameter {
     pub explode: bool,
     /// Whether a value keeps its slashes in a path, or its reserved characters in a query.
     pub reserved: bool,
+    /// The segments that a value in the path must have, such as `projects/*/items/*`.
+    pub form: Option<String>,
+    /// Whether an empty list is sent as `name=`. Otherwise it is left out.
+    pub keeps_empty: bool,
     pub required: bool,
     /// JSON text to send when the argument is left out.
     pub default: Option<String>,
@@ -106,6 +110,53 @@ pub struct Body {
     /// The argument that chooses the media type, where the description leaves it open.
     pub media_type_argument: Option<String>,
     pub fields: Vec<Field>,
+    pub alternative: Option<Alternative>,
+    /// Present if the format is XML.
+    pub xml: Option<Xml>,
+}
+
+/// Another way to give a whole body: a JSON Patch in place of a merge patch, or XML as text in place of its fields.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Alternative {
+    /// This may be the body's own argument, since the type of the value tells the two apart.
+    pub argument: String,
+    /// `Json` for a value that is a list, and `Text` for one that is a string.
+    pub format: Format,
+    pub media_type: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Xml {
+    pub root: XmlNode,
+    /// The nodes below the root. Nodes refer to these lists by position, since a schema can contain itself.
+    pub lists: Vec<Vec<XmlNode>>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct XmlNode {
+    /// The property's name in the arguments.
+    pub key: String,
+    /// The name in the document, with any prefix.
+    pub name: String,
+    pub namespace: Option<String>,
+    pub role: XmlRole,
+    /// The list of an object's properties.
+    pub properties: Option<usize>,
+    /// The list whose one node describes a list's items.
+    pub items: Option<usize>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum XmlRole {
+    /// An element, which is repeated for each item of a list.
+    #[default]
+    Element,
+    /// An element that encloses the items of a list.
+    Wrapper,
+    Attribute,
+    /// The text of the enclosing element.
+    Text,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -114,6 +165,7 @@ pub enum Format {
     Json,
     Form,
     Multipart,
+    Xml,
     Text,
     Binary,
 }
@@ -124,6 +176,8 @@ pub struct Field {
     pub argument: Option<String>,
     /// Whether a body that is sent must have it.
     pub required: bool,
+    /// Whether a null is sent in a form, as an empty value. Otherwise it is left out.
+    pub nullable: bool,
     pub style: Style,
     pub explode: bool,
     /// Whether the value is base64, to be sent as a file.

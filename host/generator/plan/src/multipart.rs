@@ -29,14 +29,17 @@ impl Part {
 
 pub(crate) fn form(body: &Body, fields: &Members<'_>, arguments: &Members<'_>) -> Result<Payload, Fault> {
     let (mut parts, mut files) = (Vec::new(), Vec::new());
-    for (name, value) in fields.iter().filter(|(_, value)| !value.is_null()) {
+    for (name, value) in fields {
         let field = body.field(name);
         let style = field.map_or(Style::Repeated, |field| field.style);
         let items = || value.items().unwrap_or_else(|| vec![*value]);
         let declared = field.and_then(|field| field.media_type.as_deref());
         match field {
+            Some(field) if field.is_cleared_by(*value) => parts.push(empty_part(name)),
+            _ if value.is_null() && field.is_none_or(|field| !field.nullable) => {}
             Some(field) if field.file => add_files(field, &items(), arguments, &mut files)?,
             _ if style == Style::Json => parts.push(Part::new(disposition(name, None), declared, value.raw().into())),
+            _ if value.is_list() && items().is_empty() => parts.push(empty_part(name)),
             _ if style == Style::Repeated => parts.extend(items().into_iter().map(|item| {
                 let media_type = declared.or(item.is_nested().then_some("application/json"));
                 Part::new(disposition(name, None), media_type, item.text().into_owned().into())
@@ -53,6 +56,10 @@ pub(crate) fn form(body: &Body, fields: &Members<'_>, arguments: &Members<'_>) -
     // Servers that stream a file to storage, such as Box and S3, need the other fields first.
     parts.append(&mut files);
     Ok(assemble(&body.media_type, &parts))
+}
+
+fn empty_part(name: &str) -> Part {
+    Part::new(disposition(name, None), None, Vec::new())
 }
 
 fn add_files(field: &Field, items: &[Json<'_>], arguments: &Members<'_>, parts: &mut Vec<Part>) -> Result<(), Fault> {

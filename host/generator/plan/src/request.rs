@@ -9,10 +9,7 @@ use base64::engine::general_purpose::STANDARD;
 use crate::body::Payload;
 use crate::json::{Json, Members, member};
 use crate::style::{Escape, Pairs, Styling, join_pairs};
-use crate::{Credential, Location, Operation, Parameter, Presentation, Style, path};
-
-/// The operator's replacement for the description's base URL.
-pub const BASE_URL_VARIABLE: &str = "MCP_BASE_URL";
+use crate::{BaseUrl, Credential, Location, Operation, Parameter, Presentation, Style, path};
 
 #[derive(Debug)]
 pub enum Fault {
@@ -49,7 +46,7 @@ impl Operation {
     ) -> Result<Request, Fault> {
         let arguments = Json::parse(arguments).and_then(Json::members);
         let arguments = arguments.ok_or_else(|| Fault::Arguments("the arguments must be a JSON object".to_owned()))?;
-        let (https, authority, base_path) = self.base(base_url)?;
+        let BaseUrl { https, authority, path: base_path } = BaseUrl::new(&self.base_url, base_url)?;
 
         let mut fields = Fields::default();
         for parameter in &self.parameters {
@@ -103,26 +100,6 @@ impl Operation {
             )))
         })
     }
-
-    /// Whether to use TLS, the authority, and the path that the operation's own is added to.
-    fn base<'a>(&'a self, chosen: Option<&'a str>) -> Result<(bool, &'a str, &'a str), Fault> {
-        let url = chosen.unwrap_or(&self.base_url).trim_end_matches('/');
-        let secure = url.strip_prefix("https://");
-        let Some(rest) = secure.or(url.strip_prefix("http://")).filter(|rest| !rest.contains(['?', '#'])) else {
-            let fault = match chosen {
-                Some(_) => "the base URL must start with https:// or http:// and have no query",
-                None => "the description does not say where the API is",
-            };
-            let path = if self.base_url.starts_with('/') { &self.base_url } else { "" };
-            return Err(Fault::Setup(format!(
-                "{fault}\nhint: set {BASE_URL_VARIABLE}=https://HOST{path} and pass --allow-env {BASE_URL_VARIABLE}"
-            )));
-        };
-        let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
-        // A description that gives a path alone is completed by an origin alone.
-        let path = if path.is_empty() && self.base_url.starts_with('/') { &self.base_url } else { path };
-        Ok((secure.is_some(), authority, path))
-    }
 }
 
 impl Parameter {
@@ -139,7 +116,7 @@ impl Parameter {
 
 impl Fields {
     fn add_parameter(&mut self, parameter: &Parameter, value: Json<'_>) -> Result<(), Fault> {
-        let styling = |escape| Styling { style: parameter.style, explode: parameter.explode, escape };
+        let styling = |escape| Styling::of(parameter, escape);
         let name = &parameter.name;
         match parameter.location {
             Location::Path => Ok(()),

@@ -9,7 +9,7 @@ use alloc::vec::Vec;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::json::Json;
-use crate::{Fault, Style};
+use crate::{Fault, Parameter, Style};
 
 /// Each level of a `deepObject` reads its text again and takes some of the guest's stack.
 const MAX_DEEP_OBJECT_DEPTH: usize = 32;
@@ -62,9 +62,15 @@ pub(crate) struct Styling {
     pub(crate) style: Style,
     pub(crate) explode: bool,
     pub(crate) escape: Escape,
+    /// Whether an empty list, and a null within a `deepObject`, are sent as `name=`, which is how a form clears a field.
+    pub(crate) keeps_empty: bool,
 }
 
 impl Styling {
+    pub(crate) fn of(parameter: &Parameter, escape: Escape) -> Self {
+        Self { style: parameter.style, explode: parameter.explode, escape, keeps_empty: parameter.keeps_empty }
+    }
+
     /// A value as one piece of text, for a path or a header.
     pub(crate) fn inline(self, name: &str, value: Json<'_>) -> String {
         let pieces = self.pieces(value);
@@ -98,7 +104,9 @@ impl Styling {
             return members.into_iter().try_for_each(|(key, member)| repeated.pairs(&key, member, pairs));
         }
         let (name, pieces) = (self.escape.for_names().apply(name), self.pieces(value));
-        if self.explode || self.style == Style::Repeated {
+        if self.keeps_empty && pieces.is_empty() && value.is_list() {
+            pairs.push((name, String::new()));
+        } else if self.explode || self.style == Style::Repeated {
             pairs.extend(pieces.into_iter().map(|(_, text)| (name.clone(), text)));
         } else if !pieces.is_empty() {
             pairs.push((name, join(&pieces, &self.delimiter(), &self.delimiter())));
@@ -111,17 +119,21 @@ impl Styling {
         if depth > MAX_DEEP_OBJECT_DEPTH {
             return Err(Fault::Arguments(format!("`{name}` nests more than {MAX_DEEP_OBJECT_DEPTH} deep")));
         }
-        if let Some(members) = value.members() {
+        let items = value.items();
+        if value.is_null() || items.as_ref().is_some_and(Vec::is_empty) {
+            let is_kept = self.keeps_empty && (depth > 0 || !value.is_null());
+            pairs.extend(is_kept.then(|| (self.escape.for_names().apply(name), String::new())));
+        } else if let Some(members) = value.members() {
             for (key, member) in members {
                 self.deep(&format!("{name}[{key}]"), member, depth + 1, pairs)?;
             }
-        } else if let Some(items) = value.items() {
+        } else if let Some(items) = items {
             let numbered = items.iter().any(|item| item.is_nested());
-            for (position, item) in items.into_iter().enumerate() {
+            for (position, item) in items.into_iter().enumerate().filter(|(_, item)| !item.is_null()) {
                 let name = if numbered { format!("{name}[{position}]") } else { format!("{name}[]") };
                 self.deep(&name, item, depth + 1, pairs)?;
             }
-        } else if !value.is_null() {
+        } else {
             pairs.push((self.escape.for_names().apply(name), self.escape.apply(&value.text())));
         }
         Ok(())

@@ -2,7 +2,8 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use greentic_plan::{Body, Format, essence};
+use greentic_media::essence;
+use greentic_plan::{Body, Format};
 use memchr::memmem;
 use serde_json::Value;
 
@@ -22,6 +23,8 @@ enum Content {
     Form(Pairs),
     /// Each part's name and content, with bytes that are not text escaped.
     Parts(Pairs),
+    /// The scalars that the document must hold, as text or in attributes.
+    Xml(Vec<String>),
     Bytes(Vec<u8>),
 }
 
@@ -49,6 +52,9 @@ impl ExpectedBody {
             if body.fields.iter().any(|field| field.file && field.name == *name) {
                 return words(value, false).into_iter().map(|file| named(name, &bytes(&file.into()))).collect();
             }
+            if value.is_null() && body.fields.iter().any(|field| field.nullable && field.name == *name) {
+                return vec![(name.clone(), String::new())];
+            }
             let parameter = declared.iter().find(|each| each.place == "formdata" && each.name == *name);
             let pairs = match parameter {
                 Some(parameter) => {
@@ -63,6 +69,7 @@ impl ExpectedBody {
             (Format::Json, _) => Content::Json(value),
             (Format::Form, Value::Object(fields)) => Content::Form(fields.iter().flat_map(pairs).collect()),
             (Format::Multipart, Value::Object(fields)) => Content::Parts(fields.iter().flat_map(pairs).collect()),
+            (Format::Xml, Value::Object(_) | Value::Array(_)) => Content::Xml(scalars(&value)),
             (Format::Binary, _) => Content::Bytes(bytes(&value)),
             _ => Content::Bytes(word(&value).into()),
         };
@@ -83,6 +90,16 @@ impl ExpectedBody {
             Content::Parts(pairs) => match parts(media_type, body) {
                 Some(parts) => compare("part", pairs, parts, faults),
                 None => faults.push("the body is not well-formed multipart".to_owned()),
+            },
+            Content::Xml(scalars) => match roxmltree::Document::parse(&String::from_utf8_lossy(body)) {
+                Ok(document) => {
+                    let attributes = document.descendants().flat_map(|node| node.attributes()).map(|it| it.value());
+                    let sent: Vec<_> =
+                        document.descendants().filter_map(|node| node.text()).chain(attributes).collect();
+                    let absent = scalars.iter().filter(|scalar| !sent.iter().any(|text| text.contains(*scalar)));
+                    faults.extend(absent.map(|scalar| format!("the XML body lacks `{scalar}`")));
+                }
+                Err(error) => faults.push(format!("the body is not well-formed XML: {error}")),
             },
             Content::Bytes(bytes) if bytes == body => {}
             Content::Bytes(bytes) => {
@@ -108,13 +125,20 @@ fn field_pairs(encoding: Option<Node<'_>>, name: &str, value: &Value) -> Pairs {
     let (style, explode) = encoding.map_or((None, None), |rule| (rule.text("style"), rule.flag("explode")));
     let is_json = encoding.and_then(|rule| rule.text("contentType")).is_some_and(|name| name.contains("json"));
     let rule = match style.unwrap_or("form") {
-        named if style.is_some() || explode.is_some() => {
-            Rule { style: named, explode: explode.unwrap_or(named == "form") }
-        }
-        _ if value.is_object() || (is_json && value.is_array()) => Rule { style: "json", explode: false },
-        _ => Rule { style: "form", explode: true },
+        named if style.is_some() || explode.is_some() => Rule::new(named, explode.unwrap_or(named == "form")),
+        _ if value.is_object() || (is_json && value.is_array()) => Rule::new("json", false),
+        _ => Rule::new("form", true),
     };
     rule.pairs(name, value)
+}
+
+fn scalars(value: &Value) -> Vec<String> {
+    match value {
+        Value::Null => Vec::new(),
+        Value::Array(items) => items.iter().flat_map(scalars).collect(),
+        Value::Object(members) => members.values().flat_map(scalars).collect(),
+        scalar => Some(word(scalar)).into_iter().filter(|text| !text.is_empty()).collect(),
+    }
 }
 
 fn bytes(base64: &Value) -> Vec<u8> {

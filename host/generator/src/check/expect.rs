@@ -48,9 +48,16 @@ impl Expected {
             let implied = parameter.default.as_ref().and_then(|text| serde_json::from_str(text).ok());
             let Some(value) = arguments.get(&parameter.argument).or(implied.as_ref()) else { continue };
             let node = declared.iter().find(|each| each.name == *name && each.place == place).map(|each| each.node);
-            let rule = Rule::of_parameter(context.dialect, node, place);
+            let says = |key| node.is_none_or(|node| node.flag(key) == Some(true));
+            let keeps_empty = !site.is_read_only() || says("required") || says("allowEmptyValue");
+            let rule = Rule { keeps_empty, ..Rule::of_parameter(context.dialect, node, place) };
             match parameter.location {
-                Location::Path => expected.url = expected.url.replace(&format!("{{{name}}}"), &rule.text(name, value)),
+                Location::Path => {
+                    let (placeholder, text) = (format!("{{{name}}}"), rule.text(name, value));
+                    let quoted = format!("'{}'", text.replace('\'', "''"));
+                    expected.url =
+                        expected.url.replace(&format!("'{placeholder}'"), &quoted).replace(&placeholder, &text);
+                }
                 Location::Query => expected.query.extend(rule.pairs(name, value)),
                 Location::Header => expected.headers.push((name.clone(), rule.text(name, value))),
                 Location::Cookie => expected.cookies.extend(rule.pairs(name, value)),
@@ -68,27 +75,33 @@ impl Expected {
 pub(super) struct Rule<'a> {
     pub(super) style: &'a str,
     pub(super) explode: bool,
+    /// Whether an empty list is sent as an empty value.
+    pub(super) keeps_empty: bool,
 }
 
 impl<'a> Rule<'a> {
+    pub(super) fn new(style: &'a str, explode: bool) -> Self {
+        Self { style, explode, keeps_empty: true }
+    }
+
     pub(super) fn of_parameter(dialect: Dialect, parameter: Option<Node<'a>>, place: &str) -> Self {
         let (usual, allowed): (_, &[_]) = match place {
             "path" => ("simple", &["label", "matrix"]),
             "header" => ("simple", &[]),
             _ => ("form", &["spaceDelimited", "pipeDelimited", "deepObject"]),
         };
-        let Some(parameter) = parameter else { return Self { style: usual, explode: usual == "form" } };
+        let Some(parameter) = parameter else { return Self::new(usual, usual == "form") };
         match parameter.map("content").next().filter(|_| parameter.get("schema").is_none()) {
-            Some((media_type, _)) if media_type.contains("json") => Self { style: "json", explode: false },
-            Some(_) => Self { style: usual, explode: false },
+            Some((media_type, _)) if media_type.contains("json") => Self::new("json", false),
+            Some(_) => Self::new(usual, false),
             None if dialect == Dialect::Swagger => match parameter.text("collectionFormat") {
-                Some("multi") => Self { style: usual, explode: usual == "form" },
-                Some("brackets") => Self { style: "deepObject", explode: true },
-                format => Self { style: format.unwrap_or(usual), explode: false },
+                Some("multi") => Self::new(usual, usual == "form"),
+                Some("brackets") => Self::new("deepObject", true),
+                format => Self::new(format.unwrap_or(usual), false),
             },
             None => {
                 let style = parameter.text("style").filter(|style| allowed.contains(style)).unwrap_or(usual);
-                Self { style, explode: parameter.flag("explode").unwrap_or(style == "form") }
+                Self::new(style, parameter.flag("explode").unwrap_or(style == "form"))
             }
         }
     }
@@ -111,8 +124,11 @@ impl<'a> Rule<'a> {
         match (self.style, value) {
             (_, Value::Null) => Pairs::new(),
             ("json", _) => vec![(name.to_owned(), value.to_string())],
+            (_, Value::Array(items)) if items.is_empty() && self.keeps_empty => vec![(name.to_owned(), String::new())],
             ("deepObject", Value::Object(members)) => {
-                members.iter().map(|(key, member)| (key.clone(), member)).flat_map(nested).collect()
+                let cleared = Value::Array(Vec::new());
+                let members = members.iter().map(|(key, it)| (key.clone(), if it.is_null() { &cleared } else { it }));
+                members.flat_map(nested).collect()
             }
             ("deepObject", Value::Array(items)) => {
                 let flat = items.iter().all(|item| !item.is_array() && !item.is_object());

@@ -1,6 +1,6 @@
 //! Valid arguments, made from the whole schema. The host then checks them against the shortened one.
 
-use greentic_plan::{Format, Location};
+use greentic_plan::{Format, Location, has_form};
 use indexmap::IndexSet;
 use serde_json::{Map, Value, json};
 
@@ -41,8 +41,13 @@ impl<'s, 'a> Sampler<'s, 'a> {
             body.and_then(|body| body.media_type_argument.as_ref()),
             operation.upload.as_ref().map(|upload| &upload.media_type_argument),
         ];
-        for argument in lowered.arguments.iter().filter(|each| !media_types.contains(&Some(&each.name))) {
-            if !argument.required && self.extent == Extent::Required {
+        let alternative = body.filter(|body| body.argument.is_none()).and_then(|body| body.alternative.as_ref());
+        let is_left_out =
+            |name| media_types.contains(&Some(name)) || alternative.is_some_and(|it| it.argument == *name);
+        for argument in lowered.arguments.iter().filter(|each| !is_left_out(&each.name)) {
+            let mut fields = body.filter(|body| body.required).into_iter().flat_map(|body| &body.fields);
+            let is_needed = fields.any(|field| field.required && field.argument.as_ref() == Some(&argument.name));
+            if !argument.required && !is_needed && self.extent == Extent::Required {
                 continue;
             }
             let parameter = operation.parameters.iter().find(|parameter| parameter.argument == argument.name);
@@ -66,6 +71,11 @@ impl<'s, 'a> Sampler<'s, 'a> {
                 members.retain(|key, _| {
                     !is_own(key) || self.schemas.required(argument.schema.shape).contains(key.as_str())
                 });
+            }
+            if let (Some(form), Some(Value::String(name))) = (parameter.and_then(|it| it.form.as_ref()), &mut value)
+                && !has_form(name, form)
+            {
+                *name = form.replace("**", "*/*").replace('*', name);
             }
             let value = value.ok_or_else(|| format!("no value was found that fits the schema of `{}`", argument.name));
             arguments.insert(argument.name.clone(), value?);

@@ -1,11 +1,14 @@
 //! A request body, as one argument or as one for each field.
 
-use greentic_plan::{Body, Field, Format, MediaKind, Style};
+use greentic_media::{BYTES, MediaKind, essence, is_xml};
+use greentic_plan::{Alternative, Body, Field, Format, Style};
 use indexmap::IndexMap;
+use serde_json::{Value, json};
 
-use super::media::{self, BYTES, FORM, JSON, MULTIPART};
+use super::media::{self, FORM, JSON, MULTIPART};
 use super::parameters::{self, Declared};
-use super::{Context, Site};
+use super::patch::{self, JSON_PATCH};
+use super::{Context, Site, xml};
 use crate::findings::Flaw;
 use crate::names::ArgumentNames;
 use crate::node::Node;
@@ -19,8 +22,14 @@ pub(super) struct Draft<'a> {
     fields: Vec<(Field, Schema<'a>)>,
     /// Whether the description says outright that the body may be left out.
     optional: bool,
-    open_type: bool,
+    /// The schema of the argument that chooses the media type, if the caller has a choice.
+    media_types: Option<Schema<'a>>,
+    /// The schema of the alternative's argument, where it has one of its own.
+    alternative: Option<Schema<'a>>,
 }
+
+/// A media type that the body may have, and the description's entry for it.
+type Offer<'a> = (&'a str, Node<'a>);
 
 pub(super) fn draft<'a>(
     context: &Context<'_, 'a>,
@@ -29,45 +38,85 @@ pub(super) fn draft<'a>(
 ) -> Result<Option<Draft<'a>>, Flaw<'a>> {
     let in_place = |place| declared.iter().filter(move |each| each.place == place);
     let written = site.operation.get("requestBody").or(in_place("body").next().map(|body| body.node));
-    // A body on these has no meaning in HTTP, and servers and proxies refuse or drop it.
-    if matches!(site.method.as_str(), "GET" | "HEAD" | "TRACE") {
+    // HTTP forbids a body on these.
+    if matches!(site.method.as_str(), "HEAD" | "TRACE") {
         if written.is_some_and(|body| body.flag("required") == Some(true)) {
             context.findings.note(format!("`{site}` requires a body, which is never sent with this method"));
         }
         return Ok(None);
     }
+    let is_get = site.method == "GET";
     let Some(written) = written else {
-        return swagger_form(context, site, in_place("formdata").collect());
+        return swagger_form(context, site, in_place("formdata").filter(|_| !is_get).collect());
     };
+    match described(context, site, written) {
+        // Many descriptions give a GET a body by mistake, which should neither be sent nor cost the tool.
+        draft if is_get => Ok(draft.ok().flatten().and_then(Draft::for_get)),
+        draft => draft,
+    }
+}
+
+fn described<'a>(context: &Context<'_, 'a>, site: &Site<'a>, written: Node<'a>) -> Result<Option<Draft<'a>>, Flaw<'a>> {
     let node = context.files.resolve(written)?;
     let mut offered: Vec<_> = node.map("content").collect();
     if offered.is_empty() && node.get("schema").is_some() {
         offered = media::listed(context, site, "consumes").into_iter().map(|each| (each, node)).collect();
         offered.extend(offered.is_empty().then_some((JSON, node)));
     }
-    // A form has names, so it cannot carry a bare list.
-    let is_list = |entry: &Node<'a>| entry.get("schema").and_then(|schema| schema.text("type")) == Some("array");
+    let Some((media_type, entry)) = choose(context, site, &offered) else {
+        return Ok(None);
+    };
+    let entry = context.files.resolve(entry)?;
+    let mut schema = context.schemas.read(entry.get("schema"))?;
+    let description = node.text("description").unwrap_or(schema.description);
+    let is_json_patch = patch::is_json_patch(site, media_type, schema.shape);
+    if is_json_patch && !patch::is_sound(context, schema.shape) {
+        schema = context.schema(entry, patch::operations_schema())?;
+    }
+    schema.description = description;
+    let (mut format, mut sent_as) = media::format(media_type.trim(), schema.shape);
+    if format == Format::Text && is_xml(media_type) && xml::has_structure(context, schema.shape) {
+        // The document is always UTF-8, whatever character set the description names.
+        (format, sent_as) = (Format::Xml, essence(&sent_as));
+    }
+    if format == Format::Text && schema.shape.types.has(Types::OBJECT.with(Types::ARRAY)) {
+        context.findings.note(format!("`{site}`: its {media_type} body is taken as text, and not built from fields"));
+    }
+    let mut draft = Draft::new(format, sent_as, node.flag("required"));
+    if format == Format::Binary && (offered.len() > 1 || media_type.contains('*')) {
+        draft.media_types = Some(context.schemas.plain(Types::STRING, false));
+    }
+    draft.fill(context, schema, entry);
+    if format == Format::Xml {
+        draft.body.xml = Some(xml::plan(context, schema));
+        let media_type = draft.body.media_type.clone();
+        draft.add_alternative(context, entry, (Format::Text, media_type), json!({"type": "string"}))?;
+    } else if format == Format::Json && site.method == "PATCH" && !is_json_patch {
+        draft.add_other_patches(context, entry, &offered)?;
+    }
+    Ok(Some(draft))
+}
+
+/// The offer that loses least of the arguments.
+fn choose<'a>(context: &Context<'_, 'a>, site: &Site<'a>, offered: &[Offer<'a>]) -> Option<Offer<'a>> {
+    let schema = |entry: &Node<'a>| entry.get("schema").and_then(|schema| context.files.resolve(schema).ok());
+    let is_list = |entry: &Node<'a>| schema(entry).and_then(|schema| schema.text("type")) == Some("array");
     let takes_files = offered.iter().any(|(media_type, _)| MediaKind::of(media_type) == MediaKind::Multipart);
     let is_unfit = |media_type, entry| match MediaKind::of(media_type) {
+        // A form has names, so it cannot carry a bare list.
         MediaKind::Form | MediaKind::Multipart if is_list(entry) => true,
         MediaKind::Form | MediaKind::Json => takes_files && is_upload(context, *entry),
         _ => false,
     };
-    let best = offered.iter().min_by_key(|(media_type, entry)| (is_unfit(media_type, entry), media::rank(media_type)));
-    let Some((media_type, entry)) = best else {
-        return Ok(None);
+    let best =
+        offered.iter().min_by_key(|(media_type, entry)| (is_unfit(media_type, entry), media::rank(media_type)))?;
+    // Where plain JSON and a patch type have one schema, only the patch type says what the body means.
+    let is_same_patch = |(media_type, entry): &&Offer<'a>| {
+        let fits = if is_list(entry) { essence(media_type) == JSON_PATCH } else { patch::is_merge_patch(media_type) };
+        fits && schema(entry).map(|it| it.value) == schema(&best.1).map(|it| it.value)
     };
-    let entry = context.files.resolve(*entry)?;
-    let mut schema = context.schemas.read(entry.get("schema"))?;
-    schema.description = node.text("description").unwrap_or(schema.description);
-    let (format, sent_as) = media::format(media_type.trim(), schema.shape);
-    let mut draft = Draft::new(format, sent_as, node.flag("required"));
-    draft.open_type = format == Format::Binary && (offered.len() > 1 || media_type.contains('*'));
-    if format == Format::Text && schema.shape.types.has(Types::OBJECT.with(Types::ARRAY)) {
-        context.findings.note(format!("`{site}`: its {media_type} body is taken as text, and not built from fields"));
-    }
-    draft.fill(context, schema, entry);
-    Ok(Some(draft))
+    let is_plain_patch = site.method == "PATCH" && essence(best.0) == JSON;
+    Some(*offered.iter().filter(|_| is_plain_patch).find(is_same_patch).unwrap_or(best))
 }
 
 /// Django REST lists one schema under every media type, though only multipart can carry its files. That loses nulls
@@ -91,7 +140,10 @@ fn swagger_form<'a>(
         let schema = parameters::schema_of(context, *node)?;
         let (style, explode) = parameters::collection_format(*node);
         let required = node.flag("required") == Some(true);
-        fields.push((Field { style, explode, file: is_file(context, schema.shape), ..field(name, required) }, schema));
+        fields.push((
+            Field { style, explode, file: is_file(context, schema.shape), ..field(name, required, schema) },
+            schema,
+        ));
     }
     let kinds: Vec<_> = media::listed(context, site, "consumes").into_iter().map(MediaKind::of).collect();
     let multipart = fields.iter().any(|(field, _)| field.file)
@@ -102,9 +154,67 @@ fn swagger_form<'a>(
 
 impl<'a> Draft<'a> {
     fn new(format: Format, media_type: String, required: Option<bool>) -> Self {
-        let (argument, media_type_argument, fields) = Default::default();
-        let body = Body { format, media_type, required: required == Some(true), argument, media_type_argument, fields };
-        Self { body, whole: None, fields: Vec::new(), optional: required == Some(false), open_type: false }
+        let (argument, media_type_argument, fields, alternative, xml) = Default::default();
+        let optional = required == Some(false);
+        let required = required == Some(true);
+        let body = Body { format, media_type, required, argument, media_type_argument, fields, alternative, xml };
+        Self { body, whole: None, fields: Vec::new(), optional, media_types: None, alternative: None }
+    }
+
+    /// A GET has a body only if the description says what is in it, and must have one only if it says so outright.
+    fn for_get(self) -> Option<Self> {
+        let has_parts = |shape: &Shape<'_>| {
+            !shape.properties.is_empty()
+                || !shape.unions.is_empty()
+                || shape.types.has(Types::OBJECT.with(Types::ARRAY))
+        };
+        let is_described = match self.whole {
+            Some(Schema { shape, .. }) => has_parts(shape) || self.body.required && shape.types != Types::ANY,
+            None => !self.fields.is_empty(),
+        };
+        is_described.then_some(Self { optional: !self.body.required, ..self })
+    }
+
+    /// Lets the body also be given whole, as a value that fits `schema`.
+    fn add_alternative(
+        &mut self,
+        context: &Context<'_, 'a>,
+        entry: Node<'a>,
+        (format, media_type): (Format, String),
+        schema: Value,
+    ) -> Result<(), Flaw<'a>> {
+        self.body.alternative = Some(Alternative { argument: String::new(), format, media_type });
+        match (self.whole, entry.get("schema")) {
+            (None, _) => self.alternative = Some(context.schema(entry, schema)?),
+            (Some(Schema { description, .. }), Some(usual)) => {
+                let either = context.schema(entry, json!({"anyOf": [usual.value, schema]}))?;
+                self.whole = Some(Schema { description, ..either });
+            }
+            // With no schema, the argument takes any value already.
+            (Some(_), None) => {}
+        }
+        Ok(())
+    }
+
+    /// Kubernetes offers four kinds of patch under one schema. The kinds that are objects differ only in their type.
+    fn add_other_patches(
+        &mut self,
+        context: &Context<'_, 'a>,
+        entry: Node<'a>,
+        offered: &[Offer<'a>],
+    ) -> Result<(), Flaw<'a>> {
+        let types = || offered.iter().map(|(media_type, _)| essence(media_type));
+        let takes_list = self.whole.is_some_and(|whole| whole.shape.types.has(Types::ARRAY));
+        if !takes_list && types().any(|media_type| media_type == JSON_PATCH) {
+            self.add_alternative(context, entry, (Format::Json, JSON_PATCH.to_owned()), patch::operations_schema())?;
+        }
+        let is_object = |name: &String| patch::is_merge_patch(name) || name == "application/apply-patch+yaml";
+        let mut choices: Vec<_> = types().filter(is_object).collect();
+        if choices.len() > 1 {
+            choices.extend(self.body.alternative.iter().map(|alternative| alternative.media_type.clone()));
+            self.media_types = Some(context.schema(entry, json!({"type": "string", "enum": choices}))?);
+        }
+        Ok(())
     }
 
     fn fill(&mut self, context: &Context<'_, 'a>, schema: Schema<'a>, entry: Node<'a>) {
@@ -113,6 +223,12 @@ impl<'a> Draft<'a> {
             let fits = format == Format::Text && shape.types == Types::STRING && !shape.keywords.binary;
             let plain = if fits { schema } else { context.schemas.plain(Types::STRING, format == Format::Binary) };
             self.whole = Some(Schema { description: schema.description, ..plain });
+            return;
+        }
+        let is_bare_file = shape.keywords.binary || shape.types == Types::STRING || is_file(context, shape);
+        if format == Format::Multipart && is_bare_file {
+            // Every part needs a name, and this is the one that servers most often expect.
+            self.fields.push((Field { file: true, nullable: false, ..field("file", true, schema) }, schema));
             return;
         }
         // Among the parameters, nothing could count the body's own fields.
@@ -127,10 +243,11 @@ impl<'a> Draft<'a> {
         if !is_record {
             self.whole = Some(schema);
         }
-        if is_record || format != Format::Json {
+        if is_record || matches!(format, Format::Form | Format::Multipart) {
+            let has_required = is_record && !patch::is_merge_patch(&self.body.media_type);
             let encoding = |name| entry.get("encoding").and_then(|all| all.get(name));
             for (name, schema) in named_fields(context, shape) {
-                let plain = field(name, is_record && context.schemas.required(shape).contains(name));
+                let plain = field(name, has_required && context.schemas.required(shape).contains(name), schema);
                 self.fields.push((encoded(context, format, plain, schema.shape, encoding(name)), schema));
             }
         }
@@ -147,22 +264,30 @@ impl<'a> Draft<'a> {
         names: &mut ArgumentNames,
         into: &mut Vec<Argument<'a>>,
     ) -> Body {
-        let Self { mut body, whole, fields, optional, open_type } = self;
+        let Self { mut body, whole, fields, optional, media_types, alternative } = self;
+        let is_merged = patch::is_merge_patch(&body.media_type);
         // Descriptions seldom bother to say that a body with required fields is itself required.
         body.required |= !optional && fields.iter().any(|(field, _)| field.required);
-        if let Some(schema) = whole {
-            let name = names.add("body", "request");
-            body.argument = Some(name.clone());
-            into.push(Argument { remark: remark(body.format), ..Argument::new(name, schema, body.required) });
-        }
-        let add_text = |names: &mut ArgumentNames, into: &mut Vec<_>, name: &str, types, remark| {
-            let name = names.add(name, "body");
-            into.push(Argument { remark, ..Argument::new(name.clone(), context.schemas.plain(types, false), false) });
-            Some(name)
+        let argument = |name: &String, schema, required, remark: String| Argument {
+            remark: remark.into(),
+            ..Argument::new(name.clone(), schema, required)
         };
-        if open_type {
-            body.media_type_argument = add_text(names, into, "content_type", Types::STRING, "The body's media type.");
+        let whole_name = whole.or(alternative).map(|_| names.add("body", "request")).unwrap_or_default();
+        body.alternative.iter_mut().for_each(|alternative| alternative.argument.clone_from(&whole_name));
+        if let Some(schema) = whole {
+            body.argument = Some(whole_name.clone());
+            into.push(Argument {
+                is_merged,
+                ..argument(&whole_name, schema, body.required, whole_remark(&body).into())
+            });
         }
+        let add = |names: &mut ArgumentNames, into: &mut Vec<_>, name: &str, schema, remark: &str| {
+            let name = names.add(name, "body");
+            into.push(argument(&name, schema, false, remark.to_owned()));
+            name
+        };
+        body.media_type_argument =
+            media_types.map(|schema| add(names, into, "content_type", schema, "The body's media type."));
         for (mut field, mut schema) in fields {
             let is_list = schema.shape.types == Types::ARRAY;
             if whole.is_none() {
@@ -171,40 +296,52 @@ impl<'a> Draft<'a> {
                 if field.file && !is_list {
                     schema = Schema { description: schema.description, ..context.schemas.plain(Types::STRING, true) };
                 }
-                let remark = match field.required && !body.required {
-                    true => "Required if any other field of the body is given.",
-                    false if field.file => "File content as base64.",
-                    false => "",
+                schema.nullable |= is_merged;
+                let remark = match field.required {
+                    true if !body.required => "Required if any other field of the body is given.".to_owned(),
+                    true if alternative.is_some() => format!("Required unless `{whole_name}` is given."),
+                    _ if field.file => "File content as base64.".to_owned(),
+                    _ if is_merged => "Null removes it.".to_owned(),
+                    _ => String::new(),
                 };
-                into.push(Argument { remark, ..Argument::new(name, schema, field.required && body.required) });
+                let required = field.required && body.required && alternative.is_none();
+                into.push(Argument { is_merged, ..argument(&name, schema, required, remark) });
             }
             if field.file {
                 let types = if is_list { Types::ARRAY } else { Types::STRING };
                 let name = format!("{}_filename", field.name);
-                field.filename_argument = add_text(names, into, &name, types, "The name to upload each file under.");
+                let schema = context.schemas.plain(types, false);
+                field.filename_argument = Some(add(names, into, &name, schema, "The name to upload each file under."));
             }
             body.fields.push(field);
+        }
+        if let Some(schema) = alternative {
+            let what = if body.format == Format::Xml { "The whole XML document" } else { "A JSON Patch" };
+            into.push(argument(&whole_name, schema, false, format!("{what}, in place of the body's fields.")));
         }
         body
     }
 }
 
-fn remark(format: Format) -> &'static str {
-    match format {
+fn whole_remark(body: &Body) -> &'static str {
+    match body.format {
         Format::Binary => "The request body as base64.",
         Format::Text => "The request body as text.",
+        Format::Xml => "Sent as XML. Text is sent as the whole document.",
+        _ if body.alternative.is_some() => "An object with the fields to change, or a JSON Patch list.",
+        _ if patch::is_merge_patch(&body.media_type) => "The fields to change. Null removes one.",
         _ => "",
     }
 }
 
-fn field(name: &str, required: bool) -> Field {
+fn field(name: &str, required: bool, schema: Schema<'_>) -> Field {
     let (argument, filename_argument, media_type) = Default::default();
-    let (name, style) = (name.to_owned(), Style::Repeated);
-    Field { name, argument, required, style, explode: true, file: false, filename_argument, media_type }
+    let (name, style, nullable) = (name.to_owned(), Style::Repeated, schema.nullable);
+    Field { name, argument, required, nullable, style, explode: true, file: false, filename_argument, media_type }
 }
 
 /// The fields that a caller may write, those of a union's branches included.
-fn named_fields<'a>(context: &Context<'_, 'a>, shape: &'a Shape<'a>) -> IndexMap<&'a str, Schema<'a>> {
+pub(super) fn named_fields<'a>(context: &Context<'_, 'a>, shape: &'a Shape<'a>) -> IndexMap<&'a str, Schema<'a>> {
     let branches = shape.unions.iter().flatten().map(|branch| context.schemas.of(branch).shape);
     let mut fields = IndexMap::new();
     for (name, slot) in [shape].into_iter().chain(branches).flat_map(|shape| &shape.properties) {
@@ -225,7 +362,7 @@ fn encoded<'a>(
     shape: &'a Shape<'a>,
     encoding: Option<Node<'a>>,
 ) -> Field {
-    if format == Format::Json {
+    if matches!(format, Format::Json | Format::Xml) {
         return field;
     }
     let (style, explode) = encoding.map_or((None, None), |rule| (rule.text("style"), rule.flag("explode")));

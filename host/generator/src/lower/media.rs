@@ -1,15 +1,15 @@
 //! Choosing among the media types that an operation takes and gives.
 
-use greentic_plan::{Format, MediaKind, essence};
+use greentic_media::{BYTES, MediaKind, essence};
+use greentic_plan::Format;
 use indexmap::IndexSet;
 
-use super::{Context, Site};
-use crate::schema::{Shape, Types};
+use super::{Context, Declared, Site};
+use crate::schema::Shape;
 
 pub(super) const JSON: &str = "application/json";
 pub(super) const FORM: &str = "application/x-www-form-urlencoded";
 pub(super) const MULTIPART: &str = "multipart/form-data";
-pub(super) const BYTES: &str = "application/octet-stream";
 
 /// Lower is better: the forms in which arguments lose least come first.
 pub(super) fn rank(media_type: &str) -> u8 {
@@ -30,10 +30,9 @@ pub(super) fn rank(media_type: &str) -> u8 {
 pub(super) fn format(media_type: &str, shape: &Shape<'_>) -> (Format, String) {
     let usable = media_type.contains('/') && !media_type.contains(|c: char| c == '*' || c.is_control());
     let or = |fallback: &str| if usable { media_type } else { fallback }.to_owned();
-    let has_fields = !shape.keywords.binary && shape.types != Types::STRING;
     match MediaKind::of(media_type) {
         MediaKind::Text => (Format::Text, or("text/plain")),
-        MediaKind::Multipart if has_fields => (Format::Multipart, essence(&or(MULTIPART))),
+        MediaKind::Multipart => (Format::Multipart, essence(&or(MULTIPART))),
         MediaKind::Json if shape.keywords.binary => (Format::Text, or(JSON)),
         _ if shape.keywords.binary => (Format::Binary, or(BYTES)),
         MediaKind::Json => (Format::Json, or(JSON)),
@@ -49,16 +48,37 @@ pub(super) fn listed<'a>(context: &Context<'_, 'a>, site: &Site<'a>, key: &str) 
     if own.is_empty() { context.root.words(key).collect() } else { own }
 }
 
-/// JSON if a success can come as JSON, else whatever it can come as.
-pub(super) fn accept<'a>(context: &Context<'_, 'a>, site: &Site<'a>) -> String {
+/// The media types that a success can come as.
+pub(super) fn reply_types<'a>(context: &Context<'_, 'a>, site: &Site<'a>) -> IndexSet<&'a str> {
     let successes = site.operation.map("responses").filter(|(status, _)| status.starts_with('2'));
     let contents =
         successes.filter_map(|(_, reply)| context.files.resolve(reply).ok()).flat_map(|reply| reply.map("content"));
     let offered = contents.map(|(media_type, _)| media_type).chain(listed(context, site, "produces"));
-    let offered: IndexSet<_> = offered.filter(|each| each.contains('/') && !each.contains(char::is_control)).collect();
+    offered.filter(|each| is_usable(each)).collect()
+}
+
+/// The default `Accept` header: JSON if a success can come as JSON, and otherwise whatever it can come as.
+pub(super) fn accept(offered: &IndexSet<&str>) -> String {
     match offered.iter().filter(|each| !each.contains('*')).min_by_key(|each| rank(each)) {
         Some(best) if MediaKind::of(best) == MediaKind::Json => (*best).to_owned(),
-        Some(_) => Vec::from_iter(offered).join(", "),
+        Some(_) => offered.iter().copied().collect::<Vec<_>>().join(", "),
         None => "application/json, */*;q=0.8".to_owned(),
     }
+}
+
+/// The reply types that a caller may choose from, with the preferred one first.
+pub(super) fn reply_choices<'a>(offered: &IndexSet<&'a str>, declared: &[Declared<'a>]) -> Vec<&'a str> {
+    let headers = declared.iter().filter(|each| each.place == "header" && each.name.eq_ignore_ascii_case("accept"));
+    let named = headers.filter_map(|header| header.node.get("schema")).flat_map(|schema| schema.words("enum"));
+    let all: IndexSet<_> = offered.iter().copied().chain(named).collect();
+    // ASP.NET lists `text/json` beside every `application/json`.
+    let is_choice =
+        |each: &&str| is_usable(each) && !each.contains('*') && !(*each == "text/json" && all.contains(JSON));
+    let mut choices: Vec<_> = all.iter().copied().filter(is_choice).collect();
+    choices.sort_by_key(|each| rank(each));
+    choices
+}
+
+fn is_usable(media_type: &str) -> bool {
+    media_type.contains('/') && !media_type.contains(char::is_control)
 }

@@ -3,17 +3,21 @@
 mod body;
 mod media;
 mod parameters;
+mod patch;
+mod resource_name;
 mod security;
 mod servers;
 mod site;
 mod template;
 mod tool;
+mod xml;
 
 use std::collections::HashSet;
 
 use greentic_catalog::{MAX_NAME_LENGTH, safe_name};
 use greentic_document::{Diagnostic, did_you_mean};
 use greentic_plan::About;
+use serde_json::Value;
 use typed_arena::Arena;
 
 pub(crate) use parameters::{Declared, declared, is_token};
@@ -23,10 +27,10 @@ pub(crate) use tool::Lowered;
 
 use crate::description::Dialect;
 use crate::files::Files;
-use crate::findings::Findings;
+use crate::findings::{Findings, Flaw};
 use crate::node::Node;
 use crate::profile::Selector;
-use crate::schema::{MAX_MERGED_MEMBERS, Schemas, shorten};
+use crate::schema::{MAX_MERGED_MEMBERS, Schema, Schemas, shorten};
 use crate::{Api, DEFAULT_SCHEMA_BUDGET, Description, Options, names};
 
 /// A listing has to fit in one message of 32 MiB, and in a guest's memory beside a copy of itself.
@@ -45,6 +49,15 @@ pub(crate) struct Context<'c, 'a> {
     findings: &'a Findings<'a>,
     options: &'a Options,
     schemes: security::Schemes<'a>,
+    /// Holds the schemas that the generator writes itself.
+    written: &'a Arena<Value>,
+}
+
+impl<'a> Context<'_, 'a> {
+    /// Reads a schema that the generator has written. Its references are resolved as if it stood beside `neighbour`.
+    fn schema(&self, neighbour: Node<'a>, written: Value) -> Result<Schema<'a>, Flaw<'a>> {
+        self.schemas.read(Some(neighbour.with(self.written.alloc(written))))
+    }
 }
 
 /// `inspect` sees each operation while the description's schemas are still at hand.
@@ -54,13 +67,14 @@ pub(crate) fn api(
     mut inspect: impl for<'a> FnMut(&Context<'_, 'a>, &Lowered<'a>),
 ) -> Result<Api, Diagnostic> {
     let (root, dialect, file) = (description.file.root(), description.dialect, description.file.document.file());
-    let file_arena = Arena::new();
+    let (file_arena, written) = (Arena::new(), &Arena::new());
     let (files, findings) = (Files::new(&description.file, &file_arena, options), Findings::default());
     let shape_arena = Arena::new();
     let schemas = Schemas::new(&files, &findings, dialect, &shape_arena);
     let sites = site::all(root, &files, &findings);
     let schemes = security::Schemes::read(root, &sites, options, &files, &findings);
-    let context = Context { root, dialect, files: &files, schemas: &schemas, findings: &findings, options, schemes };
+    let context =
+        Context { root, dialect, files: &files, schemas: &schemas, findings: &findings, options, schemes, written };
 
     let selected = select(file, sites, options)?;
     let fair_share = SHARED_SCHEMA_BUDGET / selected.len().max(1);

@@ -1,10 +1,12 @@
 //! Path, query, header and cookie parameters.
 
-use greentic_plan::{Location, MediaKind, Parameter, Style};
+use greentic_media::MediaKind;
+use greentic_plan::{Location, Parameter, Style};
 use indexmap::IndexMap;
 
+use super::resource_name::form_of_pattern;
 use super::security::Security;
-use super::template::Template;
+use super::template::{Placeholder, Template};
 use super::{Context, Site};
 use crate::description::Dialect;
 use crate::findings::Flaw;
@@ -88,19 +90,21 @@ pub(super) fn inputs<'a>(
     security: &mut Security,
 ) -> Result<Vec<Input<'a>>, Flaw<'a>> {
     let mut inputs = Vec::new();
-    let in_path = template.placeholders.iter().map(|(name, spans)| (*name, *name, Location::Path, *spans));
-    let in_query = template.query_placeholders.iter().map(|(name, inside)| (*name, *inside, Location::Query, false));
+    let in_path = template.placeholders.iter().map(|placeholder| (placeholder.name, *placeholder, Location::Path));
+    let in_query = (template.query_placeholders.iter())
+        .map(|(name, inside)| (*name, Placeholder { name: inside, ..Placeholder::default() }, Location::Query));
     let mut placed = Vec::new();
-    for (name, placeholder, location, spans) in in_path.chain(in_query) {
+    for (name, placeholder, location) in in_path.chain(in_query) {
         let fits = |each: &&Declared<'a>| match each.place.as_str() {
-            "path" => each.name.trim_matches(['+', '*']) == placeholder,
+            "path" => each.name.trim_matches(['+', '*']) == placeholder.name,
             "query" => location == Location::Query && each.name == name,
             _ => false,
         };
         let node = declared.iter().find(fits).map(|each| each.node);
         placed.extend(node.map(Node::address));
-        let mut input = input(context, name, location, node)?;
-        input.parameter.reserved |= spans;
+        let mut input = input(context, site, name, location, node)?;
+        input.parameter.reserved |= placeholder.spans;
+        input.parameter.form = placeholder.form.map(str::to_owned).or(input.parameter.form);
         inputs.push(input);
     }
     for Declared { name, place, node } in declared.iter().filter(|each| !placed.contains(&each.node.address())) {
@@ -112,7 +116,7 @@ pub(super) fn inputs<'a>(
             Some(Location::Header) if is_managed(name, context.dialect) => {}
             Some(Location::Query) if template.fixed_query.iter().any(|pair| pair.split('=').next() == Some(name)) => {}
             Some(location) if context.schemes.absorb(name, location, *node, security) => {}
-            Some(location) => inputs.push(input(context, name, location, Some(*node))?),
+            Some(location) => inputs.push(input(context, site, name, location, Some(*node))?),
         }
     }
     inputs.sort_by_key(|input| input.parameter.location);
@@ -122,6 +126,7 @@ pub(super) fn inputs<'a>(
 /// With no node, this is a placeholder that the description forgot to declare.
 fn input<'a>(
     context: &Context<'_, 'a>,
+    site: &Site<'a>,
     name: &str,
     location: Location,
     node: Option<Node<'a>>,
@@ -134,12 +139,19 @@ fn input<'a>(
     schema.nullable &= location != Location::Path;
     let (style, explode) = node.map_or((Style::Simple, false), |node| style(context.dialect, location, node));
     let required = location == Location::Path || node.is_none() || flag("required");
-    let reserved = flag("allowReserved")
+    let pattern = schema.shape.keywords.get("pattern").and_then(|pattern| pattern.as_str());
+    let form = pattern.filter(|_| location == Location::Path).and_then(form_of_pattern);
+    // Models give an empty list for a filter that they do not want. On a write, dropping it could widen the change.
+    let keeps_empty = required || flag("allowEmptyValue") || !site.is_read_only();
+    let reserved = form.is_some()
+        || flag("allowReserved")
         || (location == Location::Path && (flag("x-multi-segment") || flag("x-ms-skip-url-encoding")));
     let default = required.then(|| implied_value(location, schema)).flatten();
     let required = required && default.is_none();
     let (argument, name) = (String::new(), name.to_owned());
-    Ok(Input { parameter: Parameter { argument, name, location, style, explode, reserved, required, default }, schema })
+    let parameter =
+        Parameter { argument, name, location, style, explode, reserved, form, keeps_empty, required, default };
+    Ok(Input { parameter, schema })
 }
 
 pub(super) fn schema_of<'a>(context: &Context<'_, 'a>, parameter: Node<'a>) -> Result<Schema<'a>, Flaw<'a>> {
@@ -214,7 +226,7 @@ pub(crate) fn is_token(name: &str) -> bool {
     http::HeaderName::from_bytes(name.as_bytes()).is_ok()
 }
 
-/// OpenAPI 3 says to ignore a parameter named `Accept`, and Swagger does not.
+/// OpenAPI 3 says to ignore a parameter named `Accept`, so there it only adds to the choice of reply types.
 fn is_managed(header: &str, dialect: Dialect) -> bool {
     let header = header.to_ascii_lowercase();
     MANAGED_HEADERS.contains(&header.as_str()) || (header == "accept" && dialect != Dialect::Swagger)

@@ -1,5 +1,6 @@
 //! Where an operation's requests go.
 
+use greentic_plan::BaseUrl;
 use url::{Position, Url};
 
 use super::{Context, Site};
@@ -9,7 +10,13 @@ use crate::node::{Node, scalar_text};
 /// A URL with no final slash. Only a path, or nothing, if the description names no host.
 pub(super) fn base_url(context: &Context<'_, '_>, site: &Site<'_>) -> String {
     let chosen = context.options.base_url.as_ref().and_then(|url| tidy(url.as_str()));
-    let url = chosen.unwrap_or_else(|| stated(context, site));
+    let stated = stated(context, site);
+    let url = match chosen.as_deref().map(|chosen| BaseUrl::new(&stated, Some(chosen))) {
+        Some(Ok(BaseUrl { https, authority, path })) => {
+            format!("{}://{authority}{path}", if https { "https" } else { "http" })
+        }
+        _ => stated.clone(),
+    };
     match context.options.default_origin {
         Some(default) if origin(&url).is_none() => format!("{default}{url}"),
         _ => url,
@@ -18,7 +25,7 @@ pub(super) fn base_url(context: &Context<'_, '_>, site: &Site<'_>) -> String {
 
 fn stated(context: &Context<'_, '_>, site: &Site<'_>) -> String {
     if context.dialect == Dialect::Swagger {
-        return swagger(context.root, site).unwrap_or_default();
+        return swagger(context, site).unwrap_or_default();
     }
     let nearest = [site.operation, site.item, context.root].into_iter().find(|at| at.list("servers").next().is_some());
     let urls: Vec<_> =
@@ -29,23 +36,39 @@ fn stated(context: &Context<'_, '_>, site: &Site<'_>) -> String {
     if urls.contains(&secure) { secure } else { first }
 }
 
-fn swagger(root: Node<'_>, site: &Site<'_>) -> Option<String> {
+fn swagger(context: &Context<'_, '_>, site: &Site<'_>) -> Option<String> {
+    let root = context.root;
     let schemes: Vec<_> = site.operation.get("schemes").map_or(root, |_| site.operation).words("schemes").collect();
     let scheme = if schemes.contains(&"http") && !schemes.contains(&"https") { "http" } else { "https" };
     let path = format!("/{}", root.text("basePath").unwrap_or_default().trim_start_matches('/'));
-    let whole = root.text("host").map(|host| host.trim_end_matches('/')).and_then(|host| {
-        tidy(&if host.contains("://") { format!("{host}{path}") } else { format!("{scheme}://{host}{path}") })
-    });
-    whole.or_else(|| tidy(&path))
+    let host = parameterized_host(context).or_else(|| root.text("host").map(str::to_owned)).unwrap_or_default();
+    let host = host.trim_end_matches('/');
+    let url = if host.contains("://") { format!("{host}{path}") } else { format!("{scheme}://{host}{path}") };
+    // Where the host is missing or has a parameter with no default, the operator gives the origin and the path stays.
+    let after_host = host.rsplit("://").next().and_then(|rest| Some(&rest[rest.find('/')?..])).unwrap_or_default();
+    tidy(&url).filter(|_| !host.is_empty()).or_else(|| tidy(&format!("{after_host}{path}"))).or_else(|| tidy(&path))
+}
+
+/// Azure's replacement for `host`, with the defaults of its parameters filled in. It may have a scheme and a path.
+fn parameterized_host(context: &Context<'_, '_>) -> Option<String> {
+    let extension = context.root.get("x-ms-parameterized-host")?;
+    let parameters = extension.list("parameters").filter_map(|parameter| context.files.resolve(parameter).ok());
+    let variables = parameters.filter_map(|parameter| Some((parameter.text("name")?, parameter)));
+    Some(with_defaults(extension.text("hostTemplate")?, variables))
 }
 
 fn fill(server: Node<'_>) -> Option<String> {
-    let mut url = server.text("url")?.to_owned();
-    for (name, variable) in server.map("variables") {
-        let default = variable.scalar("default").or_else(|| scalar_text(variable.list("enum").next()?.value));
-        url = default.map_or(url.clone(), |default| url.replace(&format!("{{{name}}}"), &default));
-    }
-    Some(url)
+    Some(with_defaults(server.text("url")?, server.map("variables")))
+}
+
+fn with_defaults<'a>(template: &str, variables: impl Iterator<Item = (&'a str, Node<'a>)>) -> String {
+    variables.fold(template.to_owned(), |url, (name, variable)| {
+        let default = variable.scalar("default").or_else(|| variable.scalar("x-ms-client-default"));
+        match default.or_else(|| scalar_text(variable.list("enum").next()?.value)) {
+            Some(default) => url.replace(&format!("{{{name}}}"), default.trim_end_matches('/')),
+            None => url,
+        }
+    })
 }
 
 fn tidy(text: &str) -> Option<String> {

@@ -9,12 +9,21 @@ const NOT_IN_A_URL: &AsciiSet =
 pub(crate) struct Template<'a> {
     /// As the plan has it.
     pub(crate) path: String,
-    /// Each name once, and whether its value may span segments.
-    pub(crate) placeholders: Vec<(&'a str, bool)>,
+    /// Each name once.
+    pub(crate) placeholders: Vec<Placeholder<'a>>,
     /// The `name=value` pairs that are always sent.
     pub(crate) fixed_query: Vec<String>,
     /// For each `name={placeholder}` in the query, the name and the placeholder.
     pub(crate) query_placeholders: Vec<(&'a str, &'a str)>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Placeholder<'a> {
+    pub(crate) name: &'a str,
+    /// Whether its value may span segments.
+    pub(crate) spans: bool,
+    /// The segments that a gRPC gateway's template requires, such as `shelves/*`.
+    pub(crate) form: Option<&'a str>,
 }
 
 impl<'a> Template<'a> {
@@ -60,16 +69,22 @@ impl<'a> Template<'a> {
         }
         // gRPC gateways write `{name=shelves/*}`, and some routers `{id:[0-9]+}`.
         let (name, rule) = match inside.split_once(['=', ':']) {
-            Some((name, rule)) if rule.contains(['*', '+', '[', '\\', '/']) => (name, rule),
+            Some((name, rule)) if rule.contains(['*', '+', '[', '\\', '/']) || inside.contains('=') => (name, rule),
             _ => (inside, ""),
         };
         let plain = name.trim_matches(['+', '*', '{', '}', ' ']);
         if plain.is_empty() || plain.contains(['{', '}']) {
             return Err("its path has a placeholder with no name");
         }
-        let spans = name.contains(['+', '*']) || rule.contains("/*") || matches!(rule, "**" | ".*" | ".+");
-        if self.placeholders.iter().all(|(known, _)| *known != plain) {
-            self.placeholders.push((plain, spans));
+        let is_segment = |segment: &str| {
+            matches!(segment, "*" | "**") || !segment.is_empty() && !segment.contains(['*', '+', '[', '(', '\\'])
+        };
+        let is_form = inside[name.len()..].starts_with('=') && rule.split('/').all(is_segment);
+        let form = Some(rule).filter(|rule| is_form && !matches!(*rule, "*" | "**"));
+        let spans =
+            name.contains(['+', '*']) || form.is_some() || rule.contains("/*") || matches!(rule, "**" | ".*" | ".+");
+        if self.placeholders.iter().all(|known| known.name != plain) {
+            self.placeholders.push(Placeholder { name: plain, spans, form });
         }
         self.path.extend(["{", plain, "}"]);
         Ok(())
@@ -103,7 +118,8 @@ mod tests {
     fn routers_own_notations_become_plain_placeholders() {
         let template = Template::parse("v1/{name=shelves/*}/{id:[0-9]{3}}/{key+}/é{?a,b}", |_, _| false).unwrap();
         assert_eq!(template.path, "/v1/{name}/{id}/{key}/%C3%A9");
-        assert_eq!(template.placeholders, [("name", true), ("id", false), ("key", true)]);
+        let found: Vec<_> = template.placeholders.iter().map(|each| (each.name, each.spans, each.form)).collect();
+        assert_eq!(found, [("name", true, Some("shelves/*")), ("id", false, None), ("key", true, None)]);
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! One operation as one tool.
 
-use greentic_plan::{Listing, Location, Operation, Upload};
+use greentic_plan::{Listing, Location, Operation, Parameter, Style, Upload};
+use serde_json::json;
 
 use super::security::Security;
 use super::template::Template;
@@ -41,11 +42,22 @@ impl<'a> Lowered<'a> {
         let (mut arguments, mut parameters) = (Vec::new(), Vec::new());
         for parameters::Input { mut parameter, schema } in inputs {
             parameter.argument = names.claim(&parameter.name, parameter.location.as_str());
-            let argument = Argument::new(parameter.argument.clone(), schema, parameter.required);
+            let mut argument = Argument::new(parameter.argument.clone(), schema, parameter.required);
+            if let Some(form) = parameter.form.as_ref().filter(|_| schema.shape.keywords.get("pattern").is_none()) {
+                argument.remark = format!("In the form `{form}`.").into();
+            }
             arguments.push(Argument { pinned: parameter.location == Location::Path && parameter.reserved, ..argument });
             parameters.push(parameter);
         }
         let body = draft.map(|draft| draft.finish(context, &mut names, &mut arguments));
+        let upload = upload(context, site, &mut names, &mut arguments);
+        let reply_types = media::reply_types(context, site);
+        let choices = media::reply_choices(&reply_types, &declared);
+        let is_accept =
+            |each: &Parameter| each.location == Location::Header && each.name.eq_ignore_ascii_case("accept");
+        if choices.len() > 1 && !parameters.iter().any(is_accept) {
+            parameters.push(reply_type(context, &choices, &mut names, &mut arguments)?);
+        }
         let operation = Operation {
             name,
             method: site.method.clone(),
@@ -54,8 +66,8 @@ impl<'a> Lowered<'a> {
             query: template.fixed_query.join("&"),
             parameters,
             body,
-            upload: upload(context, site, &mut names, &mut arguments),
-            accept: media::accept(context, site),
+            upload,
+            accept: media::accept(&reply_types),
             security: std::mem::take(&mut security.alternatives),
         };
         Ok(Self { site: site.clone(), operation, arguments, security })
@@ -90,6 +102,31 @@ impl<'a> Lowered<'a> {
     }
 }
 
+/// The optional argument that asks for one of several reply types.
+fn reply_type<'a>(
+    context: &Context<'_, 'a>,
+    choices: &[&str],
+    names: &mut ArgumentNames,
+    arguments: &mut Vec<Argument<'a>>,
+) -> Result<Parameter, Flaw<'a>> {
+    let argument = names.add("accept", "reply");
+    let schema = context.schema(context.root, json!({"type": "string", "enum": choices}))?;
+    arguments
+        .push(Argument { remark: "The reply's media type.".into(), ..Argument::new(argument.clone(), schema, false) });
+    Ok(Parameter {
+        argument,
+        name: "accept".to_owned(),
+        location: Location::Header,
+        style: Style::Simple,
+        explode: false,
+        reserved: false,
+        form: None,
+        keeps_empty: false,
+        required: false,
+        default: None,
+    })
+}
+
 fn upload<'a>(
     context: &Context<'_, 'a>,
     site: &Site<'a>,
@@ -97,10 +134,10 @@ fn upload<'a>(
     arguments: &mut Vec<Argument<'a>>,
 ) -> Option<Upload> {
     let path = Template::parse(site.operation.text(UPLOAD_EXTENSION)?, |_, _| false).ok()?.path;
-    let mut add = |name, binary, remark| {
+    let mut add = |name, binary, remark: &'static str| {
         let name = names.add(name, "upload");
         arguments.push(Argument {
-            remark,
+            remark: remark.into(),
             ..Argument::new(name.clone(), context.schemas.plain(Types::STRING, binary), false)
         });
         name
@@ -112,7 +149,7 @@ fn upload<'a>(
 /// What rules see of the operation.
 fn operation_facts(site: &Site<'_>) -> String {
     let tags: Vec<_> = site.tags().collect();
-    serde_json::json!({"id": site.id(), "method": site.method, "path": site.path, "tags": tags}).to_string()
+    json!({"id": site.id(), "method": site.method, "path": site.path, "tags": tags}).to_string()
 }
 
 fn describe(site: &Site<'_>) -> String {

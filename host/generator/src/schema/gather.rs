@@ -46,6 +46,7 @@ struct Gathered<'a> {
     nullable: bool,
     read_only: bool,
     deprecated: bool,
+    xml: Option<Node<'a>>,
 }
 
 impl<'a> Schemas<'a> {
@@ -173,7 +174,7 @@ impl<'a> Schemas<'a> {
     }
 
     fn finish(&self, gathered: Gathered<'a>) -> Schema<'a> {
-        let Gathered { seen, parts, name, description, default, nullable, read_only, deprecated } = gathered;
+        let Gathered { seen, parts, name, description, default, nullable, read_only, deprecated, xml } = gathered;
         // A subtype that inherits its parent's list of subtypes has already made that choice.
         let chosen = |branch| self.files.resolve(branch).is_ok_and(|branch| seen.contains(&branch.address()));
         let keep_union = |union: Node<'a>| {
@@ -187,7 +188,15 @@ impl<'a> Schemas<'a> {
             &*self.arena.alloc(Shape { name, ..shape })
         };
         let shape = *self.shapes.borrow_mut().entry(key).or_insert_with(merge);
-        Schema { shape, description, default, nullable: nullable || shape.keywords.lists_null, read_only, deprecated }
+        Schema {
+            shape,
+            description,
+            default,
+            nullable: nullable || shape.keywords.lists_null,
+            read_only,
+            deprecated,
+            xml,
+        }
     }
 }
 
@@ -203,6 +212,7 @@ impl<'a> Gathered<'a> {
                 ("default", default) => self.default = Some(default).filter(|default| !default.is_null()),
                 ("nullable" | "x-nullable", Value::Bool(true)) => self.nullable = true,
                 ("type", names @ Value::Array(_)) => self.nullable |= Types::named(names).has(Types::NULL),
+                ("xml", Value::Object(_)) => self.xml = Some(value),
                 ("readOnly", Value::Bool(flag)) => self.read_only = *flag,
                 ("deprecated", Value::Bool(flag)) => self.deprecated = *flag,
                 _ => {}

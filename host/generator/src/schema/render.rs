@@ -37,15 +37,17 @@ pub(crate) struct Argument<'a> {
     pub(crate) name: String,
     pub(crate) schema: Schema<'a>,
     /// Said before the schema's own description, and never cut.
-    pub(crate) remark: &'static str,
+    pub(crate) remark: Cow<'static, str>,
     pub(crate) required: bool,
     /// Whether it is spelt out whatever the budget, because its pattern decides which endpoint is reached.
     pub(crate) pinned: bool,
+    /// Whether it is part of a merge patch, in which every property is optional and null removes one.
+    pub(crate) is_merged: bool,
 }
 
 impl<'a> Argument<'a> {
     pub(crate) fn new(name: String, schema: Schema<'a>, required: bool) -> Self {
-        Self { name, schema, remark: "", required, pinned: false }
+        Self { name, schema, remark: "".into(), required, pinned: false, is_merged: false }
     }
 }
 
@@ -164,25 +166,35 @@ struct Writer<'o, 'a> {
     text: Vec<u8>,
     definitions: IndexMap<usize, (String, &'a Shape<'a>)>,
     names: HashSet<String>,
+    /// Set while a part of a merge patch is being written.
+    is_merged: bool,
 }
 
 impl<'o, 'a> Writer<'o, 'a> {
     fn new(outline: &'o Outline<'o, 'a>) -> Self {
-        Self { outline, text: Vec::with_capacity(2048), definitions: IndexMap::new(), names: HashSet::new() }
+        Self {
+            outline,
+            text: Vec::with_capacity(2048),
+            definitions: IndexMap::new(),
+            names: HashSet::new(),
+            is_merged: false,
+        }
     }
 
     fn root(mut self, arguments: &[Argument<'a>]) -> String {
         self.put(r#"{"type":"object","properties":{"#);
-        for Argument { name, schema, remark, .. } in arguments {
+        for Argument { name, schema, remark, is_merged, .. } in arguments {
+            self.is_merged = *is_merged;
             let description = shorten(schema.description, DETAILS[self.outline.level].top);
             self.key(name);
-            self.schema(*schema, [*remark, &description].join(" ").trim());
+            self.schema(*schema, [&**remark, &description].join(" ").trim());
         }
         self.close('}');
         self.required(arguments.iter().filter(|argument| argument.required).map(|argument| argument.name.as_str()));
         self.put(r#""additionalProperties":false,"#);
         if !self.definitions.is_empty() {
             self.put(r#""$defs":{"#);
+            self.is_merged = arguments.iter().any(|argument| argument.is_merged);
             let mut position = 0;
             while let Some((_, (name, shape))) = self.definitions.get_index(position) {
                 let (name, shape) = (name.clone(), *shape);
@@ -200,7 +212,8 @@ impl<'o, 'a> Writer<'o, 'a> {
     }
 
     fn nested(&mut self, slot: &Slot<'a>) {
-        let schema = self.outline.schemas.of(slot);
+        let mut schema = self.outline.schemas.of(slot);
+        schema.nullable |= self.is_merged;
         self.schema(schema, &shorten(schema.description, DETAILS[self.outline.level].nested));
     }
 
@@ -264,8 +277,11 @@ impl<'o, 'a> Writer<'o, 'a> {
         self.put(&shape.keywords.text);
         self.object(shape);
         if let Some(items) = &shape.items {
+            // A merge patch replaces a list whole, so a null within it removes nothing.
+            let is_merged = std::mem::take(&mut self.is_merged);
             self.key("items");
             self.nested(items);
+            self.is_merged = is_merged;
         }
         if !shape.prefix_items.is_empty() {
             self.list("prefixItems", &shape.prefix_items, false);
@@ -295,7 +311,9 @@ impl<'o, 'a> Writer<'o, 'a> {
             }
             self.close('}');
         }
-        self.required(schemas.required(shape).iter().copied());
+        if !self.is_merged {
+            self.required(schemas.required(shape).iter().copied());
+        }
         match &shape.extra {
             Extra::Unstated => {}
             Extra::Nothing => self.put(r#""additionalProperties":false,"#),

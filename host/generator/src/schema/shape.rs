@@ -18,6 +18,8 @@ pub(crate) struct Schema<'a> {
     pub(crate) nullable: bool,
     pub(crate) read_only: bool,
     pub(crate) deprecated: bool,
+    /// Its `xml` object, which names it in an XML body.
+    pub(crate) xml: Option<Node<'a>>,
 }
 
 /// A schema within a shape. It is read when first needed, so cycles and long chains cost no recursion.
