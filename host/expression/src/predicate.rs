@@ -79,24 +79,26 @@ mod tests {
     }
 
     fn condition(random: &mut StdRng, depth: u32) -> String {
-        let path = pick(random, &["a.text", "a.count", "a.flag", "a.ratio", "a.list", "a.none", "a.gone"]);
+        let path = pick(random, &["a.text", "a.count", "a.flag", "a.ratio", "a.list", "a.none", "a.gone", "a.word"]);
         let constant = pick(random, &["'web'", "'w'", "''", "3", "4", "true", "3.0", "null"]);
-        match random.random_range(0..if depth == 0 { 6 } else { 9 }) {
+        match random.random_range(0..if depth == 0 { 8 } else { 11 }) {
             0 => path.to_owned(),
             1 => format!("has({path})"),
             2 => format!("{path} {} {constant}", pick(random, &["==", "!=", "<", "<=", ">", ">="])),
             3 => format!("{path} in [{constant}, {}]", pick(random, &["'web'", "3", "'x'"])),
             4 => format!("{constant} in {path}"),
             5 => format!("{path}.{}({constant})", pick(random, &["startsWith", "endsWith", "contains"])),
-            6 => format!("!({})", condition(random, depth - 1)),
-            7 => format!("({}) && ({})", condition(random, depth - 1), condition(random, depth - 1)),
+            6 => format!("size({path}) {} {constant}", pick(random, &["==", "<", ">="])),
+            7 => format!("{path}.size() in [2, {constant}]"),
+            8 => format!("!({})", condition(random, depth - 1)),
+            9 => format!("({}) && ({})", condition(random, depth - 1), condition(random, depth - 1)),
             _ => format!("({}) || ({})", condition(random, depth - 1), condition(random, depth - 1)),
         }
     }
 
     #[test]
     fn the_shortcut_agrees_with_the_interpreter_wherever_it_answers() {
-        let data = json!({"text": "web", "count": 3, "flag": true, "ratio": 3.0, "list": ["web", "x"], "none": null});
+        let data = json!({"text": "web", "count": 3, "flag": true, "ratio": 3.0, "list": ["web", "x"], "none": null, "word": "blå"});
         let (mut random, mut answered) = (StdRng::seed_from_u64(11), 0);
         for _ in 0..1_500 {
             let source = condition(&mut random, 2);

@@ -1,8 +1,9 @@
 //! Answers the commonest conditions without the interpreter, which takes over a microsecond to set up.
 //!
 //! Every call passes through every rule, so that cost would add up. The shortcut handles only comparisons of values of
-//! one type. For anything else it gives no answer, and the interpreter decides.
+//! one type, and their sizes. For anything else it gives no answer, and the interpreter decides.
 
+use std::borrow::Cow;
 use std::cmp::Ordering;
 
 use cel::IdedExpr;
@@ -26,6 +27,7 @@ pub(crate) enum Operand {
     /// A position in the expression's inputs.
     Input(usize),
     Constant(Value),
+    Size(Box<Self>),
 }
 
 /// Searching a longer text or list can be slow, so it is left to the interpreter and its budget.
@@ -67,7 +69,7 @@ impl Shortcut {
                     sides[1].holds(input)
                 }
             }
-            Self::Compare(left, compare, right) => compare(left.value(input)?, right.value(input)?),
+            Self::Compare(left, compare, right) => compare(&*left.value(input)?, &*right.value(input)?),
         }
     }
 }
@@ -76,14 +78,20 @@ impl Operand {
     fn of(node: &IdedExpr) -> Option<Self> {
         match &node.expr {
             Expr::Ident(name) => position_of(name).map(Self::Input),
+            Expr::Call(call) if call.func_name == "size" => {
+                let parts: Vec<_> = call.target.as_deref().into_iter().chain(&call.args).collect();
+                let [measured] = parts[..] else { return None };
+                Some(Self::Size(Box::new(Self::of(measured)?)))
+            }
             _ => constant(node).map(Self::Constant),
         }
     }
 
-    fn value<'s, 'a: 's>(&'s self, input: &impl Fn(usize) -> Option<&'a Value>) -> Option<&'s Value> {
+    fn value<'s, 'a: 's>(&'s self, input: &impl Fn(usize) -> Option<&'a Value>) -> Option<Cow<'s, Value>> {
         match self {
-            Self::Input(position) => input(*position),
-            Self::Constant(value) => Some(value),
+            Self::Input(position) => input(*position).map(Cow::Borrowed),
+            Self::Constant(value) => Some(Cow::Borrowed(value)),
+            Self::Size(measured) => size(&*measured.value(input)?).map(|size| Cow::Owned(size.into())),
         }
     }
 }
@@ -118,6 +126,15 @@ fn comparison(name: &str, is_method: bool) -> Option<Comparison> {
         }
         _ => return None,
     })
+}
+
+fn size(value: &Value) -> Option<usize> {
+    match value {
+        Value::String(text) if text.len() <= MAX_SEARCHED => Some(text.chars().count()),
+        Value::Array(items) => Some(items.len()),
+        Value::Object(fields) => Some(fields.len()),
+        _ => None,
+    }
 }
 
 fn equal(left: &Value, right: &Value) -> Option<bool> {
