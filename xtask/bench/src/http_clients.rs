@@ -1,12 +1,15 @@
 //! MCP over Streamable HTTP, stateless and with JSON replies on both sides.
 
 use std::net::{TcpListener, TcpStream};
+use std::os::fd::{AsFd, OwnedFd};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use bytes::Bytes;
+use futures::FutureExt;
 use http_body_util::{BodyExt, Full};
+use hyper::body::{Body, Incoming};
 use hyper_util::rt::TokioIo;
 use serde_json::{Value, json};
 
@@ -15,7 +18,7 @@ use crate::setup::Setup;
 use crate::stdio::{Server, is_success};
 use crate::upstream::LAST_WORD;
 
-const SPAN: Duration = Duration::from_millis(700);
+pub const SPAN: Duration = Duration::from_millis(700);
 
 /// Starts a server on a free port of loopback, and gives its URL.
 pub fn listen(command: impl FnOnce(&str) -> Result<Command>) -> Result<(Server, String)> {
@@ -31,25 +34,47 @@ pub fn listen(command: impl FnOnce(&str) -> Result<Command>) -> Result<(Server, 
     Ok((server, format!("http://{address}/mcp")))
 }
 
-fn calls_per_second(url: &str, connections: usize, tool: &str, arguments: &Value, expected: &str) -> Result<f64> {
+type Request = http::Request<Full<Bytes>>;
+
+fn address_of(url: &str) -> &str {
+    url.trim_start_matches("http://").trim_end_matches("/mcp")
+}
+
+pub fn tool_call(url: &str, tool: &str, arguments: &Value) -> Result<Request> {
     let body =
         json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": tool, "arguments": arguments}});
-    let address = url.trim_start_matches("http://").trim_end_matches("/mcp");
-    let request = http::Request::post("/mcp").header("host", address).header("content-type", "application/json");
+    let request =
+        http::Request::post("/mcp").header("host", address_of(url)).header("content-type", "application/json");
     let request =
         request.header("accept", "application/json, text/event-stream").header("mcp-protocol-version", "2025-06-18");
-    let request = request.body(Full::new(Bytes::from(body.to_string())))?;
-    let start = Instant::now();
+    Ok(request.body(Full::new(Bytes::from(body.to_string())))?)
+}
+
+pub fn calls_per_second(url: &str, connections: usize, tool: &str, arguments: &Value, expected: &str) -> Result<f64> {
+    requests_per_second(url, connections, SPAN, &tool_call(url, tool, arguments)?, |reply| is_success(reply, expected))
+}
+
+/// Each connection repeats `request` for `span`.
+pub fn requests_per_second(
+    url: &str,
+    connections: usize,
+    span: Duration,
+    request: &Request,
+    is_right: impl Fn(&[u8]) -> bool,
+) -> Result<f64> {
+    let (address, start) = (address_of(url), Instant::now());
     let connection = async || -> Result<usize> {
         let stream = tokio::net::TcpStream::connect(address).await?;
         stream.set_nodelay(true)?;
+        let socket = stream.as_fd().try_clone_to_owned()?;
         let (mut sender, driver) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
         tokio::spawn(driver);
         let mut calls = 0;
-        while start.elapsed() < SPAN {
+        while start.elapsed() < span {
             sender.ready().await?;
-            let reply = sender.send_request(request.clone()).await?.into_body().collect().await?.to_bytes();
-            ensure!(is_success(&reply, expected), "wrong reply: {:.300}", String::from_utf8_lossy(&reply));
+            let body = sender.send_request(request.clone()).await?.into_body();
+            let reply = whole_reply(body, &socket).await?;
+            ensure!(is_right(&reply), "wrong reply: {:.300}", String::from_utf8_lossy(&reply));
             calls += 1;
         }
         Ok(calls)
@@ -58,6 +83,22 @@ fn calls_per_second(url: &str, connections: usize, tool: &str, arguments: &Value
     let all: futures::stream::FuturesUnordered<_> = (0..connections).map(|_| connection()).collect();
     let calls: Vec<usize> = runtime.block_on(futures::TryStreamExt::try_collect(all))?;
     Ok(calls.iter().sum::<usize>() as f64 / start.elapsed().as_secs_f64())
+}
+
+/// A server that streams its reply without `TCP_NODELAY` waits 40 ms for each acknowledgement, which says nothing about
+/// its speed. So the client acknowledges at once whenever it has to wait for more of a stream.
+async fn whole_reply(body: Incoming, socket: &OwnedFd) -> Result<Bytes> {
+    let is_streamed = body.size_hint().exact().is_none();
+    let mut whole = body.collect();
+    let acknowledging = std::future::poll_fn(|context| {
+        let poll = whole.poll_unpin(context);
+        #[cfg(target_os = "linux")]
+        if is_streamed && poll.is_pending() {
+            rustix::net::sockopt::set_tcp_quickack(socket, true).ok();
+        }
+        poll
+    });
+    Ok(acknowledging.await?.to_bytes())
 }
 
 pub fn run(setup: &Setup, report: &mut Report) -> Result<()> {

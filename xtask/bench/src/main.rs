@@ -3,6 +3,8 @@
 
 mod api;
 mod bare;
+mod cold;
+mod compiled;
 mod flows;
 mod generate;
 mod http_clients;
@@ -11,6 +13,7 @@ mod oversight;
 mod report;
 mod setup;
 mod shell;
+mod slow;
 mod startup;
 mod stdio;
 mod upstream;
@@ -28,7 +31,11 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 type Group = fn(&Setup, &mut Report) -> Result<()>;
 
-const GROUPS: [(&str, Group); 9] = [
+const GROUPS: [(&str, Group); 13] = [
+    ("slow", slow::run),
+    ("compiled", compiled::run),
+    ("proxy", stdio::proxies),
+    ("cold", cold::run),
     ("shell", shell::run),
     ("generate", generate::run),
     ("stdio", stdio::components),

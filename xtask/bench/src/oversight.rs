@@ -18,7 +18,8 @@ pub fn run(setup: &Setup, report: &mut Report) -> Result<()> {
     let comparisons =
         |n| format!("args.text == 'blocked {n}' || args.text.startsWith('/admin/{n}') || 'group {n}' in caller.groups");
     rules(setup, report, "20 rules that compare arguments", comparisons)?;
-    rules(setup, report, "20 rules that need the interpreter", |n| format!("size(args.text) == {n}"))?;
+    rules(setup, report, "20 rules that measure an argument", |n| format!("size(args.text) == {n}"))?;
+    rules(setup, report, "20 rules that need the interpreter", |n| format!("size(args.text) % 100 == {n} + 10"))?;
     crate::stdio::audited_post(setup, report)
 }
 

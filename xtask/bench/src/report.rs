@@ -7,6 +7,7 @@ pub enum Unit {
     Seconds,
     PerSecond,
     Mebibytes,
+    Kibibytes,
     Count,
 }
 
@@ -19,6 +20,7 @@ impl Unit {
             Self::Seconds => digits(figure * 1e3) + " ms",
             Self::PerSecond => format!("{figure:.0}/s"),
             Self::Mebibytes => digits(figure) + " MiB",
+            Self::Kibibytes => digits(figure) + " KiB",
             Self::Count => format!("{figure:.0}"),
         }
     }

@@ -5,9 +5,12 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::{Map, Value, json};
 
 use crate::upstream::Upstream;
+
+const KEY: &str = "bench-key-0123456789";
 
 pub struct Setup {
     folder: tempfile::TempDir,
@@ -22,6 +25,9 @@ pub fn repo(path: &str) -> String {
 
 impl Setup {
     pub fn new(peers: &Path, specs: Vec<PathBuf>) -> Result<Self> {
+        // Wassette does not raise its own limit, and each waiting call holds a connection.
+        let most_files = getrlimit(Resource::Nofile).maximum;
+        setrlimit(Resource::Nofile, Rlimit { current: most_files, maximum: most_files })?;
         let specs = specs.iter().map(fs_err::canonicalize).collect::<Result<_, _>>()?;
         let setup =
             Self { folder: tempfile::tempdir()?, peers: peers.canonicalize()?, specs, upstream: Upstream::start()? };
@@ -30,6 +36,7 @@ impl Setup {
         setup.write("tls.yaml", "network: {ca_file: ca.pem}")?;
         for (name, origin, operations) in [
             ("small", &setup.upstream.origin, 5),
+            ("slow", &setup.upstream.slow_origin, 5),
             ("secure", &setup.upstream.tls_origin, 5),
             ("large", &setup.upstream.origin, 1_000),
             ("huge", &setup.upstream.origin, 10_000),
@@ -57,7 +64,7 @@ impl Setup {
 
     pub fn command(&self, program: impl AsRef<Path>, args: &[&str]) -> Command {
         let mut command = Command::new(program.as_ref());
-        command.args(args).current_dir(self.path("")).env("API_KEY", "bench-key-0123456789").stdin(Stdio::null());
+        command.args(args).current_dir(self.path("")).env("API_KEY", KEY).stdin(Stdio::null());
         command.env("GREENTIC_HOME", self.path("home")).env("RUST_LOG", "off").env_remove("RUST_BACKTRACE");
         command
     }
@@ -77,6 +84,17 @@ impl Setup {
     pub fn load_into_wassette(&self, components: &str) -> Result<()> {
         let url = format!("file://{}", self.path("probe.wasm").display());
         checked(&mut self.wassette(components, &["component", "load", &url])?, "").map(drop)
+    }
+
+    /// Serves a description over HTTP, and sends the same key as we do.
+    pub fn rmcp_openapi(&self, file: &str, origin: &str, address: &str) -> Command {
+        let (port, key) = (address.rsplit(':').next().unwrap_or_default(), format!("authorization: Bearer {KEY}"));
+        let program = self.peers.join("rmcp/bin/rmcp-openapi-server");
+        self.command(program, &[file, "--base-url", origin, "--port", port, "--header", &key])
+    }
+
+    pub fn mcp_compressor(&self, args: &[&str]) -> Command {
+        self.command(self.peers.join("venv/bin/mcp-compressor"), args)
     }
 
     pub fn fastmcp(&self, args: &[&str]) -> Command {
@@ -128,7 +146,7 @@ pub fn memory(process: impl std::fmt::Display, field: &str) -> Result<f64> {
 }
 
 /// `get_data` fetches a document of a given size. The other operations only make the API large.
-fn description(origin: &str, operations: usize) -> Value {
+pub fn description(origin: &str, operations: usize) -> Value {
     let text = |name: &str| json!({"type": "string", "description": format!("The {name} of the record, as its owner gave it.")});
     let replies = json!({"200": {"description": "A document"}});
     let size = json!({"name": "size", "in": "query", "required": true, "schema": {"type": "integer"}});
@@ -159,8 +177,8 @@ fn description(origin: &str, operations: usize) -> Value {
 fn writable_description(origin: &str) -> Value {
     let fields: Map<_, _> =
         ["name", "owner", "note"].into_iter().map(|name| (name.to_owned(), json!({"type": "string"}))).collect();
-    let body = json!({"content": {"application/json": {"schema": {"type": "object", "properties": fields}}}});
+    let body = json!({"required": true, "content": {"application/json": {"schema": {"type": "object", "properties": fields}}}});
     let mut api = description(origin, 1);
-    api["paths"] = json!({"/records": {"post": {"operationId": "add_record", "requestBody": body, "responses": {}}}});
+    api["paths"] = json!({"/records": {"post": {"operationId": "add_record", "requestBody": body, "responses": {"200": {"description": "The record"}}}}});
     api
 }

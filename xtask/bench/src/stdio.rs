@@ -30,8 +30,8 @@ pub fn is_success(reply: &[u8], expected: &str) -> bool {
     holds(expected) && holds("\"result\"") && !holds("\"isError\":true")
 }
 
-struct Client {
-    server: Server,
+pub struct Client {
+    pub server: Server,
     input: ChildStdin,
     output: BufReader<ChildStdout>,
     line: Vec<u8>,
@@ -39,19 +39,19 @@ struct Client {
 }
 
 /// A request without its id, and what its reply must hold.
-struct Exchange(String, &'static str);
+pub struct Exchange(String, &'static str);
 
-fn call(tool: &str, arguments: Value) -> Exchange {
+pub fn call(tool: &str, arguments: Value) -> Exchange {
     Exchange(format!(r#""method":"tools/call","params":{}"#, json!({"name": tool, "arguments": arguments})), LAST_WORD)
 }
 
-fn list(expected: &'static str) -> Exchange {
+pub fn list(expected: &'static str) -> Exchange {
     Exchange(r#""method":"tools/list","params":{}"#.to_owned(), expected)
 }
 
 impl Client {
     /// Starts a server and gets its first result. Wassette answers before its tools and their permissions have loaded.
-    fn start(mut command: Command, first: &Exchange) -> Result<Self> {
+    pub fn start(mut command: Command, first: &Exchange) -> Result<Self> {
         let mut server = Server(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?);
         let (input, output) = (server.0.stdin.take().context("stdin")?, server.0.stdout.take().context("stdout")?);
         let mut client =
@@ -89,7 +89,7 @@ impl Client {
         }
     }
 
-    fn exchange(&mut self, exchange: &Exchange) -> Result<()> {
+    pub fn exchange(&mut self, exchange: &Exchange) -> Result<()> {
         self.send(exchange)?;
         self.receive(exchange)
     }
@@ -100,6 +100,20 @@ impl Client {
             times.push(seconds(|| self.exchange(exchange))?);
         }
         Ok(percentile(times, 50))
+    }
+
+    /// Calls a second over `calls` calls, from the first request to the last reply.
+    pub fn rate(&mut self, exchange: &Exchange, in_flight: usize, calls: usize) -> Result<f64> {
+        let start = Instant::now();
+        for step in 0..calls + in_flight {
+            if step >= in_flight {
+                self.receive(exchange)?;
+            }
+            if step < calls {
+                self.send(exchange)?;
+            }
+        }
+        Ok(calls as f64 / start.elapsed().as_secs_f64())
     }
 
     fn throughput(&mut self, exchange: &Exchange) -> Result<f64> {
@@ -126,16 +140,16 @@ pub fn call_once(command: Command, tool: &str, arguments: Value) -> Result<()> {
 
 const SIZES: [(&str, usize); 3] = [("100 B", 100), ("100 KB", 100_000), ("10 MB", 10_000_000)];
 
-/// Time to the first result, latency, throughput and peak memory of `main`, then the latency of each of `more`.
+/// Time to the first result, latency, throughput and peak memory of `main`, which may differ by side, then the latency of each of `more`.
 fn compare<const MORE: usize>(
     report: &mut Report,
     peer: &str,
     command: impl Fn(usize) -> Result<Command>,
-    (name, main): (&str, Exchange),
+    (name, main): (&str, impl Fn(usize) -> Exchange),
     more: [(String, Exchange); MORE],
 ) -> Result<()> {
     let [ours, theirs] = alternate(ROUNDS, |side| {
-        let start = Instant::now();
+        let (main, start) = (main(side), Instant::now());
         let mut client = Client::start(command(side)?, &main)?;
         let mut figures = [0.0; 8];
         let first = start.elapsed().as_secs_f64();
@@ -173,8 +187,8 @@ pub fn components(setup: &Setup, report: &mut Report) -> Result<()> {
     let echo = |size: usize| call("echo", json!({"text": "x".repeat(size) + LAST_WORD}));
     let fetch = || call("fetch", json!({"authority": origin.trim_start_matches("http://")}));
     let [_, larger @ ..] = SIZES.map(|(name, size)| (format!("echo of {name}"), echo(size)));
-    compare(report, "Wassette", command, ("echo of 100 B", echo(100)), larger)?;
-    compare(report, "Wassette", command, ("1 KB GET", fetch()), [])?;
+    compare(report, "Wassette", command, ("echo of 100 B", |_| echo(100)), larger)?;
+    compare(report, "Wassette", command, ("1 KB GET", |_| fetch()), [])?;
 
     let [[exporting], [quiet]] = alternate(21, |side| {
         let mut command = ours()?;
@@ -212,19 +226,47 @@ pub fn descriptions(setup: &Setup, report: &mut Report) -> Result<()> {
     let get = |size: usize| call("get_data", json!({"size": size}));
     let (origin, tls_origin) = (&setup.upstream.origin, &setup.upstream.tls_origin);
     let sized = SIZES.map(|(name, size)| (format!("API reply of {name}"), get(size)));
-    compare(report, "FastMCP", serving("small.json", origin), ("API reply of 1 KB", get(1_000)), sized)?;
-    compare(report, "FastMCP", serving("secure.json", tls_origin), ("the same over TLS", get(1_000)), [])?;
+    compare(report, "FastMCP", serving("small.json", origin), ("API reply of 1 KB", |_| get(1_000)), sized)?;
+    compare(report, "FastMCP", serving("secure.json", tls_origin), ("the same over TLS", |_| get(1_000)), [])?;
     let list = ("listing 1,000 tools".to_owned(), list("update_record_999"));
-    compare(report, "FastMCP", serving("large.json", origin), ("API of 1,000 operations", get(1_000)), [list])?;
+    compare(report, "FastMCP", serving("large.json", origin), ("API of 1,000 operations", |_| get(1_000)), [list])
+}
 
-    let (_remote, url) = crate::http_clients::listen(|address| {
-        setup.greentic(&["serve", "probe.wasm", "--no-prefix", "--http", address])
-    })?;
-    let server = json!({"name": "remote", "transport": "http", "endpoint": url, "network": {"allow": [url.trim_end_matches("/mcp")]}});
-    setup.write("remote.json", json!({"mcp": {"servers": [server]}}).to_string())?;
-    let proxy = |side| match side {
-        0 => setup.greentic(&["serve", "mcp:remote", "--no-prefix", "--bindings", "remote.json"]),
-        _ => Ok(setup.fastmcp(&["proxy", &url])),
+/// One remote MCP server behind a proxy, over HTTP and as a child process.
+pub fn proxies(setup: &Setup, report: &mut Report) -> Result<()> {
+    let serve_probe = ["serve", "probe.wasm", "--no-prefix"];
+    let (_remote, url) =
+        crate::http_clients::listen(|address| setup.greentic(&[&serve_probe[..], &["--http", address]].concat()))?;
+    let program = setup.greentic(&[])?.get_program().to_string_lossy().into_owned();
+    let servers = [
+        json!({"name": "remote", "transport": "http", "endpoint": url, "network": {"allow": [url.trim_end_matches("/mcp")]}}),
+        json!({"name": "child", "transport": "stdio", "command": program, "args": serve_probe,
+               "env": {"passthrough": ["GREENTIC_HOME"]}}),
+    ];
+    setup.write("remote.json", json!({"mcp": {"servers": servers}}).to_string())?;
+    let ours = |server: &str| setup.greentic(&["serve", server, "--no-prefix", "--bindings", "remote.json"]);
+    let arguments = json!({"text": LAST_WORD});
+    let echo = |_| call("echo", arguments.clone());
+    let beside_fastmcp = |side| if side == 0 { ours("mcp:remote") } else { Ok(setup.fastmcp(&["proxy", &url])) };
+    compare(report, "FastMCP", beside_fastmcp, ("proxied echo", echo), [])?;
+
+    let wrapped = |side| match side {
+        0 => echo(side),
+        _ => call("probe_invoke_tool", json!({"tool_name": "echo", "tool_input": arguments})),
     };
-    compare(report, "FastMCP", proxy, ("proxied echo", call("echo", json!({"text": LAST_WORD}))), [])
+    let child = [&[program.as_str()], &serve_probe[..]].concat();
+    for (name, server, target) in [
+        ("proxied echo", "mcp:remote", &[url.as_str(), "--auth", "explicit-headers"][..]),
+        ("echo of a child", "mcp:child", &child),
+    ] {
+        let theirs = || setup.mcp_compressor(&[&["--server-name", "probe", "--"], target].concat());
+        compare(
+            report,
+            "mcp-compressor",
+            |side| if side == 0 { ours(server) } else { Ok(theirs()) },
+            (name, wrapped),
+            [],
+        )?;
+    }
+    Ok(())
 }
