@@ -17,6 +17,7 @@ mod generator;
 mod grants;
 mod handles;
 mod keys;
+mod load;
 mod manual;
 mod network;
 mod packs;

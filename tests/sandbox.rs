@@ -64,7 +64,7 @@ async fn endless_guests_hold_up_no_other_component_and_free_their_slots_when_can
     let project = Project::new();
     let catalog = catalog(&project, 4).await;
     payload(&catalog, "lab__count", json!({})).await;
-    let endless = join_all((0..10).map(|_| payload(&catalog, "lab__spin", json!({"n": 0}))));
+    let endless = join_all((0..300).map(|_| payload(&catalog, "lab__spin", json!({"n": 0}))));
     let healthy = async {
         tokio::time::sleep(Duration::from_millis(50)).await;
         join_all((0..50).map(|_| payload(&catalog, "typed__divide", json!({"a": 6, "b": 2})))).await
@@ -77,16 +77,22 @@ async fn endless_guests_hold_up_no_other_component_and_free_their_slots_when_can
 }
 
 #[tokio::test]
-async fn calls_past_the_pool_wait_and_calls_past_the_queue_are_refused() {
+async fn calls_past_the_first_pool_are_as_isolated_and_as_interruptible() {
     let project = Project::new();
-    let catalog = catalog(&project, 64).await;
-    let many = join_all((0..2_000).map(|n| payload(&catalog, "lab__sleep", json!({"n": n % 3})))).await;
-    assert!(many.iter().enumerate().all(|(n, answer)| *answer == n % 3));
+    let catalog = catalog(&project, 2).await;
+    let many = join_all((0..1_500).map(|n| payload(&catalog, "lab__sleep", json!({"n": 300 + n % 3})))).await;
+    assert!(many.iter().enumerate().all(|(n, answer)| *answer == 300 + n % 3));
 
-    let (arguments, options) = (json!({"n": 3_600_000}), CallContext::default());
-    let flood = (0..4_200).map(|_| Box::pin(catalog.call("lab__sleep", &arguments, &options)));
-    let first_to_end = tokio::task::unconstrained(futures::future::select_all(flood)).await.0;
-    assert_eq!(first_to_end.unwrap_err().kind, FailureKind::Busy);
+    let brief = CallContext { timeout: Some(Duration::from_millis(200)), ..CallContext::default() };
+    let further = async {
+        assert_eq!(join_all((0..50).map(|_| payload(&catalog, "lab__count", json!({})))).await, [1; 50]);
+        catalog.call("lab__spin", &json!({"n": 0}), &brief).await
+    };
+    tokio::select! {
+        biased;
+        _ = payload(&catalog, "lab__sleep", json!({"n": 3_600_000})) => unreachable!("the first pool's call ended"),
+        ended = further => assert_eq!(ended.unwrap_err().kind, FailureKind::Timeout),
+    }
 }
 
 #[test]

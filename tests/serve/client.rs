@@ -180,6 +180,13 @@ impl Served {
         self.stderr.iter().collect::<Vec<_>>().join("\n")
     }
 
+    #[cfg(target_os = "linux")]
+    pub(crate) fn peak_mebibytes(&self) -> u64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next());
+        kibibytes.unwrap().parse::<u64>().unwrap() >> 10
+    }
+
     pub(crate) fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }

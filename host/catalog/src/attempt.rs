@@ -3,9 +3,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use serde_json::Value;
+use tokio::time::Instant;
 
 use crate::dispatch::Audited;
-use crate::{Answer, Body, CallContext, Denial, Failure, FailureKind, Mask, Notice, Outcome, Trace};
+use crate::{Answer, Body, CallContext, Denial, Failure, FailureKind, Holding, Mask, Notice, Outcome, Trace};
 
 /// One try at a call: what a source needs to know, and what it and egress tell the catalog in return.
 #[derive(Clone)]
@@ -14,6 +15,7 @@ pub struct Attempt(Arc<Shared>);
 struct Shared {
     context: CallContext,
     terms: Terms,
+    began: Instant,
     record: Mutex<Record>,
     /// [`MASKINGS`] when the attempt began.
     maskings_before: u64,
@@ -26,11 +28,13 @@ pub(crate) struct Terms {
     pub(crate) is_held_to_reading: bool,
     pub(crate) is_rehearsal: bool,
     pub(crate) audit: Option<Arc<Audited>>,
+    /// Absent where nothing is counted, as for a handshake.
+    pub(crate) memory: Option<Holding>,
 }
 
 impl Terms {
     pub(crate) fn lasting(timeout: Duration) -> Self {
-        Self { number: 1, timeout, is_held_to_reading: false, is_rehearsal: false, audit: None }
+        Self { number: 1, timeout, is_held_to_reading: false, is_rehearsal: false, audit: None, memory: None }
     }
 }
 
@@ -40,6 +44,7 @@ struct Record {
     /// Set once another attempt is to take this one's place.
     replaced: bool,
     made_request: bool,
+    waits_for_memory: u32,
     /// Set while the latest request is one that may succeed later; holds its `Retry-After`.
     transient: Option<Option<Duration>>,
     cause: Option<Failure>,
@@ -75,7 +80,7 @@ impl Attempt {
 
     pub(crate) fn under(context: CallContext, terms: Terms) -> Self {
         let maskings_before = MASKINGS.load(Ordering::Relaxed);
-        Self(Arc::new(Shared { context, terms, record: Mutex::default(), maskings_before }))
+        Self(Arc::new(Shared { context, terms, began: Instant::now(), record: Mutex::default(), maskings_before }))
     }
 
     /// The caller, the chain and the deadline, for a source that makes calls of its own.
@@ -137,6 +142,44 @@ impl Attempt {
 
     pub fn timeout(&self) -> Duration {
         self.0.terms.timeout
+    }
+
+    pub fn time_left(&self) -> Duration {
+        self.timeout().saturating_sub(self.0.began.elapsed())
+    }
+
+    /// Counts `bytes` against the memory that all calls share, until the attempt ends. It waits if there is no room.
+    pub async fn hold_memory(&self, bytes: usize) -> Result<(), Failure> {
+        let Some(memory) = self.0.terms.memory.as_ref().filter(|memory| !memory.try_add(bytes)) else { return Ok(()) };
+        // The count stays up if the wait is cut off, so that a timeout can name its cause.
+        self.record().waits_for_memory += 1;
+        let held = memory.add(bytes).await;
+        self.record().waits_for_memory -= 1;
+        Ok(held?)
+    }
+
+    /// Gives back part of what [`Self::hold_memory`] counted.
+    pub fn release_memory(&self, bytes: usize) {
+        self.0.terms.memory.iter().for_each(|memory| memory.remove(bytes));
+    }
+
+    pub(crate) fn try_hold_memory(&self, bytes: usize) -> bool {
+        self.0.terms.memory.as_ref().is_none_or(|memory| memory.try_add(bytes))
+    }
+
+    pub(crate) fn is_waiting_for_memory(&self) -> bool {
+        self.record().waits_for_memory > 0
+    }
+
+    /// The failure of an attempt whose time ran out while it waited for memory.
+    pub(crate) fn out_of_memory(&self, source: &str) -> Failure {
+        let megabytes = self.0.terms.memory.as_ref().map_or(0, |memory| memory.budget().megabytes());
+        let record = self.record();
+        let unsent = if record.made_request || record.writes > 0 { "" } else { ", so nothing was sent" };
+        let message =
+            format!("`{source}` waited in vain for a share of the {megabytes} MiB that calls may hold{unsent}");
+        Failure::new(FailureKind::Busy, message)
+            .fix("make fewer calls at once, or raise `limits: {total_memory_mb: N}`")
     }
 
     /// The answer to the elicitation that this call's previous round ended in.

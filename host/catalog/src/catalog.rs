@@ -82,6 +82,11 @@ impl Catalog {
         self.groups.iter().flat_map(|group| &group.entries)
     }
 
+    /// What the qualified names of each source's tools start with.
+    pub fn name_starts(&self) -> impl Iterator<Item = &str> {
+        self.groups.iter().map(|group| group.name_start.as_str())
+    }
+
     /// The first entry of this name, or a failure with a did-you-mean.
     pub fn entry(&self, name: &str) -> Result<&Arc<Entry>, Failure> {
         self.entries().find(|entry| entry.name == name).ok_or_else(|| {
@@ -129,7 +134,7 @@ impl Catalog {
         }
         let unknown = Failure::new(FailureKind::NotFound, format!("there is no tool `{name}`"));
         let Some(group) = searched.first() else {
-            let starts = greentic_document::name_list(self.groups.iter().map(|group| group.name_start.as_str()));
+            let starts = greentic_document::name_list(self.name_starts());
             return Err(unknown.hint(format!("a tool's name starts with its source: {starts}")));
         };
         let (named, _) = group.name_tools().await;

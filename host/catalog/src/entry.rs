@@ -28,11 +28,13 @@ pub struct CallPolicy {
     pub retry: Option<Retry>,
     /// Tools that the operator declares safe to repeat after a write. `*` means all.
     pub idempotent: Vec<String>,
+    /// Further calls wait for a turn, for as long as an attempt may take.
+    pub max_in_flight: Option<u32>,
 }
 
 impl Default for CallPolicy {
     fn default() -> Self {
-        Self { timeout: Duration::from_secs(30), retry: None, idempotent: Vec::new() }
+        Self { timeout: Duration::from_secs(30), retry: None, idempotent: Vec::new(), max_in_flight: None }
     }
 }
 

@@ -123,8 +123,7 @@ impl GrantArgs {
             slots: match workload {
                 Workload::OneCall => 16,
                 Workload::Session => 64,
-                Workload::Flow => 128,
-                Workload::Server => 256,
+                Workload::Flow | Workload::Server => 128,
             },
             ..HostOptions::new(Home::from_env()?)
         })
@@ -132,6 +131,8 @@ impl GrantArgs {
 
     /// A host that is ready to run tools.
     pub(crate) async fn host(&self, workload: Workload) -> anyhow::Result<Host> {
+        #[cfg(unix)]
+        allow_more_open_files();
         let host = Host::new(self.options(workload)?);
         host.warm_up();
         host.check_required_secrets().await?;
@@ -154,4 +155,17 @@ fn parse_secret(given: &str) -> Result<(Option<String>, SecretGrant), String> {
     let mut secret = SecretGrant::new(name, source[..at.unwrap_or(source.len())].parse()?);
     secret.origins = at.iter().flat_map(|at| source[at + 1..].split(',')).map(str::parse).collect::<Result<_, _>>()?;
     Ok((component, secret))
+}
+
+/// Each waiting call holds a connection, and the usual soft limit is 256 or 1,024 open files.
+#[cfg(unix)]
+fn allow_more_open_files() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    // Child processes inherit the limit, and some start slowly under one of millions.
+    const ENOUGH: u64 = 65_536;
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let wanted = maximum.map_or(ENOUGH, |maximum| maximum.min(ENOUGH));
+    if current.is_some_and(|current| current < wanted) {
+        setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum }).ok();
+    }
 }

@@ -46,6 +46,7 @@ impl Console {
             hosts: Hosts::LoopbackAnd(Vec::new()),
             origins: Vec::new(),
             max_body_bytes: MAX_MESSAGE_BYTES,
+            memory: Arc::default(),
             has_health_check: false,
             headers: SAFETY_HEADERS,
             not_found: "nothing is here",

@@ -24,7 +24,6 @@ use rustls::pki_types::pem::PemObject;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Below the 60 s after which common load balancers close an idle connection.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(50);
-const MAX_IDLE_PER_HOST: usize = 128;
 
 pub(crate) type Client = hyper_util::client::legacy::Client<HttpsConnector<HttpConnector<Guard>>, Full<Bytes>>;
 
@@ -121,7 +120,6 @@ fn build(guard: Guard, roots: RootCertStore) -> Client {
     hyper_util::client::legacy::Client::builder(TokioExecutor::new())
         .pool_timer(TokioTimer::new())
         .pool_idle_timeout(IDLE_TIMEOUT)
-        .pool_max_idle_per_host(MAX_IDLE_PER_HOST)
         .build(connector)
 }
 

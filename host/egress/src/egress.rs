@@ -6,6 +6,7 @@ use greentic_storage::Home;
 use http::{Request, Response};
 
 use crate::client::Clients;
+use crate::pause::Pauses;
 use crate::write_back::MaskedSources;
 use crate::{Resolver, SystemResolver, Tape};
 
@@ -16,11 +17,18 @@ pub struct Egress {
     pub(crate) secrets: Arc<dyn SecretResolver>,
     pub(crate) tape: Option<Arc<Tape>>,
     pub(crate) masked: Arc<MaskedSources>,
+    pub(crate) pauses: Arc<Pauses>,
 }
 
 impl Egress {
     pub fn new(secrets: Arc<dyn SecretResolver>) -> Self {
-        Self { clients: Arc::new(Clients::new(Arc::new(SystemResolver))), secrets, tape: None, masked: Arc::default() }
+        Self {
+            clients: Arc::new(Clients::new(Arc::new(SystemResolver))),
+            secrets,
+            tape: None,
+            masked: Arc::default(),
+            pauses: Arc::default(),
+        }
     }
 
     /// An egress that opens no connection: `handler` answers every request, which still holds its secret handles.

@@ -10,6 +10,7 @@ mod gate;
 mod handle;
 mod mask;
 mod parts;
+mod pause;
 mod reply;
 mod secret_denials;
 mod session;

@@ -15,6 +15,7 @@ mod node;
 mod options;
 mod profile;
 mod schema;
+mod shared_guest;
 mod stamp;
 
 pub use api::{Api, GeneratedTool, Secret};
@@ -25,3 +26,4 @@ pub use discovery::repair_discovery_url;
 pub use greentic_plan::BASE_URL_VARIABLE;
 pub use options::{Auth, DEFAULT_SCHEMA_BUDGET, Fetch, Options};
 pub use profile::Profile;
+pub use shared_guest::{Operations, guest_without_plan, tools_in};

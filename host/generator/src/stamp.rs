@@ -1,5 +1,6 @@
 //! Putting a plan into the prebuilt guest, as one more data segment past its initial memory.
 
+use greentic_plan::Plan;
 use wasm_encoder::{
     Component, ConstExpr, CustomSection, DataCountSection, DataSection, MemorySection, MemoryType, Module,
     ModuleSection, RawSection,
@@ -17,6 +18,17 @@ const DATA_COUNT_SECTION: u8 = 12;
 
 pub(crate) fn stamp(plan: &[u8], hints: &str) -> Vec<u8> {
     try_stamp(plan, hints).expect("the prebuilt guest is a valid component")
+}
+
+/// The plan that [`stamp`] put into `component`.
+pub(crate) fn plan_in(component: &[u8]) -> Plan<'_> {
+    let find = || {
+        let modules = sections(component).ok()?.into_iter().filter(|section| section.id == CORE_MODULE_SECTION);
+        let mut inner = modules.filter_map(|module| sections(module.data).ok()).flatten();
+        let data = inner.find(|section| section.id == DATA_SECTION)?.data;
+        DataSectionReader::new(BinaryReader::new(data, 0)).ok()?.into_iter().last()?.ok()
+    };
+    Plan(find().expect("a generated component holds a plan").data)
 }
 
 fn try_stamp(plan: &[u8], hints: &str) -> wasmparser::Result<Vec<u8>> {
@@ -88,6 +100,6 @@ mod tests {
         let plan = vec![0xa5; 200_000];
         let component = super::stamp(&plan, "{}");
         wasmparser::Validator::new().validate_all(&component).unwrap();
-        assert!(component.len() > super::GUEST.len() + plan.len());
+        assert_eq!(super::plan_in(&component).0, plan);
     }
 }

@@ -59,6 +59,11 @@ pub struct Limits {
     pub max_retries: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retry_backoff_ms: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_in_flight: Option<u32>,
+    /// For all calls together, so only the top level of a bindings file may set it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub total_memory_mb: Option<u32>,
 }
 
 impl Grant {
@@ -88,6 +93,8 @@ impl Grant {
             message_mb: new.message_mb.or(old.message_mb),
             max_retries: new.max_retries.or(old.max_retries),
             retry_backoff_ms: new.retry_backoff_ms.or(old.retry_backoff_ms),
+            max_in_flight: new.max_in_flight.or(old.max_in_flight),
+            total_memory_mb: new.total_memory_mb.or(old.total_memory_mb),
         };
     }
 
@@ -115,14 +122,14 @@ impl Grant {
 
     /// `base` with whatever the operator has set in its place.
     pub fn call_policy(&self, base: CallPolicy) -> CallPolicy {
-        let Limits { timeout_ms, max_retries, retry_backoff_ms, .. } = self.limits;
+        let Limits { timeout_ms, max_retries, retry_backoff_ms, max_in_flight, .. } = self.limits;
         let usual = base.retry.unwrap_or_default();
         let chosen = (max_retries.is_some() || retry_backoff_ms.is_some()).then(|| Retry {
             max_retries: max_retries.unwrap_or(usual.max_retries),
             backoff: retry_backoff_ms.map_or(usual.backoff, Duration::from_millis),
         });
         let timeout = timeout_ms.map_or(base.timeout, Duration::from_millis);
-        CallPolicy { timeout, retry: chosen.or(base.retry), idempotent: self.idempotent.clone() }
+        CallPolicy { timeout, retry: chosen.or(base.retry), idempotent: self.idempotent.clone(), max_in_flight }
     }
 
     pub fn secret(&self, name: &str) -> Option<&SecretGrant> {

@@ -25,14 +25,14 @@ pub struct HostOptions {
     pub components: Vec<(String, String)>,
     /// Who hears events. Pass [`Host::trace`] in each call's options.
     pub trace: Trace,
-    /// How many instances may run at once. One component may have half of them.
+    /// How many instances the first pool holds. Each costs a little start-up time, and more pools are added as needed.
     pub slots: u32,
 }
 
 impl HostOptions {
     pub fn new(home: Home) -> Self {
         let (bindings, trace) = (Bindings::default(), Trace::default());
-        Self { home, bindings, egress: None, tape: None, components: Vec::new(), trace, slots: 256 }
+        Self { home, bindings, egress: None, tape: None, components: Vec::new(), trace, slots: 128 }
     }
 }
 

@@ -4,6 +4,7 @@
 //! [`Workspace`]. A [`Proposal`] is what `greentic allow` shows and records.
 
 mod component;
+mod described;
 mod holder;
 mod host;
 mod load;

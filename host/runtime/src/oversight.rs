@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use greentic_audit::{AuditFiles, Retention};
-use greentic_catalog::{AuditLog, CHAT, Dispatcher, Entry, Functions, Outcome, Schema, ServerListing, Tool};
+use greentic_catalog::{
+    AuditLog, CHAT, Dispatcher, Entry, Functions, MemoryBudget, Outcome, Schema, ServerListing, Tool,
+};
 use greentic_document::{Diagnostic, Severity};
 use greentic_policy::{AuditSettings, Bindings};
 use greentic_storage::Home;
@@ -16,7 +18,9 @@ use crate::{Host, LoadedSource, Workspace};
 const TIME_TO_LIST: Duration = Duration::from_secs(3);
 
 pub(crate) fn dispatcher(home: &Home, bindings: &Bindings) -> Arc<Dispatcher> {
-    Dispatcher::new(bindings.rules.clone(), Arc::new(Store::new(home)), audit_log(home, &bindings.audit))
+    let megabytes = bindings.grant_for("", |_| false).limits.total_memory_mb;
+    let memory = megabytes.map_or_else(MemoryBudget::default, MemoryBudget::new);
+    Dispatcher::new(bindings.rules.clone(), Arc::new(Store::new(home)), audit_log(home, &bindings.audit), memory)
 }
 
 /// Where the settings of several files disagree, the ones that keep more win.

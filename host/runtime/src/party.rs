@@ -8,6 +8,7 @@ use greentic_document::Problem;
 use greentic_policy::{Code, DeclaredSecret, Grant, Hints, SecretGrant};
 use greentic_sandbox::{Component, Fault, Usage, World};
 
+use crate::described::code_of_description;
 use crate::holder::{FoundCode, Holder};
 
 pub(crate) struct Party {
@@ -43,7 +44,13 @@ impl Party {
             let (hints, home) = (declaration.hints.clone(), self.holder.host.home().clone());
             let (trace, source) = (self.holder.host.trace().clone(), self.name.clone());
             let warn = move |text: &str| trace.notice(greentic_catalog::Notice::Log { source: &source, text });
-            let read = move || declaration.wasm_with_warnings(&home, &warn);
+            let read = move || {
+                let wasm = declaration.wasm_with_warnings(&home, &warn)?;
+                Ok(match declaration.is_described() {
+                    true => code_of_description(wasm),
+                    false => greentic_sandbox::Code { wasm, planned: None },
+                })
+            };
             Ok((Component::new(self.holder.host.sandbox().clone(), usage, read), hints))
         };
         self.opened.get_or_init(open).as_ref().map(Some).map_err(Fault::clone)

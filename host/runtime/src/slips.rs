@@ -150,6 +150,7 @@ impl Slips<'_> {
         limits.timeout_ms.is_some_and(|limit| u128::from(limit) < policy.timeout.as_millis())
             || limits.memory_mb.is_some_and(|limit| limit < shared.limits.memory_mb.unwrap_or(DEFAULT_MEMORY_MB))
             || limits.message_mb.is_some_and(|limit| limit < message_mb)
+            || limits.max_in_flight.is_some_and(|limit| policy.max_in_flight.is_none_or(|shared| limit < shared))
             || limits.max_retries.is_some_and(|limit| limit < retry.max_retries)
             || limits.retry_backoff_ms.is_some_and(|pause| u128::from(pause) > retry.backoff.as_millis())
     }

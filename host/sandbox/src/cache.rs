@@ -10,7 +10,7 @@ use greentic_storage::write_cache;
 use wasmtime::Engine;
 use wasmtime::component::Component;
 
-/// Each edit of a component leaves an entry behind. One that is still wanted after this long is made again.
+/// Entries older than this are deleted. A component that is still in use is then compiled again.
 const MAX_AGE: Duration = Duration::from_secs(60 * 24 * 60 * 60);
 const CHECKSUM_BYTES: u64 = 4;
 
@@ -24,9 +24,7 @@ impl Cache {
     }
 
     pub(crate) fn compiled(&self, engine: &Engine, digest: &blake3::Hash, wasm: &[u8]) -> wasmtime::Result<Component> {
-        let mut settings = DefaultHasher::new();
-        engine.precompile_compatibility_hash().hash(&mut settings);
-        let path = self.folder.join(format!("{digest}-{:016x}.cwasm", settings.finish()));
+        let path = self.code_path(engine, digest);
         if let Some(component) = map(engine, &path) {
             return Ok(component);
         }
@@ -34,6 +32,20 @@ impl Cache {
         self.prune();
         self.store(&path, component.serialize()?);
         Ok(component)
+    }
+
+    /// `compiled` for another engine with the same settings. It is copied only if it is not in the cache.
+    #[expect(unsafe_code, reason = "loading compiled code")]
+    pub(crate) fn for_engine(&self, engine: &Engine, digest: &blake3::Hash, compiled: &Component) -> Option<Component> {
+        // SAFETY: wasmtime has just written these bytes.
+        let copy = || unsafe { Component::deserialize(engine, compiled.serialize().ok()?) }.ok();
+        map(engine, &self.code_path(engine, digest)).or_else(copy)
+    }
+
+    fn code_path(&self, engine: &Engine, digest: &blake3::Hash) -> PathBuf {
+        let mut settings = DefaultHasher::new();
+        engine.precompile_compatibility_hash().hash(&mut settings);
+        self.folder.join(format!("{digest}-{:016x}.cwasm", settings.finish()))
     }
 
     pub(crate) fn listing(&self, digest: &blake3::Hash) -> Option<String> {

@@ -1,3 +1,5 @@
+//! A component under a name, as a source of tools.
+
 use std::sync::{Arc, OnceLock};
 
 use greentic_catalog::{Failure, FailureKind, Outcome, Query, Schema, Tool, ToolList};
@@ -7,11 +9,12 @@ use greentic_policy::{Grant, Hints};
 use serde_json::Value;
 
 use crate::abi::{Request, TOOL_INVOKE};
+use crate::lazy::Lazy;
 use crate::listing::Listing;
-use crate::program::{Program, off_thread};
+use crate::program::{Code, Program};
 use crate::{Fault, Sandbox, World};
 
-type Reader = Box<dyn Fn() -> anyhow::Result<Vec<u8>> + Send + Sync>;
+type Reader = Arc<dyn Fn() -> anyhow::Result<Code> + Send + Sync>;
 
 /// What the file that names a component says about it.
 #[derive(Clone, Default)]
@@ -28,14 +31,10 @@ pub struct Usage {
 /// Some wasm under a name. Nothing is read until it is asked something.
 pub struct Component {
     usage: Usage,
-    code: Arc<Code>,
-    view: OnceLock<Result<View, Fault>>,
-}
-
-struct Code {
     sandbox: Arc<Sandbox>,
     read: Reader,
-    program: OnceLock<Result<Arc<Program>, Fault>>,
+    program: Lazy<Result<Arc<Program>, Fault>>,
+    view: OnceLock<Result<View, Fault>>,
 }
 
 /// How the program's own tools appear under this name.
@@ -56,10 +55,9 @@ impl Component {
     pub fn new(
         sandbox: Arc<Sandbox>,
         usage: Usage,
-        read: impl Fn() -> anyhow::Result<Vec<u8>> + Send + Sync + 'static,
+        read: impl Fn() -> anyhow::Result<Code> + Send + Sync + 'static,
     ) -> Self {
-        let code = Arc::new(Code { sandbox, read: Box::new(read), program: OnceLock::new() });
-        Self { usage, code, view: OnceLock::new() }
+        Self { usage, sandbox, read: Arc::new(read), program: Lazy::default(), view: OnceLock::new() }
     }
 
     /// Succeeds only for a component that compiles, links, lists its tools and has its entry.
@@ -154,6 +152,8 @@ impl Component {
         }
         let program = self.program().await?;
         let abi = &program.linked().await?.abi;
+        let instructions = program.instructions_for(name)?;
+        let name = instructions.as_deref().unwrap_or(name);
         let request = abi.request(listing.world(), name, answered.as_ref().unwrap_or(arguments), as_json)?;
         // A generated tool leaves redirects and decoding to the host. Other components have HTTP clients of their own.
         let session = if tool.operation.is_some() { session.fetching() } else { session };
@@ -173,11 +173,14 @@ impl Component {
     }
 
     async fn program(&self) -> Result<&Arc<Program>, Fault> {
-        if self.code.program.get().is_none() {
-            let code = self.code.clone();
-            off_thread(move || drop(code.program.get_or_init(|| code.load()).clone())).await;
-        }
-        self.code.program.wait().as_ref().map_err(Fault::clone)
+        let program = match self.program.get() {
+            Some(program) => program,
+            None => {
+                let (sandbox, read) = (self.sandbox.clone(), self.read.clone());
+                Box::pin(self.program.get_or_make(move || Ok(sandbox.program(read().map_err(unreadable)?)))).await
+            }
+        };
+        program.as_ref().map_err(Fault::clone)
     }
 
     async fn listing(&self) -> Result<&Listing, Fault> {
@@ -222,14 +225,9 @@ impl Component {
     }
 }
 
-impl Code {
-    fn load(&self) -> Result<Arc<Program>, Fault> {
-        let unreadable = |error: anyhow::Error| {
-            let Problem { message, fix } = Problem::of(&error);
-            Fault { code: "unreadable", message, fix }
-        };
-        Ok(self.sandbox.program((self.read)().map_err(unreadable)?))
-    }
+fn unreadable(error: anyhow::Error) -> Fault {
+    let Problem { message, fix } = Problem::of(&error);
+    Fault { code: "unreadable", message, fix }
 }
 
 /// WIT names have hyphens where the languages that they are written in have underscores.

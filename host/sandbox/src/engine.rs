@@ -1,5 +1,6 @@
+//! The engine, its settings and its first pool of instances.
+
 use std::collections::HashMap;
-use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
 
 use greentic_storage::Home;
@@ -10,7 +11,8 @@ use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig};
 use crate::Fault;
 use crate::cache::Cache;
 use crate::instance::State;
-use crate::program::Program;
+use crate::overflow::Overflow;
+use crate::program::{Code, Program};
 use crate::schedule::Ticker;
 
 /// A component built from one Rust crate has one memory and two tables; each one composed with it adds as many.
@@ -23,9 +25,7 @@ pub struct Sandbox {
     pub(crate) cache: Cache,
     pub(crate) slot_count: u32,
     pub(crate) slots: Arc<Semaphore>,
-    pub(crate) waiting: AtomicUsize,
-    /// The linear memory of all running instances, in bytes.
-    pub(crate) memory_in_use: AtomicUsize,
+    pub(crate) overflow: Overflow,
     engine: OnceLock<Result<Engine, Fault>>,
     /// Apart from the engine, so that code can be loaded while this is made.
     machine: OnceLock<Result<Machine, Fault>>,
@@ -38,14 +38,13 @@ pub(crate) struct Machine {
 }
 
 impl Sandbox {
-    /// At most `slots` instances run at once. Each slot costs a little start-up time and 4 GiB of address space.
+    /// The first pool holds `slots` instances. Each slot costs a little start-up time and 4 GiB of address space.
     pub fn new(home: &Home, slots: u32) -> Arc<Self> {
         Arc::new(Self {
             cache: Cache::new(home.cache.join("components")),
             slot_count: slots,
             slots: Arc::new(Semaphore::new(slots as usize)),
-            waiting: AtomicUsize::new(0),
-            memory_in_use: AtomicUsize::new(0),
+            overflow: Overflow::default(),
             engine: OnceLock::new(),
             machine: OnceLock::new(),
             programs: Mutex::default(),
@@ -69,11 +68,11 @@ impl Sandbox {
     }
 
     /// The one program for these bytes.
-    pub(crate) fn program(self: &Arc<Self>, wasm: Vec<u8>) -> Arc<Program> {
-        let digest = blake3::hash(&wasm);
+    pub(crate) fn program(self: &Arc<Self>, code: Code) -> Arc<Program> {
+        let digest = blake3::hash(&code.wasm);
         let mut programs = self.programs.lock().unwrap_or_else(PoisonError::into_inner);
         programs.get(&digest).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let program = Arc::new(Program::new(self.clone(), digest, wasm));
+            let program = Arc::new(Program::new(self.clone(), digest, code));
             programs.retain(|_, program| program.strong_count() > 0);
             programs.insert(digest, Arc::downgrade(&program));
             program
@@ -87,6 +86,11 @@ fn cannot_start(error: wasmtime::Error) -> Fault {
 
 /// The settings that calls run under.
 pub fn engine_config(slots: u32) -> Config {
+    pool_config(slots, 2 << 20)
+}
+
+/// `kept_bytes` is how much of its memory a slot keeps from one call to the next.
+pub(crate) fn pool_config(slots: u32, kept_bytes: usize) -> Config {
     let mut pool = PoolingAllocationConfig::new();
     pool.total_component_instances(slots)
         .total_stacks(slots)
@@ -100,8 +104,8 @@ pub fn engine_config(slots: u32) -> Config {
         .max_core_instance_size(16 << 20)
         .max_component_instance_size(64 << 20)
         // Resetting the pages that a call touched is cheaper than handing them back and faulting them in again.
-        .linear_memory_keep_resident(2 << 20)
-        .table_keep_resident(512 << 10)
+        .linear_memory_keep_resident(kept_bytes)
+        .table_keep_resident(kept_bytes / 4)
         .pagemap_scan(Enabled::Auto);
     let mut config = common_config();
     config.allocation_strategy(pool);

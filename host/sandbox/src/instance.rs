@@ -1,16 +1,14 @@
 //! One attempt: a store with exactly what was granted, under its limits.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
-use greentic_catalog::{Failure, FailureKind, Outcome};
+use greentic_catalog::{Attempt, Failure, FailureKind, Outcome};
 use greentic_egress::Session;
 use wasmtime::component::ResourceTable;
-use wasmtime::{ResourceLimiter, Store, Trap};
+use wasmtime::{Engine, ResourceLimiterAsync, Store, Trap};
 use wasmtime_wasi::{FsPerms, I32Exit, WasiCtx, WasiCtxView, WasiView};
 use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 
-use crate::Sandbox;
 use crate::abi::Request;
 use crate::engine::MAX_TABLE_ELEMENTS;
 use crate::imports::Outbound;
@@ -19,8 +17,11 @@ use crate::program::Linked;
 use crate::schedule::Ticker;
 
 pub const DEFAULT_MEMORY_MB: u32 = 128;
-/// For all running instances together, unless one component alone is granted more.
-const TOTAL_MEMORY_MB: usize = 4096;
+/// Most of the memory that a guest starts with is shared with other instances or never touched, so the host's budget
+/// counts one part in this many. What the guest then adds counts in full.
+const INITIAL_MEMORY_PARTS: usize = 8;
+/// About what an instance takes beside its memory: its stack, its tables and its store.
+const INSTANCE_BYTES: usize = 32 << 10;
 /// One instruction can fill all of this, and cannot be interrupted. Filling 4 MiB of fresh pages takes a slice.
 const LARGE_GROWTH: usize = 4 << 20;
 const LARGE_MEMORY: usize = 32 << 20;
@@ -43,13 +44,8 @@ fn may_write_files(session: &Session) -> bool {
     !session.attempt().is_held_to_reading() && !session.attempt().is_rehearsal()
 }
 
-pub(crate) async fn run(
-    sandbox: Arc<Sandbox>,
-    linked: Arc<Linked>,
-    session: Session,
-    request: Request,
-) -> Result<Outcome, Failure> {
-    let state = State::new(sandbox, session)?;
+pub(crate) async fn run(linked: Arc<Linked>, session: Session, request: Request) -> Result<Outcome, Failure> {
+    let state = State::new(linked.pre.engine(), session)?;
     let session = state.session().clone();
     // The host cannot see what a guest does in a writable folder, so having one counts as a write.
     if session.gate().grant().dirs.iter().any(|dir| dir.write) && may_write_files(&session) {
@@ -57,7 +53,7 @@ pub(crate) async fn run(
         session.attempt().begin_write(mask.as_deref())?;
     }
     let mut store = Store::new(linked.pre.engine(), state);
-    store.limiter(|state| &mut state.memory);
+    store.limiter_async(|state| &mut state.memory);
     store.set_hostcall_fuel(store.data().session().gate().message_limit());
     store.set_epoch_deadline(1);
     let ticker = linked.ticker.clone();
@@ -74,7 +70,7 @@ pub(crate) async fn run(
 }
 
 impl State {
-    fn new(sandbox: Arc<Sandbox>, session: Session) -> Result<Self, Failure> {
+    fn new(engine: &Engine, session: Session) -> Result<Self, Failure> {
         let (gate, output) = (session.gate(), Output::default());
         let mut wasi = WasiCtx::builder();
         wasi.stdout(output.clone()).stderr(output.clone()).max_random_size(MAX_RANDOM_BYTES);
@@ -95,7 +91,7 @@ impl State {
         table.set_max_capacity(MAX_RESOURCES);
         http.set_field_size_limit(MAX_HEADER_BYTES);
         let limit = (gate.grant().limits.memory_mb.unwrap_or(DEFAULT_MEMORY_MB) as usize) << 20;
-        let memory = Memory { sandbox, limit, used: 0 };
+        let memory = Memory { engine: engine.clone(), attempt: session.attempt().clone(), limit, used: 0 };
         Ok(Self { wasi: wasi.build(), http, table, outbound: Outbound::new(session), output, memory })
     }
 
@@ -113,16 +109,8 @@ impl State {
         if let Some(failure) = error.downcast_ref::<Failure>() {
             return failure.clone();
         }
-        match error.downcast_ref::<OutOfMemory>() {
-            Some(OutOfMemory::Own) => {
-                return over(format!("ran out of memory at its limit of {} MiB", self.memory.limit >> 20), "memory_mb");
-            }
-            Some(OutOfMemory::Total) => {
-                let message =
-                    format!("`{name}` ran out of memory: running calls hold all {TOTAL_MEMORY_MB} MiB that they share");
-                return Failure::new(FailureKind::Busy, message).hint("make fewer calls at once").transient();
-            }
-            None => {}
+        if error.is::<OutOfMemory>() {
+            return over(format!("ran out of memory at its limit of {} MiB", self.memory.limit >> 20), "memory_mb");
         }
         let cause = match (error.downcast_ref::<Trap>(), error.downcast_ref::<I32Exit>()) {
             (Some(trap), _) => trap.to_string(),
@@ -165,16 +153,14 @@ impl WasiHttpView for State {
 
 /// Counts all of an instance's memories against its own limit and the host's.
 struct Memory {
-    sandbox: Arc<Sandbox>,
+    engine: Engine,
+    attempt: Attempt,
     limit: usize,
     used: usize,
 }
 
 #[derive(Debug)]
-enum OutOfMemory {
-    Own,
-    Total,
-}
+struct OutOfMemory;
 
 impl std::fmt::Display for OutOfMemory {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -184,30 +170,35 @@ impl std::fmt::Display for OutOfMemory {
 
 impl std::error::Error for OutOfMemory {}
 
-impl ResourceLimiter for Memory {
+#[async_trait::async_trait]
+impl ResourceLimiterAsync for Memory {
     /// An error stops the guest at once, where a plain refusal would surface as a crash with no cause.
-    fn memory_growing(&mut self, current: usize, desired: usize, _maximum: Option<usize>) -> wasmtime::Result<bool> {
+    async fn memory_growing(
+        &mut self,
+        current: usize,
+        desired: usize,
+        _maximum: Option<usize>,
+    ) -> wasmtime::Result<bool> {
         let more = desired.saturating_sub(current);
         if more > self.limit - self.used {
-            return Err(OutOfMemory::Own.into());
+            return Err(OutOfMemory.into());
         }
         self.used += more;
-        if self.sandbox.memory_in_use.fetch_add(more, Relaxed) + more > (TOTAL_MEMORY_MB << 20).max(self.limit) {
-            return Err(OutOfMemory::Total.into());
-        }
+        self.attempt
+            .hold_memory(if current == 0 { INSTANCE_BYTES + more / INITIAL_MEMORY_PARTS } else { more })
+            .await?;
         if current > 0 && more >= LARGE_GROWTH || self.used >= LARGE_MEMORY {
-            self.sandbox.engine().into_iter().for_each(Ticker::end_slice);
+            Ticker::end_slice(&self.engine);
         }
         Ok(true)
     }
 
-    fn table_growing(&mut self, _current: usize, desired: usize, _maximum: Option<usize>) -> wasmtime::Result<bool> {
+    async fn table_growing(
+        &mut self,
+        _current: usize,
+        desired: usize,
+        _maximum: Option<usize>,
+    ) -> wasmtime::Result<bool> {
         Ok(desired <= MAX_TABLE_ELEMENTS)
-    }
-}
-
-impl Drop for Memory {
-    fn drop(&mut self) {
-        self.sandbox.memory_in_use.fetch_sub(self.used, Relaxed);
     }
 }

@@ -10,8 +10,11 @@ mod engine;
 mod fault;
 mod imports;
 mod instance;
+mod lazy;
 mod listing;
 mod output;
+mod overflow;
+mod planned;
 mod program;
 mod schedule;
 
@@ -20,3 +23,5 @@ pub use component::{Component, Usage};
 pub use engine::{Sandbox, engine_config};
 pub use fault::Fault;
 pub use instance::DEFAULT_MEMORY_MB;
+pub use planned::Planned;
+pub use program::Code;

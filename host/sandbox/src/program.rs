@@ -1,47 +1,67 @@
 //! One set of wasm bytes: compiled, linked and listed at most once.
 
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
-use greentic_catalog::{Attempt, Failure, FailureKind, Outcome, Trace};
+use greentic_catalog::{Attempt, Failure, FailureKind, Outcome, Tool, Trace};
 use greentic_egress::{Egress, Gate, Session};
 use greentic_policy::{Grant, LocalSecrets};
 use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore};
-use wasmtime::component::InstancePre;
+use wasmtime::component::{InstancePre, Linker};
 
 use crate::abi::{Abi, Request};
 use crate::engine::TABLES_PER_SLOT;
 use crate::instance::{self, State};
+use crate::lazy::{Lazy, off_thread};
 use crate::listing::Listing;
-use crate::schedule::Ticker;
-use crate::{Fault, Sandbox};
+use crate::schedule::{SlowTurns, Ticker};
+use crate::{Fault, Planned, Sandbox, World};
 
-/// Past this many calls waiting for a slot, a quick refusal serves a caller better than a timeout.
-const MAX_WAITING_CALLS: usize = 4096;
 const LISTING_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// A component's bytes.
+pub struct Code {
+    pub wasm: Vec<u8>,
+    /// Set only where the host made `wasm` itself.
+    pub planned: Option<Box<dyn Planned>>,
+}
 
 pub(crate) struct Program {
     sandbox: Arc<Sandbox>,
     pub(crate) digest: blake3::Hash,
     /// Dropped once it is compiled and listed.
     wasm: Mutex<Arc<Vec<u8>>>,
-    linked: OnceLock<Result<Arc<Linked>, Fault>>,
+    planned: Option<Box<dyn Planned>>,
+    /// Keeps the guest that a planned program runs in, so that other programs find it.
+    shared_guest: OnceLock<Arc<Self>>,
+    linked: Lazy<Result<Arc<Linked>, Fault>>,
     listing: OnceCell<Result<Listing, Fault>>,
-    /// This program's part of the pool, so that one slow API cannot take every slot.
+    /// This program's part of the first pool, which leaves room for others where no further pool can be had.
     share: Arc<Semaphore>,
+    slow_turns: Arc<SlowTurns>,
 }
 
+/// A program that is ready to be instantiated in one pool.
 pub(crate) struct Linked {
+    pub(crate) digest: blake3::Hash,
     pub(crate) pre: InstancePre<State>,
     pub(crate) abi: Abi,
     pub(crate) ticker: Arc<Ticker>,
     /// How many slots one instance fills.
-    weight: u32,
+    pub(crate) weight: u32,
+}
+
+impl Linked {
+    /// The same program for the pool that `linker` belongs to.
+    pub(crate) fn relink(&self, sandbox: &Sandbox, linker: &Linker<State>) -> Option<Self> {
+        let component = sandbox.cache.for_engine(linker.engine(), &self.digest, self.pre.component())?;
+        let (pre, abi) = (linker.instantiate_pre(&component).ok()?, Abi::detect(&component).ok()?);
+        Some(Self { pre, abi, ticker: self.ticker.clone(), ..*self })
+    }
 }
 
 impl Program {
-    pub(crate) fn new(sandbox: Arc<Sandbox>, digest: blake3::Hash, wasm: Vec<u8>) -> Self {
+    pub(crate) fn new(sandbox: Arc<Sandbox>, digest: blake3::Hash, Code { wasm, planned }: Code) -> Self {
         let cached = sandbox.cache.listing(&digest).and_then(Listing::read);
         Self {
             share: Arc::new(Semaphore::new(share_of(&sandbox) as usize)),
@@ -49,17 +69,41 @@ impl Program {
             sandbox,
             digest,
             wasm: Mutex::new(Arc::new(wasm)),
-            linked: OnceLock::new(),
+            planned,
+            shared_guest: OnceLock::new(),
+            linked: Lazy::default(),
+            slow_turns: Arc::default(),
         }
     }
 
     pub(crate) async fn linked(self: &Arc<Self>) -> Result<&Arc<Linked>, Fault> {
-        if self.linked.get().is_none() {
-            let program = self.clone();
-            off_thread(move || drop(program.linked.get_or_init(|| program.link().map(Arc::new)).clone())).await;
-            self.drop_wasm_if_done();
-        }
-        self.linked.wait().as_ref().map_err(Fault::clone)
+        let linked = match self.linked.get() {
+            Some(linked) => linked,
+            None => Box::pin(self.first_linked()).await,
+        };
+        linked.as_ref().map_err(Fault::clone)
+    }
+
+    async fn first_linked(self: &Arc<Self>) -> &Result<Arc<Linked>, Fault> {
+        let program = self.clone();
+        let linked = self.linked.get_or_make(move || program.link_own_or_shared()).await;
+        self.drop_wasm_if_done();
+        linked
+    }
+
+    fn link_own_or_shared(&self) -> Result<Arc<Linked>, Fault> {
+        let Some(planned) = &self.planned else { return self.link().map(Arc::new) };
+        let share = || self.sandbox.program(Code { wasm: planned.shared_guest(), planned: None });
+        let guest = self.shared_guest.get_or_init(share);
+        let linked = guest.linked.get_or_make_here(|| guest.link().map(Arc::new)).clone();
+        *guest.wasm.lock().unwrap_or_else(PoisonError::into_inner) = Arc::default();
+        linked
+    }
+
+    /// What the guest is told in place of `tool`, where that differs.
+    pub(crate) fn instructions_for(&self, tool: &str) -> Result<Option<String>, Failure> {
+        let unknown = || Failure::new(FailureKind::NotFound, format!("there is no tool `{tool}`"));
+        self.planned.as_ref().map(|planned| planned.instructions(tool).ok_or_else(unknown)).transpose()
     }
 
     pub(crate) async fn listing(self: &Arc<Self>) -> Result<&Listing, Fault> {
@@ -73,24 +117,28 @@ impl Program {
 
     /// Runs `request` in a fresh instance.
     pub(crate) async fn run(self: &Arc<Self>, session: Session, request: Request) -> Result<Outcome, Failure> {
-        let linked = self.linked().await?;
-        let slots =
-            (self.admit(&self.share, linked.weight).await?, self.admit(&self.sandbox.slots, linked.weight).await?);
-        let running = instance::run(self.sandbox.clone(), linked.clone(), session, request);
+        let first = self.linked().await?;
+        let take = |slots: &Arc<Semaphore>| slots.clone().try_acquire_many_owned(first.weight).ok();
+        let (linked, slots) = match take(&self.share).and_then(|share| Some((take(&self.sandbox.slots)?, Some(share))))
+        {
+            Some(slots) => (first.clone(), slots),
+            None => Box::pin(self.slots_elsewhere(first)).await,
+        };
+        let running = Box::pin(instance::run(linked, session, request));
         // The slots are free only once the instance is gone, on whichever thread that happens.
-        linked.ticker.run(Holding { running: Box::pin(running), _slots: slots }).await
+        first.ticker.run(&self.slow_turns, Occupying { running, _slots: slots }).await
     }
 
-    async fn admit(&self, slots: &Arc<Semaphore>, weight: u32) -> Result<OwnedSemaphorePermit, Failure> {
-        if let Ok(permit) = slots.clone().try_acquire_many_owned(weight) {
-            return Ok(permit);
+    /// A slot in a further pool or, if there can be none, the next free one in the first.
+    async fn slots_elsewhere(&self, first: &Arc<Linked>) -> (Arc<Linked>, Slots) {
+        if let Some((linked, slot)) = self.sandbox.overflow_slot(first).await {
+            return (linked, (slot, None));
         }
-        let _place = Waiting(&self.sandbox);
-        if self.sandbox.waiting.fetch_add(1, Relaxed) >= MAX_WAITING_CALLS {
-            let message = format!("{MAX_WAITING_CALLS} calls are already waiting to run");
-            return Err(Failure::new(FailureKind::Busy, message).hint("make fewer calls at once"));
-        }
-        Ok(slots.clone().acquire_many_owned(weight).await.expect("the pool is never closed"))
+        let wait = async |slots: &Arc<Semaphore>| {
+            slots.clone().acquire_many_owned(first.weight).await.expect("the pool is never closed")
+        };
+        let share = wait(&self.share).await;
+        (first.clone(), (wait(&self.sandbox.slots).await, Some(share)))
     }
 
     fn link(&self) -> Result<Linked, Fault> {
@@ -108,11 +156,19 @@ impl Program {
             let message = format!("one instance would fill {weight} of the pool's {} slots", self.sandbox.slot_count);
             return Err(Fault::new("too-large", message, "compose fewer components into one"));
         }
-        Ok(Linked { abi: Abi::detect(&component)?, pre, ticker: machine.ticker.clone(), weight })
+        Ok(Linked { digest: self.digest, abi: Abi::detect(&component)?, pre, ticker: machine.ticker.clone(), weight })
     }
 
     /// The outer error is one that the next try may not meet, so it is not remembered.
     async fn list(self: &Arc<Self>) -> Result<Result<Listing, Fault>, Fault> {
+        if self.planned.is_some() {
+            let program = self.clone();
+            let list = move || {
+                let tools = program.planned.iter().flat_map(|planned| planned.tools(&program.wasm()));
+                program.keep_listing(World::Router, Vec::new(), &tools.collect::<Vec<_>>())
+            };
+            return Ok(off_thread(list).await);
+        }
         let linked = match self.linked().await {
             Ok(linked) => linked,
             Err(fault) => return Ok(Err(fault)),
@@ -128,10 +184,13 @@ impl Program {
             let fix = "a component must list its tools with no network, secrets or files, under the default limits";
             Fault::new("listing-failed", format!("it cannot list its tools: {}", failure.message), fix)
         })?;
-        let text = Listing::write(world, linked.abi.plain_functions(), &self.wasm(), &tools);
+        Ok(self.keep_listing(world, linked.abi.plain_functions(), &tools))
+    }
+
+    fn keep_listing(&self, world: World, plain_functions: Vec<String>, tools: &[Tool]) -> Result<Listing, Fault> {
+        let text = Listing::write(world, plain_functions, &self.wasm(), tools);
         self.sandbox.cache.store_listing(&self.digest, &text);
-        Ok(Listing::read(text)
-            .ok_or_else(|| Fault::new("listing-failed", "its metadata nests too deeply", "flatten it")))
+        Listing::read(text).ok_or_else(|| Fault::new("listing-failed", "its metadata nests too deeply", "flatten it"))
     }
 
     fn wasm(&self) -> Arc<Vec<u8>> {
@@ -139,7 +198,7 @@ impl Program {
     }
 
     fn drop_wasm_if_done(&self) {
-        if self.linked.get().is_some() && self.listing.initialized() {
+        if (self.planned.is_some() || self.linked.get().is_some()) && self.listing.initialized() {
             *self.wasm.lock().unwrap_or_else(PoisonError::into_inner) = Arc::default();
         }
     }
@@ -147,15 +206,6 @@ impl Program {
 
 fn share_of(sandbox: &Sandbox) -> u32 {
     sandbox.slot_count.div_ceil(2)
-}
-
-pub(crate) async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await.map_err(|error| error.try_into_panic()) {
-        Ok(output) => output,
-        Err(Ok(panic)) => std::panic::resume_unwind(panic),
-        // The runtime is shutting down, and is about to drop this future.
-        Err(Err(_)) => std::future::pending().await,
-    }
 }
 
 fn check_preamble(wasm: &[u8]) -> Result<(), Fault> {
@@ -180,21 +230,16 @@ fn check_preamble(wasm: &[u8]) -> Result<(), Fault> {
     }
 }
 
-struct Waiting<'a>(&'a Sandbox);
-
-impl Drop for Waiting<'_> {
-    fn drop(&mut self) {
-        self.0.waiting.fetch_sub(1, Relaxed);
-    }
-}
+/// A place in a pool and, in the first pool, a part of the program's share.
+type Slots = (OwnedSemaphorePermit, Option<OwnedSemaphorePermit>);
 
 /// Fields drop in order: the instance, then its slots.
-struct Holding<F> {
+struct Occupying<F> {
     running: std::pin::Pin<Box<F>>,
-    _slots: (OwnedSemaphorePermit, OwnedSemaphorePermit),
+    _slots: Slots,
 }
 
-impl<F: Future> Future for Holding<F> {
+impl<F: Future> Future for Occupying<F> {
     type Output = F::Output;
 
     fn poll(mut self: std::pin::Pin<&mut Self>, context: &mut std::task::Context<'_>) -> std::task::Poll<F::Output> {

@@ -1,48 +1,87 @@
 //! A short call stays on the thread that made it. One that uses up a time slice moves to a pool of threads of lower
-//! priority, where it takes turns with others of its kind.
+//! priority, where programs take turns.
 
 use std::cell::Cell;
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
 use std::task::{Context, Poll};
 use std::thread::Thread;
 use std::time::Duration;
 
 use tokio::runtime::{Handle, Runtime};
+use tokio::sync::Semaphore;
 use tokio_util::task::AbortOnDropHandle;
-use wasmtime::{Engine, UpdateDeadline};
+use wasmtime::{Engine, EngineWeak, UpdateDeadline};
 
 const TICK: Duration = Duration::from_millis(1);
 /// The first tick may come at once, so a slice is between one and two ticks long.
 const TICKS_PER_SLICE: u64 = 2;
 /// Waking the ticker is a system call, which calls that follow each other closely should not pay.
 const IDLE_TICKS_BEFORE_SLEEP: u32 = 50;
+/// With this many of a program's guests computing, its next one starts in the slow pool. A flood of them would
+/// otherwise each spend a first slice on the thread that serves short calls.
+const MANY_COMPUTING: usize = 8;
 
 thread_local! {
     /// The tick at which the guest on this thread was last resumed, until it has used up its slice.
     static SLICE_START: Cell<Option<u64>> = const { Cell::new(None) };
 }
 
-/// Advances the engine's epoch while guest code runs, and sleeps while none does.
+/// Advances the engines' epochs while guest code runs, and sleeps while none does.
 #[derive(Default)]
 pub(crate) struct Ticker {
     ticks: AtomicU64,
     running: AtomicUsize,
     asleep: AtomicBool,
     thread: OnceLock<Thread>,
+    engines: Mutex<Vec<EngineWeak>>,
+}
+
+/// One program's use of the slow pool. It has one turn for each thread there, so a program with thousands of guests
+/// gets no more time than one with a few.
+#[derive(Default)]
+pub(crate) struct SlowTurns {
+    turns: OnceLock<Semaphore>,
+    /// Guests that have a turn or wait for one.
+    computing: AtomicUsize,
+}
+
+impl SlowTurns {
+    async fn take(&self, threads: usize) -> impl Sized {
+        self.computing.fetch_add(1, SeqCst);
+        let computing = Computing(self);
+        (self.turns.get_or_init(|| Semaphore::new(threads)).acquire().await, computing)
+    }
+}
+
+struct Computing<'a>(&'a SlowTurns);
+
+impl Drop for Computing<'_> {
+    fn drop(&mut self) {
+        self.0.computing.fetch_sub(1, SeqCst);
+    }
 }
 
 impl Ticker {
     pub(crate) fn start(engine: &Engine) -> std::io::Result<Arc<Self>> {
         let ticker = Arc::<Self>::default();
-        let (weak, engine) = (Arc::downgrade(&ticker), engine.weak());
+        ticker.add(engine);
+        let weak = Arc::downgrade(&ticker);
         let builder = std::thread::Builder::new().name("epoch".to_owned()).stack_size(64 << 10);
-        let thread =
-            builder.spawn(move || tick(&weak, || engine.upgrade().iter().for_each(Engine::increment_epoch)))?;
+        let thread = builder.spawn(move || tick(&weak))?;
         ticker.thread.get_or_init(|| thread.thread().clone());
         Ok(ticker)
+    }
+
+    pub(crate) fn add(&self, engine: &Engine) {
+        self.engines.lock().unwrap_or_else(PoisonError::into_inner).push(engine.weak());
+    }
+
+    fn increment_epochs(&self) {
+        let mut engines = self.engines.lock().unwrap_or_else(PoisonError::into_inner);
+        engines.retain(|engine| engine.upgrade().inspect(Engine::increment_epoch).is_some());
     }
 
     /// Called by a running guest at each new epoch.
@@ -61,24 +100,48 @@ impl Ticker {
     }
 
     /// Drives `guest`. Dropping the returned future stops it within one slice.
-    pub(crate) async fn run<T: Send + 'static>(self: &Arc<Self>, guest: impl Future<Output = T> + Send + 'static) -> T {
-        let mut guest = Box::pin(guest);
-        let finished = poll_fn(|context| match self.resume(guest.as_mut(), context) {
-            Poll::Pending if SLICE_START.get().is_none() => Poll::Ready(None),
-            poll => poll.map(Some),
-        });
-        if let Some(output) = finished.await {
-            return output;
+    pub(crate) async fn run<F>(self: &Arc<Self>, turns: &Arc<SlowTurns>, mut guest: F) -> F::Output
+    where
+        F: Future<Output: Send> + Unpin + Send + 'static,
+    {
+        if turns.computing.load(SeqCst) < MANY_COMPUTING {
+            let finished = poll_fn(|context| match self.resume(Pin::new(&mut guest), context) {
+                Poll::Pending if SLICE_START.get().is_none() => Poll::Ready(None),
+                poll => poll.map(Some),
+            });
+            if let Some(output) = finished.await {
+                return output;
+            }
         }
-        let (ticker, home) = (self.clone(), Handle::current());
-        let moved = poll_fn(move |context| {
-            // Connections that it opens are shared with other calls, so their tasks stay out of the slow pool.
-            let _home = home.enter();
-            ticker.resume(guest.as_mut(), context)
-        });
-        let Some(pool) = slow_pool() else { return moved.await };
+        let pool = slow_pool();
+        let threads = pool.map_or(1, |pool| pool.metrics().num_workers());
+        let moved = Box::pin(self.clone().run_in_turns(turns.clone(), threads, Handle::current(), guest));
+        let Some(pool) = pool else { return moved.await };
         let joined = AbortOnDropHandle::new(pool.spawn(moved)).await;
         joined.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+    }
+
+    async fn run_in_turns<F: Future + Unpin>(
+        self: Arc<Self>,
+        turns: Arc<SlowTurns>,
+        threads: usize,
+        home: Handle,
+        mut guest: F,
+    ) -> F::Output {
+        loop {
+            let turn = turns.take(threads).await;
+            let slice = poll_fn(|context| {
+                // Connections that it opens are shared with other calls, so their tasks stay out of the slow pool.
+                let _home = home.enter();
+                Poll::Ready(self.resume(Pin::new(&mut guest), context))
+            });
+            if let Poll::Ready(output) = slice.await {
+                return output;
+            }
+            drop(turn);
+            // The guest has this task's waker, and uses it when it can go on.
+            futures::pending!();
+        }
     }
 
     fn resume<F: Future>(&self, guest: Pin<&mut F>, context: &mut Context<'_>) -> Poll<F::Output> {
@@ -103,7 +166,7 @@ impl Drop for Ticker {
     }
 }
 
-fn tick(ticker: &Weak<Ticker>, increment_epoch: impl Fn()) {
+fn tick(ticker: &Weak<Ticker>) {
     let mut idle = 0;
     loop {
         std::thread::sleep(TICK);
@@ -112,7 +175,7 @@ fn tick(ticker: &Weak<Ticker>, increment_epoch: impl Fn()) {
         if ticker.running.load(SeqCst) > 0 {
             idle = 0;
             ticker.ticks.fetch_add(1, SeqCst);
-            increment_epoch();
+            ticker.increment_epochs();
         } else if idle < IDLE_TICKS_BEFORE_SLEEP {
             idle += 1;
         } else {

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
 use bytes::Bytes;
+use greentic_catalog::{Holding, MemoryBudget};
 use http::StatusCode;
 use http_body_util::BodyExt;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::Refusal;
 
@@ -15,25 +15,25 @@ use crate::Refusal;
 const TIME_TO_SEND: Duration = Duration::from_secs(150);
 /// How long the rest of a refused body is read and thrown away.
 const TIME_TO_DISCARD: Duration = Duration::from_secs(10);
-/// The memory for all bodies together, counted in bodies of the largest size.
-const BODIES_HELD: usize = 16;
+/// A message up to this size is read however full the memory budget is, so that a cancellation always gets through.
+pub const ALWAYS_READ_BYTES: usize = 16 << 10;
 
-/// Reads the bodies of one site's requests. Its clones share one budget of memory.
+/// Reads the bodies of one site's requests.
 #[derive(Clone)]
 pub struct Bodies {
     max_bytes: usize,
-    memory: Arc<Semaphore>,
+    memory: Arc<MemoryBudget>,
 }
 
 pub struct ReadBody {
     pub bytes: Bytes,
-    /// The body's share of the memory budget. Keep it for as long as the values parsed from the body live.
-    pub memory: OwnedSemaphorePermit,
+    /// The body's share of the memory budget, unless it is small. Keep it for as long as the body.
+    pub memory: Option<Holding>,
 }
 
 impl Bodies {
-    pub(crate) fn new(max_bytes: usize) -> Self {
-        Self { max_bytes, memory: Arc::new(Semaphore::new(max_bytes * BODIES_HELD)) }
+    pub(crate) fn new(max_bytes: usize, memory: Arc<MemoryBudget>) -> Self {
+        Self { max_bytes, memory }
     }
 
     pub async fn read(&self, mut body: Body) -> Result<ReadBody, Refusal> {
@@ -47,13 +47,9 @@ impl Bodies {
             let message = format!("the body is larger than the limit of {}", size_in_words(self.max_bytes));
             Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, message)
         };
-        let reserve = |bytes: usize| {
-            (self.memory.clone().try_acquire_many_owned(bytes as u32))
-                .map_err(|_| Refusal::busy("too many large requests are in flight"))
-        };
         let declared = usize::try_from(body.size_hint().lower()).ok();
         let declared = declared.filter(|size| *size <= self.max_bytes).ok_or_else(too_large)?;
-        let (mut bytes, mut memory) = (Vec::new(), reserve(0)?);
+        let (mut bytes, mut memory) = (Vec::new(), None);
         while let Some(frame) = body.frame().await {
             let frame =
                 frame.map_err(|error| Refusal::new(StatusCode::BAD_REQUEST, format!("the body broke off: {error}")))?;
@@ -61,7 +57,11 @@ impl Bodies {
             if bytes.len() + data.len() > self.max_bytes {
                 return Err(too_large());
             }
-            memory.merge(reserve(data.len())?);
+            if bytes.len() + data.len() > ALWAYS_READ_BYTES
+                && !memory.get_or_insert_with(|| self.memory.for_message()).try_add(data.len())
+            {
+                return Err(Refusal::out_of_memory());
+            }
             // A body that arrives in one piece needs no copy.
             if data.len() == declared {
                 return Ok(ReadBody { bytes: data, memory });

@@ -15,7 +15,7 @@ mod site;
 mod workers;
 
 pub use auth::{Authentication, FetchKeys, Jwt};
-pub use body::{Bodies, ReadBody, size_in_words};
+pub use body::{ALWAYS_READ_BYTES, Bodies, ReadBody, size_in_words};
 pub use guard::Hosts;
 pub use response::{Refusal, whole};
 pub use server::WebServer;

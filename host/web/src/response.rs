@@ -32,8 +32,12 @@ impl Refusal {
 
     /// A limit on work in flight is reached, and the same request may succeed later.
     pub fn busy(reason: &str) -> Self {
-        let message = format!("the server is busy, and did not run the call: {reason}");
+        let message = format!("the server is busy, so it did not run the call and nothing was sent: {reason}");
         Self::new(StatusCode::TOO_MANY_REQUESTS, message).hint("retry in a moment")
+    }
+
+    pub fn out_of_memory() -> Self {
+        Self::busy("calls in flight hold all the memory that they may")
     }
 }
 

@@ -20,6 +20,9 @@ use crate::workers::Workers;
 const IDLE_TIME: Duration = Duration::from_secs(75);
 /// While draining, how long an open connection has to bring a request that may already be on its way.
 const LAST_CALL: Duration = Duration::from_secs(1);
+/// A client that takes none of its response for this long is cut off, which frees the memory that the response holds.
+#[cfg(target_os = "linux")]
+const TIME_TO_READ_MS: u32 = 30_000;
 const BACKLOG: u32 = 4096;
 
 /// A [`Site`](crate::Site) that is bound to its address.
@@ -33,6 +36,9 @@ impl WebServer {
         let listen = || {
             let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
             socket.set_reuseaddr(cfg!(unix))?;
+            // Accepted connections inherit this.
+            #[cfg(target_os = "linux")]
+            rustix::net::sockopt::set_tcp_user_timeout(&socket, TIME_TO_READ_MS)?;
             socket.bind(address)?;
             socket.listen(BACKLOG)
         };

@@ -1,9 +1,11 @@
 //! What is served, and to whom.
 
 use std::net::SocketAddr;
+use std::sync::Arc;
 
 use axum::routing::{MethodRouter, any, get};
 use axum::{Extension, Router};
+use greentic_catalog::MemoryBudget;
 use greentic_document::Problem;
 use http::StatusCode;
 
@@ -19,6 +21,7 @@ pub struct SiteOptions {
     /// Web pages that may call the site, beside its own.
     pub origins: Vec<String>,
     pub max_body_bytes: usize,
+    pub memory: Arc<MemoryBudget>,
     /// Whether `/healthz` answers, for load balancers.
     pub has_health_check: bool,
     /// Added to every response. The names are in lower case.
@@ -45,7 +48,7 @@ pub struct Site {
 impl Site {
     pub fn new(options: SiteOptions) -> Self {
         let metadata = options.authentication.as_ref().and_then(Authentication::metadata);
-        let bodies = Bodies::new(options.max_body_bytes);
+        let bodies = Bodies::new(options.max_body_bytes, options.memory.clone());
         let site = Self { options, bodies, for_callers: Router::new(), for_strangers: Router::new() };
         let Some(metadata) = metadata else { return site };
         let route = get(move || std::future::ready(whole(StatusCode::OK, "application/json", metadata.clone())));

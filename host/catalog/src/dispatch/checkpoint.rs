@@ -1,12 +1,13 @@
 //! Where the calls to one source meet the rules, the approvals and the audit log.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use serde_json::{Value, json};
 
 use super::approval::{key_of, waiting};
 use super::audit::CloseOnDrop;
+use super::in_flight::InFlight;
 use super::{ApprovalRequest, AuditRecord, Audited, AuditedDecision, Dispatcher, Ending, Ruling, Standing};
 use crate::redact::holds_credential;
 use crate::rules::{Identity, Plan};
@@ -30,6 +31,7 @@ struct Shared {
     dispatcher: Arc<Dispatcher>,
     provenance: Provenance,
     plans: Mutex<Plans>,
+    in_flight: OnceLock<Arc<InFlight>>,
 }
 
 /// By the address of the tool, which the map keeps alive.
@@ -53,7 +55,7 @@ pub(super) struct Admission {
 
 impl Checkpoint {
     pub(super) fn new(dispatcher: Arc<Dispatcher>, provenance: Provenance) -> Self {
-        Self(Arc::new(Shared { dispatcher, provenance, plans: Mutex::default() }))
+        Self(Arc::new(Shared { dispatcher, provenance, plans: Mutex::default(), in_flight: OnceLock::new() }))
     }
 
     /// A checkpoint with no rules, no approvals and no audit log.
@@ -109,6 +111,11 @@ impl Checkpoint {
         let audit = self.seek_approval(&case, request, token, None).await?;
         self.close(&case, audit, Ok(&Outcome::default())).await;
         Ok(())
+    }
+
+    pub(super) fn in_flight(&self, entry: &str, cap: Option<u32>) -> &InFlight {
+        let key = || (self.provenance().source.clone(), entry.to_owned(), cap);
+        self.0.in_flight.get_or_init(|| self.dispatcher().in_flight(key()))
     }
 
     pub(crate) fn may_use(&self, tool: &Arc<Tool>, context: &CallContext) -> bool {

@@ -5,11 +5,13 @@ mod audit;
 mod call;
 mod checkpoint;
 mod flows;
+mod in_flight;
 mod queries;
 mod retry;
 
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 pub use approval::{ApprovalRequest, Approvals, KeptRun, Ruling, Standing};
 pub(crate) use audit::Audited;
@@ -18,22 +20,37 @@ pub use call::Explanation;
 pub use checkpoint::{AGENT, CHAT, Checkpoint};
 
 use crate::rules::Unconfirmed;
-use crate::{Failure, Provenance, RuleList, ToolList};
+use crate::{Failure, MemoryBudget, Provenance, RuleList, ToolList};
+use in_flight::InFlight;
 
-/// What all of a host's entries share: the rules, and where approvals and the audit log are kept.
+/// What all of a host's entries share: the rules, the memory budget, and where approvals and the audit log are kept.
 #[derive(Default)]
 pub struct Dispatcher {
     pub(crate) rules: Vec<RuleList>,
     approvals: Option<Arc<dyn Approvals>>,
     audit: Option<Arc<dyn AuditLog>>,
+    memory: Arc<MemoryBudget>,
+    in_flight: Mutex<HashMap<InFlightKey, Weak<InFlight>>>,
     unconfirmed: Mutex<Vec<Unconfirmed>>,
     /// Lets a call skip the lock in the usual case.
     has_unconfirmed: AtomicBool,
 }
 
+/// A source, the name of its entry, and its cap.
+type InFlightKey = (String, String, Option<u32>);
+
 impl Dispatcher {
-    pub fn new(rules: Vec<RuleList>, approvals: Arc<dyn Approvals>, audit: Option<Arc<dyn AuditLog>>) -> Arc<Self> {
-        Arc::new(Self { rules, approvals: Some(approvals), audit, ..Self::default() })
+    pub fn new(
+        rules: Vec<RuleList>,
+        approvals: Arc<dyn Approvals>,
+        audit: Option<Arc<dyn AuditLog>>,
+        memory: MemoryBudget,
+    ) -> Arc<Self> {
+        Arc::new(Self { rules, approvals: Some(approvals), audit, memory: Arc::new(memory), ..Self::default() })
+    }
+
+    pub fn memory(&self) -> &Arc<MemoryBudget> {
+        &self.memory
     }
 
     pub fn rules(&self) -> &[RuleList] {
@@ -43,6 +60,16 @@ impl Dispatcher {
     /// The checkpoint for the tools of one component, server or set of flows.
     pub fn checkpoint(self: &Arc<Self>, provenance: Provenance) -> Checkpoint {
         Checkpoint::new(self.clone(), provenance)
+    }
+
+    fn in_flight(&self, key: InFlightKey) -> Arc<InFlight> {
+        let mut all = self.in_flight.lock().unwrap_or_else(PoisonError::into_inner);
+        all.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let fresh = Arc::new(InFlight::new(key.2));
+            all.retain(|_, known| known.strong_count() > 0);
+            all.insert(key, Arc::downgrade(&fresh));
+            fresh
+        })
     }
 
     pub(crate) fn set_unconfirmed(&self, patterns: Vec<Unconfirmed>) {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::checkpoint::Case;
+use crate::attempt::Terms;
 use crate::{Attempt, CallContext, Decision, Entry, Failure, Outcome, Query, Schema, Target, Tool, Verdict};
 
 impl Entry {
@@ -68,7 +69,9 @@ impl Entry {
             self.source.prepare().await?;
         }
         let admission = self.checkpoint.admit(&case, verdict).await?;
-        let attempt = Attempt::under(context.nested(&context.trace), admission.terms(self.policy.timeout));
+        let (_turn, memory) = self.take_turn(self.policy.timeout).await?;
+        let terms = Terms { memory, ..admission.terms(self.policy.timeout) };
+        let attempt = Attempt::under(context.nested(&context.trace), terms);
         let answer =
             async { Ok(Outcome { structured: self.source.query(query, &attempt).await?, ..Outcome::default() }) };
         let result = self.within_limit("a query", &attempt, answer).await;

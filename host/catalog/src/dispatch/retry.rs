@@ -6,11 +6,16 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::checkpoint::Admission;
+use super::in_flight::Turn;
 use crate::attempt::Terms;
-use crate::{Attempt, CallContext, End, Entry, Failure, FailureKind, Notice, Outcome, SourceKind, Start, Tool, Trace};
+use crate::{
+    Attempt, CallContext, End, Entry, Failure, FailureKind, Holding, Notice, Outcome, SourceKind, Start, Tool, Trace,
+};
 
 /// A server that asks for a longer pause than this gets its error passed on instead.
 const MAX_RETRY_DELAY: Duration = Duration::from_secs(30);
+/// About what a waiting call takes beside an instance: its state and its connection.
+const CALL_BYTES: usize = 24 << 10;
 
 impl Entry {
     pub(super) async fn attempts(
@@ -27,22 +32,42 @@ impl Entry {
         let (mut number, mut wrote_earlier) = (1, false);
         loop {
             let span = trace.span(Start::Attempt { number });
-            let terms = Terms { number, ..admission.terms(limit.min(time_left())) };
+            let (turn, memory) = match self.take_turn(limit.min(time_left())).await {
+                Ok(taken) => taken,
+                Err(failure) => {
+                    span.end(End::Failed(&failure));
+                    return Err(Failure { may_have_written: wrote_earlier, ..failure });
+                }
+            };
+            let terms = Terms { number, memory, ..admission.terms(limit.min(time_left())) };
             let attempt =
                 Attempt::under(CallContext { answer: context.answer.clone(), ..context.nested(span.trace()) }, terms);
             let result = self.within_limit(&tool.name, &attempt, self.source.call(tool, arguments, &attempt)).await;
+            drop(turn);
             span.end(result.as_ref().map_or_else(End::Failed, |_| End::Done));
             let Err(failure) = result else { return result };
             wrote_earlier |= failure.may_have_written;
             match self.retry_delay(tool, &failure, &attempt, context).filter(|delay| *delay < time_left()) {
                 Some(delay) => {
                     trace.notice(Notice::Retry { attempt: number, delay, cause: &failure });
+                    drop(attempt);
                     tokio::time::sleep(delay).await;
                     number += 1;
                 }
                 None => return Err(Failure { may_have_written: wrote_earlier, ..failure }),
             }
         }
+    }
+
+    /// Waits until the source may have one more call in flight, and opens the attempt's count of memory. A flow takes
+    /// neither, since it would hold them while its own calls wait for theirs.
+    pub(super) async fn take_turn(&self, patience: Duration) -> Result<(Option<Turn<'_>>, Option<Holding>), Failure> {
+        if self.checkpoint.provenance().kind == SourceKind::Flows {
+            return Ok((None, None));
+        }
+        let turn = self.checkpoint.in_flight(&self.name, self.policy.max_in_flight).enter(&self.name, patience).await?;
+        let memory = turn.holding(self.checkpoint.dispatcher().memory());
+        Ok((Some(turn), Some(memory)))
     }
 
     pub(super) async fn rehearse(
@@ -70,7 +95,14 @@ impl Entry {
         attempt: &Attempt,
         work: impl Future<Output = Result<Outcome, Failure>>,
     ) -> Result<Outcome, Failure> {
-        let result = tokio::time::timeout(attempt.timeout(), work).await.unwrap_or_else(|_| {
+        if !attempt.try_hold_memory(CALL_BYTES) {
+            let held = Box::pin(tokio::time::timeout(attempt.timeout(), attempt.hold_memory(CALL_BYTES))).await;
+            held.unwrap_or_else(|_| Err(attempt.out_of_memory(&self.name)))?;
+        }
+        let result = tokio::time::timeout(attempt.time_left(), work).await.unwrap_or_else(|_| {
+            if attempt.is_waiting_for_memory() {
+                return Err(attempt.out_of_memory(&self.name));
+            }
             let message = format!("`{}` timed out after {} ms in `{what}`", self.name, attempt.timeout().as_millis());
             let failure = Failure::new(FailureKind::Timeout, message)
                 .fix("allow it longer with --timeout-ms, or `limits: {timeout_ms: N}` in a bindings file");

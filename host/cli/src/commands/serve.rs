@@ -39,7 +39,7 @@ pub(crate) struct Args {
     /// Print the entry for a client's configuration file, and serve nothing
     #[arg(long, value_name = "CLIENT", num_args = 0..=1, require_equals = true, default_missing_value = "claude")]
     print_config: Option<client_config::Client>,
-    /// Calls in flight, past which HTTP refuses more and stdio waits
+    /// Calls in flight, past which more are refused
     #[arg(long, value_name = "N", default_value_t = ServerOptions::default().max_calls, value_parser = clap::value_parser!(u32).range(1..))]
     max_calls: u32,
     #[command(flatten)]
@@ -93,6 +93,7 @@ pub(crate) async fn run(mut args: Args) -> anyhow::Result<Exit> {
         search: args.search,
         state_key: secret(&host, "--state-key", args.http.state_key.as_deref()).await?,
         max_message_bytes: limits.message_mb.map_or(usual.max_message_bytes, |megabytes| (megabytes as usize) << 20),
+        memory: host.dispatcher().memory().clone(),
         max_calls: args.max_calls,
         ..usual
     };

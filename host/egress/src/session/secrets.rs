@@ -55,6 +55,10 @@ pub(super) struct Issued {
 }
 
 impl Issued {
+    pub(super) fn exposed_value(&self) -> Option<&str> {
+        self.value.as_ref().map(ExposeSecret::expose_secret)
+    }
+
     /// Swaps the handle for the value.
     pub(super) fn insert(&self, outgoing: &mut Outgoing) -> Result<(), Failure> {
         let Some(value) = &self.value else { return Ok(()) };

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use bytes::{Bytes, BytesMut};
 use greentic_catalog::{Failure, FailureKind};
 use greentic_policy::{IpNet, Origin};
-use http::header::{ACCEPT_ENCODING, CONTENT_LENGTH, RANGE, RETRY_AFTER, TE, USER_AGENT};
+use http::header::{ACCEPT_ENCODING, AUTHORIZATION, CONTENT_LENGTH, RANGE, RETRY_AFTER, TE, USER_AGENT};
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Uri};
 use http_body::Body;
 use http_body_util::Full;
@@ -76,6 +76,8 @@ impl Session {
         masker: Option<Arc<Masker>>,
     ) -> Result<Response<Reply>, Failure> {
         let carried = self.finish_request(origin, &mut outgoing)?;
+        let (pauses, pause_key) = (&self.gate.egress.pauses, self.pause_key(origin, &carried, &outgoing));
+        pauses.sit_out(pause_key, origin, &self.attempt).await?;
         carried.iter().try_for_each(|secret| secret.insert(&mut outgoing))?;
         // A library that logs a header prints a sensitive one as `Sensitive`, and any header may hold a credential.
         outgoing.headers.values_mut().for_each(|value| value.set_sensitive(true));
@@ -96,8 +98,18 @@ impl Session {
 
         let response = client.request(request).await.map_err(|error| self.unanswered(origin, &error, is_write))?;
         self.note_status(response.status(), response.headers(), is_write);
+        if response.status() == StatusCode::TOO_MANY_REQUESTS {
+            retry_after(response.headers()).into_iter().for_each(|length| pauses.begin(pause_key, length));
+        }
         self.note_verdict(&carried, response.status(), is_write);
         self.receive(origin.to_string(), response, masker)
+    }
+
+    /// APIs count requests by credential: the secrets that we insert, or else what the sender wrote itself.
+    fn pause_key(&self, origin: &Origin, carried: &[Arc<Issued>], outgoing: &Outgoing) -> u64 {
+        let values: Vec<_> = carried.iter().map(|secret| secret.exposed_value()).collect();
+        let written = values.is_empty().then(|| outgoing.headers.get(AUTHORIZATION));
+        self.gate.egress.pauses.key(origin, (values, written))
     }
 
     /// A recorded reply has the same effect on retries as it had live.

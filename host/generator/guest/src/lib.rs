@@ -10,12 +10,21 @@ mod reply;
 mod router;
 mod runtime;
 
-use greentic_plan::Plan;
+use base64::Engine;
+use greentic_plan::{Operation, Plan};
 use router::Router;
 
 wit_bindgen::generate!({ path: "../../../wit", world: "tools", generate_all });
 
 export!(Router);
+
+/// A host that shares this guest among descriptions gives it no plan, and passes the operation in place of its name.
+fn operation(name: &str) -> Option<Operation> {
+    match plan() {
+        Plan([]) => Operation::decode(&base64::engine::general_purpose::STANDARD.decode(name).ok()?),
+        plan => plan.operation(name),
+    }
+}
 
 fn plan() -> Plan<'static> {
     unsafe extern "C" {

@@ -21,7 +21,7 @@ impl Guest for Router {
     }
 
     fn call_tool(name: String, arguments: String) -> Result<Response, ToolError> {
-        let operation = plan().operation(&name).ok_or_else(|| ToolError::NotFound(format!("no tool `{name}`")))?;
+        let operation = crate::operation(&name).ok_or_else(|| ToolError::NotFound(format!("no tool `{name}`")))?;
         let environment = wasip2::cli::environment::get_environment();
         let base_url = environment.iter().find(|(name, value)| name == BASE_URL_VARIABLE && !value.is_empty());
         let credentials = bound_credentials(&operation);

@@ -1,8 +1,8 @@
 //! The plan as bytes. In order, with numbers as little-endian `u32`:
 //! the whole length, the slot count, the listings' offset, a hash table of the operations' offsets,
-//! then the `About`, the operations and the listings, each in postcard's encoding.
+//! then the `About`, the operations and the listings, each in postcard's encoding. Each operation has its length before it.
 //!
-//! There is no version, because a plan is only ever read by the guest that it is stamped into.
+//! There is no version, because a plan is only ever read by the release that wrote it, or by its own guest.
 
 use alloc::vec;
 use alloc::vec::Vec;
@@ -20,6 +20,9 @@ const FIRST_SLOT: usize = 3;
 pub struct Plan<'a>(pub &'a [u8]);
 
 impl<'a> Plan<'a> {
+    /// A length of zero, which no real plan has. It tells the guest that each call brings its own operation.
+    pub const NONE: Self = Self(&[0; WORD]);
+
     pub fn encode(about: &About, operations: &[&Operation], listings: &[&Listing]) -> Vec<u8> {
         // Half the slots stay empty, so that a search ends soon.
         let slots = 2 * operations.len() + 1;
@@ -28,7 +31,10 @@ impl<'a> Plan<'a> {
         append(&mut bytes, about);
         for operation in operations {
             let free = probe(&operation.name, slots).find(|slot| Plan(&bytes).word(*slot) == 0);
+            bytes.extend([0; WORD]);
             let offset = append(&mut bytes, operation);
+            let length = (bytes.len() - offset) as u32;
+            bytes[offset - WORD..offset].copy_from_slice(&length.to_le_bytes());
             set_word(&mut bytes, free.expect("there are more slots than operations"), offset);
         }
         let offset = append(&mut bytes, listings);
@@ -48,9 +54,24 @@ impl<'a> Plan<'a> {
 
     /// Reads this operation and no other, however many there are.
     pub fn operation(self, name: &str) -> Option<Operation> {
+        self.read(self.offset_of(name)?)
+    }
+
+    /// For [`Operation::decode`].
+    pub fn encoded_operation(self, name: &str) -> Option<&'a [u8]> {
+        let start = self.offset_of(name)?;
+        let length = u32::from_le_bytes(*self.0[..start].last_chunk()?);
+        self.0.get(start..start + length as usize)
+    }
+
+    /// The part that calls read.
+    pub fn without_listings(self) -> Self {
+        Self(&self.0[..self.word(LISTINGS)])
+    }
+
+    fn offset_of(self, name: &str) -> Option<usize> {
         let offsets = probe(name, self.word(SLOT_COUNT)).map(|slot| self.word(slot));
-        let offset = offsets.take_while(|offset| *offset != 0).find(|offset| self.read(*offset) == Some(name))?;
-        self.read(offset)
+        offsets.take_while(|offset| *offset != 0).find(|offset| self.read(*offset) == Some(name))
     }
 
     fn word(self, position: usize) -> usize {
@@ -59,6 +80,12 @@ impl<'a> Plan<'a> {
 
     fn read<T: Deserialize<'a>>(self, offset: usize) -> Option<T> {
         postcard::from_bytes(&self.0[offset..]).ok()
+    }
+}
+
+impl Operation {
+    pub fn decode(bytes: &[u8]) -> Option<Self> {
+        postcard::from_bytes(bytes).ok()
     }
 }
 
@@ -95,6 +122,8 @@ mod tests {
         let bytes = Plan::encode(&About::default(), &operations.iter().collect::<Vec<_>>(), &[]);
         for wanted in &operations {
             assert_eq!(Plan(&bytes).operation(&wanted.name).unwrap().path, wanted.path);
+            let encoded = Plan(&bytes).without_listings().encoded_operation(&wanted.name).unwrap();
+            assert_eq!(Operation::decode(encoded).unwrap().path, wanted.path);
         }
         assert!(Plan(&bytes).operation("tool_1000").is_none());
     }

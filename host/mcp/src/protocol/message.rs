@@ -34,12 +34,20 @@ pub(crate) enum Incoming {
     Batch(Vec<Result<Message, Malformed>>),
 }
 
+#[derive(Deserialize)]
+struct OnlyId {
+    id: Option<RequestId>,
+}
+
+impl Malformed {
+    /// Refuses a message without building its values.
+    pub(crate) fn unread(text: &[u8], error: ErrorData) -> Self {
+        Self { id: serde_json::from_slice::<OnlyId>(text).ok().and_then(|found| found.id), error: Box::new(error) }
+    }
+}
+
 impl Message {
     pub(crate) fn parse(text: &[u8]) -> Result<Self, Malformed> {
-        #[derive(Deserialize)]
-        struct OnlyId {
-            id: Option<RequestId>,
-        }
         let fault = match serde_json::from_slice::<Self>(text) {
             Ok(message) if message.method.is_some() || message.result.is_some() || message.error.is_some() => {
                 return Ok(message);
@@ -77,13 +85,6 @@ impl Incoming {
             Err(error) => ErrorData::parse_error(format!("not JSON: {error}"), None),
         };
         Self::One(Err(Malformed { id: None, error: Box::new(error) }))
-    }
-
-    pub(crate) fn count(&self) -> u32 {
-        match self {
-            Self::One(_) => 1,
-            Self::Batch(items) => items.len() as u32,
-        }
     }
 }
 

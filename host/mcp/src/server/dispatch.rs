@@ -26,8 +26,11 @@ impl Server {
             Incoming::Batch(items) => {
                 let all = join_all(items.into_iter().map(|item| self.accept(client.clone(), Incoming::One(item))));
                 all.map(|replies| {
-                    let replies: Vec<_> = replies.into_iter().flatten().map(|reply| reply.bytes).collect();
-                    (!replies.is_empty()).then(|| [b"[", &replies.join(&b',')[..], b"]"].concat().into())
+                    let (texts, memory): (Vec<_>, Vec<_>) =
+                        replies.into_iter().flatten().map(|reply| (reply.message.bytes, reply.message.memory)).unzip();
+                    let mut reply = Reply::from([b"[", &texts.join(&b',')[..], b"]"].concat());
+                    reply.message.memory.extend(memory.into_iter().flatten());
+                    (!texts.is_empty()).then_some(reply)
                 })
                 .boxed()
             }
@@ -65,6 +68,10 @@ impl Server {
     }
 
     async fn answer(&self, client: &Client, id: &RequestId, method: &str, params: Value) -> Reply {
+        let _turn = match self.take_turn(client, method, &params).await {
+            Ok(turn) => turn,
+            Err(error) => return refusal(Some(id), &error),
+        };
         let terms = match client.terms_for(method, &params) {
             Ok(terms) => terms,
             Err(error) => return refusal(Some(id), &error),
@@ -92,11 +99,12 @@ impl Server {
                 code => (FailureKind::InvalidArguments, stateless && code != ErrorCode::INVALID_PARAMS),
             };
             Reply {
-                bytes: error_reply(Some(id), &error),
+                message: error_reply(Some(id), &error).into(),
                 refusal: has_status.then_some(error.code),
                 failure: Some(Failure::new(kind, error.message)),
             }
         });
+        let reply = self.hold_reply(id, reply);
         span.end(reply.failure.as_ref().map_or(End::Done, End::Failed));
         reply
     }
@@ -142,5 +150,5 @@ fn capabilities() -> Value {
 }
 
 fn refusal(id: Option<&RequestId>, error: &ErrorData) -> Reply {
-    Reply { bytes: error_reply(id, error), refusal: Some(error.code), failure: None }
+    Reply { refusal: Some(error.code), ..error_reply(id, error).into() }
 }

@@ -1,5 +1,6 @@
 //! A catalog as an MCP server. Each request is answered by itself, under the revision that it or its client named.
 
+mod admission;
 mod changes;
 mod dispatch;
 mod elicit;
@@ -15,15 +16,16 @@ mod search;
 mod state;
 mod stdio;
 mod tools;
+mod turns;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::AbortHandle;
-use greentic_catalog::{Catalog, Failure, FailureKind, MAX_MESSAGE_BYTES, Trace};
+use greentic_catalog::{Catalog, Failure, FailureKind, MAX_MESSAGE_BYTES, MemoryBudget, Trace, qualified_name};
 use rmcp::model::RequestId;
 use secrecy::SecretString;
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 pub use http::{Authentication, FetchKeys, HttpOptions, HttpServer, Jwt};
@@ -42,7 +44,9 @@ pub struct ServerOptions {
     /// Seals what a client carries between the rounds of a call. Replicas need the same one. Random if unset.
     pub state_key: Option<SecretString>,
     pub max_message_bytes: usize,
-    /// Past this, HTTP refuses a request and stdio reads no further.
+    /// Counts messages and unread results. Pass the dispatcher's, so that the process has one budget.
+    pub memory: Arc<MemoryBudget>,
+    /// Past this many calls in flight, HTTP refuses a request. Over stdio it waits for as long as other calls keep ending.
     pub max_calls: u32,
     /// How long calls in flight may go on once the server is told to stop.
     pub drain: Duration,
@@ -57,7 +61,8 @@ impl Default for ServerOptions {
             search: false,
             state_key: None,
             max_message_bytes: MAX_MESSAGE_BYTES,
-            max_calls: 4096,
+            memory: Arc::default(),
+            max_calls: 8192,
             drain: Duration::from_secs(30),
         }
     }
@@ -67,7 +72,9 @@ pub struct Server {
     options: ServerOptions,
     catalog: watch::Sender<Arc<Catalog>>,
     sealer: state::Sealer,
-    calls: Arc<Semaphore>,
+    turns: turns::Turns,
+    /// What the qualified names of the unprefixed source start with.
+    plain_names_start: Option<String>,
     /// By session and id, for `notifications/cancelled`.
     running: Waiting<(u128, RequestId), AbortHandle>,
     questions: elicit::Questions,
@@ -78,9 +85,10 @@ pub struct Server {
 impl Server {
     pub fn new(catalog: Catalog, options: ServerOptions) -> Arc<Self> {
         Arc::new(Self {
+            turns: turns::Turns::new(&catalog, options.max_calls),
+            plain_names_start: options.unprefixed.as_ref().map(|prefix| qualified_name(prefix, "")),
             catalog: watch::Sender::new(Arc::new(catalog)),
             sealer: state::Sealer::new(options.state_key.as_ref()),
-            calls: Arc::new(Semaphore::new(options.max_calls as usize)),
             running: Waiting::default(),
             questions: Waiting::default(),
             closing: CancellationToken::new(),

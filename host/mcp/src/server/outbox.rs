@@ -1,25 +1,52 @@
+//! Messages on their way to a client.
+
+use greentic_catalog::Holding;
 use tokio::sync::mpsc;
 
 /// Messages that a slow client may leave unread before their senders have to wait.
 const CAPACITY: usize = 256;
 
+pub(super) struct Outgoing {
+    pub(super) bytes: Vec<u8>,
+    /// What the bytes take of the memory budget, until they are written and dropped.
+    pub(super) memory: Vec<Holding>,
+}
+
+impl From<Vec<u8>> for Outgoing {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self { bytes, memory: Vec::new() }
+    }
+}
+
+impl From<Outgoing> for bytes::Bytes {
+    fn from(message: Outgoing) -> Self {
+        if message.memory.is_empty() { message.bytes.into() } else { Self::from_owner(message) }
+    }
+}
+
+impl AsRef<[u8]> for Outgoing {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
 /// The way to one client: stdout, or the response to one HTTP request.
 #[derive(Clone)]
-pub(super) struct Outbox(mpsc::Sender<Vec<u8>>);
+pub(super) struct Outbox(mpsc::Sender<Outgoing>);
 
 impl Outbox {
-    pub(super) fn new() -> (Self, mpsc::Receiver<Vec<u8>>) {
+    pub(super) fn new() -> (Self, mpsc::Receiver<Outgoing>) {
         let (sender, receiver) = mpsc::channel(CAPACITY);
         (Self(sender), receiver)
     }
 
-    /// A client that has gone is the transport's to notice.
-    pub(super) async fn send(&self, message: Vec<u8>) {
-        self.0.send(message).await.ok();
+    /// Ignores send errors: the transport detects a disconnected client and cancels its calls.
+    pub(super) async fn send(&self, message: impl Into<Outgoing>) {
+        self.0.send(message.into()).await.ok();
     }
 
-    /// For news that a client which has fallen behind is better off without.
+    /// Drops the message if the client has fallen behind. Use it for news that goes stale, such as progress.
     pub(super) fn offer(&self, message: Vec<u8>) {
-        self.0.try_send(message).ok();
+        self.0.try_send(message.into()).ok();
     }
 }

@@ -8,7 +8,7 @@ use rmcp::model::{ErrorCode, ErrorData, Implementation, ProtocolVersion, Request
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::outbox::Outbox;
+use super::outbox::{Outbox, Outgoing};
 use crate::protocol::{self, headers, known_revision, meta};
 
 /// What was agreed with a client.
@@ -65,8 +65,8 @@ pub(super) struct Request<'a> {
 }
 
 pub(super) struct Reply {
-    pub(super) bytes: Vec<u8>,
-    /// Set where HTTP has a status for the error in `bytes`.
+    pub(super) message: Outgoing,
+    /// Set where HTTP has a status for the error in the message.
     pub(super) refusal: Option<ErrorCode>,
     /// What went wrong with a call that is answered all the same.
     pub(super) failure: Option<Failure>,
@@ -74,7 +74,7 @@ pub(super) struct Reply {
 
 impl From<Vec<u8>> for Reply {
     fn from(bytes: Vec<u8>) -> Self {
-        Self { bytes, refusal: None, failure: None }
+        Self { message: bytes.into(), refusal: None, failure: None }
     }
 }
 

@@ -11,7 +11,7 @@ use super::list::Shown;
 
 const SEARCH: &str = "search_tools";
 const DESCRIBE: &str = "describe_tool";
-const CALL: &str = "call_tool";
+pub(super) const CALL: &str = "call_tool";
 
 const DEFAULT_RESULTS: usize = 10;
 const MAX_RESULTS: usize = 100;

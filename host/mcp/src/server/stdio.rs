@@ -9,13 +9,15 @@ use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufWriter};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
-use super::outbox::Outbox;
+use super::outbox::{Outbox, Outgoing};
 use super::request::{Client, Terms};
 use super::{Server, pipes};
 use crate::protocol::{Incoming, Line, LineReader, error_reply, size_in_words};
 
 /// What a pipe holds on Linux. Larger messages are written without a copy.
 const WRITE_BYTES: usize = 64 << 10;
+/// Messages beyond the calls and subscriptions in flight that are read ahead, to find answers and cancellations.
+const MAX_BACKLOG: usize = 4096;
 
 impl Server {
     /// Serves this process's stdin and stdout until stdin ends. It is fastest on a current-thread runtime.
@@ -56,9 +58,9 @@ impl Server {
         };
         let (mut lines, mut tasks, mut is_told_of_changes) = (LineReader::new(input, limit), JoinSet::new(), false);
         while let Some(line) = lines.next().await? {
-            let incoming = match line {
+            let (incoming, memory) = match line {
                 Line::Text(text) if text.trim_ascii().is_empty() => continue,
-                Line::Text(text) => Incoming::parse(text),
+                Line::Text(text) => self.read_message(text).await,
                 Line::TooLong => {
                     let message = format!("a message is larger than the limit of {}", size_in_words(limit));
                     self.warn(&message);
@@ -66,29 +68,27 @@ impl Server {
                     continue;
                 }
             };
-            let mut turns = incoming.count().min(self.options.max_calls);
-            match &incoming {
-                Incoming::One(Ok(message)) if message.is("initialize") => {
-                    client.terms = Terms::from_initialize(&message.params);
-                    if !std::mem::replace(&mut is_told_of_changes, true) {
-                        tasks.spawn(self.announce_changes(client.outbox.clone()));
-                    }
+            if let Incoming::One(Ok(message)) = &incoming
+                && message.is("initialize")
+            {
+                client.terms = Terms::from_initialize(&message.params);
+                if !std::mem::replace(&mut is_told_of_changes, true) {
+                    tasks.spawn(self.announce_changes(client.outbox.clone()));
                 }
-                // An answer or a cancellation is what frees a turn, and a subscription would never give one back.
-                Incoming::One(Ok(it)) if it.id.is_none() || it.method.is_none() || it.is("subscriptions/listen") => {
-                    turns = 0
-                }
-                _ => {}
             }
-            let permit = self.calls.clone().acquire_many_owned(turns).await;
             let (handling, outbox) = (self.accept(client.clone(), incoming), client.outbox.clone());
             tasks.spawn(async move {
-                if let Some(reply) = handling.await {
-                    outbox.send(reply.bytes).await;
+                let reply = handling.await;
+                drop(memory);
+                if let Some(reply) = reply {
+                    outbox.send(reply.message).await;
                 }
-                drop(permit);
             });
             while tasks.try_join_next().is_some() {}
+            // Some of these are waiting for a turn or for the client to read, so one of them ends soon.
+            if tasks.len() > 2 * self.options.max_calls as usize + MAX_BACKLOG {
+                tasks.join_next().await;
+            }
         }
         self.closing.cancel();
         tokio::time::timeout(self.options.drain, tasks.join_all()).await.ok();
@@ -96,12 +96,12 @@ impl Server {
     }
 }
 
-async fn write(mut messages: mpsc::Receiver<Vec<u8>>, output: impl AsyncWrite + Unpin) -> io::Result<()> {
+async fn write(mut messages: mpsc::Receiver<Outgoing>, output: impl AsyncWrite + Unpin) -> io::Result<()> {
     let (mut output, mut ready) = (BufWriter::with_capacity(WRITE_BYTES, output), Vec::new());
     while messages.recv_many(&mut ready, usize::MAX).await > 0 {
         for mut message in ready.drain(..) {
-            message.push(b'\n');
-            output.write_all(&message).await?;
+            message.bytes.push(b'\n');
+            output.write_all(&message.bytes).await?;
         }
         output.flush().await?;
     }

@@ -69,22 +69,35 @@ impl WasiHttpHooks for Outbound {
     }
 }
 
+/// A request body's part of the guest's limit and of the host's memory budget.
+struct HeldBody<'a> {
+    room: SemaphorePermit<'a>,
+    session: &'a Session,
+}
+
+impl Drop for HeldBody<'_> {
+    fn drop(&mut self) {
+        self.session.attempt().release_memory(self.room.num_permits());
+    }
+}
+
 /// Nothing is sent until all of it has been searched for secret handles.
 async fn whole_body<'a>(
     mut body: WasiBody,
     room: &'a Semaphore,
-    session: &Session,
-) -> Result<(Bytes, Vec<SemaphorePermit<'a>>), Error> {
-    let (mut bytes, mut taken) = (Vec::new(), Vec::<SemaphorePermit>::new());
+    session: &'a Session,
+) -> Result<(Bytes, Option<HeldBody<'a>>), Error> {
+    let (mut bytes, mut taken) = (Vec::new(), None::<HeldBody>);
     while let Some(frame) = body.frame().await {
         let chunk = frame?.into_data().unwrap_or_default();
         let Some(more) = u32::try_from(chunk.len()).ok().and_then(|size| room.try_acquire_many(size).ok()) else {
             session.attempt().note_cause(session.request_too_large());
             return Err(Error::HttpRequestBodySize(None));
         };
-        match taken.first_mut() {
-            Some(so_far) => so_far.merge(more),
-            None => taken.push(more),
+        session.attempt().hold_memory(chunk.len()).await.map_err(error_code)?;
+        match &mut taken {
+            Some(so_far) => so_far.room.merge(more),
+            None => taken = Some(HeldBody { room: more, session }),
         }
         bytes.extend_from_slice(&chunk);
     }

@@ -5,7 +5,7 @@ use crate::read::reader::{Reader, Spot};
 
 const DEFAULT_CONCURRENCY: u64 = 8;
 
-const MAX_CONCURRENCY: u64 = 64;
+const MAX_CONCURRENCY: u64 = 4096;
 
 impl FanOut {
     /// Also brings the item's name into scope, for the rest of the node.

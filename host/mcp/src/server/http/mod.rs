@@ -44,6 +44,7 @@ impl HttpServer {
             hosts: if allows_any_host { Hosts::Any } else { Hosts::LoopbackAnd(allowed_hosts) },
             origins: allowed_origins,
             max_body_bytes: server.options.max_message_bytes,
+            memory: server.options.memory.clone(),
             has_health_check: true,
             headers: &[],
             not_found: "nothing is here; the MCP endpoint is /mcp",

@@ -7,39 +7,37 @@ use axum::body::Body;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use futures::{StreamExt, stream};
-use greentic_document::Problem;
 use greentic_web::{Refusal, whole};
-use http::header::{CACHE_CONTROL, CONTENT_TYPE};
+use http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderValue, StatusCode};
-use rmcp::model::{ErrorCode, ErrorData};
+use rmcp::model::ErrorCode;
 use rmcp::transport::common::http_header::{EVENT_STREAM_MIME_TYPE, JSON_MIME_TYPE};
 use tokio::sync::mpsc;
 
 use crate::protocol::error_reply;
+use crate::server::admission::{REFUSED, refused};
 use crate::server::dispatch::Handling;
+use crate::server::outbox::Outgoing;
 use crate::server::request::Reply;
 
 /// Proxies drop a response that is silent for 60 s, and Node does after 300 s.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 
-/// For refusals by the HTTP layer. MCP keeps -32768 to -32000 for itself.
-const REFUSED: ErrorCode = ErrorCode(-31000);
-
 /// A refusal as a JSON-RPC error, which is what MCP clients show.
-pub(super) fn refusal_json(Refusal { message, hint, .. }: Refusal) -> Vec<u8> {
-    error_reply(None, &ErrorData::new(REFUSED, Problem { message, fix: hint }.to_string(), None))
+pub(super) fn refusal_json(refusal: Refusal) -> Vec<u8> {
+    error_reply(None, &refused(refusal))
 }
 
 /// A request at work, and what it has to say before its reply.
 pub(super) struct Exchange<Held> {
     pub(super) handling: Handling,
-    pub(super) messages: mpsc::Receiver<Vec<u8>>,
+    pub(super) messages: mpsc::Receiver<Outgoing>,
     /// Released when the exchange ends.
     pub(super) _held: Held,
 }
 
 enum Step {
-    Message(Vec<u8>),
+    Message(Outgoing),
     Silence,
     Done(Option<Reply>),
 }
@@ -52,10 +50,13 @@ impl<Held: Send + 'static> Exchange<Held> {
                 Step::Done(Some(reply)) if self.messages.is_empty() || !reads_events => {
                     let status = match reply.refusal {
                         Some(ErrorCode::METHOD_NOT_FOUND) => StatusCode::NOT_FOUND,
+                        Some(REFUSED) => StatusCode::TOO_MANY_REQUESTS,
                         Some(_) => StatusCode::BAD_REQUEST,
                         None => StatusCode::OK,
                     };
-                    return whole(status, JSON_MIME_TYPE, reply.bytes);
+                    let mut response = whole(status, JSON_MIME_TYPE, reply.message);
+                    response.headers_mut().extend((reply.refusal == Some(REFUSED)).then(|| (RETRY_AFTER, 1.into())));
+                    return response;
                 }
                 Step::Done(None) if !has_request || !reads_events => return StatusCode::ACCEPTED.into_response(),
                 step if reads_events => return self.events_from(step),
@@ -89,7 +90,7 @@ impl<Held: Send + 'static> Exchange<Held> {
                 Step::Silence => (vec![Bytes::from_static(b":\n\n")], Some((exchange, None))),
                 Step::Done(reply) => {
                     let unsent = std::iter::from_fn(|| exchange.messages.try_recv().ok());
-                    (unsent.chain(reply.map(|reply| reply.bytes)).flat_map(event).collect(), None)
+                    (unsent.chain(reply.map(|reply| reply.message)).flat_map(event).collect(), None)
                 }
             })
         });
@@ -103,6 +104,6 @@ impl<Held: Send + 'static> Exchange<Held> {
     }
 }
 
-fn event(message: Vec<u8>) -> [Bytes; 3] {
+fn event(message: Outgoing) -> [Bytes; 3] {
     [Bytes::from_static(b"event: message\ndata: "), message.into(), Bytes::from_static(b"\n\n")]
 }

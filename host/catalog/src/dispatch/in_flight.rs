@@ -1,0 +1,78 @@
+//! The calls that one source has in flight, and the queue for `limits.max_in_flight`.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+use crate::line::Line;
+use crate::memory::Holder;
+use crate::{Failure, FailureKind, Holding, MemoryBudget};
+
+/// For each time this much is in the memory budget, one of a source's calls may use the part that is kept from the rest.
+const MEGABYTES_PER_FAVOURED_CALL: usize = 16;
+
+/// Every entry of a source shares this, so the cap holds for all packs that use a server, and across a reload.
+pub(super) struct InFlight {
+    count: AtomicUsize,
+    cap: Option<Cap>,
+}
+
+struct Cap {
+    size: u32,
+    turns: Semaphore,
+    line: Line,
+}
+
+/// One attempt's place among its source's calls.
+pub(super) struct Turn<'a> {
+    source: &'a InFlight,
+    /// How many of the source's calls were in flight already.
+    position: usize,
+    _permit: Option<SemaphorePermit<'a>>,
+}
+
+impl InFlight {
+    pub(super) fn new(cap: Option<u32>) -> Self {
+        let cap = cap.map(|size| Cap { size, turns: Semaphore::new(size as usize), line: Line::default() });
+        Self { count: 0.into(), cap }
+    }
+
+    /// Waits for a turn, for at most `patience`.
+    pub(super) async fn enter(&self, name: &str, patience: Duration) -> Result<Turn<'_>, Failure> {
+        let permit = match &self.cap {
+            Some(cap) => Some(Box::pin(cap.wait(name, patience)).await?),
+            None => None,
+        };
+        Ok(Turn { source: self, position: self.count.fetch_add(1, Relaxed), _permit: permit })
+    }
+}
+
+impl Cap {
+    async fn wait(&self, name: &str, patience: Duration) -> Result<SemaphorePermit<'_>, Failure> {
+        let turn = async {
+            let _first = self.line.reach_front().await.ok()?;
+            self.turns.acquire().await.ok()
+        };
+        tokio::time::timeout(patience, turn).await.ok().flatten().ok_or_else(|| {
+            let message = format!("`{name}` stayed at its limit of {} calls in flight, so nothing was sent", self.size);
+            Failure::new(FailureKind::Busy, message)
+                .transient()
+                .fix("try again, or raise its `limits: {max_in_flight: N}`")
+        })
+    }
+}
+
+impl Turn<'_> {
+    pub(super) fn holding(&self, budget: &Arc<MemoryBudget>) -> Holding {
+        let is_favoured = self.position <= budget.megabytes() / MEGABYTES_PER_FAVOURED_CALL;
+        budget.holding(if is_favoured { Holder::FavouredCall } else { Holder::Call })
+    }
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        self.source.count.fetch_sub(1, Relaxed);
+    }
+}

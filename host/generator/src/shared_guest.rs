@@ -1,0 +1,48 @@
+//! Running a description's component without compiling it.
+//!
+//! Every generated component is the same guest with its own plan. A host therefore reads the tool list from the plan,
+//! compiles the guest once without any plan, and hands it one operation with each call.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use greentic_catalog::{Annotations, Schema, Tool};
+use greentic_plan::{Listing, Plan};
+use serde_json::Value;
+
+use crate::stamp::{plan_in, stamp};
+
+/// The operations of a component that this release generated. Another's plan may be laid out differently.
+pub struct Operations(Vec<u8>);
+
+impl Operations {
+    pub fn of(component: &[u8]) -> Self {
+        Self(plan_in(component).without_listings().0.to_vec())
+    }
+
+    /// What [`guest_without_plan`] takes in place of this tool's name.
+    pub fn encoded(&self, tool: &str) -> Option<String> {
+        Plan(&self.0).encoded_operation(tool).map(|bytes| STANDARD.encode(bytes))
+    }
+}
+
+pub fn guest_without_plan() -> Vec<u8> {
+    stamp(Plan::NONE.0, "{}")
+}
+
+/// The tools that `component` lists when it is run.
+pub fn tools_in(component: &[u8]) -> Vec<Tool> {
+    plan_in(component).listings().into_iter().map(tool).collect()
+}
+
+fn tool(Listing { name, description, input_schema, read_only, destructive, meta }: Listing) -> Tool {
+    let parsed = |(key, json): (String, String)| (key, serde_json::from_str::<Value>(&json).expect("meta is JSON"));
+    Tool {
+        annotations: Annotations {
+            read_only_hint: Some(read_only),
+            destructive_hint: destructive,
+            ..Annotations::default()
+        },
+        meta: meta.into_iter().map(parsed).collect(),
+        ..Tool::new(name, description, Schema::parse(input_schema).expect("a generated schema is JSON"))
+    }
+}

@@ -1,0 +1,96 @@
+//! Pushing back on clients: what a message needs before it is parsed and run, and what its reply holds until it is read.
+
+use greentic_catalog::{Failure, FailureKind, Holding};
+use greentic_document::Problem;
+use greentic_web::{ALWAYS_READ_BYTES, Refusal};
+use rmcp::model::{ErrorCode, ErrorData, RequestId};
+use serde_json::Value;
+use tokio::sync::OwnedSemaphorePermit;
+
+use super::Server;
+use super::request::{Client, Reply};
+use super::turns::PATIENCE;
+use crate::protocol::{Incoming, Malformed, error_reply, parsed_size, size_in_words};
+
+/// For a request that was turned away and never run. MCP keeps -32768 to -32000 for itself.
+pub(super) const REFUSED: ErrorCode = ErrorCode(-31000);
+
+/// A parsed message may take this many times the limit on its text. Ordinary records take about 17 times their text.
+const PARSED_PER_LIMIT: usize = 8;
+
+impl Server {
+    /// Parses a message once the memory budget has room for its values. Keep the holding until it has been answered.
+    pub(super) async fn read_message(&self, text: &[u8]) -> (Incoming, Option<Holding>) {
+        let size = parsed_size(text);
+        if size <= ALWAYS_READ_BYTES {
+            return (Incoming::parse(text), None);
+        }
+        match Box::pin(self.hold_message(size)).await {
+            Ok(holding) => (Incoming::parse(text), Some(holding)),
+            Err(error) => (Incoming::One(Err(Malformed::unread(text, error))), None),
+        }
+    }
+
+    async fn hold_message(&self, size: usize) -> Result<Holding, ErrorData> {
+        let limit = self.options.max_message_bytes * PARSED_PER_LIMIT;
+        if size > limit {
+            let (size, limit) = (size >> 20, size_in_words(limit));
+            let problem = Problem::new(format!(
+                "the message holds too many values, so nothing was sent: they would take {size} MiB, and the limit is {limit}"
+            ));
+            let problem = problem.fix("send them in several calls, or raise `limits: {message_mb: N}`");
+            return Err(ErrorData::invalid_request(problem.to_string(), None));
+        }
+        let holding = self.options.memory.for_message();
+        let is_held = tokio::time::timeout(PATIENCE, holding.add(size)).await.is_ok_and(|held| held.is_ok());
+        if is_held { Ok(holding) } else { Err(refused(Refusal::out_of_memory())) }
+    }
+
+    /// One of the `--max-calls` turns. An HTTP client is refused at once, since another replica may have room.
+    pub(super) async fn take_turn(
+        &self,
+        client: &Client,
+        method: &str,
+        params: &Value,
+    ) -> Result<OwnedSemaphorePermit, ErrorData> {
+        if method == "subscriptions/listen" {
+            return self.take_subscription().map_err(refused);
+        }
+        let inner = || params["arguments"]["name"].as_str().filter(|_| params["name"] == super::search::CALL);
+        let name = self.options.search.then(inner).flatten().or(params["name"].as_str());
+        let queue = self.turns.queue_for(name, self.plain_names_start.as_deref());
+        let turn = match queue.try_take() {
+            None if client.headers.is_none() => Box::pin(queue.wait()).await,
+            turn => turn,
+        };
+        turn.ok_or_else(|| refused(self.full("calls in flight")))
+    }
+
+    pub(super) fn take_subscription(&self) -> Result<OwnedSemaphorePermit, Refusal> {
+        self.turns.subscriptions.clone().try_acquire_owned().map_err(|_| self.full("subscriptions"))
+    }
+
+    fn full(&self, what: &str) -> Refusal {
+        Refusal::busy(&format!("the limit of {} {what} is reached", self.options.max_calls))
+            .hint("retry, or serve with a higher --max-calls")
+    }
+
+    /// Counts a reply against the memory budget until its client has read it.
+    pub(super) fn hold_reply(&self, id: &RequestId, mut reply: Reply) -> Reply {
+        if reply.message.bytes.len() <= ALWAYS_READ_BYTES {
+            return reply;
+        }
+        if let Some(holding) = self.options.memory.hold_result(reply.message.bytes.len()) {
+            reply.message.memory.push(holding);
+            return reply;
+        }
+        let message = "the call ran, but its result was dropped, since clients have left too many results unread";
+        let failure = Failure::new(FailureKind::Busy, message).hint("if the call writes, check before you repeat it");
+        let error = ErrorData::internal_error(failure.to_string(), None);
+        Reply { failure: Some(failure), ..error_reply(Some(id), &error).into() }
+    }
+}
+
+pub(super) fn refused(Refusal { message, hint, .. }: Refusal) -> ErrorData {
+    ErrorData::new(REFUSED, Problem { message, fix: hint }.to_string(), None)
+}

@@ -1,0 +1,45 @@
+//! A value that takes blocking work to make.
+
+use std::sync::{Arc, OnceLock};
+
+pub(crate) struct Lazy<T> {
+    value: Arc<OnceLock<T>>,
+    /// Thousands of calls may want the value at once, and only one of them should take a thread to wait for it.
+    maker: tokio::sync::Mutex<()>,
+}
+
+impl<T> Default for Lazy<T> {
+    fn default() -> Self {
+        Self { value: Arc::default(), maker: tokio::sync::Mutex::default() }
+    }
+}
+
+impl<T: Send + Sync + 'static> Lazy<T> {
+    pub(crate) fn get(&self) -> Option<&T> {
+        self.value.get()
+    }
+
+    /// The value, which `make` gives on another thread if it is not there yet. It runs at most once.
+    pub(crate) async fn get_or_make(&self, make: impl FnOnce() -> T + Send + 'static) -> &T {
+        let _maker = self.maker.lock().await;
+        if self.value.get().is_none() {
+            let value = self.value.clone();
+            off_thread(move || _ = value.get_or_init(make)).await;
+        }
+        self.value.wait()
+    }
+
+    /// As [`Self::get_or_make`], on a thread that may block.
+    pub(crate) fn get_or_make_here(&self, make: impl FnOnce() -> T) -> &T {
+        self.value.get_or_init(make)
+    }
+}
+
+pub(crate) async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await.map_err(|error| error.try_into_panic()) {
+        Ok(output) => output,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        // The runtime is shutting down, and is about to drop this future.
+        Err(Err(_)) => std::future::pending().await,
+    }
+}
