@@ -1,5 +1,10 @@
 //! The allowlist, the address guard, TLS, and servers that misbehave.
 
+mod headers;
+mod http2;
+mod proxy;
+mod tls;
+
 use std::io::Write;
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -126,14 +131,6 @@ fn userinfo_a_host_header_tunnels_and_raw_sockets_are_refused() {
     let address = json!({"text": api.origin.trim_start_matches("http://")});
     Project::new().call(&guest("lab"), "socket", address, &allow).exits(1).says("Permission denied");
     assert!(api.requests().is_empty());
-}
-
-#[test]
-fn a_proxy_variable_is_ignored() {
-    let (api, proxy) = (Api::replying(json!("hi")), Api::replying(json!("proxy")));
-    let project = Project::new().env("HTTP_PROXY", &proxy.origin).env("http_proxy", &proxy.origin);
-    project.call(&guest("lab"), "http", json!({"url": api.origin}), &["--allow-net", &api.origin]).ok();
-    assert_eq!((api.requests().len(), proxy.requests().len()), (1, 0));
 }
 
 #[test]

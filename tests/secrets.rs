@@ -1,5 +1,7 @@
 //! The encrypted store, and the `store:` source.
 
+mod aws;
+mod device;
 mod login;
 mod oauth;
 

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::{plan, project, send, sent, set};
 use crate::serve::client::{Served, call, eventually};
-use crate::support::{Api, KEY, Project, Received, guest, json_reply, reply};
+use crate::support::{Api, KEY, Project, Proxy, Received, guest, json_reply, reply};
 
 const FLAGS: &[&str] = &["--bindings", "b.yaml"];
 
@@ -61,6 +61,33 @@ fn client_credentials_buy_one_token_for_many_calls_and_a_new_secret_buys_another
     set(&project, "client", "another-secret").ok();
     served.call("lab__http", plan(&api));
     assert_eq!(sent(&api)[4], "an-access-token-2");
+}
+
+#[test]
+fn an_audience_resources_and_parameters_are_sent_from_a_file_and_from_a_recorded_grant() {
+    let (project, issuer, api) = (Project::new(), issuer(json!(3600)), Api::replying(json!({})));
+    let params = json!({"grant_type": "account_credentials", "account_id": 7});
+    bind(&project, &issuer, json!({"audience": "api", "resource": ["urn:a", "urn:b"], "params": params}));
+    send(&project, &api, FLAGS).ok();
+    project.greentic(&[&["allow", &guest("lab"), "--yes", "--allow-net", &api.origin], FLAGS].concat()).ok();
+    send(&project, &api, &[]).ok();
+    let expected =
+        "grant_type=account_credentials&resource=urn%3Aa&resource=urn%3Ab&audience=api&account_id=7&client_id=my+app";
+    assert_eq!(issuer.requests().iter().map(|request| &request.body).collect::<Vec<_>>(), [expected; 2]);
+    bind(&project, &issuer, json!({"params": {"client_secret": KEY}}));
+    send(&project, &api, FLAGS).exits(2).says("`client_secret` cannot be given").never_shows(KEY);
+}
+
+#[test]
+fn a_token_is_asked_for_through_the_components_own_proxy() {
+    let api = Api::replying(json!({"access_token": "an-access-token"}));
+    let (project, proxy) = (project(), Proxy::to(&api, Some("ann:letmein")));
+    set(&project, "proxy", "ann:letmein").ok();
+    let network = json!({"proxy": proxy.origin, "proxy_auth": {"store": "proxy"}});
+    let secrets = json!({"K": {"oauth": {"token_url": api.url("/token"), "client_id": "app"}}});
+    project.write("b.yaml", json!({"components": {"lab": {"network": network, "secrets": secrets}}}).to_string());
+    send(&project, &api, FLAGS).ok();
+    assert_eq!(proxy.asked()[0], format!("POST {}", api.url("/token")));
 }
 
 #[test]

@@ -1,14 +1,15 @@
 use std::convert::Infallible;
 use std::io::{BufRead, BufReader};
 use std::net::{TcpListener, TcpStream};
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
 use http::{HeaderMap, Response};
 use http_body_util::{BodyExt, Full};
-use hyper::server::conn::http1;
+use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
-use hyper_util::rt::TokioIo;
+use hyper_util::rt::{TokioExecutor, TokioIo};
 use serde_json::Value;
 use tokio_rustls::TlsAcceptor;
 
@@ -50,6 +51,7 @@ pub(crate) struct Api {
     /// Such as `http://127.0.0.1:40123`.
     pub(crate) origin: String,
     received: Arc<Mutex<Vec<Received>>>,
+    connections: Arc<AtomicUsize>,
     runtime: Option<tokio::runtime::Runtime>,
 }
 
@@ -72,6 +74,14 @@ impl Api {
             .with_no_client_auth()
             .with_single_cert(vec![identity.cert.der().clone()], key);
         (Self::serve(Some(Arc::new(config.unwrap()).into()), handler), identity.cert.pem())
+    }
+
+    /// At `https://localhost:PORT`. It speaks HTTP/2 if `config` offers that, and a request's target is then a whole URL.
+    pub(crate) fn start_with(
+        config: rustls::ServerConfig,
+        handler: impl Fn(&Received) -> Response<Bytes> + Send + Sync + 'static,
+    ) -> Self {
+        Self::serve(Some(Arc::new(config).into()), handler)
     }
 
     fn serve(tls: Option<TlsAcceptor>, handler: impl Fn(&Received) -> Response<Bytes> + Send + Sync + 'static) -> Self {
@@ -98,21 +108,34 @@ impl Api {
                 Ok::<_, Infallible>(response.map(Full::new))
             }
         });
+        let connections = Arc::<AtomicUsize>::default();
+        let accepted = connections.clone();
         runtime.spawn(async move {
             let listener = tokio::net::TcpListener::from_std(listener).unwrap();
             while let Ok((stream, _)) = listener.accept().await {
+                accepted.fetch_add(1, SeqCst);
                 let (service, tls, server) = (service.clone(), tls.clone(), http1::Builder::new());
                 tokio::spawn(async move {
                     match tls {
                         Some(tls) => {
-                            server.serve_connection(TokioIo::new(tls.accept(stream).await.ok()?), service).await.ok()
+                            let stream = tls.accept(stream).await.ok()?;
+                            if stream.get_ref().1.alpn_protocol() == Some(b"h2") {
+                                let server = http2::Builder::new(TokioExecutor::new());
+                                return server.serve_connection(TokioIo::new(stream), service).await.ok();
+                            }
+                            server.serve_connection(TokioIo::new(stream), service).await.ok()
                         }
                         None => server.serve_connection(TokioIo::new(stream), service).await.ok(),
                     }
                 });
             }
         });
-        Self { origin, received, runtime: Some(runtime) }
+        Self { origin, received, connections, runtime: Some(runtime) }
+    }
+
+    /// How many connections it has accepted.
+    pub(crate) fn connections(&self) -> usize {
+        self.connections.load(SeqCst)
     }
 
     pub(crate) fn url(&self, path: &str) -> String {

@@ -2,11 +2,13 @@
 
 mod api;
 mod project;
+mod proxy;
 mod terminal;
 mod tracker;
 
 pub(crate) use api::{Api, Received, json_reply, raw_server, reply};
 pub(crate) use project::{Project, Run, guest, repo};
+pub(crate) use proxy::Proxy;
 pub(crate) use terminal::Terminal;
 pub(crate) use tracker::Tracker;
 

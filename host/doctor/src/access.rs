@@ -1,7 +1,7 @@
 //! What is asked for beside what is granted, and which secrets have no value.
 
 use greentic_document::{Diagnostic, Problem};
-use greentic_policy::{AllowRule, Grant, Hints, LocalSecrets, OAuth, SecretResolver, SecretSource};
+use greentic_policy::{AllowRule, Grant, Hints, LocalSecrets, SecretResolver, SecretSource};
 use greentic_runtime::{Basis, Host, LoadedSource, Proposal, Workspace};
 use serde::Serialize;
 
@@ -116,21 +116,15 @@ async fn secrets(
         }
         rows.push(row);
     }
+    for (name, source) in grant.host_secrets() {
+        findings.extend(unset(host, file, &format!("`{name}` of `{component}`"), source).await);
+    }
     rows
 }
 
 /// A warning if `source` has no value. It asks no token endpoint and does not unlock the store.
 pub(crate) async fn unset(host: &Host, file: &str, subject: &str, source: &SecretSource) -> Option<Diagnostic> {
-    let parts = match source {
-        SecretSource::OAuth(oauth) => match &**oauth {
-            OAuth::Client { client_secret, refresh_token, .. } => {
-                client_secret.iter().chain(refresh_token).cloned().collect()
-            }
-            OAuth::ServiceAccount { file, .. } => vec![SecretSource::File(file.clone())],
-        },
-        plain => vec![plain.clone()],
-    };
-    for part in parts {
+    for part in source.parts() {
         let (cause, fix) = match &part {
             SecretSource::Store(name) => {
                 let cause = match host.secrets().store().list() {

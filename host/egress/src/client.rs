@@ -1,165 +1,353 @@
-//! Pooled connections that go only to checked addresses.
+//! Pools of connections. An HTTP/1 connection carries one request at a time, and an HTTP/2 connection is shared.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::path::{Path, PathBuf};
+mod dial;
+mod proxy;
+mod tls;
+
+use std::collections::HashMap;
+use std::net::IpAddr;
+use std::path::PathBuf;
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::task::{Context, Poll};
-use std::time::Duration;
-use std::{fmt, io};
+use std::time::{Duration, Instant};
 
-use async_trait::async_trait;
 use bytes::Bytes;
-use greentic_policy::{IpNet, Scheme, may_dial};
+use greentic_document::Problem;
+use greentic_policy::{ExposeSecret, IpNet, Network, Origin, ProxyChoice, SecretString};
+use http::{Request, Response, StatusCode};
+use http_body::{Frame, SizeHint};
 use http_body_util::Full;
-use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
-use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::client::legacy::connect::dns::Name;
-use hyper_util::rt::{TokioExecutor, TokioTimer};
-use rustls::RootCertStore;
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
+use hyper::body::Incoming;
+use hyper::client::conn::http1;
 
-/// Short enough that a dead address leaves time for a retry within the default deadline.
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+use dial::{Dialer, Dialled, Multiplexed};
+pub use dial::{Resolver, SystemResolver};
+pub(crate) use proxy::Variables;
+pub(crate) use tls::Identity;
+pub use tls::tls_provider;
+
 /// Below the 60 s after which common load balancers close an idle connection.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(50);
+const SWEEP_INTERVAL: Duration = Duration::from_secs(10);
+/// How often one request is offered to a server that keeps answering that it did not process it.
+const MAX_OFFERS: usize = 20;
 
-pub(crate) type Client = hyper_util::client::legacy::Client<HttpsConnector<HttpConnector<Guard>>, Full<Bytes>>;
+type Cause = Arc<dyn std::error::Error + Send + Sync>;
 
-#[async_trait]
-pub trait Resolver: Send + Sync {
-    async fn resolve(&self, host: &str) -> io::Result<Vec<IpAddr>>;
+/// Why a request got no response.
+#[derive(Clone, Debug)]
+pub(crate) enum Unanswered {
+    /// The name leads to an address that the grant does not cover.
+    Refused(IpAddr),
+    /// The name does not resolve here, and may not be left for the proxy to resolve.
+    Unchecked(Cause),
+    Unreached(Cause),
+    ProxyUnreached(Origin, Cause),
+    ProxyRefused(Origin, StatusCode),
+    /// The request was sent, and the server may have acted on it.
+    Broken(Cause),
 }
 
-pub struct SystemResolver;
+/// Where a request goes, and all that decides how its connection is made.
+pub(crate) struct Target<'a> {
+    pub(crate) origin: &'a Origin,
+    /// The non-public ranges that the origin may resolve to.
+    pub(crate) private: &'a [IpNet],
+    pub(crate) network: &'a Network,
+    /// The value of `network.proxy_auth`.
+    pub(crate) proxy_login: Option<SecretString>,
+    pub(crate) identity: Option<Identity>,
+}
 
-#[async_trait]
-impl Resolver for SystemResolver {
-    async fn resolve(&self, host: &str) -> io::Result<Vec<IpAddr>> {
-        // RFC 6761 fixes what this name means.
-        if host == "localhost" {
-            return Ok(vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()]);
+/// A pooled connection skips the address guard and the handshake, so it serves only targets that agree on all of this.
+struct Settings {
+    private: Vec<IpNet>,
+    is_named: bool,
+    ca_file: Option<PathBuf>,
+    proxy: Option<ProxyChoice>,
+    credentials: Option<blake3::Hash>,
+}
+
+impl Target<'_> {
+    fn settings(&self) -> Settings {
+        Settings {
+            private: self.private.to_vec(),
+            is_named: self.network.names(self.origin),
+            ca_file: self.network.ca_file.clone(),
+            proxy: self.network.proxy.clone(),
+            credentials: self.credentials(),
         }
-        Ok(tokio::net::lookup_host((host, 0)).await?.map(|address| address.ip()).collect())
+    }
+
+    fn has(&self, settings: &Settings) -> bool {
+        settings.private == self.private
+            && settings.is_named == self.network.names(self.origin)
+            && settings.ca_file == self.network.ca_file
+            && settings.proxy == self.network.proxy
+            && settings.credentials == self.credentials()
+    }
+
+    fn credentials(&self) -> Option<blake3::Hash> {
+        (self.proxy_login.is_some() || self.identity.is_some()).then(|| {
+            let login = self.proxy_login.as_ref().map_or("", |login| login.expose_secret());
+            let (chain, key) = self.identity.as_ref().map_or((&[][..], ""), |it| (&it.chain, it.key.expose_secret()));
+            let parts = [login.as_bytes(), chain, key.as_bytes()].map(|part| *blake3::hash(part).as_bytes());
+            blake3::hash(parts.as_flattened())
+        })
     }
 }
 
-/// A pooled connection skips the resolver, so each address policy has a pool of its own.
-struct Pool {
-    scheme: Scheme,
-    private: Arc<[IpNet]>,
-    ca_file: Option<PathBuf>,
-    client: Arc<Client>,
-}
+type Pools = Mutex<HashMap<Origin, Vec<Arc<Pool>>>>;
 
 pub(crate) struct Clients {
-    resolver: Arc<dyn Resolver>,
-    pools: Mutex<Vec<Pool>>,
-    system_roots: OnceLock<RootCertStore>,
+    pub(crate) resolver: Arc<dyn Resolver>,
+    variables: Variables,
+    pools: Arc<Pools>,
 }
 
 impl Clients {
-    pub(crate) fn new(resolver: Arc<dyn Resolver>) -> Self {
-        Self { resolver, pools: Mutex::default(), system_roots: OnceLock::new() }
+    pub(crate) fn new(resolver: Arc<dyn Resolver>, variables: Variables) -> Self {
+        Self { resolver, variables, pools: Arc::default() }
     }
 
-    pub(crate) fn get(&self, scheme: Scheme, private: &[IpNet], ca_file: Option<&Path>) -> Result<Arc<Client>, String> {
-        let mut pools = self.pools.lock().unwrap_or_else(PoisonError::into_inner);
-        let is_wanted =
-            |pool: &&Pool| (pool.scheme, &*pool.private, pool.ca_file.as_deref()) == (scheme, private, ca_file);
-        if let Some(pool) = pools.iter().find(is_wanted) {
-            return Ok(pool.client.clone());
+    /// Fails if a certificate, a key or a proxy variable cannot be used.
+    pub(crate) fn pool(&self, target: &Target<'_>) -> Result<Arc<Pool>, Problem> {
+        let mut pools = locked(&self.pools);
+        if let Some(pool) = pools.get(target.origin).into_iter().flatten().find(|pool| target.has(&pool.settings)) {
+            return Ok(pool.clone());
         }
-        let private: Arc<[IpNet]> = private.into();
-        let roots = match scheme {
-            Scheme::Http => RootCertStore::empty(),
-            Scheme::Https => self.roots(ca_file)?,
-        };
-        let client = Arc::new(build(Guard { resolver: self.resolver.clone(), private: private.clone() }, roots));
-        pools.push(Pool { scheme, private, ca_file: ca_file.map(Path::to_owned), client: client.clone() });
-        Ok(client)
+        let dialer = Dialer::new(target, self.resolver.clone(), &self.variables)?;
+        let connections = Mutex::new(Connections { is_http1: !dialer.may_get_http2(), ..Connections::default() });
+        let pool = Arc::new(Pool { settings: target.settings(), dialer, connections, dialling: Default::default() });
+        pools.entry(target.origin.clone()).or_default().push(pool.clone());
+        tokio::spawn(sweep(Arc::downgrade(&self.pools), Arc::downgrade(&pool)));
+        Ok(pool)
     }
+}
 
-    fn roots(&self, ca_file: Option<&Path>) -> Result<RootCertStore, String> {
-        let system = self.system_roots.get_or_init(|| {
-            let mut roots = RootCertStore::empty();
-            roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-            roots
-        });
-        let mut roots = system.clone();
-        if let Some(file) = ca_file {
-            let certificates = CertificateDer::pem_file_iter(file).and_then(Iterator::collect::<Result<Vec<_>, _>>);
-            let certificates =
-                certificates.map_err(|error| format!("cannot read the CA file {}: {error}", file.display()))?;
-            if roots.add_parsable_certificates(certificates).0 == 0 {
-                return Err(format!("the CA file {} holds no PEM certificate", file.display()));
+/// Closes a pool's idle connections, and forgets the pool once nothing uses it.
+async fn sweep(pools: Weak<Pools>, pool: Weak<Pool>) {
+    loop {
+        tokio::time::sleep(SWEEP_INTERVAL).await;
+        let Some((pools, pool)) = pools.upgrade().zip(pool.upgrade()) else { return };
+        let mut pools = locked(&pools);
+        // The map holds one reference and this task another. Each request in progress holds one more.
+        if locked(&pool.connections).close_idle() && Arc::strong_count(&pool) == 2 {
+            let origin = pool.dialer.origin();
+            pools.entry(origin.clone()).or_default().retain(|other| !Arc::ptr_eq(other, &pool));
+            if pools[origin].is_empty() {
+                pools.remove(origin);
             }
         }
-        Ok(roots)
     }
 }
 
-#[expect(deprecated, reason = "ring is the one TLS provider in the build")]
-pub fn tls_provider() -> Arc<rustls::crypto::CryptoProvider> {
-    rustls::crypto::ring::default_provider().into()
+/// The connections to one origin under one set of [`Settings`].
+pub(crate) struct Pool {
+    settings: Settings,
+    dialer: Dialer,
+    connections: Mutex<Connections>,
+    /// Held while a connection that may turn out to be shared is made. It keeps the last failure and its time.
+    dialling: tokio::sync::Mutex<Option<(Instant, Unanswered)>>,
 }
 
-fn build(guard: Guard, roots: RootCertStore) -> Client {
-    let mut tcp = HttpConnector::new_with_resolver(guard);
-    tcp.enforce_http(false);
-    tcp.set_nodelay(true);
-    tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
-    let tls = rustls::ClientConfig::builder_with_provider(tls_provider())
-        .with_safe_default_protocol_versions()
-        .expect("ring supports the default TLS versions")
-        .with_root_certificates(roots)
-        .with_no_client_auth();
-    let connector =
-        HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http().enable_http1().wrap_connector(tcp);
-    hyper_util::client::legacy::Client::builder(TokioExecutor::new())
-        .pool_timer(TokioTimer::new())
-        .pool_idle_timeout(IDLE_TIMEOUT)
-        .build(connector)
+type Http1 = http1::SendRequest<Full<Bytes>>;
+/// Each request in progress holds a reference, so the count of references says how many streams are open.
+type Http2 = Arc<Multiplexed>;
+
+/// Each connection stands with the time of its last use.
+#[derive(Default)]
+struct Connections {
+    idle: Vec<(Http1, Instant)>,
+    shared: Vec<(Http2, Instant)>,
+    /// Whether the last connection was HTTP/1, so that there is no point in waiting to share the next.
+    is_http1: bool,
 }
 
-/// The connector's resolver: it hands over only addresses that it has checked, so those are the ones dialled.
-#[derive(Clone)]
-pub(crate) struct Guard {
-    resolver: Arc<dyn Resolver>,
-    private: Arc<[IpNet]>,
+enum Connection {
+    Http1(Http1),
+    Http2(Http2),
 }
 
-#[derive(Debug)]
-pub(crate) struct RefusedAddress(pub(crate) IpAddr);
+impl Connections {
+    fn take(&mut self) -> Option<Connection> {
+        let now = Instant::now();
+        while let Some((sender, since)) = self.idle.pop() {
+            if sender.is_ready() && now - since < IDLE_TIMEOUT {
+                return Some(Connection::Http1(sender));
+            }
+        }
+        self.shared.retain(|(sender, _)| !sender.is_closed());
+        // A request past the server's limit on streams would wait behind slow ones, so it gets another connection.
+        let has_room = |sender: &Http2| Arc::strong_count(sender) <= sender.max_streams();
+        let (sender, used) = self.shared.iter_mut().find(|(sender, _)| has_room(sender))?;
+        *used = now;
+        Some(Connection::Http2(sender.clone()))
+    }
 
-impl fmt::Display for RefusedAddress {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} is not a public address", self.0)
+    /// Returns whether none is left.
+    fn close_idle(&mut self) -> bool {
+        let is_fresh = |used: &Instant| used.elapsed() + SWEEP_INTERVAL < IDLE_TIMEOUT;
+        self.idle.retain(|(sender, used)| !sender.is_closed() && is_fresh(used));
+        self.shared.retain(|(sender, used)| !sender.is_closed() && (is_fresh(used) || Arc::strong_count(sender) > 1));
+        self.idle.is_empty() && self.shared.is_empty()
     }
 }
 
-impl std::error::Error for RefusedAddress {}
-
-impl tower_service::Service<Name> for Guard {
-    type Response = std::vec::IntoIter<SocketAddr>;
-    type Error = Box<dyn std::error::Error + Send + Sync>;
-    type Future = Pin<Box<dyn Future<Output = Result<Self::Response, Self::Error>> + Send>>;
-
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Self::Error>> {
-        Poll::Ready(Ok(()))
+impl Pool {
+    /// The request's URI is only a path and a query. It is sent again only where the server is known not to have
+    /// processed it, so that is safe for a write.
+    pub(crate) async fn send(
+        self: &Arc<Self>,
+        mut request: Request<Full<Bytes>>,
+    ) -> Result<Response<Body>, Unanswered> {
+        let mut offers = 0;
+        loop {
+            let pooled = locked(&self.connections).take();
+            let is_reused = pooled.is_some();
+            let mut connection = match pooled {
+                Some(connection) => connection,
+                None => Box::pin(self.connect()).await?,
+            };
+            let incoming = match &mut connection {
+                Connection::Http1(sender) => {
+                    self.dialer.address_for_http1(&mut request);
+                    match sender.try_send_request(request).await {
+                        Ok(response) => self.dialer.unless_from_proxy(response)?,
+                        Err(mut error) => {
+                            request = match error.take_message() {
+                                Some(unsent) if is_reused => unsent,
+                                Some(_) => return Err(Unanswered::Unreached(Arc::new(error.into_error()))),
+                                None => return Err(Unanswered::Broken(Arc::new(error.into_error()))),
+                            };
+                            continue;
+                        }
+                    }
+                }
+                Connection::Http2(sender) => {
+                    offers += 1;
+                    self.dialer.address_for_http2(&mut request);
+                    match Box::pin(self.offer(sender, request.clone())).await {
+                        Err(Unanswered::Unreached(_)) if offers < MAX_OFFERS => continue,
+                        answer => answer?,
+                    }
+                }
+            };
+            return Ok(incoming.map(|incoming| Body { incoming, connection: Some(connection), pool: self.clone() }));
+        }
     }
 
-    fn call(&mut self, name: Name) -> Self::Future {
-        let Self { resolver, private } = self.clone();
-        Box::pin(async move {
-            let found = resolver.resolve(name.as_str()).await?;
-            let (allowed, refused): (Vec<_>, Vec<_>) =
-                found.into_iter().partition(|address| may_dial(*address, &private));
-            match refused.first() {
-                Some(address) if allowed.is_empty() => Err(RefusedAddress(*address).into()),
-                _ => Ok(allowed.into_iter().map(|address| SocketAddr::new(address, 0)).collect::<Vec<_>>().into_iter()),
+    /// Fails as [`Unanswered::Unreached`] where the server did not process the request (RFC 9113, section 8.7).
+    async fn offer(&self, sender: &Http2, request: Request<Full<Bytes>>) -> Result<Response<Incoming>, Unanswered> {
+        let mut error = match sender.sender().try_send_request(request).await {
+            Ok(response) => return Ok(response),
+            Err(error) => error,
+        };
+        let (is_unsent, error) = (error.take_message().is_some(), error.into_error());
+        let said = std::error::Error::source(&error).and_then(|cause| cause.downcast_ref::<h2::Error>());
+        match said.filter(|said| said.is_remote()).map(|said| (said.reason(), said.is_go_away())) {
+            Some((Some(h2::Reason::REFUSED_STREAM), false)) => return Err(Unanswered::Unreached(Arc::new(error))),
+            Some((Some(h2::Reason::HTTP_1_1_REQUIRED), _)) => self.dialer.stop_offering_http2(),
+            Some((Some(h2::Reason::NO_ERROR), true)) => {}
+            _ if is_unsent => {}
+            _ => return Err(Unanswered::Broken(Arc::new(error))),
+        }
+        locked(&self.connections).shared.retain(|(other, _)| !Arc::ptr_eq(other, sender));
+        Err(Unanswered::Unreached(Arc::new(error)))
+    }
+
+    /// Unless the server is known to speak only HTTP/1, requests dial one at a time, so that they share the result.
+    async fn connect(&self) -> Result<Connection, Unanswered> {
+        if !locked(&self.connections).is_http1 {
+            let asked = Instant::now();
+            let mut last_failure = self.dialling.lock().await;
+            if let Some((_, failure)) = last_failure.as_ref().filter(|(failed, _)| *failed > asked) {
+                return Err(failure.clone());
+            }
+            let is_http1 = {
+                let mut connections = locked(&self.connections);
+                if let Some(connection) = connections.take() {
+                    return Ok(connection);
+                }
+                connections.is_http1
+            };
+            if !is_http1 {
+                return self
+                    .dial()
+                    .await
+                    .inspect_err(|failure| *last_failure = Some((Instant::now(), failure.clone())));
+            }
+        }
+        self.dial().await
+    }
+
+    async fn dial(&self) -> Result<Connection, Unanswered> {
+        let dialled = self.dialer.dial().await?;
+        let mut connections = locked(&self.connections);
+        connections.is_http1 = matches!(dialled, Dialled::Http1(_));
+        Ok(match dialled {
+            Dialled::Http1(sender) => Connection::Http1(sender),
+            Dialled::Http2(sender) => {
+                let sender = Arc::new(sender);
+                connections.shared.push((sender.clone(), Instant::now()));
+                Connection::Http2(sender)
             }
         })
     }
+
+    fn put_back(&self, sender: Http1) {
+        locked(&self.connections).idle.push((sender, Instant::now()));
+    }
+
+    /// Whether a handshake has asked for a client certificate.
+    pub(crate) fn was_asked_for_certificate(&self) -> bool {
+        self.dialer.was_asked_for_certificate()
+    }
+
+    /// Whether a proxy's login travels among the headers of each request, and not only when a tunnel is opened.
+    pub(crate) fn sends_proxy_login(&self) -> bool {
+        self.dialer.sends_proxy_login()
+    }
+}
+
+/// A response's body. Dropping it frees its connection for the next request.
+pub(crate) struct Body {
+    incoming: Incoming,
+    connection: Option<Connection>,
+    pool: Arc<Pool>,
+}
+
+impl Drop for Body {
+    fn drop(&mut self) {
+        let Some(Connection::Http1(mut sender)) = self.connection.take() else { return };
+        if sender.is_ready() {
+            self.pool.put_back(sender);
+        } else if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+            // The connection's task has yet to see the end of this body, or is about to close for lack of it.
+            let pool = self.pool.clone();
+            runtime.spawn(async move { sender.ready().await.map(|()| pool.put_back(sender)) });
+        }
+    }
+}
+
+impl http_body::Body for Body {
+    type Data = Bytes;
+    type Error = hyper::Error;
+
+    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
+        Pin::new(&mut self.incoming).poll_frame(context)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.incoming.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.incoming.size_hint()
+    }
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

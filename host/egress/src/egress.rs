@@ -23,7 +23,7 @@ pub struct Egress {
 impl Egress {
     pub fn new(secrets: Arc<dyn SecretResolver>) -> Self {
         Self {
-            clients: Arc::new(Clients::new(Arc::new(SystemResolver))),
+            clients: Arc::new(Clients::new(Arc::new(SystemResolver), Box::new(|name| std::env::var(name).ok()))),
             secrets,
             tape: None,
             masked: Arc::default(),
@@ -36,8 +36,14 @@ impl Egress {
         Self::new(Arc::new(greentic_policy::LocalSecrets)).with_tape(Tape::answered_by(Box::new(handler)))
     }
 
+    /// `resolver` alone then says where names lead, so the process's proxy variables are no longer followed.
     pub fn with_resolver(self, resolver: Arc<dyn Resolver>) -> Self {
-        Self { clients: Arc::new(Clients::new(resolver)), ..self }
+        Self { clients: Arc::new(Clients::new(resolver, Box::new(|_| None))), ..self }
+    }
+
+    /// Reads `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY` from `variables`. Call it after [`Self::with_resolver`].
+    pub fn with_proxy_variables(self, variables: impl Fn(&str) -> Option<String> + Send + Sync + 'static) -> Self {
+        Self { clients: Arc::new(Clients::new(self.clients.resolver.clone(), Box::new(variables))), ..self }
     }
 
     /// Processes that share `home` learn from each other whose replies have had these secrets masked.

@@ -14,6 +14,7 @@ mod pause;
 mod reply;
 mod secret_denials;
 mod session;
+mod signing;
 mod tape;
 mod write_back;
 

@@ -13,7 +13,6 @@ use bytes::{Bytes, BytesMut};
 use greentic_catalog::{Attempt, Failure, FailureKind};
 use http_body::{Body, Frame, SizeHint};
 use http_body_util::BodyExt;
-use hyper::body::Incoming;
 
 use crate::mask::Masker;
 use crate::tape::{Played, Take, cut_short};
@@ -39,7 +38,7 @@ enum Source {
 }
 
 pub(crate) struct Stream {
-    pub(crate) body: Incoming,
+    pub(crate) body: crate::client::Body,
     pub(crate) decoder: Option<Decoder>,
     pub(crate) masker: Option<Arc<Masker>>,
     /// Told of the origin if this reply is masked.

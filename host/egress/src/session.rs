@@ -1,3 +1,5 @@
+mod connection;
+mod headers;
 mod permit;
 mod reading;
 mod redirect;
@@ -97,6 +99,9 @@ impl Session {
         outgoing.headers.remove(TRANSFER_ENCODING);
 
         let private = self.permit(&origin, &mut outgoing)?;
+        if !self.gate.grant().headers.is_empty() {
+            Box::pin(self.get_header_secrets(&origin)).await?;
+        }
         let masker = self.masker().await;
         if self.attempt.is_rehearsal() {
             self.finish_request(&origin, &mut outgoing)?;

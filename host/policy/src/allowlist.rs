@@ -9,7 +9,7 @@ use greentic_catalog::COMMON_METHODS;
 use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 use url::Host;
 
-use crate::{NormalPath, Route, address_class};
+use crate::{ClientCertificate, NormalPath, ProxyChoice, Route, address_class};
 
 /// What `localhost` may resolve to.
 static LOOPBACK: [IpNet; 2] =
@@ -74,6 +74,20 @@ impl Origin {
     /// Whether its text alone shows that it is not on the public internet.
     pub fn is_private(&self) -> bool {
         self.is_localhost() || self.address().and_then(address_class).is_some()
+    }
+
+    /// Whether its text alone shows that it is on this machine.
+    pub fn is_loopback(&self) -> bool {
+        self.is_localhost() || self.address().is_some_and(|address| address.to_canonical().is_loopback())
+    }
+
+    /// A name, or an address. An IPv6 address has its brackets.
+    pub fn host(&self) -> String {
+        self.host.to_string()
+    }
+
+    pub fn port(&self) -> u16 {
+        self.port
     }
 
     fn is_localhost(&self) -> bool {
@@ -250,6 +264,9 @@ pub struct Network {
     /// Ranges that exactly allowed names may resolve to.
     pub private: Vec<IpNet>,
     pub ca_file: Option<PathBuf>,
+    /// Absent where the environment decides.
+    pub proxy: Option<ProxyChoice>,
+    pub client_certificate: Option<ClientCertificate>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -285,6 +302,11 @@ impl Network {
         origin.address().and_then(address_class).map_or(Ok(&[]), |class| Err(NetworkRefusal::NotPublic(class)))
     }
 
+    /// Whether some rule spells `origin` out, so that it is not only a wildcard's match.
+    pub fn names(&self, origin: &Origin) -> bool {
+        self.allow.iter().any(|rule| matches!(rule.hosts(), AllowRule::Exact(exact) if exact == origin))
+    }
+
     /// The rules that have methods or a path.
     pub fn routes(&self) -> impl Iterator<Item = &AllowRule> {
         self.allow.iter().filter(|rule| rule.route().is_some())
@@ -314,7 +336,7 @@ mod tests {
 
     fn check(rule: &str, url: &str) -> Result<usize, NetworkRefusal> {
         let private = vec!["10.0.0.0/8".parse().unwrap()];
-        let network = Network { allow: vec![rule.parse().unwrap()], private, ca_file: None };
+        let network = Network { allow: vec![rule.parse().unwrap()], private, ..Network::default() };
         network.check(&Origin::of_url(url).unwrap()).map(<[_]>::len)
     }
 
@@ -339,7 +361,7 @@ mod tests {
     #[test]
     fn a_route_opens_private_ranges_only_to_its_own_requests() {
         let allow = AllowRule::list("*.example.com,GET a.example.com").unwrap();
-        let network = Network { allow, private: vec!["10.0.0.0/8".parse().unwrap()], ca_file: None };
+        let network = Network { allow, private: vec!["10.0.0.0/8".parse().unwrap()], ..Network::default() };
         let ranges = |method| network.check_request(&"a.example.com".parse().unwrap(), &[method], None).map(<[_]>::len);
         assert_eq!((ranges("GET"), ranges("POST")), (Ok(1), Ok(0)));
     }

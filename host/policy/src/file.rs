@@ -12,11 +12,11 @@ use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value, json};
 
-use crate::{AllowRule, Dir, Env, Grant, Limits, Network, OAuth, Origin, Place, SecretGrant, SecretSource};
+use crate::{AllowRule, Dir, Env, Grant, Limits, Network, Origin, Place, SecretGrant, SecretSource};
 
-pub(crate) const GRANT_KEYS: [&str; 9] =
-    ["network", "secrets", "env", "dirs", "args", "limits", "idempotent", "read_only", "servers"];
-const SOURCE_KEYS: [&str; 4] = ["env", "file", "store", "oauth"];
+pub(crate) const GRANT_KEYS: [&str; 10] =
+    ["network", "headers", "secrets", "env", "dirs", "args", "limits", "idempotent", "read_only", "servers"];
+const SOURCE_KEYS: [&str; 5] = ["env", "file", "store", "oauth", "aws"];
 
 /// A value that is written as text.
 pub(crate) struct Parsed<T>(pub(crate) T);
@@ -67,18 +67,6 @@ struct SecretOptions {
     mask: Option<bool>,
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct OAuthFile {
-    token_url: Option<String>,
-    client_id: Option<Value>,
-    client_secret: Option<Value>,
-    refresh_token: Option<Value>,
-    service_account: Option<PathBuf>,
-    #[serde(default, deserialize_with = "one_or_many")]
-    scopes: Vec<String>,
-}
-
 /// Reads the parts of a grant from a document whose relative paths start at `folder`.
 pub(crate) struct Reader<'a> {
     pub(crate) document: &'a Document,
@@ -95,6 +83,7 @@ impl Reader<'_> {
         let dirs: Vec<Dir> = self.list(&child(at, "dirs"))?;
         Ok(Grant {
             network: self.network(&child(at, "network"))?,
+            headers: self.fixed_headers(&child(at, "headers"), at.is_empty())?,
             secrets,
             env: self.env(&child(at, "env"))?,
             dirs: dirs.into_iter().map(|dir| Dir { host: self.path(&dir.host), ..dir }).collect(),
@@ -128,13 +117,15 @@ impl Reader<'_> {
     }
 
     pub(crate) fn network(&self, at: &str) -> Result<Network, Diagnostic> {
-        self.only_keys(at, &["allow", "private", "ca_file"])?;
+        self.only_keys(at, &["allow", "private", "ca_file", "proxy", "proxy_auth", "client_cert", "client_key"])?;
         let private: Vec<Range> = self.parsed_list(&child(at, "private"))?;
         let ca_file: Option<PathBuf> = self.document.typed_at(&child(at, "ca_file"))?;
         Ok(Network {
             allow: self.parsed_list::<AllowRule>(&child(at, "allow"))?,
             private: private.into_iter().map(|range| range.0).collect(),
             ca_file: ca_file.map(|file| self.path(&file)),
+            proxy: self.proxy(at)?,
+            client_certificate: self.client_certificate(at)?,
         })
     }
 
@@ -160,6 +151,10 @@ impl Reader<'_> {
             secret.places = options.places.into_iter().map(|place| place.0).collect();
             (secret.reveal, secret.mask) = (options.reveal.unwrap_or(false), options.mask.unwrap_or(true));
         }
+        if matches!(secret.source, SecretSource::Aws(_)) && secret.reveal {
+            let fault = self.invalid(at, "an `aws` secret cannot be revealed, since the host signs with it");
+            return Err(fault.fix("remove `reveal`, or grant the key's parts as secrets of their own"));
+        }
         Ok(secret)
     }
 
@@ -170,7 +165,7 @@ impl Reader<'_> {
             let mut fault =
                 self.document.key_error("secret-source", at, "a secret needs exactly one source, never its value");
             fault.place.iter_mut().for_each(|place| place.hide_quote());
-            fault.fix("write {env: VAR}, {file: PATH}, {store: NAME} or {oauth: {...}}")
+            fault.fix("write {env: VAR}, {file: PATH}, {store: NAME}, {oauth: {...}} or {aws: {...}}")
         };
         let keys = match self.document.value.pointer(at) {
             Some(Value::Object(keys)) if !keys.contains_key("value") => keys,
@@ -187,24 +182,17 @@ impl Reader<'_> {
             ["file"] => text("file").map(|file| SecretSource::File(self.path(file.as_ref()))),
             ["store"] => text("store").map(SecretSource::Store),
             ["oauth"] => self.oauth(&child(at, "oauth")).map(|oauth| SecretSource::OAuth(Box::new(oauth))),
+            ["aws"] => self.aws(&child(at, "aws")).map(|signing| SecretSource::Aws(Box::new(signing))),
             _ => Err(needs_source()),
         }
     }
 
-    fn oauth(&self, at: &str) -> Result<OAuth, Diagnostic> {
-        let file: OAuthFile = self.document.typed_at(at)?;
-        let source = |key, given: Option<Value>| given.map(|_| self.source(&child(at, key), &[])).transpose();
-        let client_id = file.client_id.and_then(|_| self.document.scalar_text(&child(at, "client_id")));
-        match (file.service_account, file.token_url, client_id) {
-            (Some(account), None, None) => Ok(OAuth::ServiceAccount { file: self.path(&account), scopes: file.scopes }),
-            (None, Some(token_url), Some(client_id)) => {
-                Origin::of_url(&token_url).map_err(|cause| self.invalid(&child(at, "token_url"), cause))?;
-                let client_secret = source("client_secret", file.client_secret)?;
-                let refresh_token = source("refresh_token", file.refresh_token)?;
-                Ok(OAuth::Client { token_url, client_id, client_secret, refresh_token, scopes: file.scopes })
-            }
-            _ => Err(self.invalid(at, "`oauth` needs either `token_url` and `client_id`, or `service_account`")),
-        }
+    pub(crate) fn optional_source(&self, at: &str) -> Result<Option<SecretSource>, Diagnostic> {
+        self.has(at).then(|| self.source(at, &[])).transpose()
+    }
+
+    pub(crate) fn has(&self, at: &str) -> bool {
+        self.document.value.pointer(at).is_some_and(|value| !value.is_null())
     }
 
     pub(crate) fn each_key<T>(
@@ -247,16 +235,29 @@ impl Reader<'_> {
     pub(crate) fn invalid(&self, at: &str, message: impl Into<String>) -> Diagnostic {
         self.document.error("invalid-value", at, message)
     }
+
+    /// An error that does not quote its line, on which a key may stand.
+    pub(crate) fn unquoted(&self, at: &str, message: impl Into<String>) -> Diagnostic {
+        let mut fault = self.invalid(at, message);
+        fault.place.iter_mut().for_each(|place| place.hide_quote());
+        fault
+    }
 }
 
 impl Grant {
     /// As a bindings file would give it. It holds no secret's value.
     pub fn to_json(&self) -> Value {
         let Self { network, env, .. } = self;
+        let (proxy, client) = (network.proxy.as_ref(), network.client_certificate.as_ref());
         let mut written = without_empty(json!({
             "network": without_empty(json!({
                 "allow": texts(&network.allow), "private": texts(&network.private), "ca_file": network.ca_file,
+                "proxy": proxy.map(ToString::to_string),
+                "proxy_auth": proxy.and_then(|choice| choice.proxy()?.login_source()).map(SecretSource::to_json),
+                "client_cert": client.map(|client| &client.file),
+                "client_key": client.map(|client| client.key.to_json()),
             })),
+            "headers": self.headers.iter().map(|header| (header.name.clone(), header.to_json())).collect::<Map<_, _>>(),
             "secrets": self.secrets.iter().map(|secret| (secret.name.clone(), secret.to_json())).collect::<Map<_, _>>(),
             "env": without_empty(json!({"passthrough": env.passthrough, "set": env.set})),
             "dirs": self.dirs,
@@ -289,16 +290,8 @@ impl SecretSource {
             Self::Env(name) => json!({"env": name}),
             Self::File(path) => json!({"file": path.to_string_lossy()}),
             Self::Store(name) => json!({"store": name}),
-            Self::OAuth(oauth) => json!({"oauth": without_empty(match &**oauth {
-                OAuth::ServiceAccount { file, scopes } => json!({"service_account": file, "scopes": scopes}),
-                OAuth::Client { token_url, client_id, client_secret, refresh_token, scopes } => json!({
-                    "token_url": token_url,
-                    "client_id": client_id,
-                    "client_secret": client_secret.as_ref().map(Self::to_json),
-                    "refresh_token": refresh_token.as_ref().map(Self::to_json),
-                    "scopes": scopes,
-                }),
-            })}),
+            Self::OAuth(oauth) => json!({"oauth": oauth.to_json()}),
+            Self::Aws(signing) => json!({"aws": signing.to_json()}),
         }
     }
 }
@@ -307,7 +300,7 @@ fn texts(items: &[impl Display]) -> Value {
     items.iter().map(ToString::to_string).collect()
 }
 
-fn without_empty(mut map: Value) -> Value {
+pub(crate) fn without_empty(mut map: Value) -> Value {
     if let Value::Object(map) = &mut map {
         map.retain(|_, value| ![Value::Null, json!([]), json!({})].contains(value));
     }

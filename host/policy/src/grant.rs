@@ -6,12 +6,13 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{Network, SecretGrant};
+use crate::{FixedHeader, Network, SecretGrant, SecretSource};
 
 /// Everything that one component may do. The default is nothing.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Grant {
     pub network: Network,
+    pub headers: Vec<FixedHeader>,
     /// Where several match a name, the last counts.
     pub secrets: Vec<SecretGrant>,
     /// Bound without naming a component, and not clearly this one's. Kept only to explain a denial.
@@ -72,6 +73,10 @@ impl Grant {
         add_new(&mut self.network.allow, more.network.allow);
         add_new(&mut self.network.private, more.network.private);
         self.network.ca_file = more.network.ca_file.or(self.network.ca_file.take());
+        self.network.proxy = more.network.proxy.or(self.network.proxy.take());
+        self.network.client_certificate = more.network.client_certificate.or(self.network.client_certificate.take());
+        self.headers.retain(|old| !more.headers.iter().any(|new| new.name == old.name));
+        self.headers.extend(more.headers);
         self.secrets.retain(|old| !more.secrets.iter().any(|new| new.name == old.name));
         self.secrets.extend(more.secrets);
         self.unassigned_secrets.extend(more.unassigned_secrets);
@@ -130,6 +135,21 @@ impl Grant {
         });
         let timeout = timeout_ms.map_or(base.timeout, Duration::from_millis);
         CallPolicy { timeout, retry: chosen.or(base.retry), idempotent: self.idempotent.clone(), max_in_flight }
+    }
+
+    /// The secrets that requests may carry: those that the component asks for, and those in fixed headers.
+    pub fn request_secrets(&self) -> impl Iterator<Item = &SecretGrant> {
+        self.secrets.iter().chain(self.headers.iter().filter_map(|header| header.secret.as_ref()))
+    }
+
+    /// The secrets that the host uses on the component's behalf, and that the component never asks for.
+    pub fn host_secrets(&self) -> impl Iterator<Item = (&str, &SecretSource)> {
+        let in_headers = self.headers.iter().filter_map(|header| header.secret.as_ref());
+        let proxy_login = self.network.proxy.as_ref().and_then(|choice| choice.proxy()?.login_source());
+        in_headers
+            .map(|secret| (secret.name.as_str(), &secret.source))
+            .chain(proxy_login.map(|source| ("network.proxy_auth", source)))
+            .chain(self.network.client_certificate.iter().map(|client| ("network.client_key", &client.key)))
     }
 
     pub fn secret(&self, name: &str) -> Option<&SecretGrant> {

@@ -5,10 +5,14 @@
 
 mod address;
 mod allowlist;
+mod aws;
 mod bindings;
+mod connection;
 mod file;
 mod grant;
+mod headers;
 mod hints;
+mod oauth;
 mod path;
 mod route;
 mod rules;
@@ -24,14 +28,18 @@ pub use secrecy::{ExposeSecret, SecretString};
 
 pub use address::{address_class, may_dial};
 pub use allowlist::{AllowRule, Network, NetworkRefusal, Origin, Scheme};
+pub use aws::{AwsKey, AwsSigning};
 pub use bindings::{Bindings, Files, Trust};
+pub use connection::{ClientCertificate, Proxy, ProxyChoice, ProxyLogin};
 pub use grant::{Dir, Env, Grant, Limits};
+pub use headers::FixedHeader;
 pub use hints::{DeclaredSecret, Hints};
+pub use oauth::OAuth;
 pub use path::{NormalPath, PathPattern, hides_dot_segment};
 pub use route::Route;
 pub use rules::AuditSettings;
 pub use secret::{Place, SecretGrant, SecretMatch, SecretPermit, normal_name, plain_name};
 pub use servers::{Header, ServerBinding, Transport};
-pub use source::{LocalSecrets, OAuth, SecretResolver, SecretSource};
+pub use source::{LocalSecrets, SecretResolver, SecretSource};
 pub use stored::{Code, Record, Records, StoredGrants};
 pub use watch::FileWatch;

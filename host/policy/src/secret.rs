@@ -134,6 +134,8 @@ impl SecretGrant {
             chosen => chosen.to_vec(),
         };
         let places = match self.match_for(name, declared) {
+            // A signature has only one place.
+            _ if matches!(self.source, SecretSource::Aws(_)) => vec![Place::Header("authorization".to_owned())],
             _ if !self.places.is_empty() => self.places.clone(),
             SecretMatch::Yes => default_places(name, declared),
             SecretMatch::Doubtful | SecretMatch::No => default_places(&self.name, &[]),

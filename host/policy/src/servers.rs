@@ -179,22 +179,15 @@ fn endpoint_origin(endpoint: &str) -> Result<Origin, String> {
 }
 
 fn check_header(name: &str, value: &Header) -> Result<(), String> {
-    if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "!#$%&'+-.^_`|~".contains(c)) {
-        return Err(format!("`{name}` is not a header's name"));
-    }
-    if OWN_HEADERS.iter().any(|own| own.eq_ignore_ascii_case(name)) {
-        return Err(format!("the header {name} is the host's to set"));
-    }
-    match value {
-        Header::Text(text) | Header::Secret { prefix: text, .. } if text.contains(char::is_control) => {
-            Err(format!("the header {name} holds a line break or another control character"))
-        }
+    let text = match value {
         // Stored and read back, it would be taken for a secret's source.
         Header::Text(text) if text.parse::<SecretSource>().is_ok() => {
-            Err(format!("the header {name} would be sent as the text `{text}`; bind it as an API key"))
+            return Err(format!("the header {name} would be sent as the text `{text}`; bind it as an API key"));
         }
-        _ => Ok(()),
-    }
+        Header::Text(text) | Header::Secret { prefix: text, .. } => text,
+        Header::Basic { .. } => "",
+    };
+    crate::headers::check_header(name, text, &OWN_HEADERS)
 }
 
 impl Reader<'_> {
@@ -286,8 +279,7 @@ impl Reader<'_> {
     }
 
     fn header(&self, at: &str) -> Result<Header, Diagnostic> {
-        // `env:VAR` is a source wherever else it may stand, and nobody means to send it as it is.
-        match self.document.scalar_text(at).filter(|text| text.parse::<SecretSource>().is_err()) {
+        match self.header_text(at) {
             Some(text) => Ok(Header::Text(text)),
             None => {
                 self.secret_header(at, &self.document.scalar_text(&child(at, "prefix")).unwrap_or_default(), "prefix")
@@ -311,12 +303,13 @@ impl Reader<'_> {
         if self.document.value.pointer(at).is_none_or(|auth| auth.is_null() || auth == "none") {
             return Ok(None);
         }
-        self.only_keys(at, &["bearer", "basic", "api_key", "oauth"])?;
+        self.only_keys(at, &["bearer", "basic", "api_key", "oauth", "aws"])?;
         let kinds: Map<String, Value> = self.document.typed_at(at)?;
         let authorization = |header| Ok(Some(("Authorization".to_owned(), header)));
         match kinds.keys().map(|kind| (kind.as_str(), child(at, kind))).collect::<Vec<_>>().as_slice() {
             [("bearer", at)] => authorization(self.secret_header(at, "Bearer ", "mask")?),
             [("oauth", _)] => authorization(self.secret_header(at, "Bearer ", "mask")?),
+            [("aws", _)] => authorization(self.secret_header(at, "", "mask")?),
             [("basic", at)] => {
                 authorization(Header::Basic { source: self.source(at, &["mask"])?, mask: self.mask(at)? })
             }
@@ -324,7 +317,7 @@ impl Reader<'_> {
                 let value = self.secret_header(at, "", "header")?;
                 Ok(Some((self.required_text(at, "header")?, value)))
             }
-            _ => Err(self.unquoted(at, "`auth` takes one of bearer, basic, api_key and oauth")),
+            _ => Err(self.unquoted(at, "`auth` takes one of bearer, basic, api_key, oauth and aws")),
         }
     }
 
@@ -339,12 +332,5 @@ impl Reader<'_> {
     fn texts(&self, at: &str) -> Result<Vec<String>, Diagnostic> {
         let items: Option<Vec<Value>> = self.document.typed_at(at)?;
         (0..items.map_or(0, |items| items.len())).map(|index| self.value_text(&child(at, index))).collect()
-    }
-
-    /// An error that does not quote its line, on which a key may stand.
-    fn unquoted(&self, at: &str, message: impl Into<String>) -> Diagnostic {
-        let mut fault = self.invalid(at, message);
-        fault.place.iter_mut().for_each(|place| place.hide_quote());
-        fault
     }
 }

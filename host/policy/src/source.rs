@@ -8,29 +8,16 @@ use async_trait::async_trait;
 use greentic_document::Problem;
 use secrecy::SecretString;
 
+use crate::aws::AWS_VARIABLES;
+use crate::{AwsSigning, Network, OAuth};
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum SecretSource {
     Env(String),
     File(PathBuf),
     Store(String),
     OAuth(Box<OAuth>),
-}
-
-/// How the host obtains an access token.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum OAuth {
-    /// The refresh-token grant if there is a `refresh_token`, else client credentials.
-    Client {
-        token_url: String,
-        client_id: String,
-        client_secret: Option<SecretSource>,
-        refresh_token: Option<SecretSource>,
-        scopes: Vec<String>,
-    },
-    ServiceAccount {
-        file: PathBuf,
-        scopes: Vec<String>,
-    },
+    Aws(Box<AwsSigning>),
 }
 
 impl SecretSource {
@@ -49,7 +36,25 @@ impl SecretSource {
                 }
                 OAuth::ServiceAccount { .. } => Vec::new(),
             },
+            Self::Aws(signing) => match &signing.key {
+                Some(key) => key.parts().flat_map(Self::variables).collect(),
+                None => AWS_VARIABLES.to_vec(),
+            },
             Self::File(_) | Self::Store(_) => Vec::new(),
+        }
+    }
+
+    /// The variables, files and stored secrets that must have a value for this source to have one.
+    pub fn parts(&self) -> Vec<Self> {
+        match self {
+            Self::OAuth(oauth) => match &**oauth {
+                OAuth::Client { client_secret, refresh_token, .. } => {
+                    client_secret.iter().chain(refresh_token).cloned().collect()
+                }
+                OAuth::ServiceAccount { file, .. } => vec![Self::File(file.clone())],
+            },
+            Self::Aws(signing) => signing.key().parts().cloned().collect(),
+            Self::Env(_) | Self::File(_) | Self::Store(_) => vec![self.clone()],
         }
     }
 }
@@ -62,6 +67,7 @@ impl FromStr for SecretSource {
             Some(("env", name)) => Ok(Self::Env(name.to_owned())),
             Some(("file", path)) => std::path::absolute(path).map(Self::File).map_err(|error| error.to_string()),
             Some(("store", name)) => Ok(Self::Store(name.to_owned())),
+            Some(("aws", scope)) => scope.parse().map(|signing| Self::Aws(Box::new(signing))),
             // The text may be a key, so it is not repeated.
             _ => Err("a secret is given by its source, never its value: env:VAR, file:PATH or store:NAME".to_owned()),
         }
@@ -78,6 +84,7 @@ impl fmt::Display for SecretSource {
                 OAuth::Client { token_url, .. } => write!(f, "oauth:{token_url}"),
                 OAuth::ServiceAccount { file, .. } => write!(f, "oauth:{}", file.display()),
             },
+            Self::Aws(signing) => write!(f, "aws:{}/{}", signing.region, signing.service),
         }
     }
 }
@@ -86,6 +93,11 @@ impl fmt::Display for SecretSource {
 pub trait SecretResolver: Send + Sync {
     /// Called on every call that needs the secret. The error says why there is no value, and never holds one.
     async fn resolve(&self, source: &SecretSource) -> Result<SecretString, Problem>;
+
+    /// As [`Self::resolve`], for a component whose requests go by `network`. A request for a token goes the same way.
+    async fn resolve_over(&self, source: &SecretSource, _network: &Network) -> Result<SecretString, Problem> {
+        self.resolve(source).await
+    }
 
     /// The values that the source is known to have, for masking. It never asks a token endpoint.
     async fn known_values(&self, source: &SecretSource) -> Vec<SecretString> {
@@ -124,6 +136,7 @@ impl LocalSecrets {
                 std::fs::read_to_string(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?
             }
             SecretSource::Store(_) | SecretSource::OAuth(_) => return Err(format!("{source} needs the secret store")),
+            SecretSource::Aws(_) => return Err(format!("{source} only signs HTTP requests, and has no value to give")),
         };
         // Editors add these, and no key has them.
         match text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']) {

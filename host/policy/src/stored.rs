@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use greentic_document::{Diagnostic, Document, child};
+use greentic_document::{Diagnostic, Document, Problem, child};
 use greentic_storage::{Home, check_version, lock, read_if_present, write_private};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::file::Reader;
-use crate::{FileWatch, Grant};
+use crate::{FileWatch, Grant, Proxy, ProxyChoice, ProxyLogin};
 
 /// Version 1 had no `code`. A record without one is bound to the code that first uses it.
 const FORMAT_VERSION: u64 = 2;
@@ -112,6 +112,12 @@ impl StoredGrants {
 
     /// Running servers follow the new grant from their next call on.
     pub fn set(&self, source: &str, holder: &str, grant: &Grant, code: &Code) -> anyhow::Result<()> {
+        if let Some(ProxyChoice::Via(Proxy { login: Some(ProxyLogin::InUrl(_)), .. })) = grant.network.proxy {
+            let problem = Problem::new("`network.proxy` holds a password, and a recorded grant holds no secret");
+            return Err(problem
+                .fix("take it out of the URL, and give USER:PASSWORD as `proxy_auth: {env: VAR}`")
+                .into());
+        }
         let mut record: Map<String, Value> = serde_json::from_value(grant.to_json())?;
         record.insert("code".to_owned(), json!(code));
         let replaced = change(&self.path, |sources| {

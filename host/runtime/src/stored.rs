@@ -75,7 +75,10 @@ impl Host {
             let recorded: Vec<_> = snapshot.records.grants().collect();
             let given = self.bindings().grants.iter().map(|(_, grant)| grant);
             let grants = given.chain(&recorded).chain(snapshot.servers.iter().map(|server| &server.grant));
-            grants.flat_map(|grant| hidden_variables(&grant.secrets)).map(str::to_owned).collect()
+            let hidden = grants.flat_map(|grant| {
+                hidden_variables(&grant.secrets).chain(grant.host_secrets().flat_map(|(_, source)| source.variables()))
+            });
+            hidden.map(str::to_owned).collect()
         });
         variable.starts_with("GREENTIC_STORE_KEY") || variables.contains(variable)
     }

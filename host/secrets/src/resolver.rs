@@ -8,13 +8,13 @@ use greentic_policy::{LocalSecrets, Network, OAuth, SecretResolver, SecretSource
 use greentic_storage::Home;
 use secrecy::{ExposeSecret, SecretString};
 
-use crate::oauth::{Client, Credentials, Endpoints, ServiceAccount, Tokens};
+use crate::oauth::{Client, Credentials, Endpoints, OnlyToken, ServiceAccount, StoredLogin, Tokens};
 use crate::store::Opened;
 use crate::{Kind, Store};
 
 /// Resolves every kind of source. Making one reads nothing.
 pub struct Secrets {
-    store: Arc<Store>,
+    values: Values,
     pub(crate) tokens: Arc<Tokens>,
 }
 
@@ -22,15 +22,21 @@ pub struct Secrets {
 enum Stored {
     Value(SecretString),
     Credentials(Credentials),
+    OnlyToken(OnlyToken),
 }
 
 #[async_trait]
 impl SecretResolver for Secrets {
     async fn resolve(&self, source: &SecretSource) -> Result<SecretString, Problem> {
+        self.resolve_over(source, &Network::default()).await
+    }
+
+    async fn resolve_over(&self, source: &SecretSource, network: &Network) -> Result<SecretString, Problem> {
         let value = async {
             match self.look_up(source).await? {
                 Stored::Value(value) => Ok(value),
-                Stored::Credentials(credentials) => self.tokens.access_token(credentials).await,
+                Stored::Credentials(credentials) => self.tokens.access_token(credentials, network).await,
+                Stored::OnlyToken(token) => token.unexpired(),
             }
         };
         value.await.map_err(|error| Problem::of(&error))
@@ -40,12 +46,16 @@ impl SecretResolver for Secrets {
         match self.look_up(source).await {
             Ok(Stored::Value(value)) => vec![value],
             Ok(Stored::Credentials(credentials)) => self.tokens.known(&credentials),
+            Ok(Stored::OnlyToken(token)) => vec![token.value.into()],
             Err(_) => Vec::new(),
         }
     }
 
     async fn identity(&self, source: &SecretSource) -> Option<SecretString> {
-        Some(self.open(source).await.ok()?.text)
+        match source {
+            SecretSource::Aws(signing) => self.values.resolve(&signing.key().access_key_id).await.ok(),
+            _ => Some(self.values.open(source).await.ok()?.text),
+        }
     }
 
     fn note_refused(&self, value: &SecretString) -> bool {
@@ -54,24 +64,26 @@ impl SecretResolver for Secrets {
 }
 
 impl Secrets {
-    /// Token requests use the pools of `egress`, and the private ranges and CA file of `network`.
+    /// Token requests use the pools of `egress`, and all of `network` but its allowlist.
     pub fn new(home: &Home, egress: &Egress, network: &Network) -> Self {
-        let endpoints = Endpoints { egress: egress.unrecorded(), network: network.clone() };
-        Self { store: Arc::new(Store::new(home)), tokens: Arc::new(Tokens::new(home, endpoints)) }
+        let values = Values(Arc::new(Store::new(home)));
+        let egress = egress.unrecorded().with_secrets(Arc::new(values.clone()), home);
+        Self { values, tokens: Arc::new(Tokens::new(home, Endpoints { egress, network: network.clone() })) }
     }
 
     pub fn store(&self) -> &Arc<Store> {
-        &self.store
+        &self.values.0
     }
 
     async fn look_up(&self, source: &SecretSource) -> anyhow::Result<Stored> {
         Ok(match source {
             SecretSource::OAuth(oauth) => Stored::Credentials(self.credentials(oauth).await?),
-            _ => match self.open(source).await? {
+            _ => match self.values.open(source).await? {
                 Opened { kind: Kind::Value, text } => Stored::Value(text),
-                Opened { kind: Kind::Login, text } => {
-                    Stored::Credentials(Credentials::Client(Client::from_stored(&text)?))
-                }
+                Opened { kind: Kind::Login, text } => match StoredLogin::read(&text)? {
+                    StoredLogin { token: Some(token), .. } => Stored::OnlyToken(token),
+                    StoredLogin { client, .. } => Stored::Credentials(Credentials::Client(client)),
+                },
             },
         })
     }
@@ -79,16 +91,23 @@ impl Secrets {
     async fn credentials(&self, oauth: &OAuth) -> anyhow::Result<Credentials> {
         Ok(match oauth {
             OAuth::ServiceAccount { file, scopes } => {
-                let json = self.open(&SecretSource::File(file.clone())).await?.text;
+                let json = self.values.open(&SecretSource::File(file.clone())).await?.text;
                 Credentials::ServiceAccount(ServiceAccount::parse(file, &json)?, scopes.clone())
             }
-            OAuth::Client { token_url, client_id, client_secret, refresh_token, scopes } => {
+            OAuth::Client { token_url, client_id, client_secret, refresh_token: refresh_source, scopes, params } => {
+                let refresh_token = self.part(refresh_source.as_ref(), |login| login.refresh_token).await?;
+                // Going on without it would ask for the client's own token in place of the user's.
+                if let Some(source) = refresh_source.as_ref().filter(|_| refresh_token.is_none()) {
+                    let problem = Problem::new(format!("the login in {source} has no refresh token"));
+                    bail!(problem.fix(format!("bind the secret to {source} itself, which gives its access token")));
+                }
                 Credentials::Client(Client {
                     token_url: token_url.clone(),
                     client_id: client_id.clone(),
                     client_secret: self.part(client_secret.as_ref(), |login| login.client_secret).await?,
-                    refresh_token: self.part(refresh_token.as_ref(), |login| login.refresh_token).await?,
+                    refresh_token,
                     scopes: scopes.clone(),
+                    params: params.clone(),
                 })
             }
         })
@@ -101,19 +120,35 @@ impl Secrets {
         of_login: fn(Client) -> Option<String>,
     ) -> anyhow::Result<Option<String>> {
         let Some(source) = source else { return Ok(None) };
-        Ok(match self.open(source).await? {
+        Ok(match self.values.open(source).await? {
             Opened { kind: Kind::Value, text } => Some(text.expose_secret().to_owned()),
-            Opened { kind: Kind::Login, text } => of_login(Client::from_stored(&text)?),
+            Opened { kind: Kind::Login, text } => of_login(StoredLogin::read(&text)?.client),
         })
     }
+}
 
+/// Resolves the sources that need no token endpoint. The proxy login and client key of a token request come from here.
+#[derive(Clone)]
+struct Values(Arc<Store>);
+
+#[async_trait]
+impl SecretResolver for Values {
+    async fn resolve(&self, source: &SecretSource) -> Result<SecretString, Problem> {
+        match self.open(source).await.map_err(|error| Problem::of(&error))? {
+            Opened { kind: Kind::Value, text } => Ok(text),
+            Opened { kind: Kind::Login, .. } => Err(Problem::new(format!("{source} is a login, and not a value"))),
+        }
+    }
+}
+
+impl Values {
     async fn open(&self, source: &SecretSource) -> anyhow::Result<Opened> {
         match source {
-            SecretSource::Store(name) => match self.store.cached(name) {
+            SecretSource::Store(name) => match self.0.cached(name) {
                 Some(opened) => Ok(opened),
                 None => {
                     // The keyring may wait for its owner to unlock it.
-                    let (store, name) = (self.store.clone(), name.clone());
+                    let (store, name) = (self.0.clone(), name.clone());
                     tokio::task::spawn_blocking(move || store.open(&name)).await.context("the store was not read")?
                 }
             },
@@ -123,7 +158,7 @@ impl Secrets {
                         .fix("give its credentials as env:, file: or store:")
                 )
             }
-            SecretSource::Env(_) | SecretSource::File(_) => {
+            SecretSource::Env(_) | SecretSource::File(_) | SecretSource::Aws(_) => {
                 let text = LocalSecrets.resolve(source).await?;
                 Ok(Opened { kind: Kind::Value, text })
             }

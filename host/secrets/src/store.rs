@@ -24,7 +24,7 @@ const MAX_NAME_LENGTH: usize = 128;
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
     Value,
-    /// An OAuth client with its refresh token.
+    /// An OAuth client with its refresh token, or with the one access token that it was given.
     Login,
 }
 

@@ -2,17 +2,21 @@
 
 use std::borrow::Cow;
 use std::sync::{Arc, MutexGuard, PoisonError};
+use std::time::SystemTime;
 
 use greentic_catalog::{Body, Denial, Failure, FailureKind, Outcome};
 use greentic_policy::{
-    ExposeSecret, Origin, Place, SecretGrant, SecretMatch, SecretPermit, SecretSource, SecretString, plain_name,
+    AwsSigning, ExposeSecret, Origin, Place, SecretGrant, SecretMatch, SecretPermit, SecretSource, SecretString,
+    plain_name,
 };
-use http::StatusCode;
+use http::header::AUTHORIZATION;
+use http::{HeaderName, StatusCode};
 use serde_json::Value;
 
 use super::Session;
 use crate::handle::{Outgoing, new_handle};
 use crate::mask::{MASK, MIN_MASKED_BYTES, Masker};
+use crate::signing::Signer;
 
 /// Every request is searched for every handle, and a `*` grant lets a guest make up names.
 const MAX_HANDLES: usize = 64;
@@ -49,47 +53,76 @@ pub(super) struct Issued {
     pub(super) name: String,
     pub(super) handle: String,
     /// Absent in replay and in a rehearsal.
-    value: Option<SecretString>,
+    credential: Option<Credential>,
     /// Absent where the handle may stand anywhere: in replay, and in the rehearsal of a revealed secret.
     permit: Option<SecretPermit>,
+    /// Whether it is for a header that the operator fixed. The component never sees such a handle.
+    is_fixed: bool,
+}
+
+enum Credential {
+    Value(SecretString),
+    Signer(Box<Signer>),
 }
 
 impl Issued {
+    /// What tells one account from another: the value, or the id of a key that signs.
     pub(super) fn exposed_value(&self) -> Option<&str> {
-        self.value.as_ref().map(ExposeSecret::expose_secret)
+        Some(match self.credential.as_ref()? {
+            Credential::Value(value) => value.expose_secret(),
+            Credential::Signer(signer) => signer.key_id(),
+        })
     }
 
-    /// Swaps the handle for the value.
-    pub(super) fn insert(&self, outgoing: &mut Outgoing) -> Result<(), Failure> {
-        let Some(value) = &self.value else { return Ok(()) };
-        outgoing.insert(&self.handle, value.expose_secret()).map_err(|header| {
-            let name = plain_name(&self.name);
-            let message = format!("the secret `{name}` holds a character that the header {header} cannot");
-            Failure::new(FailureKind::Unavailable, &message).publicly(message).fix("look for a line break in its value")
-        })
+    /// Swaps each handle for its value. A signature comes last, since it covers the other values.
+    pub(super) fn insert_all(carried: &[Arc<Self>], origin: &Origin, outgoing: &mut Outgoing) -> Result<(), Failure> {
+        for secret in carried {
+            if let Some(value) = secret.value() {
+                outgoing.insert(&secret.handle, value.expose_secret()).map_err(|header| secret.unfit_for(&header))?;
+            }
+        }
+        for secret in carried {
+            if let Some(Credential::Signer(signer)) = &secret.credential {
+                signer.sign(origin, outgoing, SystemTime::now()).ok_or_else(|| secret.unfit_for(&AUTHORIZATION))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether a request that holds the handle gives the server a secret, which the server could send back.
+    pub(super) fn is_sent(&self) -> bool {
+        !matches!(&self.credential, Some(Credential::Signer(signer)) if !signer.sends_secret())
+    }
+
+    fn value(&self) -> Option<&SecretString> {
+        match &self.credential {
+            Some(Credential::Value(value)) => Some(value),
+            Some(Credential::Signer(_)) | None => None,
+        }
+    }
+
+    fn unfit_for(&self, header: &HeaderName) -> Failure {
+        let name = plain_name(&self.name);
+        let message = format!("the secret `{name}` holds a character that the header {header} cannot");
+        Failure::new(FailureKind::Unavailable, &message).publicly(message).fix("look for a line break in its value")
     }
 }
 
 impl Session {
     /// A handle for the secret, or its value under `reveal`. `None` if it is not granted.
     pub async fn secret(&self, name: &str) -> Result<Option<String>, Failure> {
-        if let Some(issued) = self.vault().issued.iter().find(|issued| issued.name == name) {
+        if let Some(issued) = self.vault().issued.iter().find(|issued| issued.name == name && !issued.is_fixed) {
             return Ok(Some(issued.handle.clone()));
         }
         if name.len() > MAX_NAME_BYTES || self.vault().issued.len() >= MAX_HANDLES {
             let wanted = format!("asked for over {MAX_HANDLES} secrets, or a name of over {MAX_NAME_BYTES} bytes");
             return Err(self.refuse(wanted, "the tool must ask only for what it needs"));
         }
-        let (mut value, mut permit) = (None, None);
+        let (mut credential, mut permit) = (None, None);
         if !self.is_replaying() {
             let Some(grant) = self.grant_for(name) else { return Ok(None) };
-            if !self.attempt.is_rehearsal() {
-                value = Some(self.usable_value(name, grant).await.map_err(|denial| {
-                    self.vault().unavailable = Some(denial.clone());
-                    self.attempt.deny(denial)
-                })?);
-            }
-            if let Some(value) = value.as_ref().filter(|_| grant.reveal) {
+            credential = self.credential_of(name, grant).await?;
+            if let Some(Credential::Value(value)) = credential.as_ref().filter(|_| grant.reveal) {
                 self.attempt.note_bound_secret();
                 self.vault().has_revealed = true;
                 return Ok(Some(value.expose_secret().to_owned()));
@@ -97,9 +130,32 @@ impl Session {
             permit = (!grant.reveal).then(|| grant.permit(name, &self.gate.grant().network, &self.gate.declared));
         }
         self.attempt.note_bound_secret();
-        let handle = new_handle();
-        self.vault().issued.push(Arc::new(Issued { name: name.to_owned(), handle: handle.clone(), value, permit }));
+        let (name, handle) = (name.to_owned(), new_handle());
+        self.vault().issued.push(Arc::new(Issued {
+            name,
+            handle: handle.clone(),
+            credential,
+            permit,
+            is_fixed: false,
+        }));
         Ok(Some(handle))
+    }
+
+    pub(super) async fn issue_for_header(&self, grant: &SecretGrant, permit: SecretPermit) -> Result<(), Failure> {
+        if !self.vault().issued.iter().any(|issued| issued.name == grant.name && issued.is_fixed) {
+            let (name, credential) = (grant.name.clone(), self.credential_of(&grant.name, grant).await?);
+            self.attempt.note_bound_secret();
+            let issued = Issued { name, handle: new_handle(), credential, permit: Some(permit), is_fixed: true };
+            self.vault().issued.push(Arc::new(issued));
+        }
+        Ok(())
+    }
+
+    /// The handle of a fixed header's secret, if that secret goes to `origin`.
+    pub(super) fn header_handle(&self, name: &str, origin: &Origin) -> Option<String> {
+        let vault = self.vault();
+        let issued = vault.issued.iter().find(|issued| issued.name == name && issued.is_fixed)?;
+        issued.permit.as_ref()?.origins.contains(origin).then(|| issued.handle.clone())
     }
 
     /// The last grant that is meant for `name`. If there is none, the attempt is told why.
@@ -128,9 +184,38 @@ impl Session {
         None
     }
 
+    /// A rehearsal gets none, since it sends nothing.
+    async fn credential_of(&self, name: &str, grant: &SecretGrant) -> Result<Option<Credential>, Failure> {
+        let credential = match &grant.source {
+            _ if self.attempt.is_rehearsal() => return Ok(None),
+            SecretSource::Aws(scope) if !grant.reveal => Box::pin(self.signer(name, grant, scope)).await,
+            _ => self.usable_value(name, grant).await.map(Credential::Value),
+        };
+        credential.map(Some).map_err(|denial| {
+            self.vault().unavailable = Some(denial.clone());
+            self.attempt.deny(denial)
+        })
+    }
+
+    async fn signer(&self, name: &str, grant: &SecretGrant, scope: &AwsSigning) -> Result<Credential, Denial> {
+        let parts = scope.key();
+        let id = self.resolve(name, &parts.access_key_id).await?;
+        let key = self.resolve(name, &parts.secret_access_key).await?;
+        let token = match &parts.session_token {
+            Some(source) => Some(self.resolve(name, source).await?),
+            None => None,
+        };
+        [&key].into_iter().chain(&token).for_each(|value| self.vault().add(&grant.source, value.clone()));
+        Ok(Credential::Signer(Box::new(Signer::new(scope, &id, &key, token.as_ref()))))
+    }
+
+    async fn resolve(&self, name: &str, source: &SecretSource) -> Result<SecretString, Denial> {
+        let value = self.gate.egress.secrets.resolve_over(source, &self.gate.grant().network).await;
+        value.map_err(|cause| self.gate.unavailable_denial(name, source, cause))
+    }
+
     async fn usable_value(&self, name: &str, grant: &SecretGrant) -> Result<SecretString, Denial> {
-        let value = self.gate.egress.secrets.resolve(&grant.source).await;
-        let value = value.map_err(|cause| self.gate.unavailable_denial(name, &grant.source, cause))?;
+        let value = self.resolve(name, &grant.source).await?;
         if grant.mask && value.expose_secret().len() < MIN_MASKED_BYTES {
             return Err(self.gate.too_short_denial(name));
         }
@@ -145,8 +230,14 @@ impl Session {
         }
         for SecretGrant { source, .. } in self.masked_secrets() {
             if self.vault().values.iter().all(|(known, _)| known != source) {
-                let values = self.gate.egress.secrets.known_values(source).await;
-                values.into_iter().for_each(|value| self.vault().add(source, value));
+                let parts = match source {
+                    SecretSource::Aws(scope) => scope.key().secret_parts().cloned().collect(),
+                    _ => vec![source.clone()],
+                };
+                for part in &parts {
+                    let values = self.gate.egress.secrets.known_values(part).await;
+                    values.into_iter().for_each(|value| self.vault().add(source, value));
+                }
             }
         }
         self.known_masker()
@@ -159,7 +250,7 @@ impl Session {
 
     /// A recording holds what the guest saw, so `mask: false` does not apply while one is made.
     fn masked_secrets(&self) -> impl Iterator<Item = &SecretGrant> {
-        self.gate.grant().secrets.iter().filter(|secret| secret.mask || self.gate.egress.is_recording())
+        self.gate.grant().request_secrets().filter(|secret| secret.mask || self.gate.egress.is_recording())
     }
 
     fn known_masker(&self) -> Option<Arc<Masker>> {
@@ -215,7 +306,7 @@ impl Session {
         let has_revealed = self.vault().has_revealed;
         self.attempt.note_reply(status.as_u16(), has_revealed || !carried.is_empty());
         if status == StatusCode::UNAUTHORIZED {
-            for value in carried.iter().filter_map(|secret| secret.value.as_ref()) {
+            for value in carried.iter().filter_map(|secret| secret.value()) {
                 // The next attempt gets a new access token, so a read is worth repeating.
                 if self.gate.egress.secrets.note_refused(value) && !is_write {
                     self.attempt.note_transient(None);
@@ -262,7 +353,8 @@ impl Session {
 
     /// `None` if this session has given out nothing to hide.
     fn hider(&self) -> Option<impl Fn(&mut String)> {
-        let issued = self.issued();
+        let mut issued = self.issued();
+        issued.retain(|secret| !secret.is_fixed);
         // Without `reveal` no value has reached the caller, so a large result is not searched for one.
         let has_revealed = self.vault().has_revealed;
         let revealed = has_revealed.then(|| self.known_masker()).flatten();

@@ -5,28 +5,27 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use bytes::{Bytes, BytesMut};
-use greentic_catalog::{Failure, FailureKind};
+use greentic_catalog::Failure;
 use greentic_policy::{IpNet, Origin};
 use http::header::{ACCEPT_ENCODING, AUTHORIZATION, CONTENT_LENGTH, RANGE, RETRY_AFTER, TE, USER_AGENT};
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Uri};
 use http_body::Body;
 use http_body_util::Full;
-use hyper::body::Incoming;
 
 use super::Session;
 use super::permit::METHOD_OVERRIDES;
 use super::secrets::Issued;
 use crate::Reply;
-use crate::client::RefusedAddress;
 use crate::handle::Outgoing;
 use crate::mask::Masker;
-use crate::reply::{Stream, causes, root_cause, too_large};
+use crate::reply::{Stream, too_large};
 use crate::tape::Played;
 
 impl Session {
     /// Makes the checks that depend on secrets, and adds the host's own headers. Returns the secrets that it carries.
     pub(super) fn finish_request(&self, origin: &Origin, outgoing: &mut Outgoing) -> Result<Vec<Arc<Issued>>, Failure> {
-        let holds_secret = !self.gate.grant().secrets.is_empty();
+        self.add_fixed_headers(origin, outgoing);
+        let holds_secret = self.gate.grant().request_secrets().next().is_some();
         let asks_for = |method: &str| {
             let overrides = METHOD_OVERRIDES.iter().flat_map(|name| outgoing.headers.get_all(*name));
             let mut methods = overrides.map(HeaderValue::as_bytes).chain([outgoing.method.as_str().as_bytes()]);
@@ -39,7 +38,7 @@ impl Session {
             ));
         }
         let carried = self.check_secrets(origin, outgoing)?;
-        if !carried.is_empty() && outgoing.headers.contains_key(RANGE) {
+        if carried.iter().any(|secret| secret.is_sent()) && outgoing.headers.contains_key(RANGE) {
             let wanted = "may not send Range with a secret, since part of an echoed secret cannot be masked";
             return Err(self.refuse(wanted, "ask for the whole resource"));
         }
@@ -65,7 +64,7 @@ impl Session {
 
     /// Whether replies must be decompressed here, to be masked or recorded.
     fn reads_replies(&self) -> bool {
-        !self.gate.grant().secrets.is_empty() || self.gate.egress.is_recording()
+        self.gate.grant().request_secrets().next().is_some() || self.gate.egress.is_recording()
     }
 
     pub(super) async fn transmit(
@@ -78,15 +77,12 @@ impl Session {
         let carried = self.finish_request(origin, &mut outgoing)?;
         let (pauses, pause_key) = (&self.gate.egress.pauses, self.pause_key(origin, &carried, &outgoing));
         pauses.sit_out(pause_key, origin, &self.attempt).await?;
-        carried.iter().try_for_each(|secret| secret.insert(&mut outgoing))?;
+        Issued::insert_all(&carried, origin, &mut outgoing)?;
         // A library that logs a header prints a sensitive one as `Sensitive`, and any header may hold a credential.
         outgoing.headers.values_mut().for_each(|value| value.set_sensitive(true));
 
-        let client = self.gate.egress.clients.get(origin.scheme, private, self.gate.grant().network.ca_file.as_deref());
-        let client = client.map_err(|cause| Failure::new(FailureKind::Unavailable, cause))?;
-        // Built from the checked origin, so that no second parser can read the host differently.
-        let uri = Uri::builder().scheme(origin.scheme.as_str()).authority(origin.authority());
-        let uri = uri.path_and_query(outgoing.path_and_query()).build();
+        let pool = self.pool(origin, private, &outgoing.method).await?;
+        let uri = Uri::builder().path_and_query(outgoing.path_and_query()).build();
         let uri = uri
             .map_err(|error| self.refuse(format!("made a request that cannot be sent: {error}"), "correct the URL"))?;
         let is_write = outgoing.may_write();
@@ -96,7 +92,7 @@ impl Session {
         let mut request = Request::new(Full::new(outgoing.body));
         (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) = (outgoing.method, uri, outgoing.headers);
 
-        let response = client.request(request).await.map_err(|error| self.unanswered(origin, &error, is_write))?;
+        let response = pool.send(request).await.map_err(|why| self.unanswered(origin, &pool, why, is_write))?;
         self.note_status(response.status(), response.headers(), is_write);
         if response.status() == StatusCode::TOO_MANY_REQUESTS {
             retry_after(response.headers()).into_iter().for_each(|length| pauses.begin(pause_key, length));
@@ -135,27 +131,10 @@ impl Session {
         }
     }
 
-    fn unanswered(&self, origin: &Origin, error: &hyper_util::client::legacy::Error, is_write: bool) -> Failure {
-        if is_write && error.is_connect() {
-            self.attempt.write_had_no_effect();
-        }
-        if let Some(RefusedAddress(address)) = causes(error).find_map(|cause| cause.downcast_ref()) {
-            return self.attempt.deny(self.gate.address_denial(origin, *address));
-        }
-        let what = if error.is_connect() { "cannot connect to" } else { "no reply came from" };
-        let failure = Failure::new(FailureKind::Network, format!("{what} {origin}: {}", root_cause(error)));
-        match causes(error).find_map(|cause| cause.downcast_ref()) {
-            Some(rustls::Error::InvalidCertificate(_)) => failure
-                .fix(format!("to trust a private CA, put {}", self.gate.bindings_line("network: {ca_file: CA.pem}"))),
-            Some(_) => failure.hint("if the server does not speak TLS, its origin starts with http://"),
-            None => failure.transient(),
-        }
-    }
-
     fn receive(
         &self,
         origin: String,
-        response: Response<Incoming>,
+        response: Response<crate::client::Body>,
         masker: Option<Arc<Masker>>,
     ) -> Result<Response<Reply>, Failure> {
         let (mut head, body) = response.into_parts();

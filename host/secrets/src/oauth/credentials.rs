@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, anyhow};
+use anyhow::Context;
 use greentic_document::Problem;
 use jsonwebtoken::{Algorithm, EncodingKey, Header};
 use secrecy::{ExposeSecret, SecretString};
@@ -19,7 +19,6 @@ pub(crate) enum Credentials {
     ServiceAccount(ServiceAccount, Vec<String>),
 }
 
-/// As JSON, this is also what the store holds for a login.
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Client {
     pub token_url: String,
@@ -27,13 +26,21 @@ pub(crate) struct Client {
     pub client_secret: Option<String>,
     pub refresh_token: Option<String>,
     pub scopes: Vec<String>,
+    /// Further fields of every token request.
+    #[serde(default)]
+    pub params: Vec<(String, String)>,
 }
 
 impl Client {
-    pub(crate) fn from_stored(json: &SecretString) -> anyhow::Result<Self> {
-        serde_json::from_str(json.expose_secret()).map_err(|_| {
-            anyhow!(Problem::new("a stored login cannot be read").fix("run `greentic secret login` again"))
-        })
+    /// The form of a token request: `grant`, and then this client's own parameters.
+    pub(super) fn form<'a>(&'a self, grant: &[(&'a str, &'a str)]) -> Vec<(&'a str, &'a str)> {
+        let own = self.params.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        grant.iter().copied().chain(own.filter(|(name, _)| *name != "grant_type")).collect()
+    }
+
+    /// Some providers have a name of their own for client credentials, such as Zoom's `account_credentials`.
+    pub(super) fn own_grant_type(&self) -> &str {
+        self.params.iter().find(|(name, _)| name == "grant_type").map_or("client_credentials", |(_, value)| value)
     }
 }
 

@@ -22,7 +22,11 @@ const TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_REPLY_MB: u32 = 1;
 const MAX_REASON_CHARS: usize = 300;
 
-type Form<'a> = [(&'a str, &'a str)];
+/// The fields whose values are taken out of whatever a server says.
+const SECRET_FIELDS: [&str; 6] =
+    ["assertion", "client_secret", "code", "code_verifier", "device_code", "refresh_token"];
+
+pub(super) type Form<'a> = [(&'a str, &'a str)];
 
 pub(crate) struct Endpoints {
     pub egress: Egress,
@@ -35,28 +39,60 @@ pub(super) struct Issued {
     pub refresh_token: Option<String>,
 }
 
-struct Answer {
-    status: StatusCode,
+pub(super) struct Answer {
+    pub status: StatusCode,
     body: Value,
+    /// The credentials that the request held.
+    sent: Vec<String>,
+}
+
+/// Where a client's secret goes. Servers must take it as Basic credentials, but some take it only in the form.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum SecretPlace {
+    Header,
+    Form,
 }
 
 impl Endpoints {
-    /// Servers must take a client's secret as Basic credentials, but some take it only in the form.
-    pub(super) async fn ask_as(&self, client: &Client, form: &Form<'_>) -> anyhow::Result<Issued> {
-        let (url, id) = (&client.token_url, ("client_id", client.client_id.as_str()));
-        let Some(secret) = &client.client_secret else { return self.ask(url, &[form, &[id]].concat()).await };
-        let encode = |text: &str| form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>();
-        let basic = STANDARD.encode(format!("{}:{}", encode(id.1), encode(secret)));
-        let whole = [form, &[id, ("client_secret", secret)]].concat();
-        let mut answer = self.post(url, form, Some(&basic)).await?;
-        if answer.may_want_credentials_in_form() {
-            answer = self.post(url, &whole, None).await?;
-        }
-        answer.into_issued(url, &[&whole[..], &[("basic", &basic)]].concat())
+    /// The way to the token endpoint for a component whose own requests go by `own`.
+    pub(super) fn for_component(&self, own: &Network) -> Self {
+        let mut network = self.network.clone();
+        network.proxy = own.proxy.clone().or(network.proxy);
+        network.client_certificate = own.client_certificate.clone().or(network.client_certificate);
+        network.ca_file = network.ca_file.or_else(|| own.ca_file.clone());
+        Self { egress: self.egress.clone(), network }
+    }
+
+    pub(super) async fn ask_as(&self, client: &Client, grant: &Form<'_>) -> anyhow::Result<Issued> {
+        let answer = self.post_as(client, &client.token_url, &client.form(grant), &mut SecretPlace::Header).await?;
+        answer.into_issued(&client.token_url)
     }
 
     pub(super) async fn ask(&self, url: &str, form: &Form<'_>) -> anyhow::Result<Issued> {
-        self.post(url, form, None).await?.into_issued(url, form)
+        self.post(url, form, None).await?.into_issued(url)
+    }
+
+    /// Sends `form` with the client's credentials. If they are refused in the header, `place` becomes the form.
+    pub(super) async fn post_as(
+        &self,
+        client: &Client,
+        url: &str,
+        form: &Form<'_>,
+        place: &mut SecretPlace,
+    ) -> anyhow::Result<Answer> {
+        if let Some(secret) = client.client_secret.as_ref().filter(|_| *place == SecretPlace::Header) {
+            let basic = STANDARD.encode(format!("{}:{}", encode(&client.client_id), encode(secret)));
+            let mut answer = self.post(url, form, Some(&basic)).await?;
+            if !answer.may_want_credentials_in_form() {
+                answer.sent.extend([basic, secret.clone()]);
+                return Ok(answer);
+            }
+            *place = SecretPlace::Form;
+        }
+        let mut whole: Vec<_> = form.iter().copied().filter(|(name, _)| *name != "client_id").collect();
+        whole.push(("client_id", &client.client_id));
+        whole.extend(client.client_secret.as_deref().map(|secret| ("client_secret", secret)));
+        self.post(url, &whole, None).await
     }
 
     pub(super) fn origin(&self, url: &str) -> anyhow::Result<Origin> {
@@ -87,7 +123,8 @@ impl Endpoints {
         let session = gate.open(&Attempt::new(Trace::default(), TIMEOUT));
         let exchange = async {
             let (head, reply) = session.send(request).await?.into_parts();
-            Ok(Answer { status: head.status, body: parse(&reply.bytes().await?) })
+            let sent = form.iter().filter(|(name, _)| SECRET_FIELDS.contains(name)).map(|(_, value)| value.to_string());
+            Ok(Answer { status: head.status, body: parse(&reply.bytes().await?), sent: sent.collect() })
         };
         let answer = tokio::time::timeout(TIMEOUT, exchange).await;
         answer.map_err(|_| anyhow!("{url} gave no token within {} s", TIMEOUT.as_secs()))?.map_err(unreached)
@@ -101,10 +138,14 @@ fn unreached(failure: Failure) -> anyhow::Error {
         FailureKind::Denied =>
             problem.fix("if that is your own network, list it under the top-level `network.private`"),
         FailureKind::Network if failure.hint.is_some() => {
-            problem.fix("check the scheme; a private CA goes in the top-level `network.ca_file`")
+            problem.fix("check the scheme; a private CA goes in the top-level `network.ca_file`, and a proxy in `network.proxy`")
         }
         _ => problem,
     })
+}
+
+fn encode(text: &str) -> String {
+    form_urlencoded::byte_serialize(text.as_bytes()).collect()
 }
 
 /// Some servers answer with a form, whatever was asked for.
@@ -114,41 +155,55 @@ fn parse(body: &[u8]) -> Value {
 
 impl Answer {
     fn may_want_credentials_in_form(&self) -> bool {
-        let is_refusal = matches!(self.status.as_u16(), 200 | 400 | 401 | 403) && self.text("access_token").is_none();
-        is_refusal && !matches!(self.text("error"), Some("invalid_grant" | "invalid_scope"))
+        /// A server that says one of these has accepted the client.
+        const ABOUT_THE_GRANT: [&str; 7] = [
+            "access_denied",
+            "authorization_pending",
+            "expired_token",
+            "invalid_grant",
+            "invalid_scope",
+            "invalid_target",
+            "slow_down",
+        ];
+        let has_granted = self.text("access_token").or(self.text("device_code")).is_some();
+        let is_refusal = matches!(self.status.as_u16(), 200 | 400 | 401 | 403) && !has_granted;
+        is_refusal && !self.text("error").is_some_and(|error| ABOUT_THE_GRANT.contains(&error))
     }
 
-    fn text(&self, key: &str) -> Option<&str> {
+    pub(super) fn text(&self, key: &str) -> Option<&str> {
         self.body[key].as_str().filter(|text| !text.is_empty())
     }
 
-    fn into_issued(self, url: &str, sent: &Form<'_>) -> anyhow::Result<Issued> {
+    /// Some servers send the number as text.
+    pub(super) fn seconds(&self, key: &str) -> Option<Duration> {
+        Duration::try_from_secs_f64(self.body[key].as_f64().or_else(|| self.text(key)?.parse().ok())?).ok()
+    }
+
+    pub(super) fn into_issued(self, url: &str) -> anyhow::Result<Issued> {
         let Some(token) = self.text("access_token").filter(|_| self.status.is_success()) else {
             let hint = match self.text("error") {
                 Some("invalid_grant") => "the grant has expired or was revoked; `greentic secret login` gets a new one",
                 Some("invalid_scope") => "check the scopes",
-                _ => "check the token URL, and the client's id and secret",
+                Some("invalid_target" | "invalid_resource") => "check the `resource` or `audience`",
+                _ => "check the token URL, the client's id and secret, and whether the provider wants an `audience`",
             };
-            bail!(Problem::new(format!("{url} gave no token: {}{}", self.status, self.reason(sent))).fix(hint));
+            bail!(Problem::new(format!("{url} gave no token: {}", self.refusal())).fix(hint));
         };
-        let seconds = self.body["expires_in"].as_f64().or_else(|| self.text("expires_in")?.parse().ok());
         Ok(Issued {
             access_token: token.into(),
-            lifetime: seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()),
+            lifetime: self.seconds("expires_in"),
             refresh_token: self.text("refresh_token").map(str::to_owned),
         })
     }
 
-    /// The server's own words, which often quote what it was sent.
-    fn reason(&self, sent: &Form<'_>) -> String {
+    /// The status and the server's own words, which often quote what it was sent.
+    pub(super) fn refusal(&self) -> String {
         let said = ["error", "error_description"].into_iter().filter_map(|key| self.text(key));
         let mut reason: String = said.map(|text| format!(": {text}")).collect();
-        let is_public = |key| matches!(key, "grant_type" | "scope" | "client_id" | "redirect_uri");
-        for (_, secret) in sent.iter().filter(|(key, _)| !is_public(key)) {
-            let encoded: String = form_urlencoded::byte_serialize(secret.as_bytes()).collect();
-            reason = reason.replace(secret, "[secret]").replace(&encoded, "[secret]");
+        for secret in &self.sent {
+            reason = reason.replace(secret, "[secret]").replace(&encode(secret), "[secret]");
         }
-        printable(&reason)
+        format!("{}{}", self.status, printable(&reason))
     }
 }
 

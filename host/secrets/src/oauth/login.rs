@@ -1,20 +1,21 @@
-//! The first refresh token, by authorization code with PKCE (RFC 7636).
+//! Signing in: by authorization code with PKCE (RFC 7636), or by a code that the user enters on another device.
 
-use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use greentic_document::Problem;
+use jiff::Timestamp;
 use secrecy::{ExposeSecret, SecretString};
 use sha2::{Digest, Sha256};
-use tokio::net::TcpListener;
 use tokio::task::spawn_blocking;
 use url::Url;
 
-use super::endpoint::printable;
-use super::{Client, redirect};
+use super::device::DeviceCode;
+use super::endpoint::{Issued, printable};
+use super::redirect::Redirect;
+use super::stored::OnlyToken;
+use super::{Client, Endpoints, StoredLogin};
 use crate::{Kind, Secrets};
 
 /// Time enough to find a password and a second factor.
@@ -23,86 +24,157 @@ const PATIENCE: Duration = Duration::from_secs(600);
 pub struct LoginOptions {
     /// What the login is stored as.
     pub name: String,
-    pub auth_url: Url,
+    pub flow: LoginFlow,
     pub token_url: Url,
     pub client_id: String,
     pub client_secret: Option<SecretString>,
     pub scopes: Vec<String>,
-    /// On 127.0.0.1, for the redirect. Zero is any free port.
-    pub port: u16,
+    /// Further parameters of the request that starts the sign-in.
+    pub params: Vec<(String, String)>,
+    /// Further fields of every token request, renewals included.
+    pub token_params: Vec<(String, String)>,
 }
 
-/// A sign-in that waits for the user to open [`Login::url`].
+pub enum LoginFlow {
+    /// In `redirect_uri`, the port 0 stands for any free one.
+    Browser {
+        auth_url: Url,
+        redirect_uri: String,
+    },
+    Device {
+        device_url: Url,
+    },
+}
+
+/// What the user must do for a [`Login`] to finish.
+pub enum LoginStep<'a> {
+    /// Open this address in a browser on this machine.
+    Open(&'a str),
+    /// Open this address anywhere, and bring back the address at which the browser ends.
+    OpenAndPaste(&'a str),
+    EnterCode {
+        url: &'a str,
+        code: &'a str,
+    },
+}
+
+/// How long a stored login gives access tokens.
+pub enum LoginLife {
+    Renewed,
+    /// The provider gave only an access token, with this end if it named one.
+    OneToken(Option<Timestamp>),
+}
+
+/// A sign-in that waits for the user to take [`Login::step`].
 pub struct Login<'a> {
     secrets: &'a Secrets,
-    options: LoginOptions,
-    listener: TcpListener,
-    redirect_uri: String,
-    state: String,
-    verifier: String,
+    name: String,
+    client: Client,
+    waiting: Waiting,
+}
+
+enum Waiting {
+    Browser(Authorization),
+    Device(DeviceCode),
 }
 
 impl<'a> Login<'a> {
     pub async fn begin(secrets: &'a Secrets, options: LoginOptions) -> anyhow::Result<Self> {
-        secrets.tokens.endpoints.origin(options.token_url.as_str())?;
-        let (store, name) = (secrets.store().clone(), options.name.clone());
-        spawn_blocking(move || store.prepare(&name)).await??;
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, options.port))
-            .await
-            .with_context(|| format!("cannot listen on 127.0.0.1:{}", options.port))?;
-        let redirect_uri = format!("http://{}/", listener.local_addr()?);
-        let random = || URL_SAFE_NO_PAD.encode(rand::random::<[u8; 32]>());
-        Ok(Self { secrets, options, listener, redirect_uri, state: random(), verifier: random() })
+        let LoginOptions { name, flow, token_url, client_id, client_secret, scopes, params, token_params } = options;
+        let endpoints = &secrets.tokens.endpoints;
+        endpoints.origin(token_url.as_str())?;
+        let (store, prepared) = (secrets.store().clone(), name.clone());
+        spawn_blocking(move || store.prepare(&prepared)).await??;
+        let client = Client {
+            token_url: token_url.into(),
+            client_id,
+            client_secret: client_secret.map(|secret| secret.expose_secret().to_owned()),
+            refresh_token: None,
+            // With no scopes, a refresh asks for exactly what the user agreed to.
+            scopes: Vec::new(),
+            params: token_params,
+        };
+        let scope = scopes.join(" ");
+        let mut asked = vec![("client_id", client.client_id.as_str())];
+        asked.extend((!scope.is_empty()).then_some(("scope", scope.as_str())));
+        asked.extend(params.iter().map(|(name, value)| (name.as_str(), value.as_str())));
+        let waiting = match flow {
+            LoginFlow::Browser { auth_url, redirect_uri } => {
+                Waiting::Browser(Authorization::new(auth_url, Redirect::open(redirect_uri).await?, &asked))
+            }
+            LoginFlow::Device { device_url } => {
+                Waiting::Device(DeviceCode::ask(endpoints, &client, device_url.as_str(), &asked).await?)
+            }
+        };
+        Ok(Self { secrets, name, client, waiting })
     }
 
-    pub fn url(&self) -> Url {
-        let mut url = self.options.auth_url.clone();
-        let mut query = url.query_pairs_mut();
-        query.extend_pairs([
+    pub fn step(&self) -> LoginStep<'_> {
+        match &self.waiting {
+            Waiting::Browser(asked) if asked.redirect.is_listening() => LoginStep::Open(asked.url.as_str()),
+            Waiting::Browser(asked) => LoginStep::OpenAndPaste(asked.url.as_str()),
+            Waiting::Device(code) => LoginStep::EnterCode { url: &code.url, code: &code.user_code },
+        }
+    }
+
+    /// Waits for the user, gets the tokens, and stores the login. `pasted` answers [`LoginStep::OpenAndPaste`].
+    pub async fn finish(self, pasted: Option<&str>) -> anyhow::Result<LoginLife> {
+        let Self { secrets, name, mut client, waiting } = self;
+        let issued = match waiting {
+            Waiting::Browser(asked) => asked.wait(&secrets.tokens.endpoints, &client, pasted).await?,
+            Waiting::Device(code) => code.wait(&secrets.tokens.endpoints, &client).await?,
+        };
+        let token = issued.refresh_token.is_none().then(|| OnlyToken {
+            value: issued.access_token.expose_secret().to_owned(),
+            // Some providers say 0 for a token that does not expire.
+            expires_at: issued
+                .lifetime
+                .filter(|lifetime| !lifetime.is_zero())
+                .and_then(|lifetime| Some(Timestamp::now().checked_add(lifetime).ok()?.as_second())),
+        });
+        let life = token.as_ref().map_or(LoginLife::Renewed, |token| LoginLife::OneToken(token.expiry()));
+        client.refresh_token = issued.refresh_token;
+        let (store, json) = (secrets.store().clone(), serde_json::to_string(&StoredLogin::new(client, token))?);
+        spawn_blocking(move || store.put(&name, Kind::Login, &json)).await??;
+        Ok(life)
+    }
+}
+
+/// A request for an authorization code.
+struct Authorization {
+    url: Url,
+    redirect: Redirect,
+    state: String,
+    verifier: String,
+}
+
+impl Authorization {
+    fn new(mut url: Url, redirect: Redirect, asked: &[(&str, &str)]) -> Self {
+        let random = || URL_SAFE_NO_PAD.encode(rand::random::<[u8; 32]>());
+        let (state, verifier) = (random(), random());
+        url.query_pairs_mut().extend_pairs(asked).extend_pairs([
             ("response_type", "code"),
-            ("client_id", &self.options.client_id),
-            ("redirect_uri", &self.redirect_uri),
-            ("state", &self.state),
-            ("code_challenge", &URL_SAFE_NO_PAD.encode(Sha256::digest(&self.verifier))),
+            ("redirect_uri", &redirect.uri),
+            ("state", &state),
+            ("code_challenge", &URL_SAFE_NO_PAD.encode(Sha256::digest(&verifier))),
             ("code_challenge_method", "S256"),
         ]);
-        if !self.options.scopes.is_empty() {
-            query.append_pair("scope", &self.options.scopes.join(" "));
-        }
-        drop(query);
-        url
+        Self { url, redirect, state, verifier }
     }
 
-    /// Waits for the browser, trades its code for a refresh token, and stores the login.
-    pub async fn finish(self) -> anyhow::Result<()> {
-        let answer = tokio::time::timeout(PATIENCE, redirect::receive(&self.listener, &self.state)).await;
+    async fn wait(self, endpoints: &Endpoints, client: &Client, pasted: Option<&str>) -> anyhow::Result<Issued> {
+        let answer = tokio::time::timeout(PATIENCE, self.redirect.receive(&self.state, pasted)).await;
         let answer = answer.ok().with_context(|| format!("nobody signed in within {} s", PATIENCE.as_secs()))??;
         let Some(code) = answer.get("code") else {
             let said = ["error", "error_description"].iter().filter_map(|key| answer.get(*key));
             bail!("the sign-in was refused{}", printable(&said.map(|text| format!(": {text}")).collect::<String>()));
         };
-        let LoginOptions { name, token_url, client_id, client_secret, .. } = self.options;
-        // With no scopes, a refresh asks for exactly what the user agreed to.
-        let mut client = Client {
-            token_url: token_url.into(),
-            client_id,
-            client_secret: client_secret.map(|secret| secret.expose_secret().to_owned()),
-            refresh_token: None,
-            scopes: Vec::new(),
-        };
-        let form = [
+        let grant = [
             ("grant_type", "authorization_code"),
             ("code", code),
-            ("redirect_uri", &self.redirect_uri),
+            ("redirect_uri", &self.redirect.uri),
             ("code_verifier", &self.verifier),
         ];
-        let issued = self.secrets.tokens.endpoints.ask_as(&client, &form).await?;
-        client.refresh_token = Some(issued.refresh_token.ok_or_else(|| {
-            Problem::new("the provider gave no refresh token, so nothing was stored").fix(
-                "most want `--scope offline_access`; some want a parameter in --auth-url, such as `?access_type=offline`",
-            )
-        })?);
-        let (store, json) = (self.secrets.store().clone(), serde_json::to_string(&client)?);
-        spawn_blocking(move || store.put(&name, Kind::Login, &json)).await?
+        endpoints.ask_as(client, &grant).await
     }
 }

@@ -7,6 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::bail;
 use greentic_document::Problem;
+use greentic_policy::Network;
 use greentic_storage::Home;
 use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::RwLock;
@@ -88,7 +89,12 @@ impl Tokens {
         Self { endpoints, rotations: home.data.join("oauth"), slots: Mutex::default() }
     }
 
-    pub(crate) async fn access_token(self: &Arc<Self>, credentials: Credentials) -> anyhow::Result<SecretString> {
+    /// `network` is that of the component which wants the token.
+    pub(crate) async fn access_token(
+        self: &Arc<Self>,
+        credentials: Credentials,
+        network: &Network,
+    ) -> anyhow::Result<SecretString> {
         let renewal = {
             let mut slots = self.slots();
             let slot = slots.entry(credentials.clone()).or_default();
@@ -103,10 +109,10 @@ impl Tokens {
             return answer;
         }
         // On a task of its own: a call that is cancelled halfway must not lose a replacement refresh token.
-        let tokens = self.clone();
+        let (tokens, endpoints) = (self.clone(), self.endpoints.for_component(network));
         let renew = async move {
             let asked_at = SystemTime::now();
-            let answer = tokens.ask(&credentials, &mut unsaved).await;
+            let answer = tokens.ask(&endpoints, &credentials, &mut unsaved).await;
             let mut slots = tokens.slots();
             let slot = slots.entry(credentials).or_default();
             match answer {
@@ -153,27 +159,32 @@ impl Tokens {
         self.slots.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    async fn ask(&self, credentials: &Credentials, unsaved: &mut Option<String>) -> anyhow::Result<Issued> {
+    async fn ask(
+        &self,
+        endpoints: &Endpoints,
+        credentials: &Credentials,
+        unsaved: &mut Option<String>,
+    ) -> anyhow::Result<Issued> {
         match credentials {
             Credentials::Client(client) => match &client.refresh_token {
-                Some(original) => self.refresh(client, original.clone(), unsaved).await,
-                None => self.grant(client, &[("grant_type", "client_credentials")]).await,
+                Some(original) => self.refresh(endpoints, client, original.clone(), unsaved).await,
+                None => grant(endpoints, client, &[("grant_type", client.own_grant_type())]).await,
             },
             Credentials::ServiceAccount(account, scopes) => {
                 let assertion = account.assertion(scopes)?;
                 let form = [("grant_type", "urn:ietf:params:oauth:grant-type:jwt-bearer"), ("assertion", &assertion)];
-                self.endpoints.ask(&account.token_uri, &form).await
+                endpoints.ask(&account.token_uri, &form).await
             }
         }
     }
 
-    async fn grant(&self, client: &Client, form: &[(&str, &str)]) -> anyhow::Result<Issued> {
-        let scope = client.scopes.join(" ");
-        let scope = (!scope.is_empty()).then_some(("scope", scope.as_str()));
-        self.endpoints.ask_as(client, &[form, scope.as_slice()].concat()).await
-    }
-
-    async fn refresh(&self, client: &Client, original: String, unsaved: &mut Option<String>) -> anyhow::Result<Issued> {
+    async fn refresh(
+        &self,
+        endpoints: &Endpoints,
+        client: &Client,
+        original: String,
+        unsaved: &mut Option<String>,
+    ) -> anyhow::Result<Issued> {
         let (folder, in_memory) = (self.rotations.clone(), unsaved.clone());
         let prepare = move || {
             let mut rotation = Rotation::take(&folder, &original);
@@ -183,7 +194,7 @@ impl Tokens {
         };
         let (mut rotation, current) = spawn_blocking(prepare).await??;
         let _refreshing = REFRESHING.read().await;
-        let issued = self.grant(client, &[("grant_type", "refresh_token"), ("refresh_token", &current)]).await?;
+        let issued = grant(endpoints, client, &[("grant_type", "refresh_token"), ("refresh_token", &current)]).await?;
         let replacement = issued.refresh_token.clone().filter(|token| *token != current).or(unsaved.take());
         let Some(replacement) = replacement else { return Ok(issued) };
         *unsaved = Some(replacement.clone());
@@ -197,6 +208,12 @@ impl Tokens {
         *unsaved = None;
         Ok(issued)
     }
+}
+
+async fn grant(endpoints: &Endpoints, client: &Client, form: &[(&str, &str)]) -> anyhow::Result<Issued> {
+    let scope = client.scopes.join(" ");
+    let scope = (!scope.is_empty()).then_some(("scope", scope.as_str()));
+    endpoints.ask_as(client, &[form, scope.as_slice()].concat()).await
 }
 
 #[cfg(test)]

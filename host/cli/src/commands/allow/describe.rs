@@ -57,6 +57,14 @@ fn granted(grant: &Grant) -> Vec<(&'static str, String)> {
     let mut rows: Vec<_> = grant.network.allow.iter().map(|rule| ("network", rule.to_string())).collect();
     rows.extend(grant.network.private.iter().map(|range| ("private", range.to_string())));
     rows.extend(grant.network.ca_file.iter().map(|file| ("trusted CA", file.display().to_string())));
+    rows.extend(grant.network.proxy.iter().map(|proxy| ("proxy", proxy.to_string())));
+    rows.extend(
+        grant.network.client_certificate.iter().map(|client| ("client cert", client.file.display().to_string())),
+    );
+    rows.extend(grant.headers.iter().map(|header| {
+        let secret = header.secret.as_ref().map(|secret| format!("<{}>", secret.source)).unwrap_or_default();
+        ("header", format!("{}: {}{secret}", header.name, header.text))
+    }));
     rows.extend(grant.secrets.iter().map(|secret| {
         let origins = list(secret.origins.iter().map(ToString::to_string).collect());
         let places = list(secret.places.iter().map(ToString::to_string).collect());

@@ -6,7 +6,7 @@ use anyhow::Context;
 use clap::parser::ValueSource;
 use greentic_catalog::{MAX_NAME_LENGTH, safe_name};
 use greentic_document::name_list;
-use greentic_policy::{Grant, OAuth, SecretSource};
+use greentic_policy::{Grant, SecretSource};
 use greentic_runtime::{Host, Source, Workspace};
 use serde_json::{Map, Value, json};
 
@@ -152,6 +152,7 @@ fn variables_of(grant: &Grant) -> impl Iterator<Item = String> {
         .secrets
         .iter()
         .flat_map(|secret| variables_behind(&secret.source))
+        .chain(grant.host_secrets().flat_map(|(_, source)| variables_behind(source)))
         .chain(grant.env.passthrough.iter().cloned())
 }
 
@@ -159,9 +160,7 @@ fn variables_behind(source: &SecretSource) -> Vec<String> {
     match source {
         SecretSource::Env(name) => vec![name.clone()],
         SecretSource::Store(_) if std::env::var_os(STORE_KEY).is_some() => vec![STORE_KEY.to_owned()],
-        SecretSource::OAuth(oauth) if let OAuth::Client { client_secret, refresh_token, .. } = &**oauth => {
-            client_secret.iter().chain(refresh_token).flat_map(variables_behind).collect()
-        }
+        SecretSource::OAuth(_) | SecretSource::Aws(_) => source.parts().iter().flat_map(variables_behind).collect(),
         _ => Vec::new(),
     }
 }
