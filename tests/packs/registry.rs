@@ -9,7 +9,7 @@ use bytes::Bytes;
 use serde_json::{Value, json};
 
 use super::{FLOW, bytes, greet, plain_function, sha256, with_archive};
-use crate::support::{Api, Project, Terminal, reply};
+use crate::support::{Api, Project, Received, Terminal, json_reply, reply};
 
 struct Registry {
     api: Api,
@@ -19,12 +19,20 @@ struct Registry {
 
 impl Registry {
     fn start(login: Option<&'static str>) -> Self {
+        Self::guarded(move |request| {
+            let expected = login.map(|login| format!("Basic {}", BASE64_STANDARD.encode(login)));
+            let is_refused = expected.is_some() && request.header("authorization") != expected.as_deref();
+            is_refused.then(|| "Basic realm=\"test\"".to_owned())
+        })
+    }
+
+    /// `challenge` gives the `WWW-Authenticate` header for a request that is to be refused.
+    fn guarded(challenge: impl Fn(&Received) -> Option<String> + Send + Sync + 'static) -> Self {
         let stored = Arc::<Mutex<HashMap<String, Bytes>>>::default();
         let shared = stored.clone();
         let api = Api::start(move |request| {
-            let expected = login.map(|login| format!("Basic {}", BASE64_STANDARD.encode(login)));
-            if expected.is_some() && request.header("authorization") != expected.as_deref() {
-                return reply(401, &[("www-authenticate", "Basic realm=\"test\"")], "");
+            if let Some(challenge) = challenge(request) {
+                return reply(401, &[("www-authenticate", &challenge)], "");
             }
             let (name, mut stored) = (request.target.rsplit('/').next().unwrap(), shared.lock().unwrap());
             match (request.method.as_str(), stored.get(name).cloned()) {
@@ -46,6 +54,13 @@ impl Registry {
 
     fn at(&self, name: &str) -> String {
         format!("oci://{}/team/{name}", self.host())
+    }
+
+    /// Stores a manifest under `tag`, and returns its digest.
+    fn put(&self, tag: &str, manifest: Value) -> String {
+        let (bytes, digest) = (Bytes::from(manifest.to_string()), sha256(manifest.to_string().as_bytes()));
+        self.stored.lock().unwrap().extend([tag, &digest].map(|key| (key.to_owned(), bytes.clone())));
+        digest
     }
 
     fn change(&self, key: &str, change: impl FnOnce(&[u8]) -> Vec<u8>) {
@@ -142,20 +157,89 @@ fn a_manifest_must_match_its_digest_and_name_no_other_server() {
     assert!(other.requests().is_empty());
 }
 
+/// A project whose Docker configuration and credential helpers are in its folder `docker`.
+fn with_docker() -> Project {
+    let project = with_archive();
+    let folder = project.path("docker").display().to_string();
+    project.env("DOCKER_CONFIG", &folder).env("PATH", &folder)
+}
+
+fn install_helper(project: &Project, user: &str, secret: &str) {
+    let script = format!("#!/bin/sh\necho '{}'", json!({"Username": user, "Secret": secret}));
+    project.write("docker/config.json", json!({"credsStore": "test"}).to_string());
+    project.write("docker/docker-credential-test", script);
+    std::fs::set_permissions(project.path("docker/docker-credential-test"), PermissionsExt::from_mode(0o755)).unwrap();
+}
+
 #[test]
 fn dockers_login_is_used_from_its_file_or_its_helper() {
-    let (project, registry) = (with_archive(), Registry::start(Some("me:letmein")));
-    let folder = project.path("docker").display().to_string();
-    let project = project.env("DOCKER_CONFIG", &folder).env("PATH", &folder);
+    let (project, registry) = (with_docker(), Registry::start(Some("me:letmein")));
     let try_push = || project.greentic(&["pack", "push", "a.gtpack", &registry.at("greeter:1")]).never_shows("letmein");
     try_push().exits(1).says("hint: log in with `docker login");
     let auths = json!({"auths": {registry.host(): {"auth": BASE64_STANDARD.encode("me:letmein")}}});
     project.write("docker/config.json", auths.to_string());
     try_push().ok();
-    project.write("docker/config.json", json!({"credsStore": "test"}).to_string());
-    project.write("docker/docker-credential-test", "#!/bin/sh\necho '{\"Username\": \"me\", \"Secret\": \"letmein\"}'");
-    std::fs::set_permissions(project.path("docker/docker-credential-test"), PermissionsExt::from_mode(0o755)).unwrap();
+    install_helper(&project, "me", "letmein");
     try_push().ok();
+}
+
+#[test]
+fn a_missing_helper_is_named_only_where_a_login_is_lacking() {
+    let (project, public, private) = (with_docker(), Registry::start(None), Registry::start(Some("me:letmein")));
+    let try_push = |registry: &Registry| project.greentic(&["pack", "push", "a.gtpack", &registry.at("greeter:1")]);
+    project.write("docker/config.json", json!({"credsStore": "desktop"}).to_string());
+    try_push(&public).ok();
+    try_push(&private).exits(1).says("docker-credential-desktop, which is not on the PATH");
+    let auths = json!({private.host(): {"username": "me", "password": "letmein"}});
+    project.write("docker/config.json", json!({"credsStore": "desktop", "auths": auths}).to_string());
+    try_push(&private).ok();
+}
+
+#[test]
+fn an_identity_token_is_traded_at_the_registrys_token_service() {
+    let service = Api::start(|request| match request.body.ends_with(b"&refresh_token=the-identity") {
+        true => json_reply(json!({"access_token": "the-access"})),
+        false => reply(401, &[], request.body.clone()),
+    });
+    let challenge = format!("Bearer realm=\"{}\",service=\"a registry\"", service.url("/token"));
+    let registry = Registry::guarded(move |request| {
+        (request.header("authorization") != Some("Bearer the-access")).then(|| challenge.clone())
+    });
+    let (project, tag) = (with_docker(), registry.at("greeter:1"));
+    let log_in = |token: &str| {
+        let entry = json!({"auth": BASE64_STANDARD.encode("00000000:"), "identitytoken": token});
+        project.write("docker/config.json", json!({"auths": {registry.host(): entry}}).to_string());
+    };
+    log_in("the-identity");
+    push(&project, "a.gtpack", &tag);
+    let asked = "grant_type=refresh_token&client_id=greentic&scope=repository%3Ateam%2Fgreeter%3Apull%2Cpush&service=a+registry";
+    assert!(service.only_request().body.starts_with(asked.as_bytes()), "{:?}", service.requests());
+    log_in("an-old-one");
+    project.greentic(&["pack", "pull", &tag]).exits(1).says("401").says("docker login").never_shows("an-old-one");
+    install_helper(&project, "<token>", "the-identity");
+    project.greentic(&["pack", "pull", &tag]).ok();
+    assert!(!format!("{:?}", registry.api.requests()).contains("the-identity"));
+}
+
+#[test]
+fn an_image_index_gives_its_pack_and_is_pinned_by_its_own_digest() {
+    let (author, user, registry) = (with_archive(), Project::new(), Registry::start(None));
+    let pinned = push(&author, "a.gtpack", &registry.at("greeter:plain"));
+    let image = registry.put("image", json!({"layers": [{"mediaType": "application/vnd.oci.image.layer.v1.tar"}]}));
+    let image = json!({"digest": image, "platform": {"os": "linux", "architecture": "amd64"}});
+    let notes = json!({"digest": registry.put("notes", json!({"layers": []}))});
+    let inner =
+        registry.put("inner", json!({"manifests": [image, notes, {"digest": pinned.split_once('@').unwrap().1}]}));
+    let index = registry.put("1", json!({"manifests": [image, {"digest": inner}]}));
+    registry.put("images", json!({"manifests": [image]}));
+
+    user.greentic(&["pack", "pull", &registry.at("greeter:images")]).exits(1).says("container images cannot be run");
+    let tag = registry.at("greeter:1");
+    user.greentic(&["pack", "pull", &tag]).ok().prints(&index);
+    registry.change(&inner, |manifest| [manifest, b" "].concat());
+    author.greentic(&["pack", "pull", &tag]).exits(1).says("Invalid digest");
+    drop(registry);
+    greet(&user, &tag, &[]).ok().prints("Hello, Ada");
 }
 
 #[test]

@@ -3,7 +3,7 @@ use std::fmt;
 use sha2::Digest;
 
 /// A digest as OCI and Greentic write it: `sha256:` and 64 hex digits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Sha256([u8; 32]);
 
 impl Sha256 {

@@ -3,6 +3,8 @@
 
 mod cache;
 mod credentials;
+mod identity;
+mod manifest;
 mod registry;
 
 use std::fmt;

@@ -1,5 +1,6 @@
 //! Talking to a registry. This is the one HTTP client outside egress, and it takes only references that the operator typed.
 
+use std::collections::HashMap;
 use std::path::Path;
 use std::time::Duration;
 
@@ -7,18 +8,25 @@ use anyhow::{anyhow, bail};
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
 use greentic_document::Problem;
+use greentic_policy::Origin;
 use greentic_storage::Home;
 use oci_client::client::{ClientConfig, ClientProtocol};
 use oci_client::errors::{OciDistributionError as Error, OciErrorCode};
-use oci_client::manifest::{IMAGE_MANIFEST_MEDIA_TYPE, OCI_IMAGE_INDEX_MEDIA_TYPE, OCI_IMAGE_MEDIA_TYPE};
+use oci_client::manifest::{
+    IMAGE_MANIFEST_LIST_MEDIA_TYPE, IMAGE_MANIFEST_MEDIA_TYPE, OCI_IMAGE_INDEX_MEDIA_TYPE, OCI_IMAGE_MEDIA_TYPE,
+};
 use oci_client::secrets::RegistryAuth;
 use oci_client::{Client, RegistryOperation};
 use serde_json::json;
 
-use super::cache::{self, Layer};
-use super::{Artifact, Progress, Reference, credentials};
+use super::credentials::{self, Credentials, Login};
+use super::manifest::{Layer, Search, search};
+use super::{Artifact, Progress, Reference, cache, identity};
 use crate::{Archive, Kind, Sha256};
 
+pub(super) const USER_AGENT: &str = concat!("greentic/", env!("CARGO_PKG_VERSION"));
+const MANIFEST_TYPES: [&str; 4] =
+    [OCI_IMAGE_MEDIA_TYPE, IMAGE_MANIFEST_MEDIA_TYPE, OCI_IMAGE_INDEX_MEDIA_TYPE, IMAGE_MANIFEST_LIST_MEDIA_TYPE];
 const PACK_TYPE: &str = "application/vnd.greentic.gtpack.v1+zip";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// Between two reads of a download. An upload has none, since its reply comes only once it has all been sent.
@@ -27,12 +35,21 @@ const UPLOAD_PIECE_BYTES: usize = 64 << 10;
 
 /// Downloads what `reference` names now, and pins its tag to that. Nothing is stored until all of it has been checked.
 pub async fn pull(reference: &Reference, home: &Home, progress: Progress) -> anyhow::Result<Artifact> {
-    let (client, login) = connect(reference, Some(READ_TIMEOUT))?;
-    let failed = |error| explain("pull", reference, &error);
-    let accepted = [OCI_IMAGE_MEDIA_TYPE, IMAGE_MANIFEST_MEDIA_TYPE, OCI_IMAGE_INDEX_MEDIA_TYPE];
-    let (manifest, _) = client.pull_manifest_raw(&reference.0, &login, &accepted).await.map_err(failed)?;
+    let Connection { client, login, missing_helper } = connect(reference, RegistryOperation::Pull).await?;
+    let failed = |error| explain("pull", reference, missing_helper.as_deref(), &error);
+    let (manifest, _) = client.pull_manifest_raw(&reference.0, &login, &MANIFEST_TYPES).await.map_err(failed)?;
     let pinned = Sha256::of(&manifest);
-    let Layer { kind, digest, size } = Layer::of(&manifest, reference)?;
+    let mut manifests = HashMap::from([(pinned, manifest)]);
+    let Layer { kind, digest, size } = loop {
+        match search(pinned, reference, |digest| manifests.get(&digest).map(|manifest| manifest.to_vec()))? {
+            Search::Found(layer) => break layer,
+            Search::Needs(digest) => {
+                // The client fails if the manifest does not have the digest that it was asked for by.
+                let listed = client.pull_manifest_raw(&reference.at(digest).0, &login, &MANIFEST_TYPES).await;
+                manifests.insert(digest, listed.map_err(failed)?.0);
+            }
+        }
+    };
     if cache::read_blob(digest, home).is_none() {
         let mut pieces = client.pull_blob_stream(&reference.0, digest.to_string().as_str()).await.map_err(failed)?;
         let mut bytes = Vec::new();
@@ -46,7 +63,7 @@ pub async fn pull(reference: &Reference, home: &Home, progress: Progress) -> any
         }
         cache::write_blob(digest, &bytes, home)?;
     }
-    cache::write_blob(pinned, &manifest, home)?;
+    manifests.iter().try_for_each(|(digest, manifest)| cache::write_blob(*digest, manifest, home))?;
     if reference.digest().is_none() {
         cache::set_pin(reference, pinned, home)?;
     }
@@ -88,8 +105,8 @@ pub async fn push(upload: Upload, reference: &Reference, progress: Progress) -> 
     let manifest = manifest.to_string();
     let pinned = reference.at(Sha256::of(manifest.as_bytes()));
 
-    let (client, login) = connect(reference, None)?;
-    let (image, failed) = (&reference.0, |error| explain("push", reference, &error));
+    let Connection { client, login, missing_helper } = connect(reference, RegistryOperation::Push).await?;
+    let (image, failed) = (&reference.0, |error| explain("push", reference, missing_helper.as_deref(), &error));
     client.auth(image, &login, RegistryOperation::Push).await.map_err(failed)?;
     if !client.blob_exists(image, &digest).await.unwrap_or(false) {
         let pieces = futures::stream::iter((0..bytes.len()).step_by(UPLOAD_PIECE_BYTES)).map(move |start| {
@@ -129,7 +146,17 @@ impl Upload {
     }
 }
 
-fn connect(reference: &Reference, read_timeout: Option<Duration>) -> anyhow::Result<(Client, RegistryAuth)> {
+struct Connection {
+    client: Client,
+    login: RegistryAuth,
+    missing_helper: Option<String>,
+}
+
+async fn connect(reference: &Reference, operation: RegistryOperation) -> anyhow::Result<Connection> {
+    let (verb, actions, read_timeout) = match operation {
+        RegistryOperation::Pull => ("pull", "pull", Some(READ_TIMEOUT)),
+        RegistryOperation::Push => ("push", "pull,push", None),
+    };
     // This fails only if it has been installed already.
     std::sync::Arc::unwrap_or_clone(greentic_egress::tls_provider()).install_default().ok();
     let registry = reference.0.resolve_registry();
@@ -140,13 +167,26 @@ fn connect(reference: &Reference, read_timeout: Option<Duration>) -> anyhow::Res
         use_monolithic_push: true,
         connect_timeout: Some(CONNECT_TIMEOUT),
         read_timeout,
-        user_agent: concat!("greentic/", env!("CARGO_PKG_VERSION")),
+        user_agent: USER_AGENT,
         ..ClientConfig::default()
     })?;
-    Ok((client, credentials::for_registry(registry)?))
+    let Credentials { login, missing_helper } = credentials::for_registry(registry)?;
+    let login = match login {
+        None => RegistryAuth::Anonymous,
+        Some(Login::Password(user, password)) => RegistryAuth::Basic(user, password),
+        Some(Login::AccessToken(token)) => RegistryAuth::Bearer(token),
+        Some(Login::IdentityToken(token)) => {
+            let origin = Origin::new(if is_local { "http" } else { "https" }, registry).map_err(anyhow::Error::msg)?;
+            let scope = format!("repository:{}:{actions}", reference.0.repository());
+            let traded = identity::access_token(&origin, &scope, &token).await;
+            let traded = traded.map_err(|error| cannot(verb, reference, Problem::of(&error)))?;
+            traded.map_or(RegistryAuth::Anonymous, RegistryAuth::Bearer)
+        }
+    };
+    Ok(Connection { client, login, missing_helper })
 }
 
-fn explain(verb: &str, reference: &Reference, error: &Error) -> anyhow::Error {
+fn explain(verb: &str, reference: &Reference, missing_helper: Option<&str>, error: &Error) -> anyhow::Error {
     let says = |codes: &[OciErrorCode]| matches!(error, Error::RegistryError { envelope, .. } if envelope.errors.iter().any(|one| codes.contains(&one.code)));
     let is_refusal = matches!(
         error,
@@ -154,7 +194,12 @@ fn explain(verb: &str, reference: &Reference, error: &Error) -> anyhow::Error {
     );
     let registry = reference.0.registry();
     let cause = if is_refusal || says(&[OciErrorCode::Unauthorized, OciErrorCode::Denied]) {
-        Problem::new("the registry refused access").fix(format!("log in with `docker login {registry}`"))
+        Problem::new("the registry refused access").fix(match missing_helper {
+            Some(helper) => format!(
+                "Docker's config.json names {helper}, which is not on the PATH; install it, or remove its name and run `docker login {registry}`"
+            ),
+            None => format!("log in with `docker login {registry}`"),
+        })
     } else if says(&[OciErrorCode::ManifestUnknown, OciErrorCode::NameUnknown]) {
         Problem::new("the registry has no such name or tag")
     } else {
@@ -162,5 +207,9 @@ fn explain(verb: &str, reference: &Reference, error: &Error) -> anyhow::Error {
         let causes = std::iter::successors(Some(error as &dyn std::error::Error), |cause| cause.source());
         Problem::new(causes.last().map(ToString::to_string).unwrap_or_default())
     };
+    cannot(verb, reference, cause)
+}
+
+fn cannot(verb: &str, reference: &Reference, cause: Problem) -> anyhow::Error {
     anyhow!(Problem { message: format!("cannot {verb} {reference}: {}", cause.message), ..cause })
 }
