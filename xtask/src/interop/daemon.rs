@@ -1,9 +1,24 @@
 use std::io::{BufRead, BufReader};
+use std::net::{TcpListener, TcpStream};
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
 use crate::shell;
+
+const TIME_TO_START: Duration = Duration::from_secs(120);
+
+/// Distinct ports of 127.0.0.1 that were free just now, for servers that cannot choose their own.
+pub fn free_ports<const N: usize>() -> Result<[u16; N]> {
+    let (mut ports, mut held) = ([0; N], Vec::new());
+    for port in &mut ports {
+        let listener = TcpListener::bind("127.0.0.1:0")?;
+        *port = listener.local_addr()?.port();
+        held.push(listener);
+    }
+    Ok(ports)
+}
 
 /// A server that ends when this is dropped.
 pub struct Daemon(Child);
@@ -15,6 +30,17 @@ impl Daemon {
             .spawn()
             .map(Self)
             .with_context(|| format!("cannot start {:?}", command.get_program()))
+    }
+
+    /// Starts a server, and waits until it listens on `port` of 127.0.0.1.
+    pub fn on_port(command: &mut Command, port: u16) -> Result<Self> {
+        let (mut daemon, started) = (Self::spawn(command)?, Instant::now());
+        while TcpStream::connect(("127.0.0.1", port)).is_err() {
+            let is_starting = daemon.0.try_wait()?.is_none() && started.elapsed() < TIME_TO_START;
+            ensure!(is_starting, "{:?} did not start to listen", command.get_program());
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        Ok(daemon)
     }
 
     /// Starts a server that prints `listening on URL`, and gives that URL.

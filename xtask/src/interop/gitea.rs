@@ -1,26 +1,23 @@
 //! Rules, approvals and the audit log against a real Gitea. This file starts Gitea, and `interop/gitea.py` uses it.
 
-use std::net::{TcpListener, TcpStream};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
 use super::Bench;
-use super::daemon::Daemon;
-use super::peers::{Peers, install_from_conda_forge};
+use super::daemon::{Daemon, free_ports};
+use super::peers::{Peers, programs_from_conda_forge};
 use crate::shell;
 
 const VERSION: &str = "1.25";
-const TIME_TO_START: Duration = Duration::from_secs(120);
 
 pub fn run(bench: &Bench) -> Result<()> {
-    let Some(programs) = install()? else {
+    let Some(programs) = programs_from_conda_forge("gitea", VERSION, "gitea")? else {
         println!("  skipped: Gitea is installed with micromamba, which is not on the PATH");
         return Ok(());
     };
-    let (peers, port) = (Peers::install()?, TcpListener::bind("127.0.0.1:0")?.local_addr()?.port());
+    let (peers, [port]) = (Peers::install()?, free_ports()?);
     let folder = bench.path("gitea");
     fs_err::create_dir(&folder)?;
     fs_err::write(folder.join("app.ini"), configuration(&folder, port))?;
@@ -45,27 +42,10 @@ pub fn run(bench: &Bench) -> Result<()> {
     let said = quietly("admin user generate-access-token --username acme --scopes all --raw")?;
     let token = said.lines().last().context("Gitea made no token")?;
 
-    let _gitea = Daemon::spawn(gitea("web").stdout(Stdio::null()))?;
-    let started = Instant::now();
-    while TcpStream::connect(("127.0.0.1", port)).is_err() {
-        ensure!(started.elapsed() < TIME_TO_START, "Gitea did not start to listen");
-        std::thread::sleep(Duration::from_millis(100));
-    }
+    let _gitea = Daemon::on_port(gitea("web").stdout(Stdio::null()), port)?;
     let mut agent = bench.inside(peers.python());
     agent.arg(peers.folder.join("gitea.py")).arg(bench.program()).arg(format!("http://127.0.0.1:{port}"));
     shell::run(agent.env("GITEA_AUTHORIZATION", format!("token {token}")))
-}
-
-/// The folder of Gitea's programs, or `None` if they are not installed and micromamba is absent.
-fn install() -> Result<Option<PathBuf>> {
-    let prefix = shell::target_dir().join(format!("gitea-{VERSION}"));
-    if !prefix.join("bin/gitea").exists() {
-        if Command::new("micromamba").arg("--version").output().is_err() {
-            return Ok(None);
-        }
-        install_from_conda_forge(&format!("gitea={VERSION}"), &prefix)?;
-    }
-    Ok(Some(prefix.join("bin")))
 }
 
 /// Gitea listens only on loopback, and contacts nobody.

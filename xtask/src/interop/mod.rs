@@ -6,15 +6,20 @@ mod console;
 mod daemon;
 mod everything;
 mod gitea;
+mod http2;
+mod nginx;
 mod peers;
+mod proxy;
 mod registry;
 mod replicas;
+mod s3;
 mod template;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use serde_json::Value;
 
 use crate::shell;
 
@@ -26,6 +31,9 @@ const SUITES: &[(&str, Suite)] = &[
     ("everything", everything::run),
     ("conformance", conformance::run),
     ("replicas", replicas::run),
+    ("proxy", proxy::run),
+    ("http2", http2::run),
+    ("s3", s3::run),
     ("registry", registry::run),
     ("gitea", gitea::run),
     ("console", console::run),
@@ -62,6 +70,22 @@ impl Bench {
 
     pub fn greentic(&self) -> Command {
         self.inside(Command::new(self.program()))
+    }
+
+    /// All that `greentic call` prints, whether the call succeeds or fails.
+    fn call(
+        &self,
+        source: &Path,
+        tool: &str,
+        arguments: &Value,
+        bindings: &Value,
+        variables: &[(&str, &str)],
+    ) -> Result<String> {
+        fs_err::write(self.path("call.json"), bindings.to_string())?;
+        let mut call = self.greentic();
+        call.arg("call").arg(source).args([tool, "--args", &arguments.to_string(), "--bindings", "call.json"]);
+        let output = call.envs(variables.iter().copied()).output()?;
+        Ok(String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned())
     }
 
     /// A guest of `tests/guests`, compiled now so that no peer has to wait for that.

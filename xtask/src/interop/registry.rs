@@ -55,6 +55,12 @@ pub fn run(bench: &Bench) -> Result<()> {
     }
     printed(&["pack", "verify", "got.gtpack", "--signer", &signer])?;
     refused(&["pack", "pull", &absent], "no such name or tag")?;
+    put_index(bench, &host, &printed(&["pack", "pull", &component])?)?;
+    printed(&["pack", "pull", &format!("oci://{host}/team/lab:index"), "-o", "listed.wasm"])?;
+    ensure!(
+        fs_err::read(bench.path("listed.wasm"))? == fs_err::read(bench.path("got.wasm"))?,
+        "the index gave another file"
+    );
 
     let use_both = || {
         ensure!(printed(&["run", &pack])? == "from the registry", "the pack gave another result");
@@ -65,6 +71,27 @@ pub fn run(bench: &Bench) -> Result<()> {
     use_both().context("as sources that have to be downloaded")?;
     drop(registry);
     use_both().context("with the registry gone")
+}
+
+/// Tags an image index `team/lab:index`, whose one entry is the manifest that `pinned` names.
+fn put_index(bench: &Bench, host: &str, pinned: &str) -> Result<()> {
+    let (_, digest) = pinned.split_once('@').context("the reference has no digest")?;
+    let size = fs_err::metadata(bench.path("home/cache/oci").join(digest.trim_start_matches("sha256:")))?.len();
+    let [manifest_type, index_type] =
+        ["manifest", "index"].map(|kind| format!("application/vnd.oci.image.{kind}.v1+json"));
+    let platform = json!({"os": "wasip2", "architecture": "wasm"});
+    let entry = json!({"mediaType": manifest_type, "digest": digest, "size": size, "platform": platform});
+    let request = json!({
+        "method": "PUT",
+        "url": format!("http://{host}/v2/team/lab/manifests/index"),
+        "basic": format!("{USER}:{PASSWORD}"),
+        "headers": {"content-type": index_type},
+        "body": json!({"schemaVersion": 2, "mediaType": index_type, "manifests": [entry]}).to_string(),
+    });
+    let bindings = json!({"network": {"allow": [format!("http://{host}")]}});
+    let said = bench.call(&bench.guest("lab")?, "http", &request, &bindings, &[])?;
+    ensure!(said.contains("\"status\":201"), "the registry did not take the index: {said}");
+    Ok(())
 }
 
 /// The stock configuration listens on every interface, so this writes its own. Returns the host and port.

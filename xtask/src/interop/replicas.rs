@@ -1,20 +1,19 @@
 //! Two replicas behind nginx. One is stopped under load, and no call may be lost.
 
 use std::io::Write;
-use std::net::{SocketAddr, TcpListener, TcpStream};
-use std::process::Command;
+use std::net::{SocketAddr, TcpStream};
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use super::Bench;
-use super::daemon::Daemon;
+use super::daemon::{Daemon, free_ports};
+use super::{Bench, nginx};
 
 const CLIENTS: usize = 16;
 const CALLS: usize = 3000;
-const TOKEN: &str = "a-token-for-the-replicas";
+pub const TOKEN: &str = "a-token-for-the-replicas";
 const PATIENCE: Duration = Duration::from_secs(60);
 
 pub fn run(bench: &Bench) -> Result<()> {
@@ -67,44 +66,28 @@ pub fn run(bench: &Bench) -> Result<()> {
 
 /// With nginx's defaults for failures, under which it never repeats a POST that it has sent.
 fn start_nginx(bench: &Bench, replicas: [&str; 2]) -> Result<(Daemon, SocketAddr)> {
-    let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
+    let [port] = free_ports()?;
+    let address = SocketAddr::from(([127, 0, 0, 1], port));
     let [first, second] = replicas.map(|url| url.trim_start_matches("http://").trim_end_matches("/mcp"));
-    let temporary =
-        ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|kind| format!("{kind}_temp_path {kind};")).join(" ");
-    let configuration = format!(
-        "daemon off; master_process off; pid nginx.pid; error_log stderr crit; events {{}}
-         http {{
-           access_log off; {temporary}
-           upstream replicas {{ server {first}; server {second}; keepalive {CLIENTS}; }}
-           server {{
-             listen {address};
-             location / {{ proxy_pass http://replicas; proxy_http_version 1.1; proxy_set_header Connection ''; }}
-           }}
+    let servers = format!(
+        "upstream replicas {{ server {first}; server {second}; keepalive {CLIENTS}; }}
+         server {{
+           listen {address};
+           location / {{ proxy_pass http://replicas; proxy_http_version 1.1; proxy_set_header Connection ''; }}
          }}"
     );
-    fs_err::write(bench.path("nginx.conf"), configuration)?;
-    let mut nginx = Command::new("nginx");
-    nginx.env("PATH", format!("{}:/usr/sbin", std::env::var("PATH")?));
-    let nginx = Daemon::spawn(nginx.args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(bench.path("")))?;
-    let pause = Duration::from_millis(20);
-    for _ in 0..PATIENCE.as_millis() / pause.as_millis() {
-        if TcpStream::connect(address).is_ok() {
-            return Ok((nginx, address));
-        }
-        std::thread::sleep(pause);
-    }
-    anyhow::bail!("nginx does not listen")
+    Ok((nginx::start(bench, port, &servers)?, address))
 }
 
 /// The payload of one of the `lab` guest's tools.
-fn call(address: SocketAddr, id: usize, tool: &str, arguments: Value) -> Result<Value> {
+pub fn call(address: SocketAddr, id: usize, tool: &str, arguments: Value) -> Result<Value> {
     let params = json!({"name": format!("lab__{tool}"), "arguments": arguments});
     let body = json!({"jsonrpc": "2.0", "id": id, "method": "tools/call", "params": params}).to_string();
     let headers =
         format!("authorization: Bearer {TOKEN}\r\ncontent-type: application/json\r\ncontent-length: {}", body.len());
     let mut stream = TcpStream::connect(address)?;
     stream.set_read_timeout(Some(PATIENCE))?;
-    stream.write_all(format!("POST /mcp HTTP/1.0\r\n{headers}\r\n\r\n{body}").as_bytes())?;
+    stream.write_all(format!("POST /mcp HTTP/1.0\r\nhost: {address}\r\n{headers}\r\n\r\n{body}").as_bytes())?;
     let response = std::io::read_to_string(stream)?;
     let payload = || {
         let reply: Value = serde_json::from_str(response.split_once("\r\n\r\n")?.1).ok()?;
