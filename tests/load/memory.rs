@@ -31,7 +31,9 @@ fn a_message_of_too_many_values_is_refused_before_it_is_parsed() {
     let (_, before) = upload("[1]");
     let (refused, peak) = upload(&format!("[{}1]", "1,".repeat(10_000_000)));
     assert_eq!(refused["id"], 7);
-    assert!(refused["error"]["message"].as_str().unwrap().contains("too many values, so nothing was sent"));
+    assert!(
+        refused["error"]["message"].as_str().unwrap().contains("nothing was sent: the message holds too many values")
+    );
     assert!(peak - before < 100, "{before} MiB, then {peak}");
     assert_eq!(api.requests().len(), 1);
     assert!(is_success(&upload(&format!("[\"{}\"]", "1,".repeat(5_000_000))).0));

@@ -158,9 +158,9 @@ impl Attempt {
         Ok(held?)
     }
 
-    /// Gives back part of what [`Self::hold_memory`] counted.
-    pub fn release_memory(&self, bytes: usize) {
-        self.0.terms.memory.iter().for_each(|memory| memory.remove(bytes));
+    /// A count of memory that is held for only a part of this attempt. It starts at zero.
+    pub fn borrow_memory(&self) -> Borrowed {
+        Borrowed { attempt: self.clone(), bytes: 0 }
     }
 
     pub(crate) fn try_hold_memory(&self, bytes: usize) -> bool {
@@ -310,6 +310,25 @@ impl Attempt {
 
     fn record(&self) -> MutexGuard<'_, Record> {
         self.0.record.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Memory that counts against its attempt until this is dropped.
+pub struct Borrowed {
+    attempt: Attempt,
+    bytes: usize,
+}
+
+impl Borrowed {
+    /// See [`Attempt::hold_memory`].
+    pub async fn add(&mut self, bytes: usize) -> Result<(), Failure> {
+        self.attempt.hold_memory(bytes).await.inspect(|()| self.bytes += bytes)
+    }
+}
+
+impl Drop for Borrowed {
+    fn drop(&mut self) {
+        self.attempt.0.terms.memory.iter().filter(|_| self.bytes > 0).for_each(|memory| memory.remove(self.bytes));
     }
 }
 

@@ -20,6 +20,7 @@ mod line;
 mod memory;
 mod naming;
 mod outcome;
+mod parsed_size;
 mod readable;
 mod redact;
 mod references;
@@ -29,7 +30,7 @@ mod tool;
 
 pub use async_trait::async_trait;
 
-pub use attempt::Attempt;
+pub use attempt::{Attempt, Borrowed};
 pub use catalog::{Catalog, Listed, Listing};
 pub use context::{CallContext, Caller, Reader, Via};
 pub use denial::{Denial, DenialKind};
@@ -47,6 +48,7 @@ pub use line::{Line, TooManyWaiting};
 pub use memory::{DEFAULT_TOTAL_MEMORY_MB, Holding, MemoryBudget};
 pub use naming::{MAX_NAME_LENGTH, qualified_name, safe_name};
 pub use outcome::{Answer, Body, Content, Elicitation, Outcome, Resource};
+pub use parsed_size::{check_parsed_size, parsed_size_within};
 pub use redact::{is_credential_name, is_credential_value, redacted};
 pub use rules::{
     Condition, Decision, Pattern, Provenance, Rule, RuleList, Selector, ServerListing, SourceKind, Target, Verdict,

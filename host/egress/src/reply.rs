@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use bytes::{Bytes, BytesMut};
-use greentic_catalog::{Attempt, Failure, FailureKind};
+use greentic_catalog::{Attempt, Borrowed, Failure, FailureKind};
 use http_body::{Body, Frame, SizeHint};
 use http_body_util::BodyExt;
 
@@ -28,6 +28,8 @@ pub struct Reply {
     take: Option<Box<Take>>,
     /// Set if this reply ends early in case it is still open near the time limit.
     watch: Option<Box<Watch>>,
+    /// What [`Self::next_kept_chunk`] has given.
+    kept: Option<Borrowed>,
 }
 
 enum Source {
@@ -52,7 +54,7 @@ pub(crate) struct Stream {
 
 impl Reply {
     fn of(source: Source) -> Self {
-        Self { source, take: None, watch: None }
+        Self { source, take: None, watch: None, kept: None }
     }
 
     pub(crate) fn streaming(stream: Stream) -> Self {
@@ -89,12 +91,30 @@ impl Reply {
     }
 
     /// The whole body.
-    pub async fn bytes(self) -> Result<Bytes, Failure> {
-        Ok(self.collect().await?.to_bytes())
+    pub async fn bytes(mut self) -> Result<Bytes, Failure> {
+        let mut chunks = Vec::new();
+        while let Some(chunk) = self.next_kept_chunk().await? {
+            chunks.push(chunk);
+        }
+        Ok(if chunks.len() == 1 { chunks.remove(0) } else { chunks.concat().into() })
     }
 
-    /// Starts the size limit afresh: for the reader of an event stream, after each whole event.
+    /// The next chunk, for a reader that keeps it. It counts against the memory budget until the reply is dropped.
+    pub async fn next_kept_chunk(&mut self) -> Result<Option<Bytes>, Failure> {
+        if let Source::Network(stream) = &self.source {
+            self.kept.get_or_insert_with(|| stream.attempt.borrow_memory());
+        }
+        let Some(frame) = self.frame().await else { return Ok(None) };
+        let chunk = frame?.into_data().unwrap_or_default();
+        if let Some(kept) = &mut self.kept {
+            kept.add(chunk.len()).await?;
+        }
+        Ok(Some(chunk))
+    }
+
+    /// Starts the size limit and the count of memory afresh, for the reader of an event stream after each whole event.
     pub fn restart_limit(&mut self) {
+        self.kept = None;
         if let Source::Network(stream) = &mut self.source {
             stream.received = 0;
         }

@@ -6,7 +6,6 @@ use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use greentic_catalog::{Failure, FailureKind};
 use greentic_egress::Reply;
-use hyper::body::Body;
 use sse_stream::{Sse, SseStream};
 
 /// A server's event stream. The message limit holds for each event, since the stream may last for days.
@@ -16,16 +15,14 @@ pub(super) struct Events {
 }
 
 impl Events {
-    pub(super) fn new(mut body: Reply) -> Self {
+    pub(super) fn new(body: Reply) -> Self {
         let had_event = Arc::new(AtomicBool::new(false));
-        let restart = had_event.clone();
-        let frames = stream::poll_fn(move |context| {
-            if restart.swap(false, Ordering::Relaxed) {
+        let chunks = stream::try_unfold((body, had_event.clone()), async |(mut body, had_event)| {
+            if had_event.swap(false, Ordering::Relaxed) {
                 body.restart_limit();
             }
-            std::pin::Pin::new(&mut body).poll_frame(context)
+            Ok::<_, Failure>(body.next_kept_chunk().await?.map(|chunk| (chunk, (body, had_event))))
         });
-        let chunks = frames.map_ok(|frame| frame.into_data().unwrap_or_default());
         Self { stream: SseStream::from_bytes_stream(chunks).boxed(), had_event }
     }
 

@@ -133,6 +133,7 @@ impl Remote {
                 gate.open(attempt).through_tape(request, async { live.await.map(Response::new) }).await?.into_body()
             }
         };
+        greentic_catalog::check_parsed_size("the server's result", &result, self.wire.message_limit())?;
         let malformed =
             |error| trouble(FailureKind::Tool, &self.server.name, format!("gave a malformed result: {error}"));
         let parsed = serde_json::from_slice(&result)

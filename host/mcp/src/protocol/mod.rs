@@ -4,7 +4,6 @@ pub(crate) mod headers;
 mod lines;
 mod message;
 mod waiting;
-mod weight;
 
 use rmcp::model::{Implementation, ProtocolVersion};
 
@@ -12,7 +11,6 @@ pub(crate) use greentic_web::size_in_words;
 pub(crate) use lines::{Line, LineReader};
 pub(crate) use message::{Incoming, Malformed, Message, error_reply, notification, reply, request};
 pub(crate) use waiting::{Registered, Waiting};
-pub(crate) use weight::parsed_size;
 
 /// The keys of `_meta` that the protocol defines.
 pub(crate) mod meta {

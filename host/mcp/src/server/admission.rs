@@ -1,6 +1,6 @@
 //! Pushing back on clients: what a message needs before it is parsed and run, and what its reply holds until it is read.
 
-use greentic_catalog::{Failure, FailureKind, Holding};
+use greentic_catalog::{Failure, FailureKind, Holding, parsed_size_within};
 use greentic_document::Problem;
 use greentic_web::{ALWAYS_READ_BYTES, Refusal};
 use rmcp::model::{ErrorCode, ErrorData, RequestId};
@@ -10,37 +10,26 @@ use tokio::sync::OwnedSemaphorePermit;
 use super::Server;
 use super::request::{Client, Reply};
 use super::turns::PATIENCE;
-use crate::protocol::{Incoming, Malformed, error_reply, parsed_size, size_in_words};
+use crate::protocol::{Incoming, Malformed, error_reply};
 
 /// For a request that was turned away and never run. MCP keeps -32768 to -32000 for itself.
 pub(super) const REFUSED: ErrorCode = ErrorCode(-31000);
 
-/// A parsed message may take this many times the limit on its text. Ordinary records take about 17 times their text.
-const PARSED_PER_LIMIT: usize = 8;
-
 impl Server {
     /// Parses a message once the memory budget has room for its values. Keep the holding until it has been answered.
     pub(super) async fn read_message(&self, text: &[u8]) -> (Incoming, Option<Holding>) {
-        let size = parsed_size(text);
-        if size <= ALWAYS_READ_BYTES {
-            return (Incoming::parse(text), None);
-        }
-        match Box::pin(self.hold_message(size)).await {
-            Ok(holding) => (Incoming::parse(text), Some(holding)),
+        let held = match parsed_size_within("the message", text, self.options.max_message_bytes) {
+            Ok(size) if size <= ALWAYS_READ_BYTES => Ok(None),
+            Ok(size) => Box::pin(self.hold_message(size)).await.map(Some),
+            Err(failure) => Err(ErrorData::invalid_request(failure.prefixed("nothing was sent").to_string(), None)),
+        };
+        match held {
+            Ok(holding) => (Incoming::parse(text), holding),
             Err(error) => (Incoming::One(Err(Malformed::unread(text, error))), None),
         }
     }
 
     async fn hold_message(&self, size: usize) -> Result<Holding, ErrorData> {
-        let limit = self.options.max_message_bytes * PARSED_PER_LIMIT;
-        if size > limit {
-            let (size, limit) = (size >> 20, size_in_words(limit));
-            let problem = Problem::new(format!(
-                "the message holds too many values, so nothing was sent: they would take {size} MiB, and the limit is {limit}"
-            ));
-            let problem = problem.fix("send them in several calls, or raise `limits: {message_mb: N}`");
-            return Err(ErrorData::invalid_request(problem.to_string(), None));
-        }
         let holding = self.options.memory.for_message();
         let is_held = tokio::time::timeout(PATIENCE, holding.add(size)).await.is_ok_and(|held| held.is_ok());
         if is_held { Ok(holding) } else { Err(refused(Refusal::out_of_memory())) }

@@ -6,7 +6,7 @@ use greentic_catalog::Failure;
 use wasmtime::component::{Component, ComponentExportIndex, Instance, Type, Val};
 
 use super::node::LOCAL;
-use super::router::lenient_json;
+use super::router::{check_result, lenient_json};
 use super::{Ran, Store, envelope, interface_function, to_json};
 
 pub(crate) struct JsonNode(ComponentExportIndex);
@@ -23,7 +23,7 @@ impl JsonNode {
         };
         let context = invoke.ty(&*store).params().next().map_or(Val::Bool(false), |(_, ty)| blank(&ty));
         let mut result = [Val::Bool(false)];
-        invoke.call_async(store, &[context, Val::String(op), Val::String(input)], &mut result).await?;
+        invoke.call_async(&mut *store, &[context, Val::String(op), Val::String(input)], &mut result).await?;
         let [result] = result;
         let (is_ok, value) = match result {
             Val::Variant(case, Some(value)) => (case == "ok", value),
@@ -32,7 +32,9 @@ impl JsonNode {
             _ => wasmtime::bail!("`invoke` returned neither output nor an error"),
         };
         Ok(match *value {
-            Val::String(output) if is_ok => envelope::outcome(lenient_json(output), true),
+            Val::String(output) if is_ok => {
+                check_result(store, &output).and_then(|()| envelope::outcome(lenient_json(output), true))
+            }
             error => Err(node_error(error)),
         })
     }

@@ -67,6 +67,8 @@ fn completed(store: &Store, result: wit::ToolResult) -> Result<Outcome, Failure>
             (report.progress.map_or(step as f64, f64::from), report.message.map(|text| session.hide(&text)));
         session.attempt().trace().notice(Notice::Progress { progress, total: None, message: message.as_deref() });
     }
+    let mut parsed = result.structured_content.iter().chain(result.meta.iter().flatten().map(|entry| &entry.value));
+    parsed.try_for_each(|text| check_result(store, text))?;
     let outcome = Outcome {
         content: result.content.into_iter().map(content).collect(),
         structured: result.structured_content.map(lenient_json),
@@ -93,6 +95,10 @@ fn tool(tool: wit::Tool) -> Tool {
 
 fn meta(entries: Option<Vec<wit::MetaEntry>>) -> Map<String, Value> {
     entries.into_iter().flatten().map(|entry| (entry.key, lenient_json(entry.value))).collect()
+}
+
+pub(super) fn check_result(store: &Store, json: &str) -> Result<(), Failure> {
+    greentic_catalog::check_parsed_size("the result", json.as_bytes(), store.data().session().gate().message_limit())
 }
 
 /// Guests do put plain text where the interface says JSON, and an answer is never thrown away over that.

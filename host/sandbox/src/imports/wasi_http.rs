@@ -69,39 +69,27 @@ impl WasiHttpHooks for Outbound {
     }
 }
 
-/// A request body's part of the guest's limit and of the host's memory budget.
-struct HeldBody<'a> {
-    room: SemaphorePermit<'a>,
-    session: &'a Session,
-}
-
-impl Drop for HeldBody<'_> {
-    fn drop(&mut self) {
-        self.session.attempt().release_memory(self.room.num_permits());
-    }
-}
-
 /// Nothing is sent until all of it has been searched for secret handles.
 async fn whole_body<'a>(
     mut body: WasiBody,
     room: &'a Semaphore,
-    session: &'a Session,
-) -> Result<(Bytes, Option<HeldBody<'a>>), Error> {
-    let (mut bytes, mut taken) = (Vec::new(), None::<HeldBody>);
+    session: &Session,
+) -> Result<(Bytes, impl Sized + use<'a>), Error> {
+    let (mut bytes, mut taken, mut memory) = (Vec::new(), None::<SemaphorePermit>, session.attempt().borrow_memory());
     while let Some(frame) = body.frame().await {
         let chunk = frame?.into_data().unwrap_or_default();
         let Some(more) = u32::try_from(chunk.len()).ok().and_then(|size| room.try_acquire_many(size).ok()) else {
             session.attempt().note_cause(session.request_too_large());
             return Err(Error::HttpRequestBodySize(None));
         };
-        session.attempt().hold_memory(chunk.len()).await.map_err(error_code)?;
+        memory.add(chunk.len()).await.map_err(error_code)?;
         match &mut taken {
-            Some(so_far) => so_far.room.merge(more),
-            None => taken = Some(HeldBody { room: more, session }),
+            Some(so_far) => so_far.merge(more),
+            None => taken = Some(more),
         }
         bytes.extend_from_slice(&chunk);
     }
-    Ok((bytes.into(), taken))
+    Ok((bytes.into(), (taken, memory)))
 }
 
 /// wasmtime keeps a request's method and address at any length, outside the guest's memory limit. This runs before
