@@ -90,7 +90,10 @@ impl Setup {
     pub fn rmcp_openapi(&self, file: &str, origin: &str, address: &str) -> Command {
         let (port, key) = (address.rsplit(':').next().unwrap_or_default(), format!("authorization: Bearer {KEY}"));
         let program = self.peers.join("rmcp/bin/rmcp-openapi-server");
-        self.command(program, &[file, "--base-url", origin, "--port", port, "--header", &key])
+        let mut command = self.command(program, &[file, "--base-url", origin, "--port", port, "--header", &key]);
+        // By default it logs each call, which takes most of its time.
+        command.env("RMCP_OPENAPI_LOG", "off");
+        command
     }
 
     pub fn mcp_compressor(&self, args: &[&str]) -> Command {
