@@ -20,39 +20,48 @@ pub struct Args {
     check: bool,
 }
 
-/// A guest's crate folder. It is built to that path with `.wasm` added.
-struct Guest(PathBuf);
+/// A guest's crate folder, and a feature to build it with. It is built to that path with `.FEATURE.wasm` or `.wasm` added.
+struct Guest(PathBuf, Option<&'static str>);
 
 pub fn run(args: &Args) -> Result<()> {
-    let template = args.check.then(|| Guest(root().join("guest-template")));
+    let template = args.check.then(|| Guest(root().join("guest-template"), None));
     for guest in all()?.into_iter().chain(template) {
         if !args.names.is_empty() && !args.names.iter().any(|name| guest.0.ends_with(name)) {
             continue;
         }
         if args.check {
             shell::run(guest.cargo()?.args(["fmt", "--check"]))?;
-            shell::run(guest.cargo()?.args(["clippy", "--quiet", "--target", TARGET, "--", "-D", "warnings"]))?;
+            shell::run(guest.cargo()?.arg("clippy").args(guest.selection()).args(["--", "-D", "warnings"]))?;
         }
         let built = guest.build()?;
         if !args.check {
-            fs_err::write(guest.0.with_extension("wasm"), &built)?;
+            fs_err::write(guest.wasm_path(), &built)?;
             fs_err::write(guest.0.with_extension(STAMP), guest.source_hash()?)?;
         }
-        println!("{}: {} bytes", guest.0.strip_prefix(root())?.display(), built.len());
+        println!("{}: {} bytes", guest.wasm_path().strip_prefix(root())?.display(), built.len());
     }
     Ok(())
 }
 
 fn all() -> Result<Vec<Guest>> {
-    let mut folders = vec![root().join("host/generator/guest")];
+    let generator = root().join("host/generator/guest");
+    let mut folders = vec![generator.clone()];
     for entry in fs_err::read_dir(root().join("tests/guests"))? {
         folders.extend(Some(entry?.path()).filter(|folder| folder.join("Cargo.toml").is_file()));
     }
     folders.sort();
-    Ok(folders.into_iter().map(Guest).collect())
+    Ok(folders.into_iter().map(|folder| Guest(folder, None)).chain([Guest(generator, Some("shared"))]).collect())
 }
 
 impl Guest {
+    fn wasm_path(&self) -> PathBuf {
+        self.0.with_extension(self.1.map_or("wasm".to_owned(), |feature| format!("{feature}.wasm")))
+    }
+
+    fn selection(&self) -> [&str; 5] {
+        ["--quiet", "--target", TARGET, "--features", self.1.unwrap_or_default()]
+    }
+
     fn cargo(&self) -> Result<std::process::Command> {
         // Panic messages hold source paths, which must not depend on who built the guest, or where.
         let cargo_home =
@@ -69,9 +78,8 @@ impl Guest {
     }
 
     fn build(&self) -> Result<Vec<u8>> {
-        let arguments =
-            ["build", "--quiet", "--release", "--target", TARGET, "--message-format=json-render-diagnostics"];
-        let messages = shell::output(self.cargo()?.args(arguments))?;
+        let arguments = ["build", "--release", "--message-format=json-render-diagnostics"];
+        let messages = shell::output(self.cargo()?.args(arguments).args(self.selection()))?;
         let messages = messages.lines().filter_map(|line| serde_json::from_str::<serde_json::Value>(line).ok());
         let files = messages.filter_map(|message| message["filenames"][0].as_str().map(str::to_owned));
         Ok(fs_err::read(files.rev().find(|file| file.ends_with(".wasm")).context("the build made no .wasm file")?)?)
@@ -128,7 +136,7 @@ mod tests {
     #[test]
     fn no_committed_guest_holds_a_path_of_its_builder() {
         for guest in all().unwrap() {
-            let bytes = fs_err::read(guest.0.with_extension("wasm")).unwrap();
+            let bytes = fs_err::read(guest.wasm_path()).unwrap();
             let text = String::from_utf8_lossy(&bytes);
             assert!(!text.contains("/.cargo/") && !text.contains("/.rustup/"), "{}", guest.0.display());
         }

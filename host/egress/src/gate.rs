@@ -7,6 +7,7 @@ use std::time::Duration;
 use greentic_catalog::{Attempt, Denial, MAX_MESSAGE_BYTES, Mask, Trace};
 use greentic_policy::{AllowRule, DeclaredSecret, Grant, NetworkRefusal, Origin, address_class};
 
+use crate::mask::LatestMasker;
 use crate::{Egress, Session};
 
 /// One component's way to the network, under its grant.
@@ -15,13 +16,21 @@ pub struct Gate {
     component: String,
     grant: Grant,
     pub(crate) declared: Vec<DeclaredSecret>,
+    pub(crate) masker: LatestMasker,
     /// Gives the gate that is in force now, where the grant can change while this one is held.
     latest: Option<Box<dyn Fn() -> Arc<Gate> + Send + Sync>>,
 }
 
 impl Gate {
     pub fn new(egress: Egress, component: impl Into<String>, grant: Grant, declared: Vec<DeclaredSecret>) -> Arc<Self> {
-        Arc::new(Self { egress, component: component.into(), grant, declared, latest: None })
+        Arc::new(Self {
+            egress,
+            component: component.into(),
+            grant,
+            declared,
+            masker: LatestMasker::default(),
+            latest: None,
+        })
     }
 
     /// A copy of this gate that opens each session on the gate which `latest` then gives.
@@ -31,6 +40,7 @@ impl Gate {
             component: self.component.clone(),
             grant: self.grant.clone(),
             declared: self.declared.clone(),
+            masker: LatestMasker::default(),
             latest: Some(Box::new(latest)),
         })
     }

@@ -116,8 +116,9 @@ impl Outgoing {
         in_body: &str,
         in_header: impl Fn(&HeaderName, &HeaderValue) -> Vec<u8>,
     ) -> Result<(), HeaderName> {
-        self.path = self.path.replace(handle, in_url);
-        self.query = self.query.as_ref().map(|query| query.replace(handle, in_url));
+        for text in self.query.iter_mut().chain([&mut self.path]).filter(|text| text.contains(handle)) {
+            *text = text.replace(handle, in_url);
+        }
         if let Cow::Owned(body) = replaced(&self.body, handle, in_body) {
             self.body = body.into();
         }
@@ -156,6 +157,10 @@ fn basic_credentials(header: &HeaderValue) -> Option<Vec<u8>> {
 }
 
 fn replaced<'a>(bytes: &'a [u8], handle: &str, with: &str) -> Cow<'a, [u8]> {
+    // Preparing a search takes longer than searching a header, and most texts are too short to hold a handle.
+    if bytes.len() < handle.len() {
+        return Cow::Borrowed(bytes);
+    }
     let (mut output, mut copied) = (Vec::new(), 0);
     for at in memmem::find_iter(bytes, handle) {
         output.extend_from_slice(&bytes[copied..at]);

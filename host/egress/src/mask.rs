@@ -4,6 +4,8 @@
 //! letter or digit may stand raw, percent-encoded once or twice, or escaped for JSON or XML. That holds for the value,
 //! for its parts, and for their base64 forms.
 
+mod reuse;
+
 use std::borrow::Cow;
 use std::ops::Range;
 
@@ -12,6 +14,8 @@ use base64::prelude::BASE64_STANDARD;
 use greentic_catalog::Attempt;
 
 use crate::parts::secret_parts;
+
+pub(crate) use reuse::LatestMasker;
 
 /// Shorter text turns up in replies by chance, and masking it would corrupt them.
 pub(crate) const MIN_MASKED_BYTES: usize = 8;

@@ -26,4 +26,4 @@ pub use discovery::repair_discovery_url;
 pub use greentic_plan::BASE_URL_VARIABLE;
 pub use options::{Auth, DEFAULT_SCHEMA_BUDGET, Fetch, Options};
 pub use profile::Profile;
-pub use shared_guest::{Operations, guest_without_plan, tools_in};
+pub use shared_guest::{Operations, SHARED_GUEST, tools_in};

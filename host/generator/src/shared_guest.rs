@@ -1,7 +1,7 @@
 //! Running a description's component without compiling it.
 //!
 //! Every generated component is the same guest with its own plan. A host therefore reads the tool list from the plan,
-//! compiles the guest once without any plan, and hands it one operation with each call.
+//! compiles one build of the guest that has no plan, and hands it one operation with each call.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -9,7 +9,9 @@ use greentic_catalog::{Annotations, Schema, Tool};
 use greentic_plan::{Listing, Plan};
 use serde_json::Value;
 
-use crate::stamp::{plan_in, stamp};
+use crate::stamp::plan_in;
+
+pub const SHARED_GUEST: &[u8] = include_bytes!("../guest.shared.wasm");
 
 /// The operations of a component that this release generated. Another's plan may be laid out differently.
 pub struct Operations(Vec<u8>);
@@ -19,14 +21,10 @@ impl Operations {
         Self(plan_in(component).without_listings().0.to_vec())
     }
 
-    /// What [`guest_without_plan`] takes in place of this tool's name.
+    /// What [`SHARED_GUEST`] takes in place of this tool's name.
     pub fn encoded(&self, tool: &str) -> Option<String> {
         Plan(&self.0).encoded_operation(tool).map(|bytes| STANDARD.encode(bytes))
     }
-}
-
-pub fn guest_without_plan() -> Vec<u8> {
-    stamp(Plan::NONE.0, "{}")
 }
 
 /// The tools that `component` lists when it is run.

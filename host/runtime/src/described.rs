@@ -1,7 +1,7 @@
 //! Has the components of API descriptions share one compiled guest.
 
 use greentic_catalog::Tool;
-use greentic_generator::{Operations, guest_without_plan, tools_in};
+use greentic_generator::{Operations, SHARED_GUEST, tools_in};
 use greentic_sandbox::{Code, Planned};
 
 struct Described(Operations);
@@ -13,7 +13,7 @@ pub(crate) fn code_of_description(wasm: Vec<u8>) -> Code {
 
 impl Planned for Described {
     fn shared_guest(&self) -> Vec<u8> {
-        guest_without_plan()
+        SHARED_GUEST.to_vec()
     }
 
     fn tools(&self, component: &[u8]) -> Vec<Tool> {

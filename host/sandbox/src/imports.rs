@@ -1,5 +1,6 @@
 //! Everything that a guest can import.
 
+mod generated;
 mod greentic;
 mod wasi_http;
 
@@ -33,6 +34,7 @@ pub(crate) fn linker(engine: &Engine) -> wasmtime::Result<Linker<State>> {
     wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
     wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
     greentic::add_to_linker(&mut linker)?;
+    generated::add_to_linker(&mut linker)?;
     Ok(linker)
 }
 

@@ -27,7 +27,7 @@ const LARGE_GROWTH: usize = 4 << 20;
 const LARGE_MEMORY: usize = 32 << 20;
 /// Streams, files, requests and the like. Each can hold memory or a descriptor in the host.
 const MAX_RESOURCES: usize = 1024;
-const MAX_HEADER_BYTES: usize = 64 << 10;
+pub(crate) const MAX_HEADER_BYTES: usize = 64 << 10;
 /// The host makes random bytes without yielding.
 const MAX_RANDOM_BYTES: u64 = 1 << 20;
 

@@ -5,7 +5,7 @@ use greentic_catalog::Tool;
 /// The data of such a component. With it, the host lists the tools without running anything, and runs them in the
 /// guest that all those components share, so the guest is compiled only once.
 pub trait Planned: Send + Sync {
-    /// The guest without data. It exports a router.
+    /// The guest that has no data of its own. It exports a router.
     fn shared_guest(&self) -> Vec<u8>;
 
     /// What `component` would list.

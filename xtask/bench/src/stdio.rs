@@ -241,7 +241,7 @@ pub fn proxies(setup: &Setup, report: &mut Report) -> Result<()> {
     let servers = [
         json!({"name": "remote", "transport": "http", "endpoint": url, "network": {"allow": [url.trim_end_matches("/mcp")]}}),
         json!({"name": "child", "transport": "stdio", "command": program, "args": serve_probe,
-               "env": {"passthrough": ["GREENTIC_HOME"]}}),
+               "env": {"passthrough": ["GREENTIC_HOME"]}, "cwd": setup.path("")}),
     ];
     setup.write("remote.json", json!({"mcp": {"servers": servers}}).to_string())?;
     let ours = |server: &str| setup.greentic(&["serve", server, "--no-prefix", "--bindings", "remote.json"]);

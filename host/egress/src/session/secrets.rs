@@ -259,7 +259,7 @@ impl Session {
             let values = values.iter().filter(|(source, _)| *source == secret.source);
             values.map(|(_, value)| (secret.name.as_str(), value.expose_secret()))
         });
-        masker.get_or_insert_with(|| Masker::new(masked).map(Arc::new)).clone()
+        masker.get_or_insert_with(|| self.gate.masker.for_secrets(&masked.collect::<Vec<_>>())).clone()
     }
 
     /// The secrets whose handles are in the request, if all stand where they may and none is missing.

@@ -10,23 +10,10 @@ use wasip2::http::outgoing_handler;
 use wasip2::http::types::{ErrorCode, Fields, IncomingResponse, Method, OutgoingBody, OutgoingRequest, Scheme};
 use wasip2::io::streams::StreamError;
 
+use crate::reply::Reply;
+
 /// The most to ask for in one read. The host gives what has arrived.
 const READ_BYTES: u64 = 1 << 20;
-
-pub(crate) struct Reply {
-    pub(crate) status: u16,
-    /// The path and query that were requested.
-    pub(crate) target: String,
-    pub(crate) headers: Vec<(String, Vec<u8>)>,
-    pub(crate) body: Vec<u8>,
-}
-
-impl Reply {
-    pub(crate) fn header(&self, name: &str) -> Option<&str> {
-        let (_, value) = self.headers.iter().find(|(other, _)| other.eq_ignore_ascii_case(name))?;
-        str::from_utf8(value).ok()
-    }
-}
 
 pub(crate) fn send(method: &str, request: Request) -> Result<Reply, String> {
     let Request { https, authority, path_and_query, headers, body } = request;

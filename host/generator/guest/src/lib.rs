@@ -1,38 +1,24 @@
-//! The one component behind every generated one. It serves whatever plan lies past its initial memory.
+//! The one component behind every generated one. It is built twice: `stamped` and `shared` say how the builds differ.
 
 // The standard library would add a third to the code, and imports for a terminal to every instance.
 #![no_std]
 
 extern crate alloc;
 
+#[cfg(not(feature = "shared"))]
 mod http;
 mod reply;
 mod router;
 mod runtime;
+#[cfg_attr(not(feature = "shared"), path = "stamped.rs")]
+#[cfg_attr(feature = "shared", path = "shared.rs")]
+mod variant;
 
-use base64::Engine;
-use greentic_plan::{Operation, Plan};
 use router::Router;
 
+#[cfg(not(feature = "shared"))]
 wit_bindgen::generate!({ path: "../../../wit", world: "tools", generate_all });
+#[cfg(feature = "shared")]
+wit_bindgen::generate!({ path: ["../../../wit", "shared.wit"], world: "greentic:generated/shared", generate_all });
 
 export!(Router);
-
-/// A host that shares this guest among descriptions gives it no plan, and passes the operation in place of its name.
-fn operation(name: &str) -> Option<Operation> {
-    match plan() {
-        Plan([]) => Operation::decode(&base64::engine::general_purpose::STANDARD.decode(name).ok()?),
-        plan => plan.operation(name),
-    }
-}
-
-fn plan() -> Plan<'static> {
-    unsafe extern "C" {
-        /// The linker's name for the end of the initial memory. The allocator's first region ends here,
-        /// and its later ones are pages that it adds, which come after the plan.
-        static __heap_end: u8;
-    }
-    let start = core::ptr::with_exposed_provenance::<u32>((&raw const __heap_end).addr());
-    // SAFETY: the generator puts the plan at this page boundary, with its length first, and nothing writes to it.
-    Plan(unsafe { core::slice::from_raw_parts(start.cast(), start.read() as usize) })
-}

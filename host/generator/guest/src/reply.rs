@@ -13,10 +13,24 @@ use greentic_plan::Operation;
 use crate::exports::wasix::mcp::router::{
     AudioContent, ContentBlock, EmbeddedResource, ImageContent, MetaEntry, TextContent, ToolResult,
 };
-use crate::http::Reply;
 
 /// An error goes to a model and to logs, and a proxy's error page can be very long.
 const MAX_ERROR_BODY_BYTES: usize = 64 << 10;
+
+pub(crate) struct Reply {
+    pub(crate) status: u16,
+    /// The path and query that were requested.
+    pub(crate) target: String,
+    pub(crate) headers: Vec<(String, Vec<u8>)>,
+    pub(crate) body: Vec<u8>,
+}
+
+impl Reply {
+    pub(crate) fn header(&self, name: &str) -> Option<&str> {
+        let (_, value) = self.headers.iter().find(|(other, _)| other.eq_ignore_ascii_case(name))?;
+        str::from_utf8(value).ok()
+    }
+}
 
 pub(crate) fn result(operation: &Operation, mut reply: Reply) -> ToolResult {
     let failed = !(200..300).contains(&reply.status);

@@ -11,7 +11,8 @@ use crate::exports::wasix::mcp::router::{
     ToolAnnotations, ToolError, ToolsCapability,
 };
 use crate::greentic::secrets_store::secrets_store;
-use crate::{http, plan, reply};
+use crate::reply;
+use crate::variant::{self, plan};
 
 pub(crate) struct Router;
 
@@ -21,7 +22,7 @@ impl Guest for Router {
     }
 
     fn call_tool(name: String, arguments: String) -> Result<Response, ToolError> {
-        let operation = crate::operation(&name).ok_or_else(|| ToolError::NotFound(format!("no tool `{name}`")))?;
+        let operation = variant::operation(&name).ok_or_else(|| ToolError::NotFound(format!("no tool `{name}`")))?;
         let environment = wasip2::cli::environment::get_environment();
         let base_url = environment.iter().find(|(name, value)| name == BASE_URL_VARIABLE && !value.is_empty());
         let credentials = bound_credentials(&operation);
@@ -31,7 +32,7 @@ impl Guest for Router {
             Fault::Setup(message) => ToolError::ExecutionError(message),
         })?;
         drop(arguments);
-        let reply = http::send(&operation.method, request).map_err(ToolError::ExecutionError)?;
+        let reply = variant::send(&operation.method, request).map_err(ToolError::ExecutionError)?;
         Ok(Response::Completed(reply::result(&operation, reply)))
     }
 

@@ -20,9 +20,6 @@ const FIRST_SLOT: usize = 3;
 pub struct Plan<'a>(pub &'a [u8]);
 
 impl<'a> Plan<'a> {
-    /// A length of zero, which no real plan has. It tells the guest that each call brings its own operation.
-    pub const NONE: Self = Self(&[0; WORD]);
-
     pub fn encode(about: &About, operations: &[&Operation], listings: &[&Listing]) -> Vec<u8> {
         // Half the slots stay empty, so that a search ends soon.
         let slots = 2 * operations.len() + 1;

@@ -15,7 +15,7 @@ use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpHooks};
 
 /// Each holds a connection until its reply is dropped. Further ones wait their turn.
 const MAX_REQUESTS_IN_FLIGHT: usize = 64;
-const MAX_TARGET_BYTES: usize = 64 << 10;
+pub(super) const MAX_TARGET_BYTES: usize = 64 << 10;
 
 type Pending<T> = Box<dyn Future<Output = Result<T, Error>> + Send>;
 

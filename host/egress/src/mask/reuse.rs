@@ -1,0 +1,30 @@
+//! Keeping a masker from one call to the next, since building one takes longer than masking a short reply.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use greentic_policy::{ExposeSecret, SecretString};
+
+use super::Masker;
+
+#[derive(Default)]
+pub(crate) struct LatestMasker(Mutex<Option<Built>>);
+
+struct Built {
+    secrets: Vec<(String, SecretString)>,
+    masker: Option<Arc<Masker>>,
+}
+
+impl LatestMasker {
+    /// The masker for exactly these names and values.
+    pub(crate) fn for_secrets(&self, secrets: &[(&str, &str)]) -> Option<Arc<Masker>> {
+        let is_current = |built: &Built| {
+            built.secrets.iter().map(|(name, value)| (name.as_str(), value.expose_secret())).eq(secrets.iter().copied())
+        };
+        let mut latest = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let built = latest.take().filter(is_current).unwrap_or_else(|| Built {
+            secrets: secrets.iter().map(|(name, value)| ((*name).to_owned(), (*value).into())).collect(),
+            masker: Masker::new(secrets.iter().copied()).map(Arc::new),
+        });
+        latest.insert(built).masker.clone()
+    }
+}
