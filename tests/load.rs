@@ -1,5 +1,6 @@
 //! A busy server: calls keep flowing, memory stays bounded, and each caller learns what became of its call.
 
+mod descriptions;
 mod fairness;
 mod manners;
 #[cfg(target_os = "linux")]

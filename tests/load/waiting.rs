@@ -68,36 +68,3 @@ fn a_low_soft_limit_on_open_files_is_raised() {
     let _idle: Vec<_> = (0..100).map(|_| std::net::TcpStream::connect(&served.address).unwrap()).collect();
     assert!(is_success(&Response::from(served.begin_post(&call(1, "api__read", json!({})), &[])).message()));
 }
-
-#[test]
-fn descriptions_are_listed_without_compiling_and_share_one_compiled_guest() {
-    let project = Project::with_cold_cache();
-    let apis = ["one", "two", "three"].map(|name| (name, Api::replying(json!({"from": name}))));
-    let sources = apis.each_ref().map(|(name, api)| describe(&project, name, &api.origin));
-    let origins = apis.each_ref().map(|(_, api)| api.origin.as_str()).join(",");
-    let compiled = || {
-        let entries = std::fs::read_dir(project.home().join("cache/components")).unwrap();
-        entries.filter(|entry| entry.as_ref().unwrap().path().extension().unwrap() == "cwasm").count()
-    };
-    let mut served = Served::stdio(&project, &[&sources[0], &sources[1], &sources[2], "--allow-net", &origins]);
-    assert_eq!((served.tool_names().len(), compiled()), (9, 0));
-    for (name, _) in &apis {
-        assert_eq!(text(&served.call(&format!("{name}__read"), json!({}))), json!({"from": name}).to_string());
-    }
-    assert_eq!(compiled(), 1);
-}
-
-#[test]
-fn a_description_lists_the_same_tools_as_its_generated_component() {
-    let project = Project::new();
-    project.copy(crate::support::repo("packs/weather/weatherapi.yaml"), "weather.yaml");
-    describe(&project, "items", "http://127.0.0.1:1");
-    for (file, stem) in [("weather.yaml", "weather"), ("items.json", "items")] {
-        let described = project.greentic(&["tools", file, "--json"]).ok().json();
-        project.greentic(&["gen", "--spec", file, "--output-dir", "out"]).ok();
-        assert_eq!(
-            project.greentic(&["tools", &format!("out/{stem}.component.wasm"), "--json"]).ok().json(),
-            described
-        );
-    }
-}

@@ -20,6 +20,7 @@ use http_body::{Frame, SizeHint};
 use http_body_util::Full;
 use hyper::body::Incoming;
 use hyper::client::conn::http1;
+use tokio::runtime::{self, Handle};
 
 use dial::{Dialer, Dialled, Multiplexed};
 pub use dial::{Resolver, SystemResolver};
@@ -159,23 +160,24 @@ type Http2 = Arc<Multiplexed>;
 /// Each connection stands with the time of its last use.
 #[derive(Default)]
 struct Connections {
-    idle: Vec<(Http1, Instant)>,
+    /// By the runtime that drives them. A request on another runtime's connection would wake that thread twice.
+    idle: HashMap<runtime::Id, Vec<(Http1, Instant)>>,
     shared: Vec<(Http2, Instant)>,
     /// Whether the last connection was HTTP/1, so that there is no point in waiting to share the next.
     is_http1: bool,
 }
 
 enum Connection {
-    Http1(Http1),
+    Http1(Http1, runtime::Id),
     Http2(Http2),
 }
 
 impl Connections {
     fn take(&mut self) -> Option<Connection> {
-        let now = Instant::now();
-        while let Some((sender, since)) = self.idle.pop() {
+        let (now, here) = (Instant::now(), Handle::current().id());
+        while let Some((sender, since)) = self.idle.get_mut(&here).and_then(Vec::pop) {
             if sender.is_ready() && now - since < IDLE_TIMEOUT {
-                return Some(Connection::Http1(sender));
+                return Some(Connection::Http1(sender, here));
             }
         }
         self.shared.retain(|(sender, _)| !sender.is_closed());
@@ -189,7 +191,8 @@ impl Connections {
     /// Returns whether none is left.
     fn close_idle(&mut self) -> bool {
         let is_fresh = |used: &Instant| used.elapsed() + SWEEP_INTERVAL < IDLE_TIMEOUT;
-        self.idle.retain(|(sender, used)| !sender.is_closed() && is_fresh(used));
+        self.idle.values_mut().for_each(|idle| idle.retain(|(sender, used)| !sender.is_closed() && is_fresh(used)));
+        self.idle.retain(|_, idle| !idle.is_empty());
         self.shared.retain(|(sender, used)| !sender.is_closed() && (is_fresh(used) || Arc::strong_count(sender) > 1));
         self.idle.is_empty() && self.shared.is_empty()
     }
@@ -211,7 +214,7 @@ impl Pool {
                 None => Box::pin(self.connect()).await?,
             };
             let incoming = match &mut connection {
-                Connection::Http1(sender) => {
+                Connection::Http1(sender, _) => {
                     self.dialer.address_for_http1(&mut request);
                     match sender.try_send_request(request).await {
                         Ok(response) => self.dialer.unless_from_proxy(response)?,
@@ -287,7 +290,7 @@ impl Pool {
         let mut connections = locked(&self.connections);
         connections.is_http1 = matches!(dialled, Dialled::Http1(_));
         Ok(match dialled {
-            Dialled::Http1(sender) => Connection::Http1(sender),
+            Dialled::Http1(sender) => Connection::Http1(sender, Handle::current().id()),
             Dialled::Http2(sender) => {
                 let sender = Arc::new(sender);
                 connections.shared.push((sender.clone(), Instant::now()));
@@ -296,8 +299,8 @@ impl Pool {
         })
     }
 
-    fn put_back(&self, sender: Http1) {
-        locked(&self.connections).idle.push((sender, Instant::now()));
+    fn put_back(&self, sender: Http1, home: runtime::Id) {
+        locked(&self.connections).idle.entry(home).or_default().push((sender, Instant::now()));
     }
 
     /// Whether a handshake has asked for a client certificate.
@@ -320,13 +323,13 @@ pub(crate) struct Body {
 
 impl Drop for Body {
     fn drop(&mut self) {
-        let Some(Connection::Http1(mut sender)) = self.connection.take() else { return };
+        let Some(Connection::Http1(mut sender, home)) = self.connection.take() else { return };
         if sender.is_ready() {
-            self.pool.put_back(sender);
-        } else if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+            self.pool.put_back(sender, home);
+        } else if let Ok(runtime) = Handle::try_current() {
             // The connection's task has yet to see the end of this body, or is about to close for lack of it.
             let pool = self.pool.clone();
-            runtime.spawn(async move { sender.ready().await.map(|()| pool.put_back(sender)) });
+            runtime.spawn(async move { sender.ready().await.map(|()| pool.put_back(sender, home)) });
         }
     }
 }

@@ -129,12 +129,12 @@ impl Bound {
         if let Some(settled) = self.settled.get() {
             return Ok(settled);
         }
-        let settle = async {
+        let settle = || async {
             let party = &self.party;
             let own_secrets = party.own_shared_secrets(&self.everyone).await;
             Ok(Arc::new(Settled { own_secrets, declared: party.asks().await?.secrets, code: party.code().await? }))
         };
-        self.settled.get_or_try_init(|| Box::pin(settle)).await
+        Box::pin(self.settled.get_or_try_init(settle)).await
     }
 
     async fn gate(&self) -> Result<Arc<Gate>, Fault> {

@@ -110,7 +110,7 @@ impl Program {
         if let Some(listing) = self.listing.get() {
             return listing.as_ref().map_err(Fault::clone);
         }
-        let listing = self.listing.get_or_try_init(|| Box::pin(self.list())).await;
+        let listing = Box::pin(self.listing.get_or_try_init(|| self.list())).await;
         self.drop_wasm_if_done();
         listing?.as_ref().map_err(Fault::clone)
     }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::Duration;
 
 use greentic_catalog::{Attempt, Failure, FailureKind, Trace};
@@ -10,8 +10,9 @@ use greentic_egress::Gate;
 use greentic_policy::Transport;
 use http::{HeaderMap, HeaderValue};
 use rmcp::model::{ErrorCode, ProtocolVersion, RequestId};
-use serde::Serialize;
-use serde_json::{Map, Value, json};
+use serde::ser::SerializeMap;
+use serde::{Serialize, Serializer};
+use serde_json::{Value, json};
 
 use super::child::Process;
 use super::endpoint::{Endpoint, in_own_entry};
@@ -39,11 +40,40 @@ enum Link {
 }
 
 #[derive(Serialize)]
-struct Params<T> {
+struct Params<'a, T> {
     #[serde(flatten)]
     own: T,
-    #[serde(rename = "_meta", skip_serializing_if = "Map::is_empty")]
-    meta: Map<String, Value>,
+    #[serde(rename = "_meta", skip_serializing_if = "Meta::is_empty")]
+    meta: Meta<'a>,
+}
+
+struct Meta<'a> {
+    /// Set in a revision without a handshake, where each request says who sends it.
+    revision: Option<&'a ProtocolVersion>,
+    traceparent: Option<String>,
+    progress_token: Option<&'a RequestId>,
+}
+
+impl Meta<'_> {
+    fn is_empty(&self) -> bool {
+        self.revision.is_none() && self.traceparent.is_none() && self.progress_token.is_none()
+    }
+}
+
+impl Serialize for Meta<'_> {
+    fn serialize<S: Serializer>(&self, writer: S) -> Result<S::Ok, S::Error> {
+        static CLIENT: LazyLock<[Value; 2]> =
+            LazyLock::new(|| [json!(protocol::implementation()), json!({"elicitation": {"form": {}}})]);
+        let mut map = writer.serialize_map(None)?;
+        if let Some(revision) = self.revision {
+            map.serialize_entry(meta::VERSION, revision)?;
+            map.serialize_entry(meta::CLIENT_INFO, &CLIENT[0])?;
+            map.serialize_entry(meta::CLIENT_CAPABILITIES, &CLIENT[1])?;
+        }
+        self.traceparent.iter().try_for_each(|parent| map.serialize_entry(meta::TRACEPARENT, parent))?;
+        self.progress_token.iter().try_for_each(|token| map.serialize_entry(meta::PROGRESS_TOKEN, token))?;
+        map.end()
+    }
 }
 
 impl Connection {
@@ -168,22 +198,18 @@ impl Connection {
         mut headers: HeaderMap,
     ) -> Response {
         let id = RequestId::Number(self.last_id.fetch_add(1, Ordering::Relaxed) + 1);
-        let mut meta = Map::new();
-        let mut add = |key: &str, value: Value| meta.insert(key.to_owned(), value);
-        if let Some(revision) = revision.filter(|revision| !revision.has_initialize()) {
-            add(meta::VERSION, revision.as_str().into());
-            add(meta::CLIENT_INFO, json!(protocol::implementation()));
-            add(meta::CLIENT_CAPABILITIES, json!({"elicitation": {"form": {}}}));
-            headers.insert(headers::METHOD, headers::encode(method));
+        let meta = Meta {
+            revision: revision.filter(|revision| !revision.has_initialize()),
+            traceparent: attempt.trace().traceparent(),
+            progress_token: attempt.trace().is_heard().then_some(&id),
+        };
+        if !matches!(self.link, Link::Child(_)) {
+            headers.extend(meta.revision.map(|_| (headers::METHOD, headers::encode(method))));
+            if let Some(parent) = &meta.traceparent {
+                headers.insert(meta::TRACEPARENT, headers::encode(parent));
+            }
+            headers.extend(revision.map(version_header));
         }
-        if let Some(parent) = attempt.trace().traceparent() {
-            headers.insert(meta::TRACEPARENT, headers::encode(&parent));
-            add(meta::TRACEPARENT, parent.into());
-        }
-        if attempt.trace().is_heard() {
-            add(meta::PROGRESS_TOKEN, json!(id));
-        }
-        headers.extend(revision.map(version_header));
         let mut expected = self.inbox.expect(&id, attempt.trace())?;
         let message = protocol::request(&id, method, Params { own, meta });
         let mut unanswered = Unanswered(self.revision.get().map(|_| (self, id)));

@@ -25,9 +25,18 @@ impl<T: Clone> Kept<T> {
         make: impl FnOnce() -> Making,
     ) -> Result<T, Failure> {
         let good = || self.value.lock().unwrap_or_else(PoisonError::into_inner).clone().filter(&is_good);
-        if let Some(value) = good() {
-            return Ok(value);
+        match good() {
+            Some(value) => Ok(value),
+            // Boxed, so that every call's future does not have to hold room for this one.
+            None => Box::pin(self.renew(good, make)).await,
         }
+    }
+
+    async fn renew<Making: Future<Output = Result<T, Failure>>>(
+        &self,
+        good: impl Fn() -> Option<T>,
+        make: impl FnOnce() -> Making,
+    ) -> Result<T, Failure> {
         let asked = Instant::now();
         let mut last_failure = self.last_failure.lock().await;
         if let Some(value) = good() {
@@ -38,7 +47,7 @@ impl<T: Clone> Kept<T> {
         {
             return Err(failure.clone());
         }
-        let made = Box::pin(make()).await;
+        let made = make().await;
         *last_failure = made.as_ref().err().map(|failure| (Instant::now(), failure.clone()));
         *self.value.lock().unwrap_or_else(PoisonError::into_inner) = made.as_ref().ok().cloned();
         made

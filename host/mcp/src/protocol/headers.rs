@@ -38,10 +38,10 @@ fn base64_part(value: &str) -> Option<&str> {
 pub(crate) fn encode(text: &str) -> HeaderValue {
     let is_plain = text.bytes().all(|byte| (b' '..=b'~').contains(&byte)) && text.trim() == text;
     let value = match is_plain && base64_part(text).is_none() {
-        true => text.to_owned(),
-        false => format!("{BASE64_HEADER_PREFIX}{}{BASE64_HEADER_SUFFIX}", BASE64_STANDARD.encode(text)),
+        true => text.try_into(),
+        false => format!("{BASE64_HEADER_PREFIX}{}{BASE64_HEADER_SUFFIX}", BASE64_STANDARD.encode(text)).try_into(),
     };
-    value.try_into().expect("it is printable ASCII")
+    value.expect("it is printable ASCII")
 }
 
 /// Says what is wrong unless the header is there exactly when `expected` is, once, and agrees with it.
