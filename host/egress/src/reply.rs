@@ -92,11 +92,18 @@ impl Reply {
 
     /// The whole body.
     pub async fn bytes(mut self) -> Result<Bytes, Failure> {
-        let mut chunks = Vec::new();
-        while let Some(chunk) = self.next_kept_chunk().await? {
-            chunks.push(chunk);
+        let announced = if let Source::Network(stream) = &self.source { stream.body.size_hint().lower() } else { 0 };
+        let first = self.next_kept_chunk().await?.unwrap_or_default();
+        if self.is_end_stream() {
+            return Ok(first);
         }
-        Ok(if chunks.len() == 1 { chunks.remove(0) } else { chunks.concat().into() })
+        // Room that is reserved takes no memory until it is filled, and growing step by step would leave copies behind.
+        let mut whole = Vec::with_capacity(announced as usize);
+        whole.extend_from_slice(&first);
+        while let Some(chunk) = self.next_kept_chunk().await? {
+            whole.extend_from_slice(&chunk);
+        }
+        Ok(whole.into())
     }
 
     /// The next chunk, for a reader that keeps it. It counts against the memory budget until the reply is dropped.

@@ -4,7 +4,6 @@ use greentic_catalog::{Failure, FailureKind, Reader};
 use greentic_egress::Session;
 use http::uri::Scheme;
 use http::{Request, Uri};
-use http_body_util::BodyExt;
 use wasmtime::StoreContextMut;
 use wasmtime::component::Linker;
 use wasmtime_wasi_http::DEFAULT_FORBIDDEN_HEADERS;
@@ -30,16 +29,12 @@ pub(super) fn add_to_linker(linker: &mut Linker<State>) -> wasmtime::Result<()> 
 async fn fetch(session: &Session, asked: Asked) -> Result<Answer, Failure> {
     let request = request(asked).map_err(|cause| Failure::new(FailureKind::InvalidArguments, cause))?;
     session.attempt().hold_memory(request.body().len()).await?;
-    let (head, mut reply) = session.fetch(request).await?.into_parts();
-    let mut body = Vec::new();
-    while let Some(frame) = reply.frame().await {
-        let chunk = frame?.into_data().unwrap_or_default();
-        // This copy lasts until the guest has its own, so it stays counted for the rest of the attempt.
-        session.attempt().hold_memory(chunk.len()).await?;
-        if body.is_empty() { body = chunk.into() } else { body.extend_from_slice(&chunk) }
-    }
+    let (head, reply) = session.fetch(request).await?.into_parts();
+    let body = reply.bytes().await?;
+    // This copy lasts until the guest has its own, so it stays counted for the rest of the attempt.
+    session.attempt().hold_memory(body.len()).await?;
     let headers = head.headers.iter().map(|(name, value)| (name.as_str().to_owned(), value.as_bytes().to_owned()));
-    Ok((head.status.as_u16(), headers.collect(), body))
+    Ok((head.status.as_u16(), headers.collect(), body.into()))
 }
 
 /// Refuses what `wasi:http` would refuse.
