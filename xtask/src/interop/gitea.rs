@@ -1,4 +1,4 @@
-//! Rules, approvals and the audit log against a real Gitea. This file starts Gitea, and `interop/gitea.py` uses it.
+//! Generated tools, rules, approvals and the audit log against a real Gitea, which the scripts in `interop/` use.
 
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -43,9 +43,13 @@ pub fn run(bench: &Bench) -> Result<()> {
     let token = said.lines().last().context("Gitea made no token")?;
 
     let _gitea = Daemon::on_port(gitea("web").stdout(Stdio::null()), port)?;
-    let mut agent = bench.inside(peers.python());
-    agent.arg(peers.folder.join("gitea.py")).arg(bench.program()).arg(format!("http://127.0.0.1:{port}"));
-    shell::run(agent.env("GITEA_AUTHORIZATION", format!("token {token}")))
+    let script = |name: &str, server: &[&str]| {
+        let mut python = bench.inside(peers.python());
+        python.arg(peers.folder.join(name)).arg(bench.program()).args(server).arg(format!("http://127.0.0.1:{port}"));
+        shell::run(python.env("GITEA_AUTHORIZATION", format!("token {token}")))
+    };
+    script("resources.py", &["gitea"])?;
+    script("gitea.py", &[])
 }
 
 /// Gitea listens only on loopback, and contacts nobody.

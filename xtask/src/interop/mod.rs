@@ -7,6 +7,7 @@ mod daemon;
 mod everything;
 mod gitea;
 mod http2;
+mod kinto;
 mod nginx;
 mod peers;
 mod proxy;
@@ -36,6 +37,7 @@ const SUITES: &[(&str, Suite)] = &[
     ("s3", s3::run),
     ("registry", registry::run),
     ("gitea", gitea::run),
+    ("kinto", kinto::run),
     ("console", console::run),
     ("template", template::run),
 ];
