@@ -68,3 +68,15 @@ fn what_xml_cannot_hold_is_refused() {
     fixture.sent("send", nested(31));
     fixture.refuses("send", nested(40), "nests more than 32 deep");
 }
+
+#[test]
+fn a_parser_reads_back_every_short_text_of_awkward_characters() {
+    let alphabet = ["&", "<", "]]>", "\"", "'", "\r", "\n", "\t", " ", "é😀", "&amp;", "<!--"];
+    let texts: Vec<_> = alphabet.iter().flat_map(|first| alphabet.map(|second| format!("{first}{second}"))).collect();
+    let tags: Vec<_> = texts.iter().map(|text| json!({"lang": text, "text": text})).collect();
+    let sent = document(&taking(BOOK), json!({"title": "t", "tags": tags}));
+    let parsed = roxmltree::Document::parse(&sent).unwrap();
+    let tags = parsed.descendants().filter(|node| node.has_tag_name(("urn:b", "tag")));
+    let read: Vec<_> = tags.map(|tag| [tag.attribute(("urn:l", "lang")).unwrap(), tag.text().unwrap()]).collect();
+    assert_eq!(read, Vec::from_iter(texts.iter().map(|text| [text.as_str(); 2])));
+}

@@ -145,7 +145,7 @@ impl Body for Reply {
                 Source::Whole(bytes) => break bytes.take(),
                 Source::Incomplete(start, _) if !start.is_empty() => break Some(std::mem::take(start)),
                 Source::Incomplete(..) if let Some(watch) = watch => {
-                    watch.cut();
+                    watch.cut(true);
                     *source = Source::Whole(None);
                     break None;
                 }

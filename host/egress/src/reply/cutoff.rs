@@ -11,6 +11,8 @@ use http::HeaderValue;
 use serde::de::IgnoredAny;
 use tokio::time::{Instant, Sleep};
 
+use crate::tape::cut_short;
+
 /// The tool gets a tenth of its time to hand back what has arrived, and at most this long.
 const MAX_MARGIN: Duration = Duration::from_millis(250);
 /// How much of an unfinished document its failure quotes.
@@ -24,8 +26,14 @@ pub(crate) struct Cutoff {
     /// `None` if the attempt has no time limit.
     at: Option<Instant>,
     timeout: Duration,
-    /// The `Content-Type` of the reply that was cut off.
-    cut: OnceLock<Option<HeaderValue>>,
+    cut: OnceLock<Cut>,
+}
+
+struct Cut {
+    /// The reply's `Content-Type`.
+    label: Option<HeaderValue>,
+    /// Whether the reply comes from a recording that ends early.
+    is_replayed: bool,
 }
 
 /// One reply's wait for the cutoff.
@@ -44,7 +52,7 @@ impl Cutoff {
 
     /// If a reply was cut off, keeps the whole events of a stream. Part of any other document is a failure.
     pub(crate) fn settle(&self, result: Result<Outcome, Failure>) -> Result<Outcome, Failure> {
-        let Some(label) = self.cut.get() else { return result };
+        let Some(Cut { label, is_replayed }) = self.cut.get() else { return result };
         let label = label.as_ref().and_then(|label| label.to_str().ok()).unwrap_or_default();
         let mut outcome = result?;
         let text = match outcome.content.pop() {
@@ -55,6 +63,7 @@ impl Cutoff {
         let whole = match label {
             _ if essence(label) == EVENT_STREAM => whole_events(lines),
             _ if is_stream(label) || MediaKind::of(label) == MediaKind::Json && is_json_lines(lines) => lines,
+            _ if *is_replayed => return Err(cut_short()),
             _ => return Err(self.unfinished(lines)),
         };
         outcome.content.extend((!whole.is_empty()).then(|| Content::text(whole)));
@@ -87,13 +96,13 @@ impl Watch {
         let timer = self.timer.get_or_insert_with(|| Box::pin(tokio::time::sleep_until(at)));
         let is_due = timer.as_mut().poll(context).is_ready();
         if is_due {
-            self.cut();
+            self.cut(false);
         }
         is_due
     }
 
-    pub(super) fn cut(&self) {
-        self.cutoff.cut.get_or_init(|| self.label.clone());
+    pub(super) fn cut(&self, is_replayed: bool) {
+        self.cutoff.cut.get_or_init(|| Cut { label: self.label.clone(), is_replayed });
     }
 }
 

@@ -18,15 +18,20 @@ pub(crate) fn fill(template: &str, parameters: &[Parameter], arguments: &Members
             if let Some(value) = parameter.value(arguments)? {
                 let text = expand(parameter, value)?;
                 // Values have their quotes escaped, so an odd number means that the template has opened an OData string.
-                match path.bytes().filter(|byte| *byte == b'\'').count() % 2 {
-                    0 => path.push_str(&text),
-                    _ => path.push_str(&text.replace(ESCAPED_QUOTE, &ESCAPED_QUOTE.repeat(2))),
+                if has_odd_quotes(&path) && !has_odd_quotes(template) {
+                    path.push_str(&text.replace(ESCAPED_QUOTE, &ESCAPED_QUOTE.repeat(2)));
+                } else {
+                    path.push_str(&text);
                 }
             }
         }
         path.push_str(literal);
     }
     Ok(path)
+}
+
+fn has_odd_quotes(text: &str) -> bool {
+    text.bytes().filter(|byte| *byte == b'\'').count() % 2 == 1
 }
 
 fn expand(parameter: &Parameter, value: Json<'_>) -> Result<String, Fault> {

@@ -65,7 +65,9 @@ fn with_defaults<'a>(template: &str, variables: impl Iterator<Item = (&'a str, N
     variables.fold(template.to_owned(), |url, (name, variable)| {
         let default = variable.scalar("default").or_else(|| variable.scalar("x-ms-client-default"));
         match default.or_else(|| scalar_text(variable.list("enum").next()?.value)) {
-            Some(default) => url.replace(&format!("{{{name}}}"), default.trim_end_matches('/')),
+            Some(default) => url
+                .replace(&format!("{{{name}}}/"), &format!("{}/", default.trim_end_matches('/')))
+                .replace(&format!("{{{name}}}"), &default),
             None => url,
         }
     })

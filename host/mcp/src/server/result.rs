@@ -85,12 +85,7 @@ fn reply(request: &Request<'_>, tool: Option<&Tool>, result: Result<Outcome, Fai
 fn error_outcome(failure: &mut Failure) -> Outcome {
     let mut outcome = match failure.outcome.take() {
         Some(own) if !own.content.is_empty() || own.structured.is_some() => {
-            let mut own = Outcome { denials: failure.denials.clone(), ..*own };
-            // The result of `http.request` is the reply's body alone, and only the message names the request.
-            if failure.status.is_some() && own.meta.contains_key("headers") {
-                own.notes.push(failure.message.clone());
-            }
-            own
+            Outcome { denials: failure.denials.clone(), ..*own }
         }
         _ => Outcome::text(failure.to_string()),
     };
