@@ -48,7 +48,7 @@ fn tools_are_listed_as_mcp_lists_them() {
 
 #[test]
 fn bad_arguments_are_refused_by_name_before_the_guest_starts() {
-    lab("noise", json!({"n": "2"})).exits(2).says("`n` is not of type \"integer\"").never_shows("line 0");
+    lab("noise", json!({"n": "two"})).exits(2).says("`n` is not of type \"integer\"").never_shows("line 0");
     lab("noise", json!({})).exits(2).says("`n` is required");
     lab("text", json!({"txet": "a"})).exits(2).says("unknown argument `txet`\nhint: did you mean `text`?");
     Project::new()

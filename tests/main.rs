@@ -4,6 +4,7 @@ mod support;
 
 mod agent;
 mod approvals;
+mod arguments;
 mod audit;
 mod authority;
 mod builtin;

@@ -4,6 +4,7 @@ pub(crate) mod client;
 mod config;
 mod guard;
 mod http;
+mod listing;
 mod questions;
 mod reload;
 mod stdio;

@@ -9,4 +9,5 @@ server:
   - server-stateless:sep-2575-server-rejects-undeclared-capability
   # The router interface lets a tool ask a question, but not a prompt.
   - input-required-result-non-tool-request
+  # The unscored json-schema-2020-12 wants `allOf` and `if` kept at the root of a schema, where providers refuse them.
   # The suite also runs the tasks-* scenarios and does not score them. That extension is not offered, so they fail.

@@ -90,8 +90,10 @@ fn a_jwt_needs_the_issuers_signature_and_the_right_claims() {
     let served = serve_with_keys(project.write("key.pem", key.public_key_pem()), "key.pem");
     let post = |token: &str| served.post(&ping(), &[("authorization", token)]);
     assert_eq!(post(&bearer(&key, json!({}))).status, 200);
+    assert_eq!(post(&bearer(&key, json!({"exp": get_current_timestamp() as f64 + 600.5, "nbf": 1.5}))).status, 200);
     for (changes, reason) in [
         (json!({"exp": 1_000_000}), "it has expired"),
+        (json!({"exp": null}), "it needs exp, iss and aud"),
         (json!({"nbf": get_current_timestamp() + 3000}), "its time has not come"),
         (json!({"aud": "https://other.example"}), "its audience is not"),
         (json!({"iss": "https://other.example"}), "its issuer is not"),

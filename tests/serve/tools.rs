@@ -42,7 +42,7 @@ fn schemas_fit_the_clients_revision() {
     let list = message(1, "tools/list", json!({}));
     assert_eq!(listed(list.clone(), "test_mirrored_header")["inputSchema"]["type"], "object");
     assert_eq!(listed(list.clone(), "test_structured_list")["outputSchema"], Value::Null);
-    assert_eq!(listed(stateless(list), "test_structured_list")["outputSchema"], json!({"type": "array"}));
+    assert_eq!(listed(stateless(list), "test_structured_list")["outputSchema"], json!({"type": "array", "items": {}}));
 }
 
 #[test]

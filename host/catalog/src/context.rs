@@ -20,8 +20,6 @@ pub struct CallContext {
     /// For each attempt. It can shorten the operator's limit, never lengthen it.
     pub timeout: Option<Duration>,
     pub retry: Option<Retry>,
-    /// Turn text that spells a number or boolean into one where the schema needs it, as flows do.
-    pub convert_text: bool,
     /// The answer to the question that this call's previous round ended in. It can never stand for an approval.
     pub answer: Option<Answer>,
     /// Whether a person can be shown a question. A flow then asks for a required answer that the call leaves out.

@@ -94,10 +94,18 @@ impl ToolSource for FixedArguments {
                 arguments[name] = value.clone();
             }
         }
-        let checked = original.input_schema.check(&arguments, true).map_err(|failure| {
-            failure.fix("correct the value under `args` in the bindings, in quotes if it is meant as text")
-        })?;
-        let checked = checked.into_owned();
+        let fix = "correct the value under `args` in the bindings, in quotes if it is meant as text";
+        let checked =
+            original.input_schema.final_arguments(&arguments).map_err(|failure| failure.fix(fix))?.into_owned();
+        // YAML has already dropped the plus of an unquoted `+4712345678`, so its digits may not be the text that was meant.
+        let was_altered = |(name, value): &(&String, &Value)| match checked.get(name.as_str()) {
+            Some(sent) => value.is_number() && sent.is_string(),
+            None => arguments.get(name.as_str()).is_some() && !value.is_null(),
+        };
+        if let Some((name, _)) = self.fixed.iter().find(was_altered) {
+            let message = format!("the fixed value of `{name}` does not fit the tool's schema");
+            return Err(Failure::new(FailureKind::InvalidArguments, message).fix(fix));
+        }
         Ok(Some((original, checked)))
     }
 

@@ -1,9 +1,10 @@
 /// The longest tool name that model providers take.
 pub const MAX_NAME_LENGTH: usize = 64;
 
+const HASH_LENGTH: usize = 6;
+
 /// `name` in at most `limit` characters of `A-Z a-z 0-9 _ -`. One that is too long ends in a hash of the whole.
 pub fn safe_name(name: &str, limit: usize) -> String {
-    const HASH_LENGTH: usize = 6;
     let mut safe = clean(name);
     if safe.len() > limit {
         safe.truncate(limit - HASH_LENGTH - 1);
@@ -11,6 +12,15 @@ pub fn safe_name(name: &str, limit: usize) -> String {
         safe.push_str(&blake3::hash(name.as_bytes()).to_hex()[..HASH_LENGTH]);
     }
     safe
+}
+
+/// A listed name in exactly `limit` characters: its start, a hash of the whole, and the end of the tool's `own` name.
+/// Similar tools differ at the end, as `..._list` and `..._count` do.
+pub fn shortened_name(listed: &str, own: &str, limit: usize) -> String {
+    let (room, own) = (limit.saturating_sub(HASH_LENGTH + 2), clean(own));
+    let end = &own[own.len().saturating_sub(room * 2 / 3)..];
+    let start: String = listed.chars().take(room - end.len()).collect();
+    format!("{start}_{}_{end}", &blake3::hash(listed.as_bytes()).to_hex()[..HASH_LENGTH])
 }
 
 /// The name of a tool across sources: `source__tool`.
@@ -26,6 +36,22 @@ pub(crate) fn name_start(prefix: &str) -> String {
 
 fn clean(name: &str) -> String {
     name.chars().map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' }).collect()
+}
+
+fn is_fit_character(character: char) -> bool {
+    character.is_ascii_alphanumeric() || matches!(character, '_' | '.' | '-')
+}
+
+/// Whether every model provider takes `name` for an argument.
+pub fn is_fit_argument_name(name: &str) -> bool {
+    (1..=MAX_NAME_LENGTH).contains(&name.len()) && name.chars().all(is_fit_character)
+}
+
+/// `filter[name]` becomes `filter_name`, `$.xgafv` becomes `xgafv` and `DateSent<` becomes `DateSent_lt`.
+pub fn fit_argument_name(name: &str) -> String {
+    let spelt = name.replace("<=", " lte ").replace(">=", " gte ").replace('<', " lt ").replace('>', " gt ");
+    let words: Vec<_> = spelt.split(|character| !is_fit_character(character)).filter(|word| !word.is_empty()).collect();
+    words.join("_").trim_start_matches('.').to_owned()
 }
 
 #[cfg(test)]

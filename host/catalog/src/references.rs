@@ -32,6 +32,11 @@ pub(crate) fn affordable(schema: &Value) -> Cow<'_, Value> {
     Cow::Owned(loose)
 }
 
+/// The part of `root` that the `$ref` of `schema` points to.
+pub(crate) fn referred<'a>(root: &'a Value, schema: &Value) -> Option<&'a Value> {
+    root.pointer(schema["$ref"].as_str()?.strip_prefix('#')?)
+}
+
 fn collect_objects<'a>(value: &'a Value, objects: &mut Vec<&'a Value>) {
     match value {
         Value::Array(items) => items.iter().for_each(|item| collect_objects(item, objects)),
@@ -126,14 +131,14 @@ mod tests {
 
     #[test]
     fn references_are_followed_until_they_multiply_out_of_bounds() {
-        assert!(doubling(3).check(&json!({"a": "text"}), false).is_err());
-        assert!(doubling(40).check(&json!({"a": "text"}), false).is_ok());
-        assert!(doubling(40).check(&json!({"b": 1}), false).is_err());
+        assert!(doubling(3).check(&json!({"a": "text"})).is_err());
+        assert!(doubling(40).check(&json!({"a": "text"})).is_ok());
+        assert!(doubling(40).check(&json!({"b": 1})).is_err());
     }
 
     #[test]
     fn a_recursive_type_is_still_checked() {
         let tree = Schema::from(json!({"properties": {"n": {"type": "integer"}, "next": {"$ref": "#"}}}));
-        assert!(tree.check(&json!({"next": {"next": {"n": "text"}}}), false).is_err());
+        assert!(tree.check(&json!({"next": {"next": {"n": "text"}}})).is_err());
     }
 }

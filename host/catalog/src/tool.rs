@@ -1,9 +1,12 @@
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
+
+use crate::listing::{Cleaned, with_nulls_admitted};
 
 /// A tool, which serialises as an item of MCP's `tools/list`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -95,6 +98,7 @@ struct Forms {
     text: Box<RawValue>,
     value: OnceLock<Value>,
     validator: OnceLock<Result<jsonschema::Validator, String>>,
+    cleaned: Cleaned,
 }
 
 impl Schema {
@@ -113,7 +117,7 @@ impl Schema {
     }
 
     fn from_raw(text: Box<RawValue>, value: OnceLock<Value>) -> Self {
-        Self(Arc::new(Forms { text, value, validator: OnceLock::new() }))
+        Self(Arc::new(Forms { text, value, validator: OnceLock::new(), cleaned: Cleaned::default() }))
     }
 
     pub fn text(&self) -> &str {
@@ -130,12 +134,20 @@ impl Schema {
         self.validator().err()
     }
 
+    pub(crate) fn cleaned(&self) -> &Cleaned {
+        &self.0.cleaned
+    }
+
     pub(crate) fn validator(&self) -> Result<&jsonschema::Validator, &str> {
         let compile = || {
+            let mut schema = crate::references::affordable(self.value());
+            if self.text().contains(r#""nullable""#) {
+                schema = Cow::Owned(with_nulls_admitted(schema.into_owned()));
+            }
             jsonschema::options()
                 .offline()
                 .should_validate_formats(false)
-                .build(&crate::references::affordable(self.value()))
+                .build(&schema)
                 .map_err(|error| format!("{} (at `{}`)", error.masked(), error.instance_path()))
         };
         self.0.validator.get_or_init(compile).as_ref().map_err(String::as_str)

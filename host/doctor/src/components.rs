@@ -4,16 +4,13 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use futures::StreamExt;
-use greentic_catalog::{Entry, Failure, Schema, Tool, ToolList};
-use greentic_document::{Diagnostic, name_list};
+use greentic_catalog::{Entry, Failure, ListingSize, Schema, Tool, ToolList};
+use greentic_document::{Diagnostic, Problem, name_list};
 use greentic_generator::DEFAULT_SCHEMA_BUDGET;
 use greentic_pack::Component;
 use greentic_runtime::{Fault, Host, LoadedComponent, LoadedSource};
 
 use crate::examine::diagnose;
-
-/// About 64,000 tokens, which a model reads before every answer.
-const LARGE_LISTING_BYTES: usize = 256 << 10;
 
 /// Enough to keep the cores busy, without holding a large pack's components in memory all at once.
 const LOADED_AT_ONCE: usize = 8;
@@ -51,11 +48,10 @@ pub(crate) async fn check(
             }
         });
     }
-    let total: usize = inspected.iter().flatten().map(|seen| seen.listing_bytes).sum();
-    if total > LARGE_LISTING_BYTES {
-        let message = format!("listing its tools takes {} KB, or about {} tokens", total / 1000, total / 4);
-        let fix = "serve fewer with --include or --exclude, or generate the component with fewer operations";
-        findings.push(Diagnostic::new("large-listing", &loaded.source.identity, message).fix(fix).warning());
+    let tools = inspected.iter().flatten().flat_map(|seen| seen.tools.iter().map(Arc::as_ref));
+    if let Some(Problem { message, fix }) = ListingSize::of(tools).excess() {
+        findings
+            .push(Diagnostic { fix, ..Diagnostic::new("large-listing", &loaded.source.identity, message) }.warning());
     }
     inspected
 }

@@ -74,6 +74,13 @@ impl PartialOrd for Decimal {
     }
 }
 
+/// Gives `number` the one spelling that all equal numbers get: `1.50` becomes `1.5`, and `2e3` becomes `2000`.
+pub fn write_plainly(number: &mut Number) {
+    if let Some(plain) = Decimal::of(number).plain() {
+        *number = plain;
+    }
+}
+
 /// The nearest double, which is infinite for a number past the range of doubles.
 pub fn nearest_double(number: &Number) -> f64 {
     number.as_str().parse().unwrap_or(f64::NAN)

@@ -114,7 +114,8 @@ impl Tape {
         let redacted = request.key().ok();
         let list = &mut *list.lock().unwrap_or_else(PoisonError::into_inner);
         let reply = (as_sent.iter().chain(&redacted).find_map(|key| next(&mut list.exact, key)))
-            .or_else(|| next(&mut list.for_any_credentials, &redacted?.for_any_credentials(&list.stand_ins)));
+            .or_else(|| next(&mut list.for_any_credentials, &redacted.as_ref()?.for_any_credentials(&list.stand_ins)))
+            .or_else(|| next(&mut list.exact, &redacted?.with_plain_numbers()));
         Some(reply.ok_or_else(|| list.lacks(&request)))
     }
 

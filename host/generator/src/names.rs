@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use greentic_catalog::{MAX_NAME_LENGTH, safe_name};
+use greentic_catalog::{MAX_NAME_LENGTH, fit_argument_name, is_fit_argument_name, safe_name};
 use heck::ToSnakeCase;
 
 use crate::lower::Site;
@@ -50,7 +50,7 @@ impl ArgumentNames {
 
     /// The wire name if it is fit and free, else that name made fit, else that after `place`.
     pub(crate) fn claim(&mut self, wire_name: &str, place: &str) -> String {
-        if is_fit(wire_name) && self.taken.insert(wire_name.to_owned()) {
+        if is_fit_argument_name(wire_name) && self.taken.insert(wire_name.to_owned()) {
             return wire_name.to_owned();
         }
         self.add(wire_name, place)
@@ -58,33 +58,18 @@ impl ArgumentNames {
 
     /// A name for an argument that the description does not have.
     pub(crate) fn add(&mut self, wanted: &str, place: &str) -> String {
-        let plain = made_fit(wanted);
+        let plain = fit_argument_name(wanted);
         let hash = |round| blake3::hash(format!("{place} {wanted} {round}").as_bytes()).to_hex()[..6].to_owned();
         let hashed = (0..).map(|round| format!("{place}_{plain}_{}", hash(round)).replace("__", "_"));
         let readable = [plain.clone(), format!("{place}_{plain}")].into_iter().filter(|_| !plain.is_empty());
         let name = readable
             .chain(hashed)
-            .map(|name| if is_fit(&name) { name } else { safe_name(&name, MAX_NAME_LENGTH) })
+            .map(|name| if is_fit_argument_name(&name) { name } else { safe_name(&name, MAX_NAME_LENGTH) })
             .find(|name| !self.reserved.contains(name) && !self.taken.contains(name))
             .expect("the candidates never end");
         self.taken.insert(name.clone());
         name
     }
-}
-
-fn is_fit_character(character: char) -> bool {
-    character.is_ascii_alphanumeric() || matches!(character, '_' | '.' | '-')
-}
-
-fn is_fit(name: &str) -> bool {
-    (1..=MAX_NAME_LENGTH).contains(&name.len()) && name.chars().all(is_fit_character)
-}
-
-/// `filter[name]` becomes `filter_name`, `$.xgafv` becomes `xgafv` and `DateSent<` becomes `DateSent_lt`.
-pub(crate) fn made_fit(name: &str) -> String {
-    let spelt = name.replace("<=", " lte ").replace(">=", " gte ").replace('<', " lt ").replace('>', " gt ");
-    let words: Vec<_> = spelt.split(|character| !is_fit_character(character)).filter(|word| !word.is_empty()).collect();
-    words.join("_").trim_start_matches('.').to_owned()
 }
 
 #[cfg(test)]
@@ -97,6 +82,6 @@ mod tests {
         let mut names = ArgumentNames::new(wire.into_iter());
         let claimed = wire.map(|name| names.claim(name, "query"));
         assert_eq!(claimed[..7], ["query_ids", "ids", "xgafv", "Date_lt", "Date_gt", "id", "query_id"]);
-        assert!(is_fit(&claimed[7]), "{}", claimed[7]);
+        assert!(is_fit_argument_name(&claimed[7]), "{}", claimed[7]);
     }
 }

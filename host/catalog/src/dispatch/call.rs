@@ -92,9 +92,9 @@ impl Entry {
         arguments: &'a Value,
         context: &CallContext,
     ) -> Result<Resolved<'a>, Failure> {
-        let mut checked = tool.input_schema.check(arguments, context.convert_text);
+        let mut checked = tool.input_schema.final_arguments(arguments);
         if checked.is_err() && context.can_answer && self.checkpoint.provenance().kind == SourceKind::Flows {
-            checked = tool.input_schema.without_required().check(arguments, context.convert_text);
+            checked = tool.input_schema.without_required().final_arguments(arguments);
         }
         let checked = checked.map_err(|failure| failure.prefixed(&format!("cannot call `{}`", tool.name)))?;
         Ok(match self.source.resolve(tool, &checked, context.answer.as_ref()).await? {

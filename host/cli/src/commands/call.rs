@@ -143,7 +143,7 @@ fn answer(question: &Elicitation) -> anyhow::Result<Option<Answer>> {
         }
     }
     let values = Value::Object(answer.values);
-    let checked = greentic_catalog::Schema::from(question.schema.clone()).check(&values, true)?.into_owned();
+    let checked = greentic_catalog::Schema::from(question.schema.clone()).final_arguments(&values)?.into_owned();
     Ok(Some(Answer { values: serde_json::from_value(checked)?, state: answer.state }))
 }
 

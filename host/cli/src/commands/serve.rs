@@ -30,6 +30,9 @@ pub(crate) struct Args {
     /// List three tools that search, describe and call the others
     #[arg(long)]
     search: bool,
+    /// Shorten tools' names to at most this many characters
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(24..=64))]
+    max_name_length: Option<u8>,
     /// Load every source and connect every server first, and exit if one fails
     #[arg(long)]
     strict: bool,
@@ -91,6 +94,7 @@ pub(crate) async fn run(mut args: Args) -> anyhow::Result<Exit> {
         warn: |trouble| output::warning(trouble),
         unprefixed,
         search: args.search,
+        max_name_length: args.max_name_length.map(usize::from),
         state_key: secret(&host, "--state-key", args.http.state_key.as_deref()).await?,
         max_message_bytes: limits.message_mb.map_or(usual.max_message_bytes, |megabytes| (megabytes as usize) << 20),
         memory: host.dispatcher().memory().clone(),

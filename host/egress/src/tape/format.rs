@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use bytes::Bytes;
-use greentic_document::{Document, to_yaml};
+use greentic_document::{Document, for_each_number, to_yaml, write_plainly};
 use greentic_policy::Origin;
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE, COOKIE, SET_COOKIE, TRANSFER_ENCODING};
 use http::{HeaderMap, HeaderValue, Response};
@@ -74,6 +74,17 @@ impl Key {
             query: self.query.iter().map(|(name, value)| (name.clone(), text(value))).collect(),
             body: stand_ins.for_any_caller(&self.body),
         }
+    }
+
+    /// The same request with `59.90` in its query written as `59.9`, as older recordings have it.
+    pub(crate) fn with_plain_numbers(mut self) -> Self {
+        for (_, value) in &mut self.query {
+            if let Ok(mut number) = value.parse() {
+                write_plainly(&mut number);
+                *value = number.to_string();
+            }
+        }
+        self
     }
 }
 
@@ -190,6 +201,7 @@ impl Message {
         let mut body = self.body()?;
         if let Ok(mut json) = serde_json::from_slice::<Value>(&body) {
             json.sort_all_objects();
+            for_each_number(&mut json, &mut write_plainly);
             body = json.to_string().into_bytes();
         }
         Ok(Key {

@@ -1,8 +1,10 @@
 //! Checks the arguments of a call whose values are known before the flow runs.
 
-use greentic_catalog::{FailureKind, Schema, Tool};
-use greentic_document::{Diagnostic, child, closest, did_you_mean};
-use serde_json::{Map, Value};
+use std::fmt::Display;
+
+use greentic_catalog::Tool;
+use greentic_document::{Diagnostic, Document, child, closest, did_you_mean};
+use serde_json::Value;
 
 use crate::model::{Call, Flow};
 
@@ -21,9 +23,16 @@ pub(super) fn check_arguments(flow: &Flow, call: &Call, tool: &Tool) -> Vec<Diag
             );
             faults.push(fault.fix(did_you_mean(name, names.iter().copied())));
             meant.extend(closest(name, names.iter().copied()));
-        } else if let Some(cause) = value.as_ref().and_then(|value| misfit(schema, name, value.json()?)) {
-            let fix = format!("`greentic tools SOURCE --json` shows what `{}` takes", tool.name);
-            faults.push(flow.document.error("invalid-argument", &place(), cause).fix(fix));
+        } else if let Some(value) = value.as_ref().and_then(|value| value.json())
+            && schema.value()["properties"].get(name).is_some()
+        {
+            faults.extend(match schema.final_argument(name, value) {
+                Ok(sent) => sent.and_then(|sent| misread_number(&flow.document, &place(), &sent)),
+                Err(cause) => {
+                    let fix = format!("`greentic tools SOURCE --json` shows what `{}` takes", tool.name);
+                    Some(flow.document.error("invalid-argument", &place(), cause).fix(fix))
+                }
+            });
         }
     }
     let required = schema.value()["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
@@ -38,13 +47,17 @@ pub(super) fn check_arguments(flow: &Flow, call: &Call, tool: &Tool) -> Vec<Diag
     faults
 }
 
-/// What the schema says against one argument's value, whatever the others turn out to be.
-fn misfit(schema: &Schema, name: &str, value: &Value) -> Option<String> {
-    schema.value()["properties"].get(name)?;
-    let alone = Value::Object(Map::from_iter([(name.to_owned(), value.clone())]));
-    let failure = schema.check(&alone, true).err().filter(|failure| failure.kind == FailureKind::InvalidArguments)?;
-    let (whole, part) = (format!("`{name}`"), format!("`{name}."));
-    let is_about_it =
-        |cause: &&str| (cause.contains(&whole) || cause.contains(&part)) && *cause != format!("{whole} is required");
-    failure.message.split("; ").find(is_about_it).map(str::to_owned)
+/// YAML reads `+47` and `0x1F` as numbers, whose digits are not the text that was typed.
+fn misread_number(document: &Document, pointer: &str, sent: &Value) -> Option<Diagnostic> {
+    let within = |step: &dyn Display, member| misread_number(document, &child(pointer, step), member);
+    match (document.value.pointer(pointer)?, sent) {
+        (Value::Number(_), Value::String(text)) => {
+            let typed = document.scalar_text(pointer).filter(|typed| typed != text)?;
+            let message = format!("`{typed}` would be sent as the text `{text}`");
+            Some(document.error("invalid-argument", pointer, message).fix("put quotes around it"))
+        }
+        (_, Value::Array(items)) => items.iter().enumerate().find_map(|(position, item)| within(&position, item)),
+        (_, Value::Object(fields)) => fields.iter().find_map(|(name, field)| within(name, field)),
+        _ => None,
+    }
 }

@@ -61,7 +61,10 @@ impl Question {
         let (answer, wanted) = match self.schema["type"].as_str() {
             Some("string") => ((!given.is_array() && !given.is_object()).then(|| text.as_str().into()), "text"),
             Some("number") => (spelt().filter(Value::is_number), "a number"),
-            Some("integer") => (spelt().filter(|number| number.is_i64() || number.is_u64()), "a whole number"),
+            Some("integer") => (
+                spelt().filter(|number| number.as_number().is_some_and(|number| !number.as_str().contains(['.', 'e']))),
+                "a whole number",
+            ),
             Some("boolean") => match text.trim().to_lowercase().as_str() {
                 "true" | "yes" | "y" => (Some(true.into()), ""),
                 "false" | "no" | "n" => (Some(false.into()), ""),

@@ -32,7 +32,7 @@ fn our_flows_pass_the_schema_and_the_parser() {
     let (schema, flows) = (schema(), our_flows());
     assert!(flows.len() > 6);
     for flow in flows {
-        assert_eq!(schema.check(&flow.value, false).err(), None, "{}", flow.text());
+        assert_eq!(schema.check(&flow.value).err(), None, "{}", flow.text());
         assert_eq!(Flows::new([("flow".to_owned(), Vec::new(), Arc::new(flow))]).parsed("flow").unwrap().faults, []);
     }
 }
@@ -50,6 +50,6 @@ fn the_schema_knows_every_key_of_a_node_and_refuses_slips() {
         json!({"mcp.exec": {"componnt": "a"}}),
         json!({"emit.log": 1, "routing": [{"too": "a"}]}),
     ] {
-        assert!(schema.check(&json!({"nodes": {"a": node}}), false).is_err(), "{node}");
+        assert!(schema.check(&json!({"nodes": {"a": node}})).is_err(), "{node}");
     }
 }

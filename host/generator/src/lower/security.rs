@@ -9,7 +9,6 @@ use serde_json::json;
 use super::{Site, parameters};
 use crate::files::Files;
 use crate::findings::Findings;
-use crate::names::made_fit;
 use crate::node::Node;
 use crate::schema::shorten;
 use crate::{Auth, GeneratedTool, Options, Secret};
@@ -130,8 +129,12 @@ impl<'a> Schemes<'a> {
 
     /// Takes over a parameter that is really a credential, so that no model is asked for a key.
     pub(super) fn absorb(&self, name: &str, location: Location, parameter: Node<'a>, into: &mut Security) -> bool {
-        let own =
-            Credential { secret: made_fit(name), location, name: name.to_owned(), presentation: Presentation::Plain };
+        let own = Credential {
+            secret: greentic_catalog::fit_argument_name(name),
+            location,
+            name: name.to_owned(),
+            presentation: Presentation::Plain,
+        };
         let required = parameter.flag("required") == Some(true);
         let has = |together: &Vec<Credential>| together.iter().any(|credential| same_place(credential, &own));
         // Trello lists its key and its token as alternatives, and then requires both as parameters.
@@ -194,7 +197,9 @@ fn is_needed(key: &str, tools: &[GeneratedTool]) -> bool {
 }
 
 fn credential(name: &str, scheme: Node<'_>) -> Option<Credential> {
-    let secret = Some(made_fit(name)).filter(|name| !name.is_empty()).unwrap_or_else(|| "credential".to_owned());
+    let secret = Some(greentic_catalog::fit_argument_name(name))
+        .filter(|name| !name.is_empty())
+        .unwrap_or_else(|| "credential".to_owned());
     let lower = |key| scheme.text(key).unwrap_or_default().to_ascii_lowercase();
     match (lower("type").as_str(), lower("scheme").as_str()) {
         ("apikey", _) => {

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use indexmap::IndexSet;
 use serde_json::Value;
 
 use super::Types;
@@ -85,8 +86,10 @@ impl<'a> Keywords<'a> {
     fn settle_choices(&mut self, types: Types) {
         self.lists_null = self.choices.iter().any(|choice| choice.is_null());
         let choices = std::mem::take(&mut self.choices).into_iter().filter(|choice| !choice.is_null());
-        self.choices = choices.filter_map(|choice| as_one_of(types, choice)).collect();
-        self.choices_text = self.choices.iter().map(|choice| choice.to_string()).collect::<Vec<_>>().join(",");
+        let mut texts = IndexSet::new();
+        let fitting = choices.filter_map(|choice| as_one_of(types, choice));
+        self.choices = fitting.filter(|choice| texts.insert(choice.to_string())).collect();
+        self.choices_text = Vec::from_iter(texts).join(",");
     }
 }
 
@@ -106,7 +109,7 @@ fn is_sound<'a>(key: &str, value: &'a Value, patterns: &Patterns<'a>) -> bool {
         "format" | "contentEncoding" | "contentMediaType" => value.as_str().is_some_and(|text| !text.is_empty()),
         "uniqueItems" => value == true,
         "multipleOf" => value.as_f64().is_some_and(|step| step > 0.0),
-        "minimum" | "maximum" | "exclusiveMinimum" | "exclusiveMaximum" => value.is_number(),
+        "minimum" | "maximum" | "exclusiveMinimum" | "exclusiveMaximum" => value.as_f64().is_some(),
         _ => value.as_u64().is_some_and(|count| count > 0),
     }
 }

@@ -46,7 +46,7 @@ impl Pattern {
     }
 
     pub(crate) fn matches(&self, text: &str) -> bool {
-        self.schema.check(&json!({ "text": text }), false).is_ok()
+        self.schema.check(&json!({ "text": text })).is_ok()
     }
 
     /// Text that should match. It repeats `count` times where it may, and takes the `choice`th branch or character.

@@ -3,7 +3,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
-use greentic_catalog::{Attempt, Failure, FailureKind, Notice, Outcome, Schema, Tool, ToolList, ToolSource, Trace};
+use greentic_catalog::{Attempt, Failure, FailureKind, Notice, Outcome, Tool, ToolList, ToolSource, Trace};
 use greentic_catalog::{MAX_NAME_LENGTH, Mask, async_trait, safe_name};
 use greentic_egress::{Egress, Gate};
 use greentic_policy::{Origin, ServerBinding, Transport};
@@ -234,9 +234,9 @@ impl ToolSource for Remote {
             Some(tool) => Some(tool.clone()),
             None => self.listed_within(MISS_GOOD_FOR).await?.get(name).cloned(),
         };
-        // The server checks arguments too, and its schema is not the caller's to mend.
+        // The caller cannot mend the server's schema, so a flawed one must not make its tool unusable.
         Ok(tool.map(|tool| match tool.input_schema.fault() {
-            Some(_) => Arc::new(Tool { input_schema: Schema::open(), ..Tool::clone(&tool) }),
+            Some(_) => Arc::new(Tool { input_schema: tool.input_schema.repaired(), ..Tool::clone(&tool) }),
             None => tool,
         }))
     }

@@ -199,7 +199,7 @@ fn accepted(question: Elicitation, response: ElicitResult) -> Result<Answer, Fai
     }
     let given = response.content.unwrap_or_else(|| json!({}));
     let schema = Schema::from(question.schema);
-    let checked = schema.check(&given, false).map_err(|failure| Failure {
+    let checked = schema.check(&given).map_err(|failure| Failure {
         message: format!("the answer does not fit the question: {}", failure.message),
         ..failure
     })?;

@@ -1,9 +1,9 @@
 //! `tools/list`, and the names that tools go by.
 
-use std::borrow::Cow;
+use std::sync::atomic::Ordering;
 
 use greentic_catalog::{Annotations, CallContext, Failure, FailureKind, Listed, MAX_NAME_LENGTH, Schema, Tool};
-use greentic_catalog::{qualified_name, safe_name};
+use greentic_catalog::{ListingSize, qualified_name, safe_name};
 use rmcp::model::ErrorData;
 use serde::Serialize;
 use serde_json::{Map, Value};
@@ -22,7 +22,7 @@ pub(super) struct Shown<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     title: Option<&'a str>,
     description: &'a str,
-    input_schema: Cow<'a, Schema>,
+    input_schema: &'a Schema,
     #[serde(skip_serializing_if = "Option::is_none")]
     output_schema: Option<&'a Schema>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -33,20 +33,13 @@ pub(super) struct Shown<'a> {
 
 impl<'a> Shown<'a> {
     pub(super) fn new(name: &'a str, tool: &'a Tool, stateless: bool) -> Self {
-        // The official clients refuse a whole listing over one schema that does not say it is an object.
-        let input_schema = if describes_object(&tool.input_schema) {
-            Cow::Borrowed(&tool.input_schema)
-        } else {
-            let mut keywords = tool.input_schema.value().as_object().cloned().unwrap_or_default();
-            keywords.insert("type".to_owned(), "object".into());
-            Cow::Owned(Value::Object(keywords).into())
-        };
         Self {
             name,
             title: tool.title.as_deref(),
             description: &tool.description,
-            input_schema,
-            output_schema: tool.output_schema.as_ref().filter(|schema| stateless || describes_object(schema)),
+            input_schema: tool.listed_input(),
+            // Older clients refuse a whole listing over an output schema that does not describe an object.
+            output_schema: tool.listed_output().filter(|schema| stateless || describes_object(schema)),
             annotations: Some(&tool.annotations).filter(|given| **given != Annotations::default()),
             meta: &tool.meta,
         }
@@ -73,7 +66,15 @@ struct Page<'a> {
 impl Server {
     pub(super) async fn list_tools(&self, request: &Request<'_>) -> Result<Reply, ErrorData> {
         let listed = if self.options.search { Vec::new() } else { self.listed(&request.context).await };
-        let mut all: Vec<(&str, &Tool)> = listed.iter().map(|listed| (self.name_of(listed), &*listed.tool)).collect();
+        let short_names: Vec<_> = listed.iter().map(|listed| self.short_name(listed)).collect();
+        let mut all: Vec<(&str, &Tool)> = (listed.iter().zip(&short_names))
+            .map(|(listed, short)| (short.as_deref().unwrap_or_else(|| self.name_of(listed)), &*listed.tool))
+            .collect();
+        if let Some(excess) = ListingSize::of(all.iter().map(|(_, tool)| *tool)).excess()
+            && !self.has_reported_size.swap(true, Ordering::Relaxed)
+        {
+            self.warn(excess);
+        }
         if self.options.search {
             all.extend(search::TOOLS.iter().map(|tool| (tool.name.as_str(), tool)));
         }
@@ -120,6 +121,9 @@ impl Server {
     }
 
     pub(super) async fn find(&self, name: &str, context: &CallContext) -> Result<Listed, Failure> {
+        let may_be_short = self.options.max_name_length == Some(name.len());
+        let usual = if may_be_short { Box::pin(self.usual_name(name, context)).await } else { None };
+        let name = usual.as_deref().unwrap_or(name);
         let catalog = self.catalog();
         let Some(prefix) = &self.options.unprefixed else { return catalog.find_for(name, context).await };
         let of_another = |found: &Result<Listed, Failure>| !matches!(found, Err(e) if e.kind == FailureKind::NotFound);

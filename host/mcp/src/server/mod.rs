@@ -13,12 +13,14 @@ mod queries;
 mod request;
 mod result;
 mod search;
+mod short_names;
 mod state;
 mod stdio;
 mod tools;
 mod turns;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use futures::future::AbortHandle;
@@ -41,6 +43,8 @@ pub struct ServerOptions {
     pub unprefixed: Option<String>,
     /// List three tools that search, describe and call the others.
     pub search: bool,
+    /// Tools with longer names are listed under shortened ones.
+    pub max_name_length: Option<usize>,
     /// Seals what a client carries between the rounds of a call. Replicas need the same one. Random if unset.
     pub state_key: Option<SecretString>,
     pub max_message_bytes: usize,
@@ -59,6 +63,7 @@ impl Default for ServerOptions {
             warn: |_| {},
             unprefixed: None,
             search: false,
+            max_name_length: None,
             state_key: None,
             max_message_bytes: MAX_MESSAGE_BYTES,
             memory: Arc::default(),
@@ -78,6 +83,8 @@ pub struct Server {
     /// By session and id, for `notifications/cancelled`.
     running: Waiting<(u128, RequestId), AbortHandle>,
     questions: elicit::Questions,
+    short_names: short_names::ShortNames,
+    has_reported_size: AtomicBool,
     /// Ends whatever would wait for ever.
     closing: CancellationToken,
 }
@@ -91,6 +98,8 @@ impl Server {
             sealer: state::Sealer::new(options.state_key.as_ref()),
             running: Waiting::default(),
             questions: Waiting::default(),
+            short_names: Default::default(),
+            has_reported_size: AtomicBool::new(false),
             closing: CancellationToken::new(),
             options,
         })

@@ -1,5 +1,6 @@
 //! Three tools that stand in for a listing too large for a model's context.
 
+use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use greentic_catalog::{CallContext, Failure, FailureKind, Outcome, Tool};
@@ -54,7 +55,9 @@ impl Server {
         context: &CallContext,
     ) -> Result<Searched, Failure> {
         let Some(tool) = TOOLS.iter().find(|tool| tool.name == name) else { return Ok(Searched::NotOurs) };
-        tool.input_schema.check(arguments, false)?;
+        if let Cow::Owned(mended) = tool.input_schema.final_arguments(arguments)? {
+            *arguments = mended;
+        }
         let text = |key: &str| arguments[key].as_str().unwrap_or_default().to_owned();
         let found = match name {
             SEARCH => {

@@ -70,7 +70,13 @@ fn is_excluded(failure: &Failure) -> bool {
 /// A proxy may have routed or authorised the call by its `Mcp-Param-*` headers, so they must tell the truth.
 fn check_mirrored(request: &Request<'_>, tool: &Tool, arguments: &Value) -> Result<(), ErrorData> {
     let Some(sent) = request.client.headers.as_ref().filter(|_| request.terms.is_stateless()) else { return Ok(()) };
-    (headers::mirrored(&tool.input_schema).unwrap_or_default().iter())
-        .try_for_each(|argument| headers::check(sent, &argument.header, argument.value(arguments).as_deref()))
+    let marked = headers::mirrored(&tool.input_schema).unwrap_or_default();
+    // A marked value can also come to light when an object that was given as text is parsed.
+    let mended = (!marked.is_empty()).then(|| tool.input_schema.final_arguments(arguments).ok()).flatten();
+    (marked.iter())
+        .try_for_each(|argument| {
+            let value = argument.value(arguments).or_else(|| argument.value(mended.as_deref()?));
+            headers::check(sent, &argument.header, value.as_deref())
+        })
         .map_err(|fault| ErrorData::header_mismatch(fault, None))
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Context;
 use clap::parser::ValueSource;
-use greentic_catalog::{MAX_NAME_LENGTH, safe_name};
+use greentic_catalog::{Catalog, ListingSize, MAX_NAME_LENGTH, safe_name};
 use greentic_document::name_list;
 use greentic_policy::{Grant, SecretSource};
 use greentic_runtime::{Host, Source, Workspace};
@@ -24,31 +24,59 @@ const WHEREABOUTS: [&str; 6] = [
 ];
 const STORE_KEY: &str = "GREENTIC_STORE_KEY";
 
+/// For the server's name and a tool's together. Cursor takes 60, and Claude Code adds 7 and must stay within 64.
+const MAX_JOINT_LENGTH: usize = 57;
+/// This leaves most of the room to tools.
+const MAX_SERVER_NAME_LENGTH: usize = 20;
+
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub(super) enum Client {
-    /// Claude Desktop, Claude Code and Cursor
-    #[value(alias = "cursor")]
+    /// Claude Desktop and Claude Code
     Claude,
+    Cursor,
     Vscode,
 }
 
 pub(super) async fn print(client: Client, args: &Args, host: &Host, workspace: &Workspace) -> anyhow::Result<Exit> {
+    let mut name = match &workspace.sources[..] {
+        [only] => safe_name(&only.source.name, MAX_NAME_LENGTH),
+        _ => "greentic".to_owned(),
+    };
+    // Listing a remote server would start it or connect to it, so only the other sources are measured.
+    let is_remote = |name: &str| workspace.sources.iter().all(|loaded| loaded.source.name != name);
+    let local = Catalog::new(workspace.catalog.entries().filter(|entry| !is_remote(&entry.prefix)).cloned());
+    let tools = if args.search { Vec::new() } else { local.filtered(args.filter.to_filter()?).list().await.tools };
+    let longest = tools.iter().map(|listed| listed.name.len()).max().unwrap_or(0);
+    if name.len() + longest > MAX_JOINT_LENGTH || name.len() > MAX_NAME_LENGTH / 2 {
+        name = safe_name(&name, MAX_SERVER_NAME_LENGTH);
+    }
+    let room = (MAX_JOINT_LENGTH - name.len()).min(args.max_name_length.map_or(usize::MAX, usize::from));
+    let limit = format!("--max-name-length={room}");
     let mut entry = match args.http.http {
-        Some(address) => json!({"type": "http", "url": format!("http://{address}/mcp")}),
+        Some(address) => {
+            if longest > room {
+                output::note(format_args!(
+                    "some tools' names are too long for Cursor\nhint: start the server with {limit}"
+                ));
+            }
+            json!({"type": "http", "url": format!("http://{address}/mcp")})
+        }
         None => {
-            json!({"type": "stdio", "command": std::env::current_exe()?, "args": arguments()?, "env": whereabouts()?})
+            // The flag is always given, since a source can gain tools with longer names.
+            let words = [arguments()?, vec![limit]].concat();
+            json!({"type": "stdio", "command": std::env::current_exe()?, "args": words, "env": whereabouts()?})
         }
     };
     if args.http.token.is_some() {
         entry["headers"] = json!({"Authorization": "Bearer TOKEN"});
         output::note("put the token in the place of TOKEN");
     }
-    let name = match &workspace.sources[..] {
-        [only] => safe_name(&only.source.name, MAX_NAME_LENGTH),
-        _ => "greentic".to_owned(),
-    };
     let list = if client == Client::Vscode { "servers" } else { "mcpServers" };
     output::line(format!("{:#}", json!({list: {name: entry}})));
+    let size = ListingSize::of(tools.iter().map(|listed| &*listed.tool));
+    (if client == Client::Cursor { size.excess_for_cursor() } else { size.excess() })
+        .into_iter()
+        .for_each(output::warning);
     let variables = report_missing_grants(host, workspace).await?;
     if !variables.is_empty() && args.http.http.is_none() {
         output::warning(format_args!(
@@ -60,12 +88,15 @@ pub(super) async fn print(client: Client, args: &Args, host: &Host, workspace: &
     Ok(Exit::Success)
 }
 
-/// This command line, less `--print-config`, with every path made absolute.
+/// This command line, less `--print-config` and `--max-name-length`, with every path made absolute.
 fn arguments() -> anyhow::Result<Vec<String>> {
     let definition = <Args as clap::Args>::augment_args(clap::Command::new("serve"));
     let given = definition.clone().try_get_matches_from(std::env::args_os().skip_while(|word| word != "serve"))?;
     let mut words = vec!["serve".to_owned()];
-    for argument in definition.get_arguments().filter(|argument| argument.get_id() != "print_config") {
+    for argument in definition
+        .get_arguments()
+        .filter(|argument| !["print_config", "max_name_length"].contains(&argument.get_id().as_str()))
+    {
         let id = argument.get_id().as_str();
         let is_given = matches!(given.value_source(id), Some(ValueSource::CommandLine | ValueSource::EnvVariable));
         if !is_given || !argument.get_action().takes_values() && !given.get_flag(id) {

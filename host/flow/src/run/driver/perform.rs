@@ -7,7 +7,7 @@ use greentic_catalog::{
 };
 use greentic_chat::{Endpoint, ToolCall};
 use greentic_egress::Gate;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
 use super::Calls;
@@ -108,7 +108,7 @@ impl Services {
         let entry = call.entry(&self.catalog)?;
         let tool = call.tool(entry).await?;
         let answer = answer.map(|answer| *answer);
-        let context = CallContext { timeout: call.timeout, retry: call.retry, convert_text: true, answer, ..context };
+        let context = CallContext { timeout: call.timeout, retry: call.retry, answer, ..context };
         calls.make(entry, &tool, &*arguments.value()?, &context).await.map_err(|failure| {
             let is_own_limit = call.timeout.is_some_and(|own| own < entry.policy.timeout);
             if failure.kind == FailureKind::Timeout && is_own_limit { failure.hint(RAISE_TIMEOUT) } else { failure }
@@ -162,14 +162,11 @@ async fn call_for_model(
         let start = Start::Call { source: AGENT, tool: INVALID_CALL, arguments: &arguments, schema: None };
         context.trace.span(start).end(End::Failed(failure));
     })?;
-    let context = CallContext { convert_text: true, ..context };
     calls.make(&listed.entry, &listed.tool, &arguments, &context).await
 }
 
 /// A tool as a chat request describes it.
 fn describe(listed: &Listed) -> Value {
-    let mut parameters = listed.tool.input_schema.value().clone();
-    // OpenAI refuses an object schema without it.
-    parameters.as_object_mut().map(|schema| schema.entry("properties").or_insert(Map::new().into()));
+    let parameters = listed.tool.listed_input().value();
     json!({"type": "function", "function": {"name": listed.name, "description": listed.tool.description, "parameters": parameters}})
 }

@@ -1,0 +1,162 @@
+//! A call's arguments, from what the caller sent to what the tool gets.
+
+mod example;
+mod faults;
+mod numbers;
+mod readings;
+
+use std::borrow::Cow;
+
+use greentic_document::did_you_mean;
+use jsonschema::{ValidationError, Validator};
+use serde_json::{Map, Value};
+
+use self::readings::{Leniency, Mender};
+use crate::references::referred;
+use crate::{Failure, FailureKind, Schema};
+
+/// More than this many faults in one message help nobody.
+const MAX_FAULTS_SHOWN: usize = 8;
+
+impl Schema {
+    /// The arguments that the schema names, or `None` if it is open to any.
+    pub fn argument_names(&self) -> Option<Vec<&str>> {
+        let (root, mut names) = (self.value(), Vec::new());
+        let closed = collect_names(root, root, &mut names, 0);
+        (closed && (!names.is_empty() || root["additionalProperties"] == false)).then_some(names)
+    }
+
+    /// The arguments as the tool will get them, and as rules and approvals see them.
+    ///
+    /// A value that fits the schema is never changed, except that an integer is written without a point or exponent.
+    /// One that does not fit is read in another way if the schema leaves exactly one: `"5"` as 5, for example.
+    pub fn final_arguments<'a>(&self, given: &'a Value) -> Result<Cow<'a, Value>, Failure> {
+        let mut mender = Mender::new(Leniency::Spellings);
+        match given {
+            Value::String(text) if let Some(object) = mender.parse(text, 0).filter(Value::is_object) => {
+                self.read(Cow::Owned(object), mender)
+            }
+            _ => self.read(Cow::Borrowed(given), mender),
+        }
+    }
+
+    /// Validates an object, such as the answer to a form, without converting anything. A null still leaves out an
+    /// optional field.
+    pub fn check<'a>(&self, given: &'a Value) -> Result<Cow<'a, Value>, Failure> {
+        self.read(Cow::Borrowed(given), Mender::new(Leniency::Nulls))
+    }
+
+    /// What one argument would become, or what the schema says against it whatever the other arguments turn out to be.
+    pub fn final_argument(&self, name: &str, value: &Value) -> Result<Option<Value>, String> {
+        let Ok(validator) = self.validator() else { return Ok(Some(value.clone())) };
+        let mut alone = Value::Object(Map::from_iter([(name.to_owned(), value.clone())]));
+        numbers::survey(&alone).map_err(|failure| failure.message)?;
+        let mut mender = Mender::new(Leniency::Spellings);
+        mender.mend(validator, &mut alone);
+        let is_about_it = |error: &ValidationError<'_>| match steps(error).first() {
+            Some(first) => first == name,
+            None => alone.get(name).is_none() && faults::missing(error) == Some(name),
+        };
+        let fault =
+            validator.iter_errors(&alone).find(is_about_it).map(|error| faults::describe(self, &error, &mender));
+        fault.map_or_else(|| Ok(alone.get(name).cloned()), Err)
+    }
+
+    fn read<'a>(&self, given: Cow<'a, Value>, mut mender: Mender) -> Result<Cow<'a, Value>, Failure> {
+        let mut arguments = self.with_known_names(given)?;
+        let validator = self.validator().map_err(|fault| {
+            Failure::new(FailureKind::Unavailable, format!("its input schema is not valid JSON Schema: {fault}"))
+        })?;
+        let mut has_padded_integers = numbers::survey(&arguments)?;
+        if !validator.is_valid(&arguments) {
+            if !mender.mend(validator, arguments.to_mut()) {
+                return Err(self.refusal(validator, &arguments, &mender));
+            }
+            has_padded_integers = numbers::survey(&arguments)?;
+        }
+        if has_padded_integers {
+            numbers::write_integers_plainly(validator, arguments.to_mut());
+        }
+        Ok(arguments)
+    }
+
+    /// Gives each argument that is listed under another name its own, and refuses a name that the schema does not take.
+    fn with_known_names<'a>(&self, mut arguments: Cow<'a, Value>) -> Result<Cow<'a, Value>, Failure> {
+        let Value::Object(given) = &*arguments else {
+            return Err(invalid("the arguments must be a JSON object".to_owned()));
+        };
+        let properties = &self.value()["properties"];
+        if given.keys().all(|name| properties.get(name).is_some()) {
+            return Ok(arguments);
+        }
+        for (listed, own) in self.renamed_arguments() {
+            if arguments.get(listed).is_some()
+                && let Value::Object(given) = arguments.to_mut()
+                && let Some(value) = given.shift_remove(listed)
+                && given.insert(own.clone(), value).is_some()
+            {
+                return Err(invalid(format!("`{listed}` and `{own}` are one argument")).hint("give only one of them"));
+            }
+        }
+        if let Some(names) = self.argument_names()
+            && let Some(unknown) =
+                arguments.as_object().into_iter().flat_map(Map::keys).find(|name| !names.contains(&name.as_str()))
+        {
+            return Err(invalid(format!("unknown argument `{unknown}`")).hint(did_you_mean(unknown, names)));
+        }
+        Ok(arguments)
+    }
+
+    fn refusal(&self, validator: &Validator, arguments: &Value, mender: &Mender) -> Failure {
+        let errors: Vec<_> = validator.iter_errors(arguments).take(MAX_FAULTS_SHOWN).collect();
+        let described: Vec<_> = errors.iter().map(|error| faults::describe(self, error, mender)).collect();
+        let failure = invalid(described.join("; "));
+        let misshapen: Vec<_> = errors.iter().filter(|error| faults::is_about_shape(error)).map(steps).collect();
+        let is_call = mender.leniency == Leniency::Spellings;
+        let call = (is_call && !misshapen.is_empty()).then(|| example::call(self.value(), &misshapen)).flatten();
+        match call.filter(|call| validator.is_valid(call)) {
+            Some(call) => failure.hint(format!("a valid call looks like {call}")),
+            None => failure,
+        }
+    }
+
+    pub(crate) fn without_required(&self) -> Self {
+        let mut schema = self.value().clone();
+        schema.as_object_mut().and_then(|keywords| keywords.shift_remove("required"));
+        schema.into()
+    }
+
+    pub fn requires(&self, argument: &str) -> bool {
+        self.value()["required"].as_array().is_some_and(|names| names.iter().any(|name| name == argument))
+    }
+}
+
+/// Returns false if some part of the schema takes arguments that it does not name.
+fn collect_names<'a>(root: &'a Value, schema: &'a Value, names: &mut Vec<&'a str>, depth: usize) -> bool {
+    // References can form a cycle, and each level can branch.
+    const MAX_DEPTH: usize = 4;
+    let opens = |key| schema.get(key).is_some_and(|rule| *rule != false);
+    if depth > MAX_DEPTH
+        || ["additionalProperties", "patternProperties", "unevaluatedProperties"].into_iter().any(opens)
+    {
+        return false;
+    }
+    names.extend(schema["properties"].as_object().into_iter().flat_map(|map| map.keys().map(String::as_str)));
+    let branches = ["allOf", "anyOf", "oneOf"].into_iter().filter_map(|key| schema[key].as_array()).flatten();
+    let conditional = ["then", "else"].into_iter().filter_map(|key| schema.get(key));
+    let mut parts = branches.chain(referred(root, schema)).chain(conditional);
+    parts.all(|part| collect_names(root, part, names, depth + 1))
+}
+
+/// The keys and indexes that lead to the value that `error` is about.
+fn steps(error: &ValidationError<'_>) -> Vec<String> {
+    let steps = error.instance_path().as_str().split('/').skip(1);
+    steps.map(|step| step.replace("~1", "/").replace("~0", "~")).collect()
+}
+
+fn invalid(message: String) -> Failure {
+    Failure::new(FailureKind::InvalidArguments, message)
+}
+
+#[cfg(test)]
+mod tests;

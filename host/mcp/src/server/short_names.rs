@@ -1,0 +1,39 @@
+//! Shorter names for a client that limits its name for the server and a tool's name together.
+
+use std::collections::HashMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use greentic_catalog::{CallContext, Listed, shortened_name};
+
+use super::Server;
+
+/// The usual name behind each listed name that has been called and is as long as a short one.
+#[derive(Default)]
+pub(super) struct ShortNames(Mutex<HashMap<String, String>>);
+
+impl ShortNames {
+    fn lock(&self) -> MutexGuard<'_, HashMap<String, String>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Server {
+    /// The name under which a tool is listed, if its usual one is too long.
+    pub(super) fn short_name(&self, listed: &Listed) -> Option<String> {
+        let (name, limit) = (self.name_of(listed), self.options.max_name_length?);
+        (name.len() > limit).then(|| shortened_name(name, &listed.tool.name, limit))
+    }
+
+    /// The usual name of the tool that is listed as `name`. A client need not have listed the
+    /// tools at this replica.
+    pub(super) async fn usual_name(&self, name: &str, context: &CallContext) -> Option<String> {
+        if let Some(known) = self.short_names.lock().get(name) {
+            return Some(known.clone());
+        }
+        let listing = self.catalog().list_for(context).await;
+        let is_meant = |listed: &&Listed| self.short_name(listed).as_deref().unwrap_or(self.name_of(listed)) == name;
+        let listed = listing.tools.iter().find(is_meant)?;
+        self.short_names.lock().insert(name.to_owned(), self.name_of(listed).to_owned());
+        Some(self.name_of(listed).to_owned())
+    }
+}
