@@ -10,15 +10,18 @@ const exact = /** @type {{ rawJSON(text: string): unknown, isRawJSON(value: unkn
 );
 
 /**
- * As `JSON.parse`, but an id past 2^53 keeps its digits when it is written back.
+ * As `JSON.parse`, but an id past 2^53 or a long decimal keeps its digits when it is written back.
  * @param {string} text
  * @returns {unknown}
  */
 export function parse(text) {
   /** @type {(key: string, value: unknown, context?: { source?: string }) => unknown} */
-  const revive = (_key, value, context) =>
-    Number.isInteger(value) && !Number.isSafeInteger(value) && context?.source ? exact.rawJSON(context.source) : value;
-  return JSON.parse(text, /\d{16}/.test(text) ? revive : undefined);
+  const revive = (_key, value, { source = "" } = {}) => {
+    const isLongInteger = Number.isInteger(value) && !Number.isSafeInteger(value);
+    const isLongDecimal = /^-?[\d.]{17,}$/.test(source) && String(value) !== source;
+    return source && (isLongInteger || isLongDecimal) ? exact.rawJSON(source) : value;
+  };
+  return JSON.parse(text, /[\d.]{16}/.test(text) ? revive : undefined);
 }
 
 /**
