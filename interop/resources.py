@@ -1,8 +1,8 @@
 """Creates, reads, pages, changes and deletes on a real server: python resources.py GREENTIC SERVER ORIGIN
 
-SERVER is `gitea` or `kinto`. The official Python client calls the tools of the server's own description, and uses only
-what a model would read. Each outcome is checked at the server. GREENTIC_HOME must be set, and for Gitea,
-GITEA_AUTHORIZATION must hold the header of the user `acme`.
+SERVER is `gitea`, `kinto` or `jupyter`. The official Python client calls the tools of the server's own description, and
+uses only what a model would read. Each outcome is checked at the server. GREENTIC_HOME must be set. For Gitea,
+GITEA_AUTHORIZATION must hold the header of the user `acme`, and for Jupyter, JUPYTER_TOKEN its token.
 """
 
 import asyncio
@@ -11,6 +11,7 @@ import io
 import json
 import os
 import re
+import subprocess
 import sys
 import urllib.error
 import urllib.request
@@ -22,8 +23,14 @@ from urllib.parse import parse_qs, urlsplit
 from mcp import Client, StdioServerParameters, types
 
 GREENTIC, SERVER, ORIGIN = sys.argv[1:]
-KEY = os.environ["GITEA_AUTHORIZATION"] if SERVER == "gitea" else "ann:any-password-will-do"
-AUTHORIZATION = KEY if SERVER == "gitea" else f"Basic {base64.b64encode(KEY.encode()).decode()}"
+if SERVER == "gitea":
+    KEY = AUTHORIZATION = os.environ["GITEA_AUTHORIZATION"]
+elif SERVER == "jupyter":
+    KEY = os.environ["JUPYTER_TOKEN"]
+    AUTHORIZATION = f"Bearer {KEY}"
+else:
+    KEY = "ann:any-password-will-do"
+    AUTHORIZATION = f"Basic {base64.b64encode(KEY.encode()).decode()}"
 EVERY_BYTE = bytes(range(256)) * 1024
 
 Json = dict[str, Any]
@@ -157,17 +164,49 @@ async def kinto(client: Client) -> None:
     assert stored(f"{path}/tea0") is None
 
 
+async def jupyter(client: Client) -> None:
+    """The server keeps its files in the folder `files`, so each outcome is checked there."""
+    folder = Path("files/my work")
+    await call(client, "put_api_contents_by_path", {"path": "my work", "type": "directory"})
+    created = await call(client, "post_api_contents_by_path", {"path": "my work", "type": "file", "ext": ".txt"})
+    assert created.header("location") == "/api/contents/my%20work/untitled.txt", created.texts
+    # Models spell a number as text, and fill the fields that they do not need.
+    listing = await call(client, "get_api_contents_by_path", {"path": "my work", "content": "1", "format": ""})
+    assert [file["name"] for file in listing.json()["content"]] == ["untitled.txt"]
+
+    file = {"path": "my work/données #1.bin", "type": "file", "format": "base64"}
+    await call(client, "put_api_contents_by_path", file | {"content": base64.b64encode(EVERY_BYTE).decode()})
+    assert (folder / "données #1.bin").read_bytes() == EVERY_BYTE
+    assert base64.b64decode((await call(client, "get_api_contents_by_path", file)).json()["content"]) == EVERY_BYTE
+
+    await call(client, "patch_api_contents_by_path", {"path": file["path"], "body_path": "my work/final.bin"})
+    assert (folder / "final.bin").read_bytes() == EVERY_BYTE and not (folder / "données #1.bin").exists()
+    await call(client, "delete_api_contents_by_path", {"path": "my work/final.bin"})
+    assert not (folder / "final.bin").exists() and (folder / "untitled.txt").exists()
+
+
+def source_of(description: str) -> str:
+    """Saves the server's description, and returns what to serve."""
+    file = Path(SERVER).with_suffix(Path(description).suffix or ".json")
+    file.write_bytes(at_server(description) or b"")
+    if SERVER != "jupyter":
+        return str(file)
+    # Jupyter's description does not say how to sign in, so the generator must be told.
+    generator = Path(GREENTIC).with_name("greentic-mcp-gen")
+    return subprocess.check_output([generator, "--spec", file, "--auth", "bearer"], text=True).strip()
+
+
 async def main() -> None:
     check, description, secret = {
         "gitea": (gitea, "/swagger.v1.json", "AuthorizationHeaderToken"),
         "kinto": (kinto, "/v1/__api__", "basicauth"),
+        "jupyter": (jupyter, "/api/spec.yaml", "token"),
     }[SERVER]
-    Path(f"{SERVER}.json").write_text(json.dumps(stored(description)))
     grants = ["--allow-net", ORIGIN, "--allow-env", "MCP_BASE_URL", "--secret", f"{secret}=env:KEY"]
-    # Gitea's description has a path and no host, and Kinto's has both.
-    base_url = ORIGIN if SERVER == "gitea" else ""
+    # Only Kinto's description names its host.
+    base_url = "" if SERVER == "kinto" else ORIGIN
     env = {"GREENTIC_HOME": os.environ["GREENTIC_HOME"], "KEY": KEY, "MCP_BASE_URL": base_url}
-    server = StdioServerParameters(command=GREENTIC, args=["serve", f"{SERVER}.json", *grants], env=env)
+    server = StdioServerParameters(command=GREENTIC, args=["serve", source_of(description), *grants], env=env)
     async with Client(server) as client:
         await check(client)
     print(f"  resources on {SERVER}: passed")

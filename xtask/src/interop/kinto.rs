@@ -6,22 +6,17 @@ use anyhow::Result;
 
 use super::Bench;
 use super::daemon::{Daemon, free_ports};
-use super::peers::Peers;
+use super::peers::{Peers, programs_from_pip};
 use crate::shell;
 
 const VERSION: &str = "26.5.0";
 
 pub fn run(bench: &Bench) -> Result<()> {
     let peers = Peers::install()?;
-    let prefix = shell::target_dir().join(format!("kinto-{VERSION}"));
-    if !prefix.join("bin/kinto").exists() {
-        shell::run(Command::new("python3").args(["-m", "venv", "--clear"]).arg(&prefix))?;
-        let mut pip = Command::new(prefix.join("bin/pip"));
-        shell::run(pip.args(["install", "--quiet", "--disable-pip-version-check", &format!("kinto=={VERSION}")]))?;
-    }
+    let programs = programs_from_pip("kinto", VERSION)?;
     let [port] = free_ports()?;
     fs_err::write(bench.path("kinto.ini"), configuration(port))?;
-    let mut server = bench.inside(Command::new(prefix.join("bin/pserve")));
+    let mut server = bench.inside(Command::new(programs.join("pserve")));
     let _kinto = Daemon::on_port(server.arg("kinto.ini").stdout(Stdio::null()).stderr(Stdio::null()), port)?;
     let mut script = bench.inside(peers.python());
     script.arg(peers.folder.join("resources.py")).arg(bench.program());

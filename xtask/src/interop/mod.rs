@@ -7,6 +7,7 @@ mod daemon;
 mod everything;
 mod gitea;
 mod http2;
+mod jupyter;
 mod kinto;
 mod nginx;
 mod peers;
@@ -38,6 +39,7 @@ const SUITES: &[(&str, Suite)] = &[
     ("registry", registry::run),
     ("gitea", gitea::run),
     ("kinto", kinto::run),
+    ("jupyter", jupyter::run),
     ("console", console::run),
     ("template", template::run),
 ];

@@ -97,6 +97,17 @@ pub fn programs_from_conda_forge(package: &str, version: &str, program: &str) ->
     Ok(Some(prefix.join("bin")))
 }
 
+/// The folder of a Python package's programs. The package must have a program of its own name.
+pub fn programs_from_pip(package: &str, version: &str) -> Result<PathBuf> {
+    let prefix = shell::target_dir().join(format!("{package}-{version}"));
+    if !prefix.join("bin").join(package).exists() {
+        shell::run(Command::new("python3").args(["-m", "venv", "--clear"]).arg(&prefix))?;
+        let mut pip = Command::new(prefix.join("bin/pip"));
+        shell::run(pip.args(["install", "--quiet", "--disable-pip-version-check", &format!("{package}=={version}")]))?;
+    }
+    Ok(prefix.join("bin"))
+}
+
 pub fn install_from_conda_forge(package: &str, prefix: &Path) -> Result<()> {
     let mut create = Command::new("micromamba");
     shell::run(create.args(["create", "--yes", "--quiet", "--channel", "conda-forge", package, "--prefix"]).arg(prefix))
