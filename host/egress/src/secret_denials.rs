@@ -56,7 +56,9 @@ impl Gate {
 
     pub(crate) fn unavailable_denial(&self, name: &str, source: &SecretSource, cause: Problem) -> Denial {
         let wanted = format!("cannot get the secret `{}`", plain_name(name));
-        let fix = cause.fix.unwrap_or_else(|| format!("give {source} a value, or name another source with --secret"));
+        // No flag can bind a fixed header's secret.
+        let how = if self.grant().secret(name).is_some() { "with --secret" } else { "in the bindings" };
+        let fix = cause.fix.unwrap_or_else(|| format!("give {source} a value, or name another source {how}"));
         let denial = self.denial(format_args!("{wanted}: {}", cause.message), fix);
         match source {
             SecretSource::Env(_) => denial,
