@@ -61,6 +61,25 @@ fn clients_that_never_read_take_bounded_memory_and_hold_up_no_small_call() {
 }
 
 #[test]
+fn compressed_replies_are_counted_as_they_expand() {
+    let mut packed = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::best());
+    std::io::Write::write_all(&mut packed, &vec![b'x'; REPLY_BYTES]).unwrap();
+    let packed = Bytes::from(packed.finish().unwrap());
+    let api = Api::start(move |_| reply(200, &[("content-encoding", "gzip")], packed.clone()));
+    let project = Project::new();
+    project.write("b.yaml", "limits: {total_memory_mb: 64, timeout_ms: 100000}");
+    let source = describe(&project, "api", &api.origin);
+    let served = Served::http(&project, &[&source, "--allow-net", &api.origin, "--bindings", "b.yaml"]);
+    let read = || served.begin_post(&call(1, "api__read", json!({})), &[]);
+    assert_eq!(text(&Response::from(read()).message()).len(), REPLY_BYTES);
+    let before = served.peak_mebibytes();
+    let _idle: Vec<_> = (0..60).map(|_| read()).collect();
+    eventually("every reply was sent", || api.requests().len() == 61);
+    std::thread::sleep(Duration::from_secs(3));
+    assert!(served.peak_mebibytes() - before < 200, "{before} MiB, then {}", served.peak_mebibytes());
+}
+
+#[test]
 fn calls_that_together_need_more_than_the_budget_take_turns() {
     let project = Project::new();
     project.write("b.yaml", "limits: {total_memory_mb: 64, timeout_ms: 100000}");

@@ -320,9 +320,13 @@ pub struct Borrowed {
 }
 
 impl Borrowed {
-    /// See [`Attempt::hold_memory`].
-    pub async fn add(&mut self, bytes: usize) -> Result<(), Failure> {
-        self.attempt.hold_memory(bytes).await.inspect(|()| self.bytes += bytes)
+    /// Counts at least `total` bytes from now on. It waits if there is no room.
+    pub async fn raise_to(&mut self, total: usize) -> Result<(), Failure> {
+        if total > self.bytes {
+            self.attempt.hold_memory(total - self.bytes).await?;
+            self.bytes = total;
+        }
+        Ok(())
     }
 }
 

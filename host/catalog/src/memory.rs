@@ -124,7 +124,7 @@ impl Holding {
         let is_allowed = fits
             || match self.holder {
                 Holder::Call | Holder::FavouredCall => {
-                    self.has_overdraft.load(Relaxed) || before > 0 && self.take_overdraft(&mut ledger)
+                    self.has_overdraft.load(Relaxed) || self.take_overdraft(&mut ledger)
                 }
                 // The operator's limit on one message may be higher than the budget.
                 Holder::Message => after > SMALL_BYTES && others_large == 0,
@@ -214,14 +214,15 @@ mod tests {
         let budget = Arc::new(MemoryBudget::new(64));
         let fill = |holder, bytes| std::iter::from_fn(|| call(&budget, holder, bytes)).collect::<Vec<_>>();
         let held = [fill(Holder::Call, MIB), fill(Holder::Call, MIB / 4), fill(Holder::FavouredCall, MIB / 4)];
-        assert_eq!(held.each_ref().map(Vec::len), [32, 96, 32]);
+        // One of the large calls has passed the budget.
+        assert_eq!(held.each_ref().map(Vec::len), [33, 92, 32]);
     }
 
     #[test]
     fn unread_results_stop_large_calls_and_are_dropped_in_the_end() {
         let budget = Arc::new(MemoryBudget::new(64));
         let unread: Vec<_> = std::iter::from_fn(|| budget.hold_result(10 * MIB)).collect();
-        assert_eq!(unread.len(), 6);
+        assert_eq!(unread.len(), 5);
         let small = call(&budget, Holder::FavouredCall, 1024).unwrap();
         let mut growing = Box::pin(small.add(MIB));
         assert!((&mut growing).now_or_never().is_none());
@@ -242,7 +243,8 @@ mod tests {
                     tokio::task::yield_now().await;
                 }
             };
-            join_all((0..200).map(steps).map(grow)).await;
+            let all = join_all((0..200).map(steps).map(grow));
+            tokio::time::timeout(std::time::Duration::from_secs(60), all).await.expect("no call waits for ever");
             let ledger = budget.ledger();
             assert_eq!((ledger.total, ledger.large, ledger.is_overdrawn), (0, 0, false));
         }

@@ -28,8 +28,8 @@ pub struct Reply {
     take: Option<Box<Take>>,
     /// Set if this reply ends early in case it is still open near the time limit.
     watch: Option<Box<Watch>>,
-    /// What [`Self::next_kept_chunk`] has given.
-    kept: Option<Borrowed>,
+    /// The memory for what [`Self::next_kept_chunk`] has given, and how many bytes that was.
+    kept: Option<(Borrowed, usize)>,
 }
 
 enum Source {
@@ -42,6 +42,8 @@ enum Source {
 pub(crate) struct Stream {
     pub(crate) body: crate::client::Body,
     pub(crate) decoder: Option<Decoder>,
+    /// What has arrived and the decoder has yet to take.
+    pub(crate) undecoded: Bytes,
     pub(crate) masker: Option<Arc<Masker>>,
     /// Told of the origin if this reply is masked.
     pub(crate) masked_sources: Option<Arc<MaskedSources>>,
@@ -93,11 +95,14 @@ impl Reply {
     /// The whole body.
     pub async fn bytes(mut self) -> Result<Bytes, Failure> {
         let announced = if let Source::Network(stream) = &self.source { stream.body.size_hint().lower() } else { 0 };
+        // A reply that waits for room before any of it is read holds almost nothing meanwhile.
+        if let Some((memory, _)) = self.kept() {
+            memory.raise_to(announced as usize).await?;
+        }
         let first = self.next_kept_chunk().await?.unwrap_or_default();
         if self.is_end_stream() {
             return Ok(first);
         }
-        // Room that is reserved takes no memory until it is filled, and growing step by step would leave copies behind.
         let mut whole = Vec::with_capacity(announced as usize);
         whole.extend_from_slice(&first);
         while let Some(chunk) = self.next_kept_chunk().await? {
@@ -108,15 +113,22 @@ impl Reply {
 
     /// The next chunk, for a reader that keeps it. It counts against the memory budget until the reply is dropped.
     pub async fn next_kept_chunk(&mut self) -> Result<Option<Bytes>, Failure> {
-        if let Source::Network(stream) = &self.source {
-            self.kept.get_or_insert_with(|| stream.attempt.borrow_memory());
-        }
+        self.kept();
         let Some(frame) = self.frame().await else { return Ok(None) };
         let chunk = frame?.into_data().unwrap_or_default();
-        if let Some(kept) = &mut self.kept {
-            kept.add(chunk.len()).await?;
+        if let Some((memory, given)) = &mut self.kept {
+            *given += chunk.len();
+            memory.raise_to(*given).await?;
         }
         Ok(Some(chunk))
+    }
+
+    /// Starts the count if need be. A reply that is in memory already has none.
+    fn kept(&mut self) -> Option<&mut (Borrowed, usize)> {
+        if let Source::Network(stream) = &self.source {
+            self.kept.get_or_insert_with(|| (stream.attempt.borrow_memory(), 0));
+        }
+        self.kept.as_mut()
     }
 
     /// Starts the size limit and the count of memory afresh, for the reader of an event stream after each whole event.
@@ -156,7 +168,7 @@ impl Body for Reply {
                 }
                 Source::Network(stream) => stream,
             };
-            let Poll::Ready(frame) = Pin::new(&mut stream.body).poll_frame(context) else {
+            let Poll::Ready(frame) = stream.poll_input(context) else {
                 if !watch.as_mut().is_some_and(|watch| watch.is_due(context)) {
                     return Poll::Pending;
                 }
@@ -168,7 +180,10 @@ impl Body for Reply {
             let (chunk, is_last) = match frame {
                 Some(Ok(frame)) => {
                     let is_last = stream.body.is_end_stream();
-                    (stream.pass(frame.into_data().unwrap_or_default(), is_last), is_last)
+                    (
+                        stream.pass(frame.into_data().unwrap_or_default(), is_last),
+                        is_last && stream.undecoded.is_empty(),
+                    )
                 }
                 Some(Err(error)) => (Err(stream.broken(&error).transient()), true),
                 None => (stream.pass(Bytes::new(), true), true),
@@ -210,10 +225,18 @@ impl Body for Reply {
 }
 
 impl Stream {
+    fn poll_input(&mut self, context: &mut Context<'_>) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
+        match self.undecoded.is_empty() {
+            true => Pin::new(&mut self.body).poll_frame(context),
+            false => Poll::Ready(Some(Ok(Frame::data(std::mem::take(&mut self.undecoded))))),
+        }
+    }
+
     fn pass(&mut self, mut chunk: Bytes, is_last: bool) -> Result<Bytes, Failure> {
         let room = self.limit - self.received;
         if let Some(decoder) = &mut self.decoder {
-            chunk = match decoder.decode(chunk, is_last, room) {
+            self.undecoded = chunk;
+            chunk = match decoder.decode(&mut self.undecoded, is_last, room) {
                 Err(error) if error.kind() == io::ErrorKind::FileTooLarge => {
                     return Err(too_large(&self.origin, self.limit));
                 }
@@ -229,6 +252,7 @@ impl Stream {
             self.held.extend_from_slice(&chunk);
             chunk = self.held.split().freeze();
         }
+        let is_last = is_last && self.undecoded.is_empty();
         let (masked, used) = if is_last { (masker.mask(&chunk), chunk.len()) } else { masker.mask_settled(&chunk) };
         self.held.extend_from_slice(&chunk[used..]);
         Ok(match masked {

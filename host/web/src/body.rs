@@ -49,7 +49,15 @@ impl Bodies {
         };
         let declared = usize::try_from(body.size_hint().lower()).ok();
         let declared = declared.filter(|size| *size <= self.max_bytes).ok_or_else(too_large)?;
-        let (mut bytes, mut memory) = (Vec::new(), None);
+        let (mut bytes, mut memory, mut counted) = (Vec::new(), None, ALWAYS_READ_BYTES);
+        let mut count_up_to = |total: usize| {
+            let more = total.saturating_sub(counted);
+            counted += more;
+            let has_room = more == 0 || memory.get_or_insert_with(|| self.memory.for_message()).try_add(more);
+            if has_room { Ok(()) } else { Err(Refusal::out_of_memory()) }
+        };
+        // Otherwise many large bodies would each be read in part, and all be refused.
+        count_up_to(declared)?;
         while let Some(frame) = body.frame().await {
             let frame =
                 frame.map_err(|error| Refusal::new(StatusCode::BAD_REQUEST, format!("the body broke off: {error}")))?;
@@ -57,11 +65,7 @@ impl Bodies {
             if bytes.len() + data.len() > self.max_bytes {
                 return Err(too_large());
             }
-            if bytes.len() + data.len() > ALWAYS_READ_BYTES
-                && !memory.get_or_insert_with(|| self.memory.for_message()).try_add(data.len())
-            {
-                return Err(Refusal::out_of_memory());
-            }
+            count_up_to(bytes.len() + data.len())?;
             // A body that arrives in one piece needs no copy.
             if data.len() == declared {
                 return Ok(ReadBody { bytes: data, memory });

@@ -38,8 +38,10 @@ const PROXIED_LOOKUP_TIMEOUT: Duration = Duration::from_secs(2);
 const PING_INTERVAL: Duration = Duration::from_secs(20);
 /// Far more than all streams' windows together, so that replies which nobody reads cannot stall the other calls.
 const CONNECTION_WINDOW_BYTES: u32 = 1 << 30;
-/// About what hyper takes over HTTP/1.
-const MAX_HEADER_BYTES: u32 = 400 << 10;
+/// How much of a reply may arrive before its reader asks for it. Thousands of calls may be waiting for memory at once.
+const STREAM_WINDOW_BYTES: u32 = 512 << 10;
+/// Over HTTP/1 this is also the size of a connection's buffer, which the memory budget does not count.
+const MAX_HEADER_BYTES: u32 = 64 << 10;
 
 #[async_trait]
 pub trait Resolver: Send + Sync {
@@ -301,13 +303,14 @@ impl Service<Name> for Resolved {
 
 async fn start_http(stream: Box<dyn Stream>, is_http2: bool) -> hyper::Result<Dialled> {
     if !is_http2 {
-        let (sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
+        let (sender, connection) =
+            http1::Builder::new().max_buf_size(MAX_HEADER_BYTES as usize).handshake(TokioIo::new(stream)).await?;
         tokio::spawn(connection);
         return Ok(Dialled::Http1(sender));
     }
     let mut builder = http2::Builder::new(TokioExecutor::new());
     builder.timer(TokioTimer::new()).keep_alive_interval(PING_INTERVAL).keep_alive_timeout(PING_INTERVAL);
-    builder.keep_alive_while_idle(true);
+    builder.keep_alive_while_idle(true).initial_stream_window_size(STREAM_WINDOW_BYTES);
     builder.initial_connection_window_size(CONNECTION_WINDOW_BYTES).max_header_list_size(MAX_HEADER_BYTES);
     let (sender, mut connection) = builder.handshake(TokioIo::new(stream)).await?;
     let max_streams = Arc::new(AtomicUsize::new(connection.current_max_send_streams()));

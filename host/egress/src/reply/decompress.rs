@@ -14,6 +14,10 @@ use zstd::stream::{raw, zio};
 const MAX_LAYERS: usize = 2;
 /// RFC 9659 limits the window of Zstandard in HTTP to 8 MiB.
 const MAX_ZSTD_WINDOW_LOG: u32 = 23;
+/// One chunk can expand to many megabytes before its reader has counted any of them against the memory budget. So it is
+/// decoded in pieces of this size, and only until a step's worth has come out.
+const PIECE_BYTES: usize = 256;
+const STEP_BYTES: usize = 64 << 10;
 const BROTLI_BUFFER_BYTES: usize = 32 << 10;
 
 pub(crate) struct Decoder {
@@ -49,14 +53,23 @@ impl Decoder {
         Ok((!layers.is_empty()).then_some(Self { layers, has_input: false }))
     }
 
-    /// Fails with [`io::ErrorKind::FileTooLarge`] if the chunk would grow beyond `room` bytes.
-    pub(super) fn decode(&mut self, chunk: Bytes, is_last: bool, room: usize) -> io::Result<Bytes> {
+    /// Decodes the start of `input`, and leaves the rest there. `is_last` says that no more follows the rest.
+    /// Fails with [`io::ErrorKind::FileTooLarge`] if the output would grow beyond `room` bytes.
+    pub(super) fn decode(&mut self, input: &mut Bytes, is_last: bool, room: usize) -> io::Result<Bytes> {
         // Servers label an empty body as compressed, though no compressed data is empty.
-        self.has_input |= !chunk.is_empty();
-        if !self.has_input {
-            return Ok(chunk);
+        self.has_input |= !input.is_empty();
+        let mut output = Vec::new();
+        while self.has_input {
+            let piece = input.split_to(input.len().min(PIECE_BYTES));
+            let (is_end, room) = (is_last && input.is_empty(), room - output.len());
+            output.extend_from_slice(
+                &self.layers.iter_mut().try_fold(piece, |it, layer| layer.decode(&it, is_end, room))?,
+            );
+            if input.is_empty() || output.len() >= STEP_BYTES {
+                break;
+            }
         }
-        self.layers.iter_mut().try_fold(chunk, |chunk, layer| layer.decode(&chunk, is_last, room))
+        Ok(output.into())
     }
 }
 

@@ -157,8 +157,9 @@ impl Session {
         let attempt = self.attempt.clone();
         // An error that quotes the key is no record that a caller could write back.
         let masked_sources = head.status.is_success().then(|| self.gate.egress.masked.clone());
-        let held = BytesMut::new();
-        let stream = Stream { body, decoder, masker, masked_sources, held, received: 0, limit, origin, attempt };
+        let (held, undecoded) = (BytesMut::new(), Bytes::new());
+        let stream =
+            Stream { body, decoder, undecoded, masker, masked_sources, held, received: 0, limit, origin, attempt };
         Ok(Response::from_parts(head, Reply::streaming(stream)))
     }
 }

@@ -17,10 +17,11 @@ pub(super) const REFUSED: ErrorCode = ErrorCode(-31000);
 
 impl Server {
     /// Parses a message once the memory budget has room for its values. Keep the holding until it has been answered.
-    pub(super) async fn read_message(&self, text: &[u8]) -> (Incoming, Option<Holding>) {
+    /// `for_text` is what the text holds already.
+    pub(super) async fn read_message(&self, text: &[u8], for_text: Option<Holding>) -> (Incoming, Option<Holding>) {
         let held = match parsed_size_within("the message", text, self.options.max_message_bytes) {
             Ok(size) if size <= ALWAYS_READ_BYTES => Ok(None),
-            Ok(size) => Box::pin(self.hold_message(size)).await.map(Some),
+            Ok(size) => Box::pin(self.hold_message(size, for_text)).await.map(Some),
             Err(failure) => Err(ErrorData::invalid_request(failure.prefixed("nothing was sent").to_string(), None)),
         };
         match held {
@@ -29,8 +30,8 @@ impl Server {
         }
     }
 
-    async fn hold_message(&self, size: usize) -> Result<Holding, ErrorData> {
-        let holding = self.options.memory.for_message();
+    async fn hold_message(&self, size: usize, for_text: Option<Holding>) -> Result<Holding, ErrorData> {
+        let holding = for_text.unwrap_or_else(|| self.options.memory.for_message());
         let is_held = tokio::time::timeout(PATIENCE, holding.add(size)).await.is_ok_and(|held| held.is_ok());
         if is_held { Ok(holding) } else { Err(refused(Refusal::out_of_memory())) }
     }

@@ -60,7 +60,7 @@ impl Server {
         while let Some(line) = lines.next().await? {
             let (incoming, memory) = match line {
                 Line::Text(text) if text.trim_ascii().is_empty() => continue,
-                Line::Text(text) => self.read_message(text).await,
+                Line::Text(text) => self.read_message(text, None).await,
                 Line::TooLong => {
                     let message = format!("a message is larger than the limit of {}", size_in_words(limit));
                     self.warn(&message);

@@ -82,7 +82,7 @@ async fn whole_body<'a>(
             session.attempt().note_cause(session.request_too_large());
             return Err(Error::HttpRequestBodySize(None));
         };
-        memory.add(chunk.len()).await.map_err(error_code)?;
+        memory.raise_to(bytes.len() + chunk.len()).await.map_err(error_code)?;
         match &mut taken {
             Some(so_far) => so_far.merge(more),
             None => taken = Some(more),

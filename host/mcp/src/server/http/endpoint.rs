@@ -36,10 +36,8 @@ async fn receive(State(endpoint): State<Arc<Endpoint>>, request: Request) -> Res
     if !headers::has_type(head.headers.get(CONTENT_TYPE), JSON_MIME_TYPE) {
         return Err(Refusal::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, format!("Content-Type must be {JSON_MIME_TYPE}")));
     }
-    let ReadBody { bytes, memory: body_memory } = endpoint.bodies.read(body).await?;
-    // The count for the parsed message includes its text.
-    drop(body_memory);
-    let (incoming, memory) = endpoint.server.read_message(&bytes).await;
+    let ReadBody { bytes, memory } = endpoint.bodies.read(body).await?;
+    let (incoming, memory) = endpoint.server.read_message(&bytes, memory).await;
     drop(bytes);
 
     let ((mut terms, session), mut new_session) = (session::read(&head.headers).unzip(), None);
