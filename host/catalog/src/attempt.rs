@@ -15,7 +15,7 @@ pub struct Attempt(Arc<Shared>);
 struct Shared {
     context: CallContext,
     terms: Terms,
-    began: Instant,
+    deadline: Instant,
     record: Mutex<Record>,
     /// [`MASKINGS`] when the attempt began.
     maskings_before: u64,
@@ -62,6 +62,9 @@ struct Record {
 /// A guest that is refused in a loop must not grow the host's memory or flood its log.
 const MAX_DENIALS: usize = 16;
 
+/// A longer one could overflow the clock.
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(10 * 365 * 24 * 60 * 60);
+
 const MASKED_NOTE: &str = "Part of the reply matched a secret and was replaced by [secret], so the \
                            data differs from the original. Do not write the masked part back.";
 
@@ -80,7 +83,8 @@ impl Attempt {
 
     pub(crate) fn under(context: CallContext, terms: Terms) -> Self {
         let maskings_before = MASKINGS.load(Ordering::Relaxed);
-        Self(Arc::new(Shared { context, terms, began: Instant::now(), record: Mutex::default(), maskings_before }))
+        let deadline = Instant::now() + terms.timeout.min(LONGEST_TIMEOUT);
+        Self(Arc::new(Shared { context, terms, deadline, record: Mutex::default(), maskings_before }))
     }
 
     /// The caller, the chain and the deadline, for a source that makes calls of its own.
@@ -145,7 +149,11 @@ impl Attempt {
     }
 
     pub fn time_left(&self) -> Duration {
-        self.timeout().saturating_sub(self.0.began.elapsed())
+        self.0.deadline - Instant::now()
+    }
+
+    pub(crate) fn deadline(&self) -> Instant {
+        self.0.deadline
     }
 
     /// Counts `bytes` against the memory that all calls share, until the attempt ends. It waits if there is no room.

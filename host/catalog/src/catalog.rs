@@ -175,7 +175,8 @@ impl Group {
             && let Ok(Some(tool)) = first.source.tool(plain).await
         {
             // It may have been found under another name, and filters must see the one that it is listed under.
-            return Ok(Some(Listed { name: self.qualify(&tool.name), entry: first.clone(), tool }));
+            let name = if tool.name == plain { name } else { self.qualify(&tool.name) };
+            return Ok(Some(Listed { name, entry: first.clone(), tool }));
         }
         let (named, problems) = self.name_tools().await;
         let exact = || named.tools.iter().find(|listed| listed.tool.name == plain);

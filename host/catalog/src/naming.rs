@@ -35,6 +35,10 @@ pub(crate) fn name_start(prefix: &str) -> String {
 }
 
 fn clean(name: &str) -> String {
+    // Every call comes through here, and almost every name is clean already.
+    if name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-' || byte == b'_') {
+        return name.to_owned();
+    }
     name.chars().map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' }).collect()
 }
 

@@ -96,10 +96,10 @@ impl Entry {
         work: impl Future<Output = Result<Outcome, Failure>>,
     ) -> Result<Outcome, Failure> {
         if !attempt.try_hold_memory(CALL_BYTES) {
-            let held = Box::pin(tokio::time::timeout(attempt.timeout(), attempt.hold_memory(CALL_BYTES))).await;
+            let held = Box::pin(tokio::time::timeout_at(attempt.deadline(), attempt.hold_memory(CALL_BYTES))).await;
             held.unwrap_or_else(|_| Err(attempt.out_of_memory(&self.name)))?;
         }
-        let result = tokio::time::timeout(attempt.time_left(), work).await.unwrap_or_else(|_| {
+        let result = tokio::time::timeout_at(attempt.deadline(), work).await.unwrap_or_else(|_| {
             if attempt.is_waiting_for_memory() {
                 return Err(attempt.out_of_memory(&self.name));
             }

@@ -1,3 +1,5 @@
+use std::mem::ManuallyDrop;
+
 use greentic_catalog::{Filter, Listed};
 
 use crate::grants::{self, GrantArgs, Workload};
@@ -38,10 +40,11 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
     if args.sources.is_empty() && workspace.servers.is_empty() {
         anyhow::bail!("no source was named, and no MCP server is registered\nhint: try `greentic tools api.yaml`");
     }
-    let listing = workspace.catalog.filtered(args.filter.to_filter()?).list().await;
+    // The process is about to end, and freeing thousands of tools one by one would take a tenth of its time.
+    let listing = ManuallyDrop::new(workspace.catalog.filtered(args.filter.to_filter()?).list().await);
     if args.json {
-        let tools: Vec<_> = listing.tools.iter().map(Listed::to_tool).collect();
-        output::json(&std::collections::BTreeMap::from([("tools", tools)]));
+        let tools = ManuallyDrop::new(listing.tools.iter().map(Listed::to_tool).collect::<Vec<_>>());
+        output::json(&std::collections::BTreeMap::from([("tools", &*tools)]));
     } else if let Some(width) = listing.tools.iter().map(|listed| listed.name.len()).max() {
         let row = |listed: &Listed| {
             let summary = listed.tool.description.trim().lines().next().unwrap_or_default();
