@@ -17,7 +17,7 @@ use crate::support::{Api, Project, json_reply};
 
 /// Writes the description `NAME.json` for `origin`. It has a GET `read`, a POST `add` and a PUT `upload`.
 fn describe(project: &Project, name: &str, origin: &str) -> String {
-    let number = json!([{"name": "n", "in": "query", "schema": {"type": "integer"}}]);
+    let number = json!([{"name": "n", "in": "query", "schema": {"type": "integer"}}, {"name": "site", "in": "header", "schema": {"type": "string"}}]);
     let list = json!({"content": {"application/json": {"schema": {"type": "array"}}}});
     let operations = json!({
         "get": {"operationId": "read", "parameters": number},

@@ -52,7 +52,7 @@ fn a_description_sends_and_returns_what_its_generated_component_does() {
     let calls = [
         ("read", json!({"n": 200})),
         ("read", json!({"n": 302})),
-        ("add", json!({"n": 404})),
+        ("add", json!({"n": 404, "site": "Tromsø"})),
         ("upload", json!({"body": vec!["é"; 50_000]})),
     ];
     let [described, generated] =

@@ -13,12 +13,13 @@ fn fetch(project: &Project, plan: Value, grant: Value) -> Run {
 fn a_fixed_header_replaces_the_components_own_and_is_recorded_with_its_grant() {
     let (project, api) = (Project::new(), Api::replying(json!("hi")));
     let plan = json!({"url": api.origin, "headers": {"x-team": "mine"}});
-    let headers = json!({"X-Team": "platform", "X-Version": 2, "User-Agent": "ours"});
+    let headers = json!({"X-Team": "platform", "X-Version": 2, "User-Agent": "ours", "X-Site": "Tromsø"});
     fetch(&project, plan.clone(), json!({"network": {"allow": [api.origin]}, "headers": headers})).ok();
     project.greentic(&["allow", &guest("lab"), "--yes", "--bindings", "b.yaml"]).ok();
     project.call(&guest("lab"), "http", plan, &[]).ok();
     for request in &api.requests()[..2] {
         assert_eq!(Vec::from_iter(request.headers.get_all("x-team")), ["platform"]);
+        assert_eq!(request.headers["x-site"].as_bytes(), "Tromsø".as_bytes());
         assert_eq!((request.header("x-version"), request.header("user-agent")), (Some("2"), Some("ours")));
     }
 }

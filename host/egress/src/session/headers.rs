@@ -43,10 +43,10 @@ impl Session {
                     None => continue,
                 },
             };
-            // Both were checked when the bindings were read.
-            if let (Ok(name), Ok(value)) = (HeaderName::try_from(&header.name), HeaderValue::try_from(value)) {
-                outgoing.headers.insert(name, value);
-            }
+            let checked = "a fixed header is checked when the bindings are read";
+            // Unlike the conversion from text, this one takes letters outside ASCII.
+            let value = HeaderValue::from_bytes(value.as_bytes()).expect(checked);
+            outgoing.headers.insert(HeaderName::try_from(&header.name).expect(checked), value);
             // A header that `Connection` names is dropped on the way, so a component could remove the operator's.
             outgoing.headers.remove(CONNECTION);
         }

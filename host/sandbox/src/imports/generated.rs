@@ -54,7 +54,7 @@ fn request((method, is_https, authority, target, headers, body): Asked) -> Resul
         Uri::builder().scheme(scheme).authority(authority).path_and_query(target).build().map_err(|_| BAD_URL)?;
     for (name, value) in headers {
         let name = name.parse().ok().filter(|name| !DEFAULT_FORBIDDEN_HEADERS.contains(name)).ok_or(BAD_HEADER)?;
-        let value = value.try_into().map_err(|_| BAD_HEADER)?;
+        let value = http::HeaderValue::from_bytes(value.as_bytes()).map_err(|_| BAD_HEADER)?;
         request.headers_mut().try_append::<http::HeaderName>(name, value).map_err(|_| BAD_HEADER)?;
     }
     Ok(request)
