@@ -146,9 +146,6 @@ impl Line {
 
     fn end_in(self, lines: &mut Vec<u8>) {
         lines.extend(&self.0);
-        lines.extend(
-            b"}
-",
-        );
+        lines.extend(b"}\n");
     }
 }

@@ -47,7 +47,7 @@ pub use fixed::FixedArguments;
 pub use function::Functions;
 pub use line::{Line, TooManyWaiting};
 pub use listing::ListingSize;
-pub use memory::{DEFAULT_TOTAL_MEMORY_MB, Holding, MemoryBudget};
+pub use memory::{Holding, MemoryBudget};
 pub use naming::{MAX_NAME_LENGTH, fit_argument_name, is_fit_argument_name, qualified_name, safe_name, shortened_name};
 pub use outcome::{Answer, Body, Content, Elicitation, Outcome, Resource};
 pub use parsed_size::{check_parsed_size, parsed_size_within};

@@ -10,7 +10,7 @@ use tokio::sync::Notify;
 
 use crate::line::{Line, TooManyWaiting};
 
-pub const DEFAULT_TOTAL_MEMORY_MB: u32 = 1024;
+const DEFAULT_TOTAL_MEMORY_MB: u32 = 1024;
 
 /// A holding past this size is large. Large ones share half of the budget, so they cannot crowd out ordinary calls.
 const SMALL_BYTES: usize = 512 << 10;

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use serde_json::{Map, Value};
 
 use crate::Schema;
+use crate::references::referred;
 
 const MASK: &str = "[masked]";
 const MAX_TEXT_BYTES: usize = 2048;
@@ -190,13 +191,12 @@ impl<'a> Writer<'a> {
     /// The keyword in `schema`, in what it refers to, or in one of its branches.
     fn keyword(&self, schema: &'a Value, keyword: &str) -> &'a Value {
         let Some(keywords) = schema.as_object() else { return &Value::Null };
-        let referred = |schema: &'a Value| self.root.pointer(schema["$ref"].as_str()?.strip_prefix('#')?);
         let parts = keywords.iter().flat_map(|(name, value)| match name.as_str() {
             "allOf" | "anyOf" | "oneOf" => value.as_array().map_or(&[][..], Vec::as_slice),
             "$ref" => std::slice::from_ref(schema),
             _ => &[],
         });
-        let mut inherited = parts.filter_map(|part| referred(part).unwrap_or(part).get(keyword));
+        let mut inherited = parts.filter_map(|part| referred(self.root, part).unwrap_or(part).get(keyword));
         keywords.get(keyword).or_else(|| inherited.next()).unwrap_or(&Value::Null)
     }
 

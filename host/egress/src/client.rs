@@ -102,7 +102,7 @@ impl Target<'_> {
 type Pools = Mutex<HashMap<Origin, Vec<Arc<Pool>>>>;
 
 pub(crate) struct Clients {
-    pub(crate) resolver: Arc<dyn Resolver>,
+    resolver: Arc<dyn Resolver>,
     variables: Variables,
     pools: Arc<Pools>,
 }

@@ -41,11 +41,6 @@ impl Egress {
         Self { clients: Arc::new(Clients::new(resolver, Box::new(|_| None))), ..self }
     }
 
-    /// Reads `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY` from `variables`. Call it after [`Self::with_resolver`].
-    pub fn with_proxy_variables(self, variables: impl Fn(&str) -> Option<String> + Send + Sync + 'static) -> Self {
-        Self { clients: Arc::new(Clients::new(self.clients.resolver.clone(), Box::new(variables))), ..self }
-    }
-
     /// Processes that share `home` learn from each other whose replies have had these secrets masked.
     pub fn with_secrets(self, secrets: Arc<dyn SecretResolver>, home: &Home) -> Self {
         Self { secrets, masked: Arc::new(MaskedSources::kept_in(home)), ..self }

@@ -41,7 +41,7 @@ pub(crate) const BINARY: [(&str, Function); 12] = [
     (operators::MODULO, |sides| arithmetic("%", &*sides[0], &*sides[1])),
 ];
 
-type Evaluated<'b, 'v> = Result<CowVal<'b, 'v>, ExecutionError>;
+pub(crate) type Evaluated<'b, 'v> = Result<CowVal<'b, 'v>, ExecutionError>;
 
 /// What the evaluation on this thread has built. The library gives functions no context of their own.
 #[derive(Default)]

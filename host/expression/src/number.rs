@@ -13,14 +13,13 @@ use cel::common::value::{CowVal, Val};
 use greentic_document::{Decimal, fits_a_double, nearest_double};
 use serde_json::Number;
 
+use crate::functions::Evaluated;
 use crate::json::{boolean, field, mismatch};
 
 /// The function that stands for a long literal, which CEL's parser would round.
 pub(crate) const LITERAL: &str = "_N";
 /// The function that hands `string` the digits of a long number.
 pub(crate) const SPELT: &str = "@spelt";
-
-type Evaluated<'b, 'v> = Result<CowVal<'b, 'v>, ExecutionError>;
 
 thread_local!(static HAS_ROUNDED: Cell<bool> = const { Cell::new(false) });
 

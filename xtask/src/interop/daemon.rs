@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::shell;
 
-const TIME_TO_START: Duration = Duration::from_secs(120);
+pub const TIME_TO_START: Duration = Duration::from_secs(120);
 
 /// Distinct ports of 127.0.0.1 that were free just now, for servers that cannot choose their own.
 pub fn free_ports<const N: usize>() -> Result<[u16; N]> {

@@ -1,13 +1,13 @@
 //! Generated tools against SeaweedFS's S3 gateway, which checks each request's AWS signature.
 
 use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use super::Bench;
-use super::daemon::{Daemon, free_ports};
+use super::daemon::{Daemon, TIME_TO_START, free_ports};
 use super::peers::programs_from_conda_forge;
 
 const VERSION: &str = "4.18";
@@ -15,7 +15,6 @@ const KEY_ID: &str = "AKIAINTEROP";
 const KEY: &str = "interop/7c1e+04b9d2a65f38";
 /// It has each kind of character that signers are known to encode differently.
 const OBJECT: &str = "reports/q1 (final)+é~*.txt";
-const TIME_TO_START: Duration = Duration::from_secs(120);
 
 pub fn run(bench: &Bench) -> Result<()> {
     let Some(programs) = programs_from_conda_forge("seaweedfs", VERSION, "weed")? else {

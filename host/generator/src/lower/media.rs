@@ -28,7 +28,7 @@ pub(super) fn rank(media_type: &str) -> u8 {
 
 /// How a body of this shape is encoded, and the type that it is sent as.
 pub(super) fn format(media_type: &str, shape: &Shape<'_>) -> (Format, String) {
-    let usable = media_type.contains('/') && !media_type.contains(|c: char| c == '*' || c.is_control());
+    let usable = is_usable(media_type) && !media_type.contains('*');
     let or = |fallback: &str| if usable { media_type } else { fallback }.to_owned();
     match MediaKind::of(media_type) {
         MediaKind::Text => (Format::Text, or("text/plain")),

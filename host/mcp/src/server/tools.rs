@@ -1,5 +1,6 @@
 //! `tools/call`.
 
+use std::cell::LazyCell;
 use std::ops::ControlFlow;
 
 use futures::FutureExt;
@@ -72,7 +73,7 @@ fn check_mirrored(request: &Request<'_>, tool: &Tool, arguments: &Value) -> Resu
     let Some(sent) = request.client.headers.as_ref().filter(|_| request.terms.is_stateless()) else { return Ok(()) };
     let marked = headers::mirrored(&tool.input_schema).unwrap_or_default();
     // A marked value can also come to light when an object that was given as text is parsed.
-    let mended = (!marked.is_empty()).then(|| tool.input_schema.final_arguments(arguments).ok()).flatten();
+    let mended = LazyCell::new(|| tool.input_schema.final_arguments(arguments).ok());
     (marked.iter())
         .try_for_each(|argument| {
             let value = argument.value(arguments).or_else(|| argument.value(mended.as_deref()?));
