@@ -143,13 +143,8 @@ fn mistakes_and_errors_go_back_to_the_model() {
     ];
     let model = scripted([asks(&calls), says("sorry")]);
     let run = run_agent(&model.origin, "tools: [text, fail, big]", &["--events"]).ok();
-    let expected = [
-        "not valid JSON",
-        "did you mean `lab__text`?",
-        "`text` is required",
-        "Error: no city",
-        "[cut short: the whole result has 70000 bytes]",
-    ];
+    let expected =
+        ["not valid JSON", "did you mean `lab__text`?", "`text` is required", "Error: no city", r#""count":70000"#];
     for (told, expected) in told(&model).iter().zip(expected) {
         assert!(told.contains(expected), "{told}");
     }
@@ -169,8 +164,11 @@ fn only_the_tools_that_are_named_are_offered_or_run() {
         )
     };
     assert_eq!(offered(""), (json!([]), true));
-    assert_eq!(offered("tools: [sleep, file.read]"), (json!(["lab__sleep", "local__file_read"]), false));
-    assert_eq!(offered("tools: {include: ['lab__s*'], exclude: [sleep, socket]}"), (json!(["lab__spin"]), true));
+    assert_eq!(offered("tools: [sleep, file.read]"), (json!(["lab__sleep", "local__file_read", "read_result"]), false));
+    assert_eq!(
+        offered("tools: {include: ['lab__s*'], exclude: [sleep, socket]}"),
+        (json!(["lab__spin", "read_result"]), true)
+    );
     run_agent(&scripted([says("unused")]).origin, "tools: [lab__ecko]", &[]).exits(1).says("did you mean `lab__echo`?");
 }
 
@@ -249,8 +247,7 @@ fn a_denied_tool_is_not_offered_and_a_call_of_it_is_refused_and_audited() {
     ]);
     let tracker = with_agent(&model, "rules: [{tools: drop_issues, then: deny}]", "[list_issues, 'drop_*']");
     assert_eq!(tracker.greentic(&["run", "pack"]).ok().stdout, "done\n");
-    let offered = model.requests()[0].json()["tools"].take();
-    assert_eq!((offered.as_array().unwrap().len(), &offered[0]["function"]["name"]), (1, &json!("api__list_issues")));
+    assert_eq!(offered(&model), ["api__list_issues", "read_result"]);
     let told = told(&model);
     assert!(told[0].contains("is denied") && !told[0].contains("bindings.yaml"), "{told:?}");
     assert!(told[2].contains("there is no tool") && !told[2].contains("drop_issues"), "{told:?}");
@@ -291,4 +288,80 @@ fn a_rule_that_names_agents_is_asked_once_before_the_first_request() {
     assert!(model.requests().is_empty());
     assert_eq!(stopped.approve().resume().ok().json()["result"], json!({"text": "done"}));
     assert_eq!(model.requests()[1].json()["messages"][0]["content"], prompt);
+}
+
+/// A pack whose one node is an agent over the tracker's tools.
+fn agent_over(tracker: &Tracker, model: &Api, rules: &str, settings: &str) {
+    tracker.bind(&format!("{rules}\ncomponents: {{agent: {{network: {{allow: ['{}']}}}}}}", model.origin));
+    let node = format!("{{a: {{agent: {{endpoint: '{}', model: m, prompt: Go, {settings}}}}}}}", model.origin);
+    tracker.pack(&[("main", &node)]);
+}
+
+fn offered(model: &Api) -> Vec<Value> {
+    model.requests()[0].json()["tools"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|tool| tool["function"]["name"].clone())
+        .collect()
+}
+
+#[test]
+fn a_long_result_reaches_the_model_as_an_outline_that_it_can_select_from() {
+    let rows: Value = (0..5000).map(|id| json!({"id": id, "name": "a row"})).collect();
+    let tracker = Tracker::at(Api::replying(rows), "");
+    let model = Api::start(|request| {
+        let messages = request.json()["messages"].take();
+        let last = messages.as_array().unwrap().last().unwrap()["content"].as_str().unwrap().to_owned();
+        match serde_json::from_str::<Value>(&last) {
+            Err(_) => asks(&[("api__list_issues", r#"{"repo": "web"}"#)]),
+            Ok(outline) if outline["id"].is_string() => {
+                asks(&[("read_result", &json!({"id": outline["id"], "select": "r.at(-1).id"}).to_string())])
+            }
+            Ok(_) => says("Done"),
+        }
+    });
+    agent_over(&tracker, &model, "", "tools: [list_issues]");
+    tracker.greentic(&["run", "pack"]).ok();
+    assert_eq!(offered(&model), ["api__list_issues", "read_result"]);
+    assert!(told(&model)[0].len() < 40_000 && told(&model)[1] == "4999" && tracker.sent().len() == 1);
+    agent_over(&tracker, &model, "", "tools: [list_issues], max_result: off");
+    tracker.greentic(&["run", "pack"]).ok();
+    assert!(told(&model)[0].len() > 100_000);
+}
+
+#[test]
+fn an_agent_searches_and_runs_a_script_that_waits_within_its_own_tools() {
+    let tracker = Tracker::new("");
+    let code = |code: &str| json!({"code": code}).to_string();
+    let waits = code(
+        "await tools.api.list_issues({repo: 'web'}); await tools.api.drop_issues({repo: `r${Math.random()}`}); return 'dropped'",
+    );
+    let model = scripted([
+        asks(&[
+            ("search_tools", r#"{"query": "issues"}"#),
+            ("run_script", &code("await tools.api.open_issue({repo: 'web'})")),
+        ]),
+        asks(&[
+            ("run_script", &waits),
+            ("call_tool", r#"{"name": "api__list_issues", "arguments": {"repo": "b"}, "select": "r.ok"}"#),
+        ]),
+        says("Done"),
+    ]);
+    agent_over(
+        &tracker,
+        &model,
+        "rules: [{tools: drop_issues, then: ask}]",
+        "tools: [list_issues, drop_issues], scripts: true",
+    );
+    let stopped = Stopped::start(&tracker, json!({}));
+    assert_eq!(stopped.approval["via"], json!(["pack__main", "agent__chat", "script__run_script"]));
+    stopped.approve().resume().ok().prints("Done");
+    assert_eq!(offered(&model), ["search_tools", "describe_tool", "call_tool", "read_result", "run_script"]);
+    let [found, refused, dropped, selected] = &told(&model)[..] else { panic!("{:#?}", told(&model)) };
+    assert!(found.contains("tools.api.drop_issues(") && !found.contains("open_issue"), "{found}");
+    assert!(refused.contains("there is no tool `tools.api.open_issue`"), "{refused}");
+    assert_eq!(([dropped, selected], tracker.sent().len()), ([&"dropped".to_owned(), &"true".to_owned()], 3));
+    agent_over(&tracker, &model, "", "search: true");
+    tracker.greentic(&["run", "pack"]).exits(1).says("`search` needs tools");
 }

@@ -15,7 +15,7 @@ fn web() -> Value {
     json!({"repo": "web"})
 }
 
-fn waiting(tracker: &Tracker) -> Vec<Value> {
+pub(crate) fn waiting(tracker: &Tracker) -> Vec<Value> {
     tracker.project.greentic(&["approvals", "list", "--json"]).ok().json()["approvals"].as_array().unwrap().clone()
 }
 
@@ -26,18 +26,18 @@ fn only_id(tracker: &Tracker) -> String {
 }
 
 /// Returns what the person saw.
-fn approve(tracker: &Tracker) -> String {
+pub(crate) fn approve(tracker: &Tracker) -> String {
     let (code, screen) =
         tracker.at_terminal(&["approvals", "approve", &only_id(tracker)]).answer("[y/N]", "y").finish();
     assert_eq!(code, 0, "{screen}");
     screen
 }
 
-fn accept(content: Value) -> Value {
+pub(crate) fn accept(content: Value) -> Value {
     json!({"action": "accept", "content": content})
 }
 
-fn respond(served: &mut Served, question: &Value, result: Value) -> Value {
+pub(crate) fn respond(served: &mut Served, question: &Value, result: Value) -> Value {
     assert_eq!(question["method"], "elicitation/create", "{question}");
     served.ask(json!({"jsonrpc": "2.0", "id": question["id"], "result": result}))
 }

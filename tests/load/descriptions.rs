@@ -57,7 +57,8 @@ fn a_description_sends_and_returns_what_its_generated_component_does() {
     ];
     let [described, generated] =
         [describe(&project, "api", &api.origin).as_str(), "out/api.component.wasm"].map(|source| {
-            let mut served = Served::stdio(&project, &[source, "--no-prefix", "--allow-net", &api.origin]);
+            let mut served =
+                Served::stdio(&project, &[source, "--no-prefix", "--max-result=off", "--allow-net", &api.origin]);
             let before = api.requests().len();
             let results = calls.clone().map(|(tool, arguments)| served.call(tool, arguments));
             let sent = api.requests().into_iter().skip(before).map(|it| (it.method, it.target, it.headers, it.body));

@@ -44,7 +44,8 @@ fn clients_that_never_read_take_bounded_memory_and_hold_up_no_small_call() {
     let (project, api) = (Project::new(), large_api());
     project.write("b.yaml", "limits: {total_memory_mb: 128, timeout_ms: 100000}");
     let source = describe(&project, "api", &api.origin);
-    let served = Served::http(&project, &[&source, "--allow-net", &api.origin, "--bindings", "b.yaml"]);
+    let served =
+        Served::http(&project, &[&source, "--allow-net", &api.origin, "--bindings", "b.yaml", "--max-result=off"]);
     let read = |n: u64| served.begin_post(&call(1, "api__read", json!({"n": n})), &[]);
     assert!(is_success(&Response::from(read(1)).message()));
     let before = served.peak_mebibytes();
@@ -69,7 +70,8 @@ fn compressed_replies_are_counted_as_they_expand() {
     let project = Project::new();
     project.write("b.yaml", "limits: {total_memory_mb: 64, timeout_ms: 100000}");
     let source = describe(&project, "api", &api.origin);
-    let served = Served::http(&project, &[&source, "--allow-net", &api.origin, "--bindings", "b.yaml"]);
+    let served =
+        Served::http(&project, &[&source, "--allow-net", &api.origin, "--bindings", "b.yaml", "--max-result=off"]);
     let read = || served.begin_post(&call(1, "api__read", json!({})), &[]);
     assert_eq!(text(&Response::from(read()).message()).len(), REPLY_BYTES);
     let before = served.peak_mebibytes();
@@ -104,4 +106,19 @@ fn a_call_that_gets_no_memory_in_time_says_so() {
         said.contains("the 1 MiB that calls may hold, so nothing was sent") && said.contains("total_memory_mb"),
         "{said}"
     );
+}
+
+#[test]
+fn long_results_that_are_outlined_and_kept_take_bounded_memory() {
+    let (project, api) = (Project::new(), large_api());
+    project.write("b.yaml", "limits: {total_memory_mb: 128, timeout_ms: 100000}");
+    let source = describe(&project, "api", &api.origin);
+    let served = Served::http(&project, &[&source, "--allow-net", &api.origin, "--bindings", "b.yaml"]);
+    let read = || served.begin_post(&call(1, "api__read", json!({"n": 1})), &[]);
+    assert!(is_success(&Response::from(read()).message()));
+    let before = served.peak_mebibytes();
+    for client in (0..60).map(|_| read()).collect::<Vec<_>>() {
+        assert!(text(&Response::from(client).message()).contains("There is more"));
+    }
+    assert!(served.peak_mebibytes() - before < 200, "{before} MiB, then {}", served.peak_mebibytes());
 }

@@ -151,8 +151,14 @@ impl Served {
         self.ask(call(1, tool, arguments))
     }
 
+    /// Without `read_result`, which every server lists unless its bound is off.
     #[track_caller]
     pub(crate) fn tool_names(&mut self) -> Vec<String> {
+        self.listed_names().into_iter().filter(|name| name != "read_result").collect()
+    }
+
+    #[track_caller]
+    pub(crate) fn listed_names(&mut self) -> Vec<String> {
         let reply = self.ask(message(1, "tools/list", json!({})));
         reply["result"]["tools"]
             .as_array()

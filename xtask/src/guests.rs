@@ -1,6 +1,7 @@
 //! The prebuilt guests are committed, so that building and testing need no wasm target.
 
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::{Context, Result};
 use walkdir::WalkDir;
@@ -10,10 +11,12 @@ use crate::shell::{self, root};
 const TARGET: &str = "wasm32-wasip2";
 /// Beside each built guest, holding the hash of the sources that it was built from.
 const STAMP: &str = "sources";
+/// The script engine. It has C sources, and its start-up is run at build time.
+const ENGINE: &str = "host/script/guest";
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Only guests whose folder has one of these names
+    /// Only guests whose folder ends in one of these, such as `probe` or `script/guest`
     names: Vec<String>,
     /// Check formatting and lints and build them, but leave the committed files alone
     #[arg(long)]
@@ -36,6 +39,9 @@ pub fn run(args: &Args) -> Result<()> {
         let built = guest.build()?;
         if !args.check {
             fs_err::write(guest.wasm_path(), &built)?;
+            if guest.0.ends_with(ENGINE) {
+                snapshot(&guest.wasm_path())?;
+            }
             fs_err::write(guest.0.with_extension(STAMP), guest.source_hash()?)?;
         }
         println!("{}: {} bytes", guest.wasm_path().strip_prefix(root())?.display(), built.len());
@@ -43,9 +49,15 @@ pub fn run(args: &Args) -> Result<()> {
     Ok(())
 }
 
+fn snapshot(wasm: &Path) -> Result<()> {
+    // With the whole workspace chosen, wasmtime has the features that it has been built with already.
+    shell::run(shell::cargo().args(["build", "--quiet", "--workspace", "--bin", "xtask-snapshot"]))?;
+    shell::run(Command::new(shell::target_dir().join("debug/xtask-snapshot")).args([wasm, wasm]))
+}
+
 fn all() -> Result<Vec<Guest>> {
     let generator = root().join("host/generator/guest");
-    let mut folders = vec![generator.clone()];
+    let mut folders = vec![generator.clone(), root().join(ENGINE)];
     for entry in fs_err::read_dir(root().join("tests/guests"))? {
         folders.extend(Some(entry?.path()).filter(|folder| folder.join("Cargo.toml").is_file()));
     }
@@ -62,7 +74,7 @@ impl Guest {
         ["--quiet", "--target", TARGET, "--features", self.1.unwrap_or_default()]
     }
 
-    fn cargo(&self) -> Result<std::process::Command> {
+    fn cargo(&self) -> Result<Command> {
         // Panic messages hold source paths, which must not depend on who built the guest, or where.
         let cargo_home =
             std::env::var_os("CARGO_HOME").map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".cargo")));
@@ -74,6 +86,13 @@ impl Guest {
         let mut command = shell::cargo();
         command.current_dir(&self.0).env("CARGO_TARGET_DIR", shell::target_dir().join("guests"));
         command.env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"));
+        // QuickJS is built with Debian's clang-16, llvm-16 and wasi-libc. Otherwise its crate downloads a compiler.
+        command.envs([
+            ("RQUICKJS_SYS_NO_WASI_SDK", "1"),
+            ("CC_wasm32_wasip2", "clang-16"),
+            ("AR_wasm32_wasip2", "llvm-ar-16"),
+            ("CFLAGS_wasm32_wasip2", "--target=wasm32-wasi --sysroot=/usr -isystem /usr/include/wasm32-wasi -mbulk-memory -mnontrapping-fptoint"),
+        ]);
         Ok(command)
     }
 
@@ -93,7 +112,9 @@ impl Guest {
             for entry in WalkDir::new(&folder).into_iter().filter_entry(|entry| entry.file_name() != "target") {
                 let path = entry?.into_path();
                 let name = path.strip_prefix(root())?.to_string_lossy().replace('\\', "/");
-                if path.extension().is_some_and(|end| ["rs", "wit", "toml", "lock"].iter().any(|known| end == *known))
+                if path
+                    .extension()
+                    .is_some_and(|end| ["rs", "js", "wit", "toml", "lock"].iter().any(|known| end == *known))
                     && !files.contains_key(&name)
                 {
                     let text = fs_err::read_to_string(&path)?.replace("\r\n", "\n");

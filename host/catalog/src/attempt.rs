@@ -81,6 +81,12 @@ impl Attempt {
         Self::under(CallContext { trace, ..CallContext::default() }, Terms::lasting(timeout))
     }
 
+    /// As [`Self::new`], with the memory that it holds counted in `memory`.
+    pub fn counted(trace: Trace, timeout: Duration, memory: Holding) -> Self {
+        let terms = Terms { memory: Some(memory), ..Terms::lasting(timeout) };
+        Self::under(CallContext { trace, ..CallContext::default() }, terms)
+    }
+
     pub(crate) fn under(context: CallContext, terms: Terms) -> Self {
         let maskings_before = MASKINGS.load(Ordering::Relaxed);
         let deadline = Instant::now() + terms.timeout.min(LONGEST_TIMEOUT);
@@ -159,6 +165,9 @@ impl Attempt {
     /// Counts `bytes` against the memory that all calls share, until the attempt ends. It waits if there is no room.
     pub async fn hold_memory(&self, bytes: usize) -> Result<(), Failure> {
         let Some(memory) = self.0.terms.memory.as_ref().filter(|memory| !memory.try_add(bytes)) else { return Ok(()) };
+        if !memory.may_wait() {
+            return memory.add_now(bytes);
+        }
         // The count stays up if the wait is cut off, so that a timeout can name its cause.
         self.record().waits_for_memory += 1;
         let held = memory.add(bytes).await;

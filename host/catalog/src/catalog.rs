@@ -110,6 +110,12 @@ impl Catalog {
         listing
     }
 
+    /// As [`Self::list_for`], for the one source whose names start with `name_start`. Other sources stay unloaded.
+    pub async fn list_source_for(&self, name_start: &str, context: &CallContext) -> Vec<Listed> {
+        let Some(group) = self.groups.iter().find(|group| group.name_start == name_start) else { return Vec::new() };
+        group.name_tools().await.0.tools.iter().filter(|listed| self.shows(listed, context)).cloned().collect()
+    }
+
     /// Finds a tool by its qualified name or, in a catalog of one source, its plain name. Other sources stay unloaded.
     pub async fn find(&self, name: &str) -> Result<Listed, Failure> {
         self.find_for(name, &CallContext::default()).await

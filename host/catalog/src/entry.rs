@@ -81,6 +81,12 @@ impl Entry {
         self.source.prepare().await.map_err(|failure| failure.about(&self.name))
     }
 
+    /// Where its calls go, if that is known.
+    pub async fn origin(&self) -> Result<String, Failure> {
+        self.prepare().await?;
+        self.source.origin().await
+    }
+
     /// Every tool of the source, whatever the rules say. Show a caller only those that pass [`Self::may_use`].
     pub async fn tools(&self) -> Result<Arc<ToolList>, Failure> {
         let tools = self.source.tools().await.map_err(|failure| failure.about(&self.name))?;

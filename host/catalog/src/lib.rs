@@ -16,6 +16,7 @@ mod failure;
 mod filter;
 mod fixed;
 mod function;
+mod journal;
 mod line;
 mod listing;
 mod memory;
@@ -25,6 +26,7 @@ mod parsed_size;
 mod readable;
 mod redact;
 mod references;
+mod replies;
 mod rules;
 mod source;
 mod tool;
@@ -37,7 +39,7 @@ pub use context::{CallContext, Caller, Reader, Via};
 pub use denial::{Denial, DenialKind};
 pub use dispatch::{
     AGENT, ApprovalRequest, Approvals, AuditLog, AuditRecord, AuditStream, AuditedDecision, CHAT, Checkpoint,
-    Dispatcher, Ending, Explanation, KeptRun, Mask, Ruling, Standing,
+    Dispatcher, Ending, Explanation, KeptRun, Mask, RUN_SCRIPT, Ruling, SCRIPT, Standing,
 };
 pub use entry::{CallPolicy, Entry, MAX_MESSAGE_BYTES, Retry};
 pub use event::{End, Event, EventKind, Listener, Notice, Span, Start, Trace};
@@ -45,13 +47,15 @@ pub use failure::{Failure, FailureKind};
 pub use filter::Filter;
 pub use fixed::FixedArguments;
 pub use function::Functions;
+pub use journal::{Journal, JournalEntry, fingerprint};
 pub use line::{Line, TooManyWaiting};
-pub use listing::ListingSize;
+pub use listing::{ListedMeta, ListingSize};
 pub use memory::{Holding, MemoryBudget};
 pub use naming::{MAX_NAME_LENGTH, fit_argument_name, is_fit_argument_name, qualified_name, safe_name, shortened_name};
 pub use outcome::{Answer, Body, Content, Elicitation, Outcome, Resource};
 pub use parsed_size::{check_parsed_size, parsed_size_within};
 pub use redact::{is_credential_name, is_credential_value, redacted};
+pub use replies::{Replies, ReplySchema};
 pub use rules::{
     Condition, Decision, Pattern, Provenance, Rule, RuleList, Selector, ServerListing, SourceKind, Target, Verdict,
     Written,

@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use tokio::sync::Notify;
 
 use crate::line::{Line, TooManyWaiting};
+use crate::{Failure, FailureKind};
 
 const DEFAULT_TOTAL_MEMORY_MB: u32 = 1024;
 
@@ -45,6 +46,8 @@ pub(crate) enum Holder {
     /// source's calls cannot.
     FavouredCall,
     Message,
+    /// A script. It holds its memory while its own calls ask for theirs, so it leaves them a quarter and never waits.
+    Script,
     UnreadResult,
 }
 
@@ -84,6 +87,11 @@ impl MemoryBudget {
         self.holding(Holder::Message)
     }
 
+    /// An empty holding for a script. Add to it with [`Holding::add_now`].
+    pub fn for_script(self: &Arc<Self>) -> Holding {
+        self.holding(Holder::Script)
+    }
+
     /// Counts a result until its client has read it. The result exists already, so it cannot wait: `None` means that
     /// clients have left so much unread that it must be dropped.
     pub fn hold_result(self: &Arc<Self>, bytes: usize) -> Option<Holding> {
@@ -113,13 +121,31 @@ impl Holding {
         if self.try_add(bytes) { Ok(()) } else { Box::pin(self.wait_to_add(bytes)).await }
     }
 
+    /// Counts `bytes` more, or fails if the budget has no room for them now.
+    pub fn add_now(&self, bytes: usize) -> Result<(), Failure> {
+        if self.try_add(bytes) {
+            return Ok(());
+        }
+        let message = format!("too little is left of the {} MiB that calls may hold", self.budget.megabytes());
+        Err(Failure::new(FailureKind::Busy, message)
+            .fix("run fewer scripts at once, or raise `limits: {total_memory_mb: N}`"))
+    }
+
+    pub(crate) fn may_wait(&self) -> bool {
+        self.holder != Holder::Script
+    }
+
     /// Counts `bytes` more if the budget has room for them now.
     pub fn try_add(&self, bytes: usize) -> bool {
         let (limit, mut ledger) = (self.budget.limit, self.budget.ledger());
         let before = self.bytes.load(Relaxed);
         let after = before + bytes;
         let others_large = ledger.large - large_part(before);
-        let ceiling = if self.holder == Holder::Call { limit / 8 * 7 } else { limit };
+        let ceiling = match self.holder {
+            Holder::Script => limit / 4 * 3,
+            Holder::Call => limit / 8 * 7,
+            _ => limit,
+        };
         let fits = ledger.total + bytes <= ceiling && (after <= SMALL_BYTES || others_large + after <= limit / 2);
         let is_allowed = fits
             || match self.holder {
@@ -128,6 +154,7 @@ impl Holding {
                 }
                 // The operator's limit on one message may be higher than the budget.
                 Holder::Message => after > SMALL_BYTES && others_large == 0,
+                Holder::Script => false,
                 Holder::UnreadResult => ledger.unread <= limit / 4 * 3,
             };
         if is_allowed {

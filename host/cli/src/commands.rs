@@ -10,6 +10,7 @@ pub(crate) mod generate;
 pub(crate) mod new;
 pub(crate) mod pack;
 pub(crate) mod run;
+pub(crate) mod script;
 pub(crate) mod secret;
 pub(crate) mod serve;
 pub(crate) mod server;

@@ -3,7 +3,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::commands::{
-    allow, approvals, audit, call, console, doctor, generate, new, pack, run, secret, serve, server, tools,
+    allow, approvals, audit, call, console, doctor, generate, new, pack, run, script, secret, serve, server, tools,
 };
 use crate::output;
 
@@ -54,6 +54,7 @@ struct Generator {
 enum Command {
     Run(run::Args),
     Call(call::Args),
+    Script(script::Args),
     Tools(tools::Args),
     Serve(serve::Args),
     Server(server::Args),
@@ -134,6 +135,7 @@ impl Command {
         match self {
             Self::Run(args) => Box::pin(run::run(args)).await,
             Self::Call(args) => Box::pin(call::run(args)).await,
+            Self::Script(args) => Box::pin(script::run(args)).await,
             Self::Tools(args) => Box::pin(tools::run(args)).await,
             Self::Serve(args) => Box::pin(serve::run(args)).await,
             Self::Server(args) => Box::pin(server::run(args)).await,

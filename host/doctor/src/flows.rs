@@ -30,7 +30,7 @@ pub(crate) async fn check(loaded: &LoadedSource, seen: &[Option<Inspected>]) -> 
         .chain(broken.map(|(component, _)| component.name().to_owned()))
         .chain(announced.iter().cloned())
         .collect();
-    let mut findings = loaded.flows.check(&catalog, &unlisted).await;
+    let mut findings = loaded.runner.check_all(&catalog, &unlisted).await;
     // A flow with errors has no graph to walk, but a node that nothing mentions is certainly never reached.
     let faulty = loaded.source.flows.iter().filter(|flow| loaded.flows.graph(&flow.id).is_err());
     findings.extend(faulty.filter_map(|flow| flow.document().ok()).flat_map(|flow| unmentioned_nodes(&flow)));

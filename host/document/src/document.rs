@@ -24,6 +24,11 @@ impl Document {
         Self::from_bytes(path.display(), Self::read_bytes(path)?)
     }
 
+    /// The text of a file in some other language, under the same checks.
+    pub fn read_text(path: &Path) -> Result<String, Diagnostic> {
+        Ok(Self::unparsed(path.display().to_string(), Self::read_bytes(path)?)?.text)
+    }
+
     /// The bytes of a file that is small enough to be a document.
     pub fn read_bytes(path: &Path) -> Result<Vec<u8>, Diagnostic> {
         let unreadable = |error| Diagnostic::new("unreadable", path.display(), format!("cannot read it: {error}"));

@@ -1,6 +1,7 @@
 //! Record and replay.
 
 mod credentials;
+mod facts;
 mod file;
 mod format;
 mod scan;

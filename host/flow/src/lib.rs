@@ -13,7 +13,7 @@ mod run;
 #[cfg(test)]
 mod tests;
 
-pub use greentic_catalog::AGENT;
+pub use greentic_catalog::{AGENT, SCRIPT};
 pub use model::{Edge, Graph, GraphNode, Question};
 pub use read::{Faults, Flows, NODE_KEYS, Uses};
 pub use run::{

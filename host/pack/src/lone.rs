@@ -32,8 +32,8 @@ pub(crate) fn flow(path: &Path) -> Result<Source> {
     let is_named = |name: &str| {
         document.iter().flat_map(|document| nodes(&document.value)).any(|(_, node)| {
             let key = operation_key(node).unwrap_or_default();
-            // An agent's globs may mean any of them.
-            [greentic_flow::AGENT, name].contains(&key)
+            // An agent's globs and a script's code may mean any of them.
+            [greentic_flow::AGENT, greentic_flow::SCRIPT, name].contains(&key)
                 || ["component", "server"].iter().any(|field| node[key][field] == name)
                 || key.rsplit_once('.').is_some_and(|(component, _)| component == name)
         })

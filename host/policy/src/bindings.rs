@@ -8,7 +8,7 @@ use greentic_catalog::RuleList;
 use greentic_document::{Diagnostic, Document, child};
 
 use crate::file::Reader;
-use crate::{AuditSettings, Grant, SecretGrant, ServerBinding};
+use crate::{AuditSettings, Grant, ScriptLimits, SecretGrant, ServerBinding};
 
 const FORMAT_VERSION: u64 = 1;
 /// The keys of our format that restrict. Ignoring one in a file of another format would lift its restriction.
@@ -25,6 +25,7 @@ pub struct Bindings {
     pub rules: Vec<RuleList>,
     /// From each file that has some.
     pub audit: Vec<AuditSettings>,
+    pub scripts: ScriptLimits,
     /// Folders in which a flow's component `x` is looked for as `x.wasm`.
     pub component_folders: Vec<PathBuf>,
     /// Secrets without which nothing starts.
@@ -83,7 +84,7 @@ impl Bindings {
             reader.refuse_own_keys(&RESTRICTING_KEYS, "an MCP client's")?;
             return reader.client_file(at);
         }
-        let shared = reader.grant("", &["version", "components", "mcp", "trust", "rules", "audit"])?;
+        let shared = reader.grant("", &["version", "components", "mcp", "trust", "rules", "audit", "scripts"])?;
         if document.typed_at::<Option<u64>>("/version")?.is_some_and(|version| version != FORMAT_VERSION) {
             return Err(reader.invalid("/version", format!("this release reads bindings of version {FORMAT_VERSION}")));
         }
@@ -96,6 +97,7 @@ impl Bindings {
             trust: reader.trust("/trust/require_signature", "/trust/signers", "/trust/digests")?,
             rules: reader.rules("/rules")?.into_iter().collect(),
             audit: reader.audit("/audit")?.into_iter().collect(),
+            scripts: reader.script_limits("/scripts")?,
             ..Self::default()
         })
     }
@@ -109,6 +111,7 @@ impl Bindings {
         self.trust.digests.extend(more.trust.digests);
         self.rules.extend(more.rules);
         self.audit.extend(more.audit);
+        self.scripts.add(more.scripts);
         self.component_folders.extend(more.component_folders);
         self.required_secrets.extend(more.required_secrets);
         self.notes.extend(more.notes);

@@ -1,14 +1,18 @@
 //! The state that every source of one process shares.
 
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use greentic_catalog::{Dispatcher, Trace};
 use greentic_document::Problem;
 use greentic_egress::{Egress, Tape};
 use greentic_mcp::Registry;
 use greentic_pack::Source;
-use greentic_policy::{Bindings, FileWatch, Grant, LocalSecrets, Network, SecretResolver, ServerBinding, StoredGrants};
-use greentic_sandbox::Sandbox;
+use greentic_policy::{
+    Bindings, FileWatch, Grant, LocalSecrets, Network, ScriptLimits, SecretResolver, ServerBinding, StoredGrants,
+};
+use greentic_sandbox::{Sandbox, ScriptEngine};
+use greentic_script::{Limits, Scripts};
 use greentic_secrets::Secrets;
 use greentic_storage::Home;
 
@@ -48,6 +52,7 @@ struct Shared {
     secrets: Arc<Secrets>,
     stored: Stored,
     sandbox: Arc<Sandbox>,
+    scripts: Scripts,
     components: Vec<(String, String)>,
     trace: Trace,
     /// Kept from one load to the next, so that a reload restarts no child and loses no session.
@@ -61,13 +66,17 @@ impl Host {
         let egress = egress.unwrap_or_else(|| Egress::new(Arc::new(LocalSecrets)));
         let secrets = Arc::new(Secrets::new(&home, &egress, &bindings.grant_for("", |_| false).network));
         let egress = tape.into_iter().fold(egress.with_secrets(secrets.clone(), &home), Egress::with_tape);
+        let (dispatcher, sandbox) = (crate::oversight::dispatcher(&home, &bindings), Sandbox::new(&home, slots));
+        let limits = script_limits(&bindings.scripts);
+        let engine = Arc::new(ScriptEngine::new(sandbox.clone(), limits.memory_mb));
         Self(Arc::new(Shared {
+            scripts: Scripts::new(engine, dispatcher.clone(), egress.clone(), limits),
             stored: Stored::new(FileWatch::new(vec![
                 StoredGrants::new(&home).path().to_owned(),
                 Registry::path(&home),
             ])),
-            dispatcher: crate::oversight::dispatcher(&home, &bindings),
-            sandbox: Sandbox::new(&home, slots),
+            dispatcher,
+            sandbox,
             home,
             bindings,
             egress,
@@ -114,6 +123,10 @@ impl Host {
     /// The rules, the approvals and the audit log.
     pub fn dispatcher(&self) -> &Arc<Dispatcher> {
         &self.0.dispatcher
+    }
+
+    pub fn scripts(&self) -> &Scripts {
+        &self.0.scripts
     }
 
     pub fn egress(&self) -> &Egress {
@@ -167,5 +180,15 @@ impl Host {
 
     pub(crate) fn supplied_components(&self) -> &[(String, String)] {
         &self.0.components
+    }
+}
+
+fn script_limits(set: &ScriptLimits) -> Limits {
+    let (usual, duration) = (Limits::default(), |ms: u32| Duration::from_millis(ms.into()));
+    Limits {
+        timeout: set.timeout_ms.map_or(usual.timeout, duration),
+        compute: set.compute_ms.map_or(usual.compute, duration),
+        memory_mb: set.memory_mb.unwrap_or(usual.memory_mb),
+        max_calls: set.max_calls.unwrap_or(usual.max_calls),
     }
 }

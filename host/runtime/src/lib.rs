@@ -24,6 +24,7 @@ pub use greentic_mcp as mcp;
 pub use greentic_pack::Source;
 pub use greentic_policy as policy;
 pub use greentic_sandbox::{Fault, World};
+pub use greentic_script as script;
 pub use greentic_storage::Home;
 
 pub use component::LoadedComponent;

@@ -91,7 +91,8 @@ impl Host {
                 || sources.is_empty() && named.is_empty()
         };
         let entries = sources.iter().flat_map(|source| source.tools.entries()).chain(servers.iter().filter(is_served));
-        let mut workspace = Workspace { catalog: Catalog::new(entries.cloned()), sources, servers, warnings };
+        let scripts = self.scripts().clone();
+        let mut workspace = Workspace { catalog: Catalog::new(entries.cloned()), sources, servers, warnings, scripts };
         let slips = Slips { host: self, workspace: &workspace, everyone: &everyone }.check().await?;
         workspace.warnings.splice(..0, slips);
         self.check_rules(&workspace).await?;
@@ -240,7 +241,8 @@ async fn finish(
     let remote = known_servers.iter().map(|server| server.entry(host, Some(&servers)));
     let catalog = Catalog::new(in_flows.chain([built_in]).chain(remote));
     let agent_gate = agent.lasting_gate().await.map_err(|fault| Problem { message: fault.message, fix: fault.fix })?;
-    let runner = Arc::new(Runner::new(flows.clone(), catalog.clone(), agent_gate, flow_checkpoint.clone()));
+    let runner = Runner::new(flows.clone(), catalog.clone(), agent_gate, flow_checkpoint.clone());
+    let runner = Arc::new(runner.with_scripts(host.scripts().clone()));
 
     let mut entries: Vec<_> =
         components.iter().map(|component| component.entry(&source.name, provenance(component), None)).collect();

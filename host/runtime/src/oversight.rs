@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use greentic_audit::{AuditFiles, Retention};
 use greentic_catalog::{
-    AuditLog, CHAT, Dispatcher, Entry, Functions, MemoryBudget, Outcome, Schema, ServerListing, Tool,
+    AuditLog, CHAT, Catalog, Dispatcher, Entry, Functions, MemoryBudget, Outcome, Schema, ServerListing, Tool,
 };
 use greentic_document::{Diagnostic, Severity};
 use greentic_policy::{AuditSettings, Bindings};
+use greentic_script::ToolOptions;
 use greentic_storage::Home;
 use greentic_store::Store;
 
@@ -67,10 +68,11 @@ fn only_warnings(findings: Vec<Diagnostic>) -> Result<Vec<Diagnostic>, Diagnosti
 }
 
 impl Workspace {
-    /// Everything that a rule can name: what is served, and what only flows can reach.
+    /// Everything that a rule can name: what is served, what only flows can reach, and scripts.
     pub fn ruled_entries(&self) -> Vec<Arc<Entry>> {
         let mut entries: Vec<_> = self.catalog.entries().cloned().collect();
         entries.extend(self.sources.iter().flat_map(LoadedSource::reached_only_by_flows));
+        entries.push(self.scripts.as_tool(Catalog::default(), ToolOptions::default()).entry);
         entries
     }
 }

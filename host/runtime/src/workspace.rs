@@ -21,6 +21,7 @@ pub struct Workspace {
     /// Every server, as the operator reaches it: those of the bindings, then those of the registry.
     pub servers: Vec<Arc<Entry>>,
     pub warnings: Vec<Diagnostic>,
+    pub(crate) scripts: greentic_script::Scripts,
 }
 
 pub struct LoadedSource {

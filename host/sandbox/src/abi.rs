@@ -85,6 +85,8 @@ pub(crate) enum Request {
         position: usize,
         parameters: Vec<Val>,
     },
+    /// The script engine is to run, and gets all else through this.
+    Script(Box<greentic_script::Port>),
 }
 
 impl Abi {
@@ -156,6 +158,11 @@ impl Abi {
 
     pub(crate) async fn run(&self, store: &mut Store, instance: Instance, request: Request) -> Ran {
         match (self, request) {
+            (_, Request::Script(port)) => {
+                store.data_mut().port = Some(port);
+                let run = instance.get_typed_func::<(), ()>(&mut *store, "run")?;
+                run.call_async(store, ()).await.map(|()| Ok(Outcome::default()))
+            }
             (Self::Router(router), Request::Json { name, arguments }) => {
                 router.call(store, instance, name, arguments).await
             }

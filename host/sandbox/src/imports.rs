@@ -2,6 +2,7 @@
 
 mod generated;
 mod greentic;
+mod script;
 mod wasi_http;
 
 use greentic_document::name_list;
@@ -35,6 +36,7 @@ pub(crate) fn linker(engine: &Engine) -> wasmtime::Result<Linker<State>> {
     wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
     greentic::add_to_linker(&mut linker)?;
     generated::add_to_linker(&mut linker)?;
+    script::add_to_linker(&mut linker)?;
     Ok(linker)
 }
 

@@ -37,6 +37,8 @@ pub(crate) struct State {
     table: ResourceTable,
     pub(crate) outbound: Outbound,
     pub(crate) output: Output,
+    /// Set only for the script engine.
+    pub(crate) port: Option<Box<greentic_script::Port>>,
     memory: Memory,
 }
 
@@ -92,7 +94,7 @@ impl State {
         http.set_field_size_limit(MAX_HEADER_BYTES);
         let limit = (gate.grant().limits.memory_mb.unwrap_or(DEFAULT_MEMORY_MB) as usize) << 20;
         let memory = Memory { engine: engine.clone(), attempt: session.attempt().clone(), limit, used: 0 };
-        Ok(Self { wasi: wasi.build(), http, table, outbound: Outbound::new(session), output, memory })
+        Ok(Self { wasi: wasi.build(), http, table, outbound: Outbound::new(session), output, port: None, memory })
     }
 
     pub(crate) fn session(&self) -> &Session {

@@ -17,6 +17,7 @@ mod overflow;
 mod planned;
 mod program;
 mod schedule;
+mod script_engine;
 
 pub use abi::World;
 pub use component::{Component, Usage};
@@ -25,3 +26,4 @@ pub use fault::Fault;
 pub use instance::DEFAULT_MEMORY_MB;
 pub use planned::Planned;
 pub use program::Code;
+pub use script_engine::ScriptEngine;

@@ -22,6 +22,9 @@ const MAX_PLANS: usize = 32_768;
 /// The source and the tool by which rules name every agent node.
 pub const AGENT: &str = "agent";
 pub const CHAT: &str = "chat";
+/// The same for every script.
+pub const SCRIPT: &str = "script";
+pub const RUN_SCRIPT: &str = "run_script";
 
 /// It is cheap to clone.
 #[derive(Clone)]
@@ -76,7 +79,7 @@ impl Checkpoint {
         self.dispatcher().checkpoint(Provenance::new(SourceKind::Model, AGENT, &self.provenance().location))
     }
 
-    /// Judges a flow or agent as a whole, by the rules that name it. Returns the context for the calls that it makes.
+    /// Judges a flow, agent or script as a whole, by the rules that name it. Returns the context for the calls that it makes.
     /// `input` is worked out only if some rule does name it.
     pub async fn enter(
         &self,

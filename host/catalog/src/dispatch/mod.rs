@@ -17,10 +17,10 @@ pub use approval::{ApprovalRequest, Approvals, KeptRun, Ruling, Standing};
 pub(crate) use audit::Audited;
 pub use audit::{AuditLog, AuditRecord, AuditStream, AuditedDecision, Ending, Mask};
 pub use call::Explanation;
-pub use checkpoint::{AGENT, CHAT, Checkpoint};
+pub use checkpoint::{AGENT, CHAT, Checkpoint, RUN_SCRIPT, SCRIPT};
 
 use crate::rules::Unconfirmed;
-use crate::{Failure, MemoryBudget, Provenance, RuleList, ToolList};
+use crate::{Failure, MemoryBudget, Provenance, RuleList, SourceKind, ToolList};
 use in_flight::InFlight;
 
 /// What all of a host's entries share: the rules, the memory budget, and where approvals and the audit log are kept.
@@ -60,6 +60,11 @@ impl Dispatcher {
     /// The checkpoint for the tools of one component, server or set of flows.
     pub fn checkpoint(self: &Arc<Self>, provenance: Provenance) -> Checkpoint {
         Checkpoint::new(self.clone(), provenance)
+    }
+
+    /// The checkpoint that judges a script as a whole. `location` tells apart the sets of tools that scripts run over.
+    pub fn script_checkpoint(self: &Arc<Self>, location: &str) -> Checkpoint {
+        self.checkpoint(Provenance::new(SourceKind::Flows, SCRIPT, location))
     }
 
     fn in_flight(&self, key: InFlightKey) -> Arc<InFlight> {

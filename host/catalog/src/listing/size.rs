@@ -50,6 +50,6 @@ impl ListingSize {
             bytes / 1000,
             bytes / 4
         ))
-        .fix("serve with --search, which lists three tools that reach the rest, or offer fewer with --include GLOB")
+        .fix("serve with --scripts or --search, which list a few tools that reach the rest, or offer fewer with --include GLOB")
     }
 }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::Target;
 use crate::naming::name_start;
-use crate::{Operation, Tool, qualified_name};
+use crate::{Operation, RUN_SCRIPT, SCRIPT, Tool, qualified_name};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum SourceKind {
@@ -13,7 +13,7 @@ pub enum SourceKind {
     Local,
     /// A remote MCP server. We cannot see what it does, so its read-only marks cannot be enforced.
     Server,
-    /// A pack's flows, which are judged by the calls that they make.
+    /// A pack's flows, or scripts, which are judged by the calls that they make.
     Flows,
     /// The model that an agent talks to. Requests to it are the host's own traffic.
     Model,
@@ -78,6 +78,10 @@ impl Identity<'_> {
     pub(crate) fn name_after_clash(&self) -> Option<String> {
         let Provenance { source, component, .. } = self.provenance;
         Some(qualified_name(source, &format!("{}_{}", component.as_ref()?, self.tool.name)))
+    }
+
+    pub(crate) fn is_script(&self) -> bool {
+        self.provenance.kind == SourceKind::Flows && self.provenance.source == SCRIPT && self.tool.name == RUN_SCRIPT
     }
 
     pub(crate) fn is_declared_read_only(&self) -> bool {

@@ -62,7 +62,9 @@ impl Verdict {
 
 impl Selector {
     pub(crate) fn matches(&self, identity: &Identity<'_>, then: Decision) -> bool {
+        // A rule for all tools binds each call of a script. If it bound the script too, `--read-only` would forbid them all.
         self.targets.contains(&identity.target)
+            && !(identity.is_script() && self.pattern.text() == "*")
             && if then == Decision::Allow { self.pattern.admits(identity) } else { self.pattern.covers(identity) }
     }
 }

@@ -5,6 +5,7 @@ mod reload;
 use anyhow::{bail, ensure};
 use futures::future::join_all;
 use greentic_catalog::Catalog;
+use greentic_facade::LEAST_MAX_RESULT;
 use greentic_mcp::{Server, ServerOptions};
 use greentic_policy::{SecretResolver, SecretSource, SecretString};
 use greentic_runtime::{Host, Workspace};
@@ -27,9 +28,15 @@ pub(crate) struct Args {
     /// List the one source's tools under their plain names
     #[arg(long)]
     no_prefix: bool,
-    /// List three tools that search, describe and call the others
+    /// List a few tools that search, describe and call the others
     #[arg(long)]
     search: bool,
+    /// As --search, with run_script, which calls tools from JavaScript
+    #[arg(long)]
+    scripts: bool,
+    /// The most characters that a client reads from one call. A longer result becomes an outline
+    #[arg(long, value_name = "N|off", default_value = "40000")]
+    max_result: MaxResult,
     /// Shorten tools' names to at most this many characters
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(24..=64))]
     max_name_length: Option<u8>,
@@ -49,6 +56,21 @@ pub(crate) struct Args {
     http: http::HttpArgs,
     #[command(flatten)]
     grants: GrantArgs,
+}
+
+#[derive(Clone)]
+struct MaxResult(Option<usize>);
+
+impl std::str::FromStr for MaxResult {
+    type Err = String;
+
+    fn from_str(given: &str) -> Result<Self, String> {
+        match given.parse() {
+            Ok(limit @ LEAST_MAX_RESULT..) => Ok(Self(Some(limit))),
+            _ if given == "off" => Ok(Self(None)),
+            _ => Err(format!("give a number of characters, {LEAST_MAX_RESULT} or more, or `off`")),
+        }
+    }
 }
 
 impl Args {
@@ -87,6 +109,12 @@ pub(crate) async fn run(mut args: Args) -> anyhow::Result<Exit> {
         return Ok(Exit::Failure);
     }
 
+    if args.scripts {
+        // The engine is compiled while the client lists and searches, so the first script need not wait for it.
+        let scripts = host.scripts().clone();
+        tokio::spawn(async move { scripts.prepare().await });
+    }
+
     let usual = ServerOptions::default();
     let limits = host.bindings().grant_for("", |_| false).limits;
     let options = ServerOptions {
@@ -94,6 +122,9 @@ pub(crate) async fn run(mut args: Args) -> anyhow::Result<Exit> {
         warn: |trouble| output::warning(trouble),
         unprefixed,
         search: args.search,
+        scripts: args.scripts,
+        engine: Some(host.scripts().clone()),
+        max_result: args.max_result.0,
         max_name_length: args.max_name_length.map(usize::from),
         state_key: secret(&host, "--state-key", args.http.state_key.as_deref()).await?,
         max_message_bytes: limits.message_mb.map_or(usual.max_message_bytes, |megabytes| (megabytes as usize) << 20),

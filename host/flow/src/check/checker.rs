@@ -2,23 +2,26 @@
 
 use greentic_catalog::{CallContext, Catalog, Failure, FailureKind};
 use greentic_document::{Diagnostic, closest, did_you_mean};
+use greentic_script::Scripts;
 
 use super::Toolbox;
 use super::arguments::check_arguments;
-use crate::model::{Action, Agent, Call, Flow, KINDS, Node};
+use crate::model::{Action, Agent, Call, Flow, KINDS, Node, Script};
 use crate::read::{Faults, Flows, MAX_FAULTS, has_errors};
 
 pub(crate) struct Checker<'a> {
     pub(crate) flows: &'a Flows,
     pub(crate) catalog: &'a Catalog,
     pub(crate) unlisted: &'a [String],
+    /// Without it, a script's syntax is not checked.
+    pub(crate) scripts: Option<&'a Scripts>,
 }
 
 impl Flows {
     /// Every fault of every flow. It lists the tools of the entries that flows name, and calls none. What flows ask of
     /// the `unlisted` entries is taken on trust.
     pub async fn check(&self, catalog: &Catalog, unlisted: &[String]) -> Vec<Diagnostic> {
-        Checker { flows: self, catalog, unlisted }.check(None).await
+        Checker { flows: self, catalog, unlisted, scripts: None }.check(None).await
     }
 }
 
@@ -36,6 +39,7 @@ impl Checker<'_> {
                     _ if faults.len() >= limit && has_errors(&faults) => break,
                     Action::Call(call) => faults.extend(self.check_call(flow, node, call, &mut unlisted).await),
                     Action::Agent(agent) => faults.extend(self.check_agent(flow, agent).await),
+                    Action::Script(script) => faults.extend(self.check_script(flow, script).await),
                     Action::Subflow(call) if call.candidates(flow, self.flows.ids()).is_empty() => {
                         let name = call.name(flow);
                         let fault =
@@ -103,6 +107,14 @@ impl Checker<'_> {
                 vec![fault("unchecked-call", &call.places.component, Failure { message, ..failure }).warning()]
             }
         }
+    }
+
+    async fn check_script(&self, flow: &Flow, script: &Script) -> Option<Diagnostic> {
+        let failure = self.scripts?.check(&script.code).await.err()?;
+        Some(Diagnostic {
+            fix: failure.hint,
+            ..flow.document.error("invalid-script", &script.code_pointer, failure.message)
+        })
     }
 
     async fn check_agent(&self, flow: &Flow, agent: &Agent) -> Option<Diagnostic> {

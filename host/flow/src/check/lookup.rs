@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use greentic_catalog::{CallContext, Catalog, Entry, Failure, FailureKind, Filter, Listed, Tool, qualified_name};
 use greentic_document::{did_you_mean, name_list};
+use greentic_facade::Listing;
 
 use crate::model::{Agent, Call, over_limit};
 
 /// The most tools that OpenAI's endpoint takes.
-const MAX_TOOLS: usize = 128;
+pub(crate) const MAX_TOOLS: usize = 128;
 
 impl Call {
     pub(crate) fn entry<'c>(&self, catalog: &'c Catalog) -> Result<&'c Arc<Entry>, Failure> {
@@ -45,7 +46,8 @@ impl Agent {
 pub(crate) struct Toolbox {
     /// The tools that the rules let the agent use, which are all that its model is told of.
     pub(crate) offered: Vec<Listed>,
-    named: Catalog,
+    /// The tools that the node names, whatever the rules say.
+    pub(crate) named: Catalog,
 }
 
 impl Toolbox {
@@ -68,9 +70,9 @@ impl Toolbox {
         }
         let mut offered = listing.tools;
         offered.retain(|listed| agent.filter.allows(&listed.entry, &listed.tool));
-        if offered.len() > MAX_TOOLS {
+        if offered.len() > MAX_TOOLS && agent.listing == Listing::Tools {
             let message = format!("it names {} tools, and the limit is {MAX_TOOLS}", offered.len());
-            return Err(over_limit(message, "narrow `tools`"));
+            return Err(over_limit(message, "narrow `tools`, or add `search: true` or `scripts: true`"));
         }
         Ok(Self { offered, named: sources.filtered(agent.filter.clone()) })
     }

@@ -5,4 +5,4 @@ mod checker;
 mod lookup;
 
 pub(crate) use checker::Checker;
-pub(crate) use lookup::Toolbox;
+pub(crate) use lookup::{MAX_TOOLS, Toolbox};

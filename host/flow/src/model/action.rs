@@ -4,14 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use greentic_builtin::{DATA_TRANSFORM, FILE_READ, FILE_WRITE, HTTP_REQUEST, LOCAL};
-use greentic_catalog::{AGENT, Filter, Retry};
+use greentic_catalog::{AGENT, Filter, Retry, SCRIPT};
+use greentic_facade::Listing;
 use indexmap::IndexMap;
 use serde::Deserialize;
 
 use super::{Condition, Exit, Flow, Formula, Mapping, Question, Target, Template};
 
 /// The operation keys that are not the name of a tool.
-pub(crate) const KINDS: [&str; 19] = [
+pub(crate) const KINDS: [&str; 20] = [
     "mcp.exec",
     "mcp",
     "component.exec",
@@ -27,6 +28,7 @@ pub(crate) const KINDS: [&str; 19] = [
     "logic.switch",
     "var.set",
     AGENT,
+    SCRIPT,
     HTTP_REQUEST,
     FILE_READ,
     FILE_WRITE,
@@ -38,6 +40,7 @@ pub(crate) enum Action {
     Call(Arc<Call>),
     Subflow(Arc<Subflow>),
     Agent(Arc<Agent>),
+    Script(Arc<Script>),
     Confirm(Arc<Confirm>),
     Ask(Arc<Ask>),
     Wait(Arc<Wait>),
@@ -90,8 +93,19 @@ pub(crate) struct Agent {
     pub(crate) include: Vec<String>,
     pub(crate) filter: Filter,
     pub(crate) tools_pointer: String,
+    pub(crate) listing: Listing,
+    /// In characters. With none, the model reads results whole.
+    pub(crate) max_result: Option<usize>,
     pub(crate) max_rounds: u32,
     pub(crate) retry: Option<Retry>,
+    pub(crate) timeout: Option<Duration>,
+}
+
+pub(crate) struct Script {
+    /// It is never a template, so that no input can become code.
+    pub(crate) code: String,
+    pub(crate) code_pointer: String,
+    pub(crate) input: Mapping,
     pub(crate) timeout: Option<Duration>,
 }
 

@@ -88,7 +88,12 @@ impl Flow {
         let is_quiet = |position: &usize| {
             !matches!(
                 self.nodes[*position].action,
-                Action::Call(_) | Action::Subflow(_) | Action::Agent(_) | Action::Wait(_) | Action::Confirm(_)
+                Action::Call(_)
+                    | Action::Subflow(_)
+                    | Action::Agent(_)
+                    | Action::Script(_)
+                    | Action::Wait(_)
+                    | Action::Confirm(_)
             )
         };
         let opening: HashSet<_> = self.certain_path().into_iter().take_while(is_quiet).collect();

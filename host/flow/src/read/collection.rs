@@ -5,6 +5,7 @@ use std::sync::{Arc, LazyLock, OnceLock};
 
 use greentic_catalog::AGENT;
 use greentic_document::{Diagnostic, Document, Problem, did_you_mean, name_list};
+use greentic_script::named_sources;
 use indexmap::IndexMap;
 use serde_json::Value;
 
@@ -107,6 +108,11 @@ impl Flows {
                     Action::Agent(agent) => {
                         uses.any_component |= agent.has_tools();
                         (AGENT, agent.secret.clone())
+                    }
+                    Action::Script(script) => {
+                        uses.any_component = true;
+                        uses.components.extend(named_sources(&script.code).into_iter().map(str::to_owned));
+                        continue;
                     }
                     _ => continue,
                 };

@@ -1,5 +1,6 @@
 //! What a run waits for, and how far its waiting node has come. These types are the format of a saved run.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use greentic_catalog::{Answer, ApprovalRequest, Failure};
@@ -58,6 +59,11 @@ pub(super) enum Progress {
         token: String,
     },
     Agent(#[serde(deserialize_with = "apart")] Box<Conversation>),
+    /// `waited` is the script's journal. It is absent if the script as a whole needs the approval.
+    Script {
+        input: Data,
+        waited: Option<String>,
+    },
     /// A sub-flow waits.
     Flow {
         frame: Arc<Frame>,
@@ -91,6 +97,9 @@ pub(super) struct Conversation {
     pub(super) reply: Option<Reply>,
     /// What the model will be told about each of those calls, once it has finished.
     pub(super) results: Vec<Option<Result<String, String>>>,
+    /// The journal of each of those calls that is a script and waits for an approval, by the call's position.
+    #[serde(default)]
+    pub(super) waiting_scripts: BTreeMap<usize, String>,
 }
 
 /// A pause, with the input that came for it.

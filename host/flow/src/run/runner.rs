@@ -6,6 +6,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use greentic_catalog::{CallContext, Catalog, Checkpoint, Failure};
 use greentic_document::{Diagnostic, did_you_mean};
 use greentic_egress::Gate;
+use greentic_facade::Results;
+use greentic_script::Scripts;
 use serde_json::{Map, Value};
 
 use super::driver::{Calls, Services, drive};
@@ -80,8 +82,23 @@ impl Run {
 impl Runner {
     /// `catalog` holds the pack's components, then `local`, then bound servers. `checkpoint` judges each flow as a whole.
     pub fn new(flows: Flows, catalog: Catalog, agent_gate: Arc<Gate>, checkpoint: Checkpoint) -> Self {
-        let services = Services { flows, catalog, agent_gate, agents: checkpoint.for_agent(), checkpoint };
+        let results = Results::new(None, None, checkpoint.dispatcher().memory().clone());
+        let (agents, finder) = (checkpoint.for_agent(), Arc::default());
+        let services = Services { flows, catalog, agent_gate, agents, checkpoint, scripts: None, results, finder };
         Self { services, checked: Mutex::default() }
+    }
+
+    /// Lets its flows run scripts, and its agents select from results.
+    pub fn with_scripts(mut self, scripts: Scripts) -> Self {
+        let memory = self.services.checkpoint.dispatcher().memory().clone();
+        self.services.results = Results::new(None, Some(scripts.clone()), memory);
+        self.services.scripts = Some(scripts);
+        self
+    }
+
+    /// As [`Flows::check`] over `catalog`, and with each script checked for syntax errors.
+    pub async fn check_all(&self, catalog: &Catalog, unlisted: &[String]) -> Vec<Diagnostic> {
+        Checker { catalog, unlisted, ..self.checker() }.check(None).await
     }
 
     pub fn flows(&self) -> &Flows {
@@ -159,6 +176,11 @@ impl Runner {
     }
 
     fn checker(&self) -> Checker<'_> {
-        Checker { flows: self.flows(), catalog: &self.services.catalog, unlisted: &[] }
+        Checker {
+            flows: self.flows(),
+            catalog: &self.services.catalog,
+            unlisted: &[],
+            scripts: self.services.scripts.as_ref(),
+        }
     }
 }

@@ -17,8 +17,9 @@ use super::{NodeSummary, Run, Runner};
 use crate::model::MAX_VALUE_BYTES;
 use crate::read::Flows;
 
-/// Version 2 added the pauses for approvals, and `may_have_written`. Version 1 is read as it is.
-const VERSION: u64 = 2;
+/// Version 2 added the pauses for approvals, and `may_have_written`. Version 3 added the journals of scripts. Each earlier
+/// version is read as it is.
+const VERSION: u64 = 3;
 const ID_LENGTH: usize = 12;
 
 pub struct SavedRuns {

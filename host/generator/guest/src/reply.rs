@@ -43,7 +43,14 @@ pub(crate) fn result(operation: &Operation, mut reply: Reply) -> ToolResult {
     }
     let content = if failed {
         meta.push(entry("transient", matches!(reply.status, 429 | 502..=504).to_string()));
-        Some(text(failure(operation, &reply, body)))
+        let mut message = heading(operation, &reply);
+        if let Some(body) = body {
+            message += ": ";
+            // A script gets the body by itself, as its error's payload.
+            meta.push(entry("greentic/body_at", message.len().to_string()));
+            message += &error_text(body);
+        }
+        Some(text(message))
     } else {
         body.map(|body| block(operation, body))
     };
@@ -69,24 +76,26 @@ fn navigation_headers(reply: &Reply) -> Vec<MetaEntry> {
     entries
 }
 
-fn failure(operation: &Operation, reply: &Reply, body: Option<Reading>) -> String {
+fn heading(operation: &Operation, reply: &Reply) -> String {
     let path = reply.target.split('?').next().unwrap_or_default();
     let mut message = format!("{} {path} answered HTTP {}", operation.method, reply.status);
     if let Some(location) = reply.header("location") {
         message.extend([", redirecting to ", location]);
     }
+    message
+}
+
+fn error_text(body: Reading) -> String {
     // A damaged character matters less in an error than what the rest of it says.
     let body = match body {
-        None => return message,
-        Some(Reading::Text(text)) => text,
-        Some(Reading::Bytes { bytes, .. }) if greentic_media::could_be_text(&bytes) => {
+        Reading::Text(text) => text,
+        Reading::Bytes { bytes, .. } if greentic_media::could_be_text(&bytes) => {
             String::from_utf8_lossy(&bytes).into_owned()
         }
-        Some(Reading::Bytes { media_type, bytes }) => format!("{} bytes of {media_type}", bytes.len()),
+        Reading::Bytes { media_type, bytes } => format!("{} bytes of {media_type}", bytes.len()),
     };
     let shown = &body[..body.floor_char_boundary(MAX_ERROR_BODY_BYTES)];
-    message.extend([": ", shown.trim_ascii(), if shown.len() < body.len() { " [cut short]" } else { "" }]);
-    message
+    [shown.trim_ascii(), if shown.len() < body.len() { " [cut short]" } else { "" }].concat()
 }
 
 fn block(operation: &Operation, body: Reading) -> ContentBlock {

@@ -30,6 +30,8 @@ pub(super) struct Connection {
     inbox: Arc<Inbox>,
     /// Unset until a handshake has settled it.
     revision: OnceLock<ProtocolVersion>,
+    /// Whether the server is a host like this one, which bounds results unless it is asked not to.
+    bounds_results: AtomicBool,
     last_id: AtomicI64,
 }
 
@@ -52,11 +54,15 @@ struct Meta<'a> {
     revision: Option<&'a ProtocolVersion>,
     traceparent: Option<String>,
     progress_token: Option<&'a RequestId>,
+    wants_whole_results: bool,
 }
 
 impl Meta<'_> {
     fn is_empty(&self) -> bool {
-        self.revision.is_none() && self.traceparent.is_none() && self.progress_token.is_none()
+        self.revision.is_none()
+            && self.traceparent.is_none()
+            && self.progress_token.is_none()
+            && !self.wants_whole_results
     }
 }
 
@@ -72,6 +78,9 @@ impl Serialize for Meta<'_> {
         }
         self.traceparent.iter().try_for_each(|parent| map.serialize_entry(meta::TRACEPARENT, parent))?;
         self.progress_token.iter().try_for_each(|token| map.serialize_entry(meta::PROGRESS_TOKEN, token))?;
+        if self.wants_whole_results {
+            map.serialize_entry(meta::WHOLE_RESULTS, &true)?;
+        }
         map.end()
     }
 }
@@ -88,7 +97,8 @@ impl Connection {
         let inbox = Inbox::new(tools_changed.clone());
         let over = |link| {
             let server = gate.component().to_owned();
-            Arc::new(Self { server, link, inbox: inbox.clone(), revision: OnceLock::new(), last_id: AtomicI64::new(0) })
+            let (revision, bounds_results, last_id) = Default::default();
+            Arc::new(Self { server, link, inbox: inbox.clone(), revision, bounds_results, last_id })
         };
         let (connection, greeted) = match transport {
             Transport::Stdio { command, args, cwd } => {
@@ -143,8 +153,14 @@ impl Connection {
         if !result["supportedVersions"].as_array().is_some_and(|all| all.iter().any(|it| it == latest.as_str())) {
             return Err(Fault::Rpc(rmcp::ErrorData::unsupported_protocol_version(latest, &[])));
         }
-        self.revision.get_or_init(|| latest);
+        self.agree(latest, &result);
         Ok(())
+    }
+
+    fn agree(&self, revision: ProtocolVersion, greeting: &Value) {
+        let bounds_results = greeting["capabilities"]["experimental"].get(meta::WHOLE_RESULTS).is_some();
+        self.bounds_results.store(bounds_results, Ordering::Relaxed);
+        self.revision.get_or_init(|| revision);
     }
 
     /// Elicitation is not offered: the call would have to stay open while a flow waits, perhaps in another process.
@@ -152,12 +168,13 @@ impl Connection {
         let (newest, client) = (ProtocolVersion::LATEST_WITH_INITIALIZE, protocol::implementation());
         let params = json!({"protocolVersion": newest, "capabilities": {}, "clientInfo": client});
         let result = self.exchange(None, attempt, "initialize", params, HeaderMap::new()).await?;
-        let named = serde_json::from_str::<Value>(result.get()).unwrap_or_default()["protocolVersion"].take();
+        let result: Value = serde_json::from_str(result.get()).unwrap_or_default();
+        let named = &result["protocolVersion"];
         let revision =
             named.as_str().and_then(known_revision).filter(ProtocolVersion::has_initialize).ok_or_else(|| {
                 trouble(FailureKind::Unavailable, &self.server, format!("speaks the unknown protocol version {named}"))
             })?;
-        self.revision.get_or_init(|| revision);
+        self.agree(revision, &result);
         self.notify(attempt, "notifications/initialized", json!({})).await
     }
 
@@ -202,6 +219,7 @@ impl Connection {
             revision: revision.filter(|revision| !revision.has_initialize()),
             traceparent: attempt.trace().traceparent(),
             progress_token: attempt.trace().is_heard().then_some(&id),
+            wants_whole_results: self.bounds_results.load(Ordering::Relaxed),
         };
         if !matches!(self.link, Link::Child(_)) {
             headers.extend(meta.revision.map(|_| (headers::METHOD, headers::encode(method))));

@@ -21,6 +21,9 @@ pub(crate) mod meta {
     pub(crate) const SUBSCRIPTION_ID: &str = "io.modelcontextprotocol/subscriptionId";
     pub(crate) const PROGRESS_TOKEN: &str = "progressToken";
     pub(crate) const TRACEPARENT: &str = "traceparent";
+    /// Ours. A server offers it as an experimental capability, and a client that bounds results itself then sets it in
+    /// each request, since its flows and scripts need them whole.
+    pub(crate) const WHOLE_RESULTS: &str = "greentic/whole_results";
 }
 
 /// Who we are, to a client or a server.

@@ -46,8 +46,11 @@ impl Server {
         if method == "subscriptions/listen" {
             return self.take_subscription().map_err(refused);
         }
-        let inner = || params["arguments"]["name"].as_str().filter(|_| params["name"] == super::search::CALL);
-        let name = self.options.search.then(inner).flatten().or(params["name"].as_str());
+        let inner = || params["arguments"]["name"].as_str().filter(|_| params["name"] == greentic_facade::CALL_TOOL);
+        let name = (self.facade.listing() != greentic_facade::Listing::Tools)
+            .then(inner)
+            .flatten()
+            .or(params["name"].as_str());
         let queue = self.turns.queue_for(name, self.plain_names_start.as_deref());
         let turn = match queue.try_take() {
             None if client.headers.is_none() => Box::pin(queue.wait()).await,

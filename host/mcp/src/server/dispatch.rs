@@ -146,7 +146,8 @@ impl Server {
 /// The same for every catalog: to learn whether a component has prompts, the handshake would have to compile it.
 fn capabilities() -> Value {
     let list = json!({"listChanged": true});
-    json!({"tools": list, "resources": list, "prompts": list, "completions": {}})
+    let experimental = json!({meta::WHOLE_RESULTS: {}});
+    json!({"tools": list, "resources": list, "prompts": list, "completions": {}, "experimental": experimental})
 }
 
 fn refusal(id: Option<&RequestId>, error: &ErrorData) -> Reply {

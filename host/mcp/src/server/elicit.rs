@@ -15,6 +15,7 @@ use tokio::sync::oneshot;
 
 use super::Server;
 use super::request::{Extras, Reply, Request};
+use super::result::Reading;
 use crate::protocol::{self, Waiting};
 
 /// A person has to read the question and may have to look something up.
@@ -67,6 +68,7 @@ impl Server {
         listed: &Listed,
         arguments: &Value,
         question: Option<Box<Question>>,
+        reading: &Reading<'_>,
     ) -> Result<Reply, ErrorData> {
         let call = identify(request, listed, arguments);
         let mut question = match question {
@@ -112,7 +114,7 @@ impl Server {
             };
             match Question::of(result, request, answer) {
                 ControlFlow::Continue(next) => question = next,
-                ControlFlow::Break(result) => return Ok(self.tool_reply(request, Some(&listed.tool), result)),
+                ControlFlow::Break(result) => return Ok(self.tool_reply(request, reading, result).await),
             }
         }
     }

@@ -3,13 +3,14 @@
 use std::sync::atomic::Ordering;
 
 use greentic_catalog::{Annotations, CallContext, Failure, FailureKind, Listed, MAX_NAME_LENGTH, Schema, Tool};
-use greentic_catalog::{ListingSize, qualified_name, safe_name};
+use greentic_catalog::{ListingSize, RUN_SCRIPT, qualified_name, safe_name};
+use greentic_facade::{Listing, Offered, READ_RESULT};
 use rmcp::model::ErrorData;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
+use super::Server;
 use super::request::{Extras, Reply, Request};
-use super::{Server, search};
 
 /// Some clients read only the first page, so it is as large as the TypeScript SDK's 10 MB buffer safely allows.
 const PAGE_BYTES: usize = 8 << 20;
@@ -17,7 +18,7 @@ const PAGE_BYTES: usize = 8 << 20;
 /// A tool as clients will take it. It borrows its schemas, so listing parses none in the usual form.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Shown<'a> {
+struct Shown<'a> {
     name: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     title: Option<&'a str>,
@@ -32,7 +33,7 @@ pub(super) struct Shown<'a> {
 }
 
 impl<'a> Shown<'a> {
-    pub(super) fn new(name: &'a str, tool: &'a Tool, stateless: bool) -> Self {
+    fn new(name: &'a str, tool: &'a Tool, stateless: bool) -> Self {
         Self {
             name,
             title: tool.title.as_deref(),
@@ -65,7 +66,8 @@ struct Page<'a> {
 
 impl Server {
     pub(super) async fn list_tools(&self, request: &Request<'_>) -> Result<Reply, ErrorData> {
-        let listed = if self.options.search { Vec::new() } else { self.listed(&request.context).await };
+        let lists_all = self.facade.listing() == Listing::Tools;
+        let listed = if lists_all { self.listed(&request.context).await } else { Vec::new() };
         let short_names: Vec<_> = listed.iter().map(|listed| self.short_name(listed)).collect();
         let mut all: Vec<(&str, &Tool)> = (listed.iter().zip(&short_names))
             .map(|(listed, short)| (short.as_deref().unwrap_or_else(|| self.name_of(listed)), &*listed.tool))
@@ -75,9 +77,12 @@ impl Server {
         {
             self.warn(excess);
         }
-        if self.options.search {
-            all.extend(search::TOOLS.iter().map(|tool| (tool.name.as_str(), tool)));
-        }
+        let own = self.facade.tools().iter().filter(|tool| match &*tool.name {
+            READ_RESULT => !request.wants_whole_results(),
+            RUN_SCRIPT => self.script_tool.borrow().iter().any(|it| it.entry.may_use(&it.tool, &request.context)),
+            _ => true,
+        });
+        all.extend(own.map(|tool| (tool.name.as_str(), &**tool)));
         // The cursor is the next tool's name, which any replica understands.
         let start = match request.params["cursor"].as_str() {
             Some(cursor) => (all.iter().position(|(name, _)| *name == cursor))
@@ -111,7 +116,8 @@ impl Server {
 
     pub(super) fn name_of<'a>(&self, listed: &'a Listed) -> &'a str {
         let (prefix, own) = (&listed.entry.prefix, &listed.tool.name);
-        if self.options.unprefixed.as_ref() != Some(prefix) {
+        // A tool that has the name of one of ours keeps its prefix, so that both can be called.
+        if self.options.unprefixed.as_ref() != Some(prefix) || self.facade.owns(own) {
             return &listed.name;
         }
         let cut_for_prefix = listed.name.len() == MAX_NAME_LENGTH
@@ -134,5 +140,24 @@ impl Server {
                 _ => Err(failure),
             },
         }
+    }
+}
+
+#[greentic_catalog::async_trait]
+impl Offered for Server {
+    async fn list(&self, context: &CallContext) -> Vec<Listed> {
+        self.listed(context).await
+    }
+
+    async fn find(&self, name: &str, context: &CallContext) -> Result<Listed, Failure> {
+        Server::find(self, name, context).await
+    }
+
+    fn name_of<'l>(&self, listed: &'l Listed) -> &'l str {
+        Server::name_of(self, listed)
+    }
+
+    fn to_json(&self, listed: &Listed) -> serde_json::Value {
+        serde_json::json!(Shown::new(Server::name_of(self, listed), &listed.tool, true))
     }
 }

@@ -12,7 +12,6 @@ mod progress;
 mod queries;
 mod request;
 mod result;
-mod search;
 mod short_names;
 mod state;
 mod stdio;
@@ -24,7 +23,9 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use futures::future::AbortHandle;
-use greentic_catalog::{Catalog, Failure, FailureKind, MAX_MESSAGE_BYTES, MemoryBudget, Trace, qualified_name};
+use greentic_catalog::{Catalog, Failure, FailureKind, Listed, MAX_MESSAGE_BYTES, MemoryBudget, Trace, qualified_name};
+use greentic_facade::{DEFAULT_MAX_RESULT, Facade, Listing, Results};
+use greentic_script::{Scripts, ToolOptions};
 use rmcp::model::RequestId;
 use secrecy::SecretString;
 use tokio::sync::watch;
@@ -41,8 +42,14 @@ pub struct ServerOptions {
     pub warn: fn(&str),
     /// The source whose tools and prompts go by their plain names.
     pub unprefixed: Option<String>,
-    /// List three tools that search, describe and call the others.
+    /// List a few tools that search, describe and call the others.
     pub search: bool,
+    /// As `search`, with `run_script` too. It needs an `engine`.
+    pub scripts: bool,
+    /// Runs scripts and `select` expressions. Pass the host's.
+    pub engine: Option<Scripts>,
+    /// The most characters that a client reads from one call. With none, it gets results whole.
+    pub max_result: Option<usize>,
     /// Tools with longer names are listed under shortened ones.
     pub max_name_length: Option<usize>,
     /// Seals what a client carries between the rounds of a call. Replicas need the same one. Random if unset.
@@ -63,6 +70,9 @@ impl Default for ServerOptions {
             warn: |_| {},
             unprefixed: None,
             search: false,
+            scripts: false,
+            engine: None,
+            max_result: Some(DEFAULT_MAX_RESULT),
             max_name_length: None,
             state_key: None,
             max_message_bytes: MAX_MESSAGE_BYTES,
@@ -73,9 +83,18 @@ impl Default for ServerOptions {
     }
 }
 
+impl ServerOptions {
+    fn script_tool(&self, catalog: &Catalog) -> Option<Listed> {
+        Some(self.engine.as_ref().filter(|_| self.scripts)?.as_tool(catalog.clone(), ToolOptions::default()))
+    }
+}
+
 pub struct Server {
     options: ServerOptions,
     catalog: watch::Sender<Arc<Catalog>>,
+    facade: Facade,
+    /// `run_script` over the current catalog, if it is offered.
+    script_tool: watch::Sender<Option<Listed>>,
     sealer: state::Sealer,
     turns: turns::Turns,
     /// What the qualified names of the unprefixed source start with.
@@ -91,7 +110,18 @@ pub struct Server {
 
 impl Server {
     pub fn new(catalog: Catalog, options: ServerOptions) -> Arc<Self> {
+        let listing = match options {
+            ServerOptions { scripts: true, engine: Some(_), .. } => Listing::Scripts,
+            ServerOptions { scripts: true, .. } | ServerOptions { search: true, .. } => Listing::Search,
+            _ => Listing::Tools,
+        };
         Arc::new(Self {
+            facade: Facade::new(
+                listing,
+                Results::new(options.max_result, options.engine.clone(), options.memory.clone()),
+                Arc::default(),
+            ),
+            script_tool: watch::Sender::new(options.script_tool(&catalog)),
             turns: turns::Turns::new(&catalog, options.max_calls),
             plain_names_start: options.unprefixed.as_ref().map(|prefix| qualified_name(prefix, "")),
             catalog: watch::Sender::new(Arc::new(catalog)),
@@ -107,6 +137,7 @@ impl Server {
 
     /// Serves `catalog` from now on, and tells clients so. Calls in flight finish on the old one.
     pub fn replace(&self, catalog: Catalog) {
+        self.script_tool.send_replace(self.options.script_tool(&catalog));
         self.catalog.send_replace(Arc::new(catalog));
     }
 

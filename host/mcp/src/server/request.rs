@@ -181,6 +181,10 @@ impl Request<'_> {
         self.reply(result, Extras { cacheable: true, ..Extras::default() })
     }
 
+    pub(super) fn wants_whole_results(&self) -> bool {
+        self.params["_meta"][meta::WHOLE_RESULTS] == true
+    }
+
     pub(super) fn text(&self, key: &str) -> Result<&str, ErrorData> {
         self.params[key].as_str().ok_or_else(|| ErrorData::invalid_params(format!("`{key}` must be a string"), None))
     }

@@ -1,6 +1,8 @@
 //! A call's outcome in the form that the client's revision can read.
 
 use greentic_catalog::{Body, Content, Failure, Outcome, Resource, Tool};
+use greentic_facade::script_result_for_model;
+use greentic_script::WRITES_KEY;
 use rmcp::model::ProtocolVersion;
 use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
@@ -27,46 +29,80 @@ enum Block<'a> {
 }
 
 impl Server {
-    pub(super) fn tool_reply(
+    pub(super) async fn tool_reply(
         &self,
         request: &Request<'_>,
-        tool: Option<&Tool>,
+        call: &Reading<'_>,
         result: Result<Outcome, Failure>,
     ) -> Reply {
-        let for_client = |mut outcome: Outcome| {
-            let reader = request.client.caller.reader();
-            outcome.denials = outcome.denials.into_iter().map(|denial| denial.for_reader(reader)).collect();
-            outcome
+        let (mut outcome, failure) = match result.map_err(|failure| self.for_client(request, failure)) {
+            Ok(outcome) => (outcome, None),
+            Err(mut failure) => (error_outcome(&mut failure), Some(failure)),
         };
-        reply(request, tool, result.map(for_client).map_err(|failure| self.for_client(request, failure)))
+        let (reader, results) = (request.client.caller.reader(), self.facade.results());
+        outcome.denials = outcome.denials.into_iter().map(|denial| denial.for_reader(reader)).collect();
+        outcome.content.iter_mut().for_each(|block| block.body.make_readable());
+        let summary = if failure.is_none() { outcome.summary_for_model() } else { outcome.reply_summary() };
+        match call {
+            _ if failure.is_some() => {}
+            Reading::Script => script_result_for_model(&mut outcome),
+            Reading::Indirect { select: Some(select) } => {
+                Box::pin(results.select(&mut outcome, select, &request.context)).await;
+            }
+            _ => {}
+        }
+        let has_output_schema = matches!(call, Reading::Listed(tool) if tool.output_schema.is_some());
+        let remarks = remarks_on(&outcome, summary);
+        let remark_bytes = remarks.iter().map(String::len).sum();
+        if !results.is_short(&outcome, remark_bytes) && !request.wants_whole_results() {
+            Box::pin(results.bound(&mut outcome, remark_bytes, has_output_schema, &request.context)).await;
+        }
+        reply(request, outcome, &remarks, failure, has_output_schema)
     }
 }
 
-fn reply(request: &Request<'_>, tool: Option<&Tool>, result: Result<Outcome, Failure>) -> Reply {
-    let (mut outcome, failure) = match result {
-        Ok(outcome) => (outcome, None),
-        Err(mut failure) => (error_outcome(&mut failure), Some(failure)),
-    };
-    let summary = if failure.is_none() { outcome.summary_for_model() } else { outcome.reply_summary() };
+/// How a tool was called, as far as that decides what its client reads.
+pub(super) enum Reading<'a> {
+    /// By its listed name, so the client holds it to its output schema.
+    Listed(&'a Tool),
+    /// Through one of our own tools, or not at all.
+    Indirect {
+        select: Option<String>,
+    },
+    Script,
+}
+
+impl Reading<'_> {
+    pub(super) const PLAIN: Self = Self::Indirect { select: None };
+}
+
+/// The texts that follow the tool's own content.
+fn remarks_on(outcome: &Outcome, summary: Option<String>) -> Vec<String> {
+    let denied = outcome.denials.iter().map(|denial| format!("denied: {denial}"));
+    summary.into_iter().chain(denied).chain(outcome.notes.iter().map(|note| format!("note: {note}"))).collect()
+}
+
+fn reply(
+    request: &Request<'_>,
+    mut outcome: Outcome,
+    remarks: &[String],
+    failure: Option<Failure>,
+    has_output_schema: bool,
+) -> Reply {
     let denials = failure.as_ref().map_or(&outcome.denials, |failure| &failure.denials);
     outcome.meta.retain(|key, _| !key.starts_with(meta::RESERVED));
     if !denials.is_empty() {
         outcome.meta.insert("greentic/denials".to_owned(), json!(denials));
     }
-    let denied = outcome.denials.iter().map(|denial| format!("denied: {denial}"));
-    let notes: Vec<_> = denied.chain(outcome.notes.iter().map(|note| format!("note: {note}"))).collect();
-    for block in &mut outcome.content {
-        block.body.make_readable();
-        fit_to_revision(&mut block.body, &request.terms.revision);
-    }
+    outcome.content.iter_mut().for_each(|block| fit_to_revision(&mut block.body, &request.terms.revision));
 
     let structured = outcome.structured.as_ref().map(|value| to_raw_value(value).expect("a JSON value serialises"));
     let has_text = outcome.content.iter().any(|block| matches!(block.body, Body::Text { .. }));
     let as_text = structured.as_deref().filter(|_| !has_text).map(RawValue::get);
     // Before 2026-07-28 it must be an object, and clients check even an error's against the output schema.
     let is_readable = (request.terms.is_stateless() || outcome.structured.as_ref().is_some_and(Value::is_object))
-        && (failure.is_none() || tool.is_none_or(|tool| tool.output_schema.is_none()));
-    let texts = as_text.into_iter().chain(summary.as_deref()).chain(notes.iter().map(String::as_str));
+        && (failure.is_none() || !has_output_schema);
+    let texts = as_text.into_iter().chain(remarks.iter().map(String::as_str));
     let result = ToolResult {
         content: (outcome.content.iter().map(Block::Given))
             .chain(texts.map(|text| Block::Text { r#type: "text", text }))
@@ -87,7 +123,12 @@ fn error_outcome(failure: &mut Failure) -> Outcome {
         Some(own) if !own.content.is_empty() || own.structured.is_some() => {
             Outcome { denials: failure.denials.clone(), ..*own }
         }
-        _ => Outcome::text(failure.to_string()),
+        own => {
+            // A script's failure has its notes and its list of writes there.
+            let Outcome { mut meta, notes, .. } = own.map(|own| *own).unwrap_or_default();
+            meta.retain(|key, _| key == WRITES_KEY);
+            Outcome { meta, notes, ..Outcome::text(failure.to_string()) }
+        }
     };
     outcome.meta.insert("greentic/error".to_owned(), failure.kind.as_str().into());
     outcome.meta.insert("greentic/may_have_written".to_owned(), failure.may_have_written.into());
@@ -95,7 +136,11 @@ fn error_outcome(failure: &mut Failure) -> Outcome {
         .meta
         .extend(failure.approval.iter().map(|request| ("greentic/approval".to_owned(), request.id.as_str().into())));
     // An API's own refusal says what it did. Any other failure leaves a model guessing, and it would try again.
-    if failure.may_have_written && failure.status.is_none_or(|status| status >= 500) && failure.approval.is_none() {
+    if failure.may_have_written
+        && failure.status.is_none_or(|status| status >= 500)
+        && failure.approval.is_none()
+        && !outcome.meta.contains_key(WRITES_KEY)
+    {
         outcome
             .notes
             .push("the call may have changed something before it failed, so check before you repeat it".to_owned());

@@ -4,7 +4,9 @@ use std::cell::LazyCell;
 use std::ops::ControlFlow;
 
 use futures::FutureExt;
-use greentic_catalog::{DenialKind, Failure, FailureKind, Tool};
+use futures::future::BoxFuture;
+use greentic_catalog::{DenialKind, Failure, FailureKind, Outcome, Tool};
+use greentic_facade::Routed;
 use rmcp::model::ErrorData;
 use serde_json::{Map, Value};
 
@@ -12,7 +14,7 @@ use super::Server;
 use super::elicit::Question;
 use super::progress::reporting_progress;
 use super::request::{Reply, Request};
-use super::search::Searched;
+use super::result::Reading;
 use crate::protocol::headers;
 
 impl Server {
@@ -22,21 +24,29 @@ impl Server {
             Value::Null => Value::Object(Map::new()),
             given => given,
         };
-        let mut is_direct = true;
-        if self.options.search {
-            match self.search_tool(&name, &mut arguments, &request.context).boxed().await {
-                Ok(Searched::NotOurs) => {}
-                Ok(Searched::Call(inner)) => (name, is_direct) = (inner, false),
-                Ok(Searched::Done(outcome)) => return Ok(self.tool_reply(&request, None, Ok(*outcome))),
-                Err(failure) => return Ok(self.tool_reply(&request, None, Err(failure))),
+        let (mut is_direct, mut select, mut script) = (true, None, None);
+        if self.facade.owns(&name) {
+            match self.facade.route(&name, &mut arguments, self, &request.context).boxed().await {
+                Ok(Routed::NotOurs) => {}
+                Ok(Routed::Call { name: inner, select: given }) => (name, select, is_direct) = (inner, given, false),
+                Ok(Routed::Script) => script = self.script_tool.borrow().clone(),
+                Ok(Routed::Done(outcome)) => return Ok(self.plain_reply(&request, Ok(*outcome)).await),
+                Err(failure) => return Ok(self.plain_reply(&request, Err(failure)).await),
             }
         }
-        let listed = match self.find(&name, &request.context).await {
+        let is_script = script.is_some();
+        let found = if let Some(script) = script { Ok(script) } else { self.find(&name, &request.context).await };
+        let listed = match found {
             Ok(listed) => listed,
             Err(failure) if failure.kind == FailureKind::NotFound && is_direct => {
                 return Err(ErrorData::invalid_params(self.for_client(&request, failure).to_string(), None));
             }
-            Err(failure) => return Ok(self.tool_reply(&request, None, Err(failure))),
+            Err(failure) => return Ok(self.plain_reply(&request, Err(failure)).await),
+        };
+        let reading = match is_direct {
+            _ if is_script => Reading::Script,
+            true => Reading::Listed(&listed.tool),
+            false => Reading::Indirect { select },
         };
         if is_direct {
             check_mirrored(&request, &listed.tool, &arguments)?;
@@ -54,13 +64,18 @@ impl Server {
                     let unknown = Failure::new(FailureKind::NotFound, message);
                     return match is_direct {
                         true => Err(ErrorData::invalid_params(unknown.message, None)),
-                        false => Ok(self.tool_reply(&request, None, Err(unknown))),
+                        false => Ok(self.plain_reply(&request, Err(unknown)).await),
                     };
                 }
-                ControlFlow::Break(result) => return Ok(self.tool_reply(&request, Some(&listed.tool), result)),
+                ControlFlow::Break(result) => return Ok(self.tool_reply(&request, &reading, result).await),
             }
         }
-        self.converse(&request, &listed, &arguments, question).boxed().await
+        self.converse(&request, &listed, &arguments, question, &reading).boxed().await
+    }
+
+    /// The reply to a call that reached no source. It is boxed, so that a usual call's future stays small.
+    fn plain_reply<'a>(&'a self, request: &'a Request<'a>, result: Result<Outcome, Failure>) -> BoxFuture<'a, Reply> {
+        self.tool_reply(request, &Reading::PLAIN, result).boxed()
     }
 }
 

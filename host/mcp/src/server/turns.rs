@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use greentic_catalog::{Catalog, Line};
+use greentic_catalog::{Catalog, Line, RUN_SCRIPT};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 /// A call waits only while its queue moves. If the first in it gets no turn for this long, all of them are refused.
@@ -18,6 +18,8 @@ pub(super) struct Turns {
     /// By what the source's names start with.
     sources: Vec<(String, Queue)>,
     no_source: Queue,
+    /// Scripts can run for minutes, so they get only common turns.
+    scripts: Queue,
     /// Streams of change notifications last for hours, so they are counted apart from calls.
     pub(super) subscriptions: Arc<Semaphore>,
 }
@@ -43,12 +45,16 @@ impl Turns {
         Self {
             sources: catalog.name_starts().map(|start| (start.to_owned(), queue(each))).collect(),
             no_source: queue(TURNS_FOR_NO_SOURCE),
+            scripts: queue(0),
             subscriptions: turns(max_calls),
         }
     }
 
     /// The queue for a tool or prompt of this name. A plain name belongs to the source that `plain` starts the names of.
     pub(super) fn queue_for(&self, name: Option<&str>, plain: Option<&str>) -> &Queue {
+        if name == Some(RUN_SCRIPT) {
+            return &self.scripts;
+        }
         let of = |name: &str| self.sources.iter().find(|(start, _)| name.starts_with(start));
         let only = || self.sources.first().filter(|_| self.sources.len() == 1);
         let source = name.and_then(|name| of(name).or_else(|| of(plain?)).or_else(only));

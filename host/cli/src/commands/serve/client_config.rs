@@ -45,7 +45,11 @@ pub(super) async fn print(client: Client, args: &Args, host: &Host, workspace: &
     // Listing a remote server would start it or connect to it, so only the other sources are measured.
     let is_remote = |name: &str| workspace.sources.iter().all(|loaded| loaded.source.name != name);
     let local = Catalog::new(workspace.catalog.entries().filter(|entry| !is_remote(&entry.prefix)).cloned());
-    let tools = if args.search { Vec::new() } else { local.filtered(args.filter.to_filter()?).list().await.tools };
+    let tools = if args.search || args.scripts {
+        Vec::new()
+    } else {
+        local.filtered(args.filter.to_filter()?).list().await.tools
+    };
     let longest = tools.iter().map(|listed| listed.name.len()).max().unwrap_or(0);
     if name.len() + longest > MAX_JOINT_LENGTH || name.len() > MAX_NAME_LENGTH / 2 {
         name = safe_name(&name, MAX_SERVER_NAME_LENGTH);

@@ -119,7 +119,7 @@ async fn faults(workspace: &Workspace) -> Vec<(String, String)> {
         list_problems(workspace).await.iter().map(|it| (it.message.clone(), it.to_string())).collect();
     let remote: Vec<_> = workspace.servers.iter().map(|server| server.name.clone()).collect();
     for loaded in &workspace.sources {
-        let found = loaded.flows.check(&loaded.catalog, &remote).await;
+        let found = loaded.runner.check_all(&loaded.catalog, &remote).await;
         let errors = found.iter().filter(|finding| finding.severity == Severity::Error);
         faults.extend(errors.map(|error| (format!("{}: {}", error.file, error.message), error.to_string())));
     }

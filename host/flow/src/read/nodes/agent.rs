@@ -1,6 +1,7 @@
 //! `agent`.
 
 use greentic_catalog::Filter;
+use greentic_facade::{DEFAULT_MAX_RESULT, LEAST_MAX_RESULT, Listing};
 
 use super::limits::{read_retry, read_timeout};
 use crate::model::{Agent, Mapping};
@@ -15,8 +16,22 @@ const OWN_FIELDS: [&str; 5] = ["model", "messages", "tools", "stream", "n"];
 
 impl Agent {
     pub(in crate::read) fn read<'a>(reader: &mut Reader<'a>, at: &Spot<'a>, node: &Spot<'a>) -> Option<Self> {
-        reader
-            .keys(at, &["endpoint", "model", "secret", "instructions", "prompt", "tools", "max_rounds", "options"])?;
+        reader.keys(
+            at,
+            &[
+                "endpoint",
+                "model",
+                "secret",
+                "instructions",
+                "prompt",
+                "tools",
+                "search",
+                "scripts",
+                "max_result",
+                "max_rounds",
+                "options",
+            ],
+        )?;
         let mut required = |key| reader.required(at, &[key]).and_then(|spot| Mapping::read(reader, &spot));
         let (endpoint, model, prompt) = (required("endpoint"), required("model"), required("prompt"));
         let mut optional = |key| at.get(key).and_then(|spot| Mapping::read(reader, &spot));
@@ -46,6 +61,12 @@ impl Agent {
             Some,
         );
         Some(Self {
+            listing: read_listing(reader, at, !include.is_empty())?,
+            max_result: match at.get("max_result") {
+                None => Some(DEFAULT_MAX_RESULT),
+                Some(spot) if *spot.value == "off" || *spot.value == false => None,
+                Some(spot) => Some(reader.count(&spot, LEAST_MAX_RESULT as u64, u32::MAX.into())? as usize),
+            },
             secret: at.get("secret").and_then(|spot| reader.text(&spot)).map(str::to_owned),
             max_rounds: at
                 .get("max_rounds")
@@ -63,4 +84,19 @@ impl Agent {
             tools_pointer: tools.pointer,
         })
     }
+}
+
+fn read_listing<'a>(reader: &mut Reader<'a>, at: &Spot<'a>, has_tools: bool) -> Option<Listing> {
+    for (key, listing) in [("scripts", Listing::Scripts), ("search", Listing::Search)] {
+        let Some(spot) = at.get(key) else { continue };
+        match (reader.typed::<bool>(&spot)?, has_tools) {
+            (false, _) => {}
+            (true, true) => return Some(listing),
+            (true, false) => {
+                let message = format!("`{key}` needs tools for the model to find");
+                return reader.fail("invalid-value", &spot, message, "name them, as in `tools: [\"gitea__*\"]`");
+            }
+        }
+    }
+    Some(Listing::Tools)
 }

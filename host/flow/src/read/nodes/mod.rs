@@ -6,16 +6,17 @@ mod branch;
 mod call;
 mod fan_out;
 mod limits;
+mod script;
 mod subflow;
 mod values;
 
 use greentic_builtin::DATA_TRANSFORM;
-use greentic_catalog::AGENT;
+use greentic_catalog::{AGENT, SCRIPT};
 use greentic_document::did_you_mean;
 
 use super::reader::{Reader, Spot};
 use crate::model::{
-    Action, Agent, Ask, Branch, Call, Confirm, Emit, KINDS, Return, SetVariable, Subflow, Text, Transform, Wait,
+    Action, Agent, Ask, Branch, Call, Confirm, Emit, KINDS, Return, Script, SetVariable, Subflow, Text, Transform, Wait,
 };
 
 /// Greentic's kinds that need what this host does not have, with what to do instead.
@@ -63,6 +64,7 @@ impl Action {
             "logic.switch" => Self::Branch(Branch::read_switch(reader, at)?.into()),
             "var.set" => Self::SetVariable(SetVariable::read(reader, at)?.into()),
             AGENT => Self::Agent(Agent::read(reader, at, node)?.into()),
+            SCRIPT if node.get("operation").is_none() => Self::Script(Script::read(reader, at, node)?.into()),
             DATA_TRANSFORM => Self::Transform(Transform::read(reader, at)?.into()),
             _ if kind.starts_with("emit.") || kind == "messaging.emit" => Self::Emit(Emit::read(reader, at)?.into()),
             _ if kind == "mcp" || kind.contains(['.', '#']) || node.get("operation").is_some() => {
@@ -73,7 +75,7 @@ impl Action {
         let useless: &[&str] = match action {
             Self::Call(_) => &[],
             Self::Agent(_) => &["operation"],
-            Self::Subflow(_) => &["operation", "retry"],
+            Self::Subflow(_) | Self::Script(_) => &["operation", "retry"],
             Self::Branch(_) | Self::Confirm(_) => &["operation", "retry", "timeout", "for_each", "out_map", "output"],
             _ => &["operation", "retry", "timeout", "for_each"],
         };
@@ -81,6 +83,7 @@ impl Action {
         for (key, spot) in useless.iter().filter_map(|key| Some((key, node.get(key).filter(is_set)?))) {
             let fix = match (&action, *key) {
                 (Self::Subflow(_), "retry") => "a whole flow is never repeated; put `retry` on the calls inside it",
+                (Self::Script(_), "retry") => "a whole script is never repeated; catch the error of the call inside it",
                 _ => "remove it",
             };
             let message = format!("`{key}` has no effect on a `{kind}` node");

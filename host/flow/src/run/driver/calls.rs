@@ -37,11 +37,20 @@ impl Calls {
         arguments: &Value,
         context: &CallContext,
     ) -> Result<Outcome, Failure> {
+        self.count(!only_reads(entry, tool, arguments), entry.call(tool, arguments, context)).await
+    }
+
+    /// Counts `call`, which is taken to have written if it is dropped and `may_write` is set.
+    pub(super) async fn count(
+        &self,
+        may_write: bool,
+        call: impl Future<Output = Result<Outcome, Failure>>,
+    ) -> Result<Outcome, Failure> {
         use FailureKind::{Busy, Denied, InvalidArguments, NeedsApproval, NotFound, Unavailable};
-        let presumed_writes = usize::from(!only_reads(entry, tool, arguments));
+        let presumed_writes = usize::from(may_write);
         self.made.fetch_add(1, Ordering::Relaxed);
         self.writes.fetch_add(presumed_writes, Ordering::Relaxed);
-        let result = entry.call(tool, arguments, context).await;
+        let result = call.await;
         let has_written =
             result.as_ref().map_or_else(|failure| failure.may_have_written, |outcome| outcome.may_have_written);
         self.writes.fetch_add(has_written.into(), Ordering::Relaxed);

@@ -1,6 +1,7 @@
 //! Runs a machine in memory: it carries out the effects, and feeds the responses back.
 
 mod calls;
+mod model_calls;
 mod perform;
 mod stations;
 
@@ -13,7 +14,7 @@ use futures::{StreamExt, future};
 use greentic_catalog::{CallContext, Notice};
 
 pub(super) use calls::Calls;
-pub use perform::INVALID_CALL;
+pub use model_calls::INVALID_CALL;
 pub(super) use perform::Services;
 
 use super::NodeSummary;

@@ -2,23 +2,20 @@
 
 use std::sync::{Arc, LazyLock};
 
-use greentic_catalog::{
-    AGENT, Answer, CHAT, CallContext, Catalog, Checkpoint, End, Failure, FailureKind, Listed, Outcome, Start,
-};
-use greentic_chat::{Endpoint, ToolCall};
+use greentic_catalog::{Answer, CHAT, CallContext, Catalog, Checkpoint, Failure, FailureKind, Outcome};
+use greentic_chat::Endpoint;
 use greentic_egress::Gate;
-use serde_json::{Value, json};
+use greentic_facade::{Facade, Finder, Results};
+use greentic_script::{Job, Scripts};
 use tokio::sync::Semaphore;
+use tokio::time::Instant;
 
 use super::Calls;
+use super::model_calls::ModelTools;
 use crate::check::Toolbox;
-use crate::model::{Agent, Call, Data, invalid};
+use crate::model::{Agent, Call, Data, Script, invalid};
 use crate::read::Flows;
 use crate::run::machine::{Address, Evaluated, Evaluation, RAISE_TIMEOUT, Request, Response};
-
-/// In events, the tool of [`AGENT`] that stands for a call that could not be made. Its arguments are the `name` and
-/// `arguments` that the model gave: the model's own text must not become a label of metrics.
-pub const INVALID_CALL: &str = "invalid_call";
 
 /// Bounds the costly evaluations of all runs together. Hundreds at once would starve the async threads of processor time.
 static EVALUATORS: LazyLock<Semaphore> =
@@ -33,6 +30,10 @@ pub(in crate::run) struct Services {
     pub(in crate::run) checkpoint: Checkpoint,
     /// Judges each agent as a whole.
     pub(in crate::run) agents: Checkpoint,
+    pub(in crate::run) scripts: Option<Scripts>,
+    /// These two outlast an agent's wait for an approval, and serve every run.
+    pub(in crate::run) results: Results,
+    pub(in crate::run) finder: Arc<Finder>,
 }
 
 /// A request, with all that is needed to carry it out.
@@ -40,7 +41,7 @@ pub(super) struct Errand<'f> {
     pub(super) from: Address,
     pub(super) request: Request<'f>,
     pub(super) context: CallContext,
-    pub(super) toolbox: Option<Arc<Toolbox>>,
+    pub(super) toolbox: Option<Arc<ModelTools>>,
 }
 
 pub(super) struct Done {
@@ -52,7 +53,7 @@ pub(super) struct Done {
 /// What a flow or agent that has been admitted makes its calls with.
 pub(super) struct Admitted {
     pub(super) context: CallContext,
-    pub(super) toolbox: Option<Arc<Toolbox>>,
+    pub(super) toolbox: Option<Arc<ModelTools>>,
 }
 
 impl Services {
@@ -69,7 +70,7 @@ impl Services {
             }
             Request::AdmitAgent { agent, input } => Response::AgentAdmitted(
                 Box::pin(self.admit_agent(agent, input, &context)).await.map(|(context, toolbox)| {
-                    let tools = toolbox.offered.iter().map(describe).collect();
+                    let tools = toolbox.described();
                     admitted = Some(Admitted { context, toolbox: Some(toolbox.into()) });
                     tools
                 }),
@@ -81,9 +82,12 @@ impl Services {
                     Err(failure) => Err(failure),
                 })
             }
-            Request::ModelCall(call) => {
+            Request::ModelCall { call, waited } => {
                 let toolbox = toolbox.expect("an agent makes calls only after it has been admitted");
-                Response::Called(Box::pin(call_for_model(&toolbox, &call, context, calls)).await)
+                Response::Called(Box::pin(toolbox.call(&call, waited.as_deref(), &context, self, calls)).await)
+            }
+            Request::Script { script, input, waited } => {
+                Response::Called(Box::pin(self.script_node(script, input, waited, context, calls)).await)
             }
             Request::Confirm { flow, text, token } => {
                 Response::Confirmed(Box::pin(self.checkpoint.confirm(flow, &text, &token, &context)).await)
@@ -120,10 +124,41 @@ impl Services {
         agent: &Agent,
         input: Option<Data>,
         context: &CallContext,
-    ) -> Result<(CallContext, Toolbox), Failure> {
+    ) -> Result<(CallContext, ModelTools), Failure> {
         let context = admit(&self.agents, CHAT, input, context).await?;
         let toolbox = Toolbox::of(agent, &self.catalog, &context).await?;
-        Ok((context, toolbox))
+        let facade = Facade::new(agent.listing, self.results.clone().with_limit(agent.max_result), self.finder.clone());
+        Ok((context, ModelTools { toolbox, facade }))
+    }
+
+    async fn script_node(
+        &self,
+        script: &Script,
+        input: Data,
+        waited: Option<String>,
+        context: CallContext,
+        calls: &Calls,
+    ) -> Result<Outcome, Failure> {
+        // The script keeps this limit itself, so that its failure lists its writes.
+        let own_deadline = script.timeout.map(|timeout| Instant::now() + timeout);
+        let context = CallContext { deadline: context.deadline.into_iter().chain(own_deadline).min(), ..context };
+        let (input, job) = (input.value()?, Job::new(&script.code, &self.catalog, context.caller.reader()));
+        let job = Job { input: &input, waited: waited.as_deref(), echoes_log: true, ..job };
+        self.run_script(job, &context, calls).await.map_err(|failure| {
+            let is_own_limit =
+                failure.kind == FailureKind::Timeout && own_deadline.is_some_and(|own| own <= Instant::now());
+            if is_own_limit { failure.hint(RAISE_TIMEOUT) } else { failure }
+        })
+    }
+
+    pub(super) async fn run_script(
+        &self,
+        job: Job<'_>,
+        context: &CallContext,
+        calls: &Calls,
+    ) -> Result<Outcome, Failure> {
+        let scripts = self.scripts.as_ref().ok_or_else(|| invalid("this runner was given no engine for scripts"))?;
+        calls.count(true, scripts.run(job, context)).await
     }
 
     async fn evaluate(&self, evaluation: Evaluation) -> Evaluated {
@@ -147,26 +182,4 @@ async fn admit(
         Some(input) => checkpoint.enter(name, || input.into_value(), context).await,
         None => Ok(checkpoint.inside(name, context)),
     }
-}
-
-async fn call_for_model(
-    toolbox: &Toolbox,
-    call: &ToolCall,
-    context: CallContext,
-    calls: &Calls,
-) -> Result<Outcome, Failure> {
-    let arguments = call.parsed().map_err(|cause| invalid(format!("the arguments are not valid JSON: {cause}")));
-    let found = toolbox.find(&call.name, &context).await.and_then(|listed| Ok((listed, arguments?)));
-    let (listed, arguments) = found.inspect_err(|failure| {
-        let arguments = json!({"name": call.name, "arguments": call.arguments});
-        let start = Start::Call { source: AGENT, tool: INVALID_CALL, arguments: &arguments, schema: None };
-        context.trace.span(start).end(End::Failed(failure));
-    })?;
-    calls.make(&listed.entry, &listed.tool, &arguments, &context).await
-}
-
-/// A tool as a chat request describes it.
-fn describe(listed: &Listed) -> Value {
-    let parameters = listed.tool.listed_input().value();
-    json!({"type": "function", "function": {"name": listed.name, "description": listed.tool.description, "parameters": parameters}})
 }

@@ -16,9 +16,6 @@ use crate::run::pause::{Conversation, Progress, Resume};
 
 const PARALLEL_CALLS: usize = 8;
 
-/// How much of one tool's result the model sees. More would fill its context.
-const MAX_RESULT_BYTES: usize = 64 << 10;
-
 pub(super) struct AgentTask<'f> {
     agent: &'f Arc<Agent>,
     site: Site<'f>,
@@ -122,12 +119,15 @@ impl<'f> AgentTask<'f> {
 
     /// Starts the calls that have no result yet, a few at a time. It succeeds once the round is over.
     fn make_calls(&mut self, step: &mut Step<'_, 'f>) -> Result<(), Halt> {
-        let Conversation { reply, results, .. } = &*self.conversation;
+        let Conversation { reply, results, waiting_scripts, .. } = &mut *self.conversation;
         let calls = reply.iter().flat_map(|reply| &reply.calls).zip(results).enumerate().skip(self.next_call);
         for (position, (call, _)) in
             calls.filter(|(_, (_, result))| result.is_none()).take(PARALLEL_CALLS - self.running)
         {
-            step.request(position, Request::ModelCall(Box::new(call.clone())));
+            step.request(
+                position,
+                Request::ModelCall { call: Box::new(call.clone()), waited: waiting_scripts.remove(&position) },
+            );
             (self.running, self.next_call) = (self.running + 1, position + 1);
         }
         if self.running > 0 {
@@ -142,14 +142,16 @@ impl<'f> AgentTask<'f> {
 
     fn take_result(&mut self, position: usize, result: Result<Outcome, Failure>, step: &mut Step<'_, 'f>) {
         self.running -= 1;
-        self.conversation.results[position] = match result.and_then(text_of) {
-            Ok(text) => Some(Ok(shorten(text))),
-            Err(failure) if failure.approval.is_some() => {
+        self.conversation.results[position] = match result {
+            Ok(outcome) => Some(Ok(outcome.only_text().unwrap_or_default().to_owned())),
+            Err(mut failure) if failure.approval.is_some() => {
+                let journal = failure.approval.as_mut().and_then(|request| request.stopped_run.take());
+                self.conversation.waiting_scripts.extend(journal.map(|journal| (position, journal)));
                 self.refused = self.refused.take().filter(|(first, _)| *first < position).or(Some((position, failure)));
                 None
             }
             // A model is somebody else's service, so it reads what a remote client would, whoever started the run.
-            Err(failure) => Some(Err(shorten(told_to_model(step.disclose(failure, Reader::RemoteClient))))),
+            Err(failure) => Some(Err(told_to_model(step.disclose(failure, Reader::RemoteClient)))),
         };
     }
 
@@ -196,30 +198,9 @@ fn close_round(conversation: &mut Conversation) {
     conversation.round += 1;
 }
 
-fn text_of(mut outcome: Outcome) -> Result<String, Failure> {
-    match &outcome.elicitation {
-        Some(asked) => Err(invalid(format!("the tool needs an answer from the user first: {}", asked.message))),
-        None => {
-            let notes = outcome.notes.iter().map(|note| format!("note: {note}\n"));
-            let notes: String = notes.chain(outcome.reply_summary().map(|summary| summary + "\n\n")).collect();
-            outcome.content.iter_mut().for_each(|block| block.body.make_readable());
-            Ok(notes + &Data::of(outcome.into_payload()).text()?)
-        }
-    }
-}
-
 fn told_to_model(failure: Failure) -> String {
     match failure {
         Failure { message, hint: Some(hint), .. } => format!("Error: {message} ({hint})"),
         Failure { message, .. } => format!("Error: {message}"),
     }
-}
-
-fn shorten(mut content: String) -> String {
-    let size = content.len();
-    if size > MAX_RESULT_BYTES {
-        content.truncate(content.floor_char_boundary(MAX_RESULT_BYTES));
-        content += &format!("\n[cut short: the whole result has {size} bytes]");
-    }
-    content
 }

@@ -8,7 +8,7 @@ use greentic_catalog::{Answer, Failure, Outcome};
 use greentic_chat::{Reply, ToolCall};
 use serde_json::Value;
 
-use crate::model::{Agent, Call, Data, Node};
+use crate::model::{Agent, Call, Data, Node, Script};
 use crate::read::Flows;
 use crate::run::NodeSummary;
 
@@ -89,8 +89,16 @@ pub(in crate::run) enum Request<'f> {
         endpoint: String,
         body: Arc<Value>,
     },
-    /// A call that a model has asked for.
-    ModelCall(Box<ToolCall>),
+    /// A call that a model has asked for. `waited` is set for a script that has waited for an approval.
+    ModelCall {
+        call: Box<ToolCall>,
+        waited: Option<String>,
+    },
+    Script {
+        script: &'f Script,
+        input: Data,
+        waited: Option<String>,
+    },
     Confirm {
         flow: &'f str,
         text: String,

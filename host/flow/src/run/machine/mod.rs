@@ -13,6 +13,7 @@ mod call;
 mod effect;
 mod fan_out;
 mod flow;
+mod script;
 mod step;
 mod subflow;
 mod task;

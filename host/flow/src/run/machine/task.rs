@@ -10,6 +10,7 @@ use super::ask::ConfirmTask;
 use super::call::CallTask;
 use super::fan_out::FanOutTask;
 use super::flow::FlowTask;
+use super::script::ScriptTask;
 use super::step::Step;
 use super::subflow::SubflowTask;
 use super::timeout::TimeoutTask;
@@ -24,6 +25,7 @@ pub(super) enum Task<'f> {
     Call(CallTask<'f>),
     Subflow(SubflowTask<'f>),
     Agent(Box<AgentTask<'f>>),
+    Script(ScriptTask<'f>),
     Confirm(ConfirmTask<'f>),
     Timeout(TimeoutTask<'f>),
 }
@@ -74,6 +76,7 @@ impl<'f> Task<'f> {
     pub(super) fn of_action(site: Site<'f>, resume: Option<Box<Resume>>) -> Self {
         match &site.node().action {
             Action::Call(call) => Self::Call(CallTask::new(call, site, resume)),
+            Action::Script(script) => Self::Script(ScriptTask::new(script, site, resume)),
             Action::Confirm(confirm) => Self::Confirm(ConfirmTask::new(confirm, site, resume)),
             Action::Subflow(subflow) => Self::Subflow(SubflowTask::new(subflow, site, resume)).within(subflow.timeout),
             Action::Agent(agent) => Self::Agent(AgentTask::new(agent, site, resume).into()).within(agent.timeout),
@@ -88,6 +91,7 @@ impl<'f> Task<'f> {
             Self::Call(task) => task.advance(message, step),
             Self::Subflow(task) => task.advance(message, step),
             Self::Agent(task) => task.advance(message, step),
+            Self::Script(task) => task.advance(message, step),
             Self::Confirm(task) => task.advance(message, step),
             Self::Timeout(task) => task.advance(message, step),
         }

@@ -1,0 +1,220 @@
+//! The bound on what a model reads from one call. A longer result is kept, and the model gets its outline.
+
+mod entries;
+mod kept;
+mod page;
+mod shape;
+#[cfg(test)]
+mod tests;
+
+use std::sync::{Arc, LazyLock};
+
+use greentic_catalog::{Body, CallContext, Content, Failure, FailureKind, MemoryBudget, Outcome, Resource};
+use greentic_script::Scripts;
+use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+use tokio::sync::Semaphore;
+
+use kept::Kept;
+use page::{Wanted, compact, page_of};
+
+/// In characters.
+pub const DEFAULT_MAX_RESULT: usize = 40_000;
+/// Less would leave an outline no room for anything but its own note.
+pub const LEAST_MAX_RESULT: usize = 2000;
+/// Kept results may take one part in this many of the memory budget, beside it.
+const KEPT_PARTS: usize = 8;
+
+/// It is cheap to clone, and clones share what is kept.
+#[derive(Clone)]
+pub struct Results {
+    limit: Option<usize>,
+    /// Evaluates `select`.
+    scripts: Option<Scripts>,
+    kept: Kept,
+    memory: Arc<MemoryBudget>,
+}
+
+impl Results {
+    /// With no `limit`, results are given whole.
+    pub fn new(limit: Option<usize>, scripts: Option<Scripts>, memory: Arc<MemoryBudget>) -> Self {
+        let kept = Kept::new((memory.megabytes() << 20) / KEPT_PARTS);
+        Self { limit: None, scripts, kept, memory }.with_limit(limit)
+    }
+
+    pub fn with_limit(self, limit: Option<usize>) -> Self {
+        Self { limit: limit.map(|limit| limit.max(LEAST_MAX_RESULT)), ..self }
+    }
+
+    pub(crate) fn limit(&self) -> Option<usize> {
+        self.limit
+    }
+
+    /// Whether `outcome` is surely within the bound. This costs little, and nearly every call ends here.
+    pub fn is_short(&self, outcome: &Outcome, remarks: usize) -> bool {
+        let Some(mut room) = self.limit else { return true };
+        let mut sizes = outcome.content.iter().filter_map(text_in).map(String::len).chain([remarks]);
+        sizes.all(|size| take(&mut room, size))
+            && outcome.structured.as_ref().is_none_or(|value| fits(value, &mut room))
+    }
+
+    /// Puts an outline in place of whatever is too long. `remarks` is how many characters the caller adds beside it.
+    /// Structured content stays whole if it `has_output_schema`, since the client checks it against that.
+    pub async fn bound(&self, outcome: &mut Outcome, remarks: usize, has_output_schema: bool, context: &CallContext) {
+        let Some(limit) = self.limit else { return };
+        let room = limit.saturating_sub(remarks).max(limit / 2);
+        let characters: usize = outcome.content.iter().filter_map(text_in).map(|text| text.chars().count()).sum();
+        let json = outcome.structured.as_ref().map(|value| serde_json::to_string(value).expect("a value serialises"));
+        // Where there is no text, the client is given the structured content as text too.
+        let is_read =
+            !has_output_schema || !outcome.content.iter().any(|block| matches!(block.body, Body::Text { .. }));
+        let json = json.filter(|json| json.chars().count() > room && (is_read || characters > room));
+        if json.is_none() && characters <= room {
+            return;
+        }
+        // A short text beside long structured content is its summary, and stays.
+        let keeps_text = json.is_some() && characters <= room / 4;
+        let mut texts = Vec::new();
+        if !keeps_text {
+            texts.extend(outcome.content.extract_if(.., |block| text_in(block).is_some()).filter_map(into_text));
+        }
+        outcome.structured.take_if(|_| json.is_some() && !has_output_schema);
+        let whole = json.unwrap_or_else(|| joined(texts));
+        let outline = self.outline(whole, room - if keeps_text { characters } else { 0 }, context).await;
+        outcome.content.insert(0, Content::text(outline));
+    }
+
+    /// `text` if it is within the bound beside `remarks` other characters, and otherwise its outline.
+    pub async fn bound_text(&self, text: String, remarks: usize, context: &CallContext) -> String {
+        match self.limit.map(|limit| limit.saturating_sub(remarks).max(limit / 2)) {
+            Some(room) if text.len() > room && text.chars().count() > room => self.outline(text, room, context).await,
+            _ => text,
+        }
+    }
+
+    async fn outline(&self, text: String, room: usize, context: &CallContext) -> String {
+        // Its call has ended, so nothing else counts it while it waits for a thread.
+        let _counted = self.memory.hold_result(text.len());
+        let (kept, caller, limit) = (self.kept.clone(), context.caller.id().to_owned(), self.limit.unwrap_or(room));
+        off_thread(move || {
+            on_one_line(&text, room).unwrap_or_else(|| {
+                let text = Arc::new(text);
+                let id = kept.keep(&caller, text.clone());
+                page_of(&text, &Wanted { id: &id, offset: None, is_selection: false, limit, room })
+            })
+        })
+        .await
+    }
+
+    /// Puts what `expression` picks in place of the result. If the expression fails, the result is not lost, since the
+    /// call that gave it may not be one that can be repeated.
+    pub async fn select(&self, outcome: &mut Outcome, expression: &str, context: &CallContext) {
+        let (content, structured) = (std::mem::take(&mut outcome.content), outcome.structured.take());
+        let payload = Outcome { content, structured, ..Outcome::default() };
+        let whole = match payload.only_text().filter(|_| payload.structured.is_none()) {
+            Some(text) => text.to_owned(),
+            None => payload.clone().into_payload().to_string(),
+        };
+        match self.evaluate(expression, &whole, context).await {
+            Ok(selection) => outcome.content.push(Content::text(selection)),
+            Err(failure) => {
+                outcome.notes.push(format!("the call succeeded, and is given without its `select`: {failure}"));
+                (outcome.content, outcome.structured) = (payload.content, payload.structured);
+            }
+        }
+    }
+
+    /// What `read_result` gives.
+    pub(crate) async fn read(&self, arguments: &Value, context: &CallContext) -> Result<String, Failure> {
+        let id = arguments["id"].as_str().unwrap_or_default().to_owned();
+        let mut text = self.kept.get(context.caller.id(), &id).ok_or_else(|| {
+            let message = format!("no result `{id:.40}` is kept: the id is wrong, or the result has been dropped");
+            Failure::new(FailureKind::NotFound, message).hint("if the call only reads, make it again")
+        })?;
+        let expression = arguments["select"].as_str().filter(|expression| !expression.trim().is_empty());
+        if let Some(expression) = expression {
+            text = self.evaluate(expression, &text, context).await?.into();
+        }
+        let (offset, is_selection) = (arguments["offset"].as_f64().map(|offset| offset as usize), expression.is_some());
+        let limit = self.limit.unwrap_or(usize::MAX);
+        if is_selection && offset.is_none_or(|offset| offset == 0) && text.chars().count() <= limit {
+            return Ok(Arc::unwrap_or_clone(text));
+        }
+        // A selection that is too long is outlined, as a result is. The result itself has been outlined already.
+        let offset = offset.or((!is_selection).then_some(0));
+        Ok(off_thread(move || page_of(&text, &Wanted { id: &id, offset, is_selection, limit, room: limit })).await)
+    }
+
+    /// The value of `expression` over `subject`, as a model reads it.
+    async fn evaluate(&self, expression: &str, subject: &str, context: &CallContext) -> Result<String, Failure> {
+        let no_engine = || Failure::new(FailureKind::InvalidArguments, "this host cannot evaluate `select`");
+        let quoted = serde_json::from_str::<IgnoredAny>(subject).is_err().then(|| json!(subject).to_string());
+        let scripts = self.scripts.as_ref().ok_or_else(no_engine)?;
+        scripts.select(expression, quoted.as_deref().unwrap_or(subject), context).await.map(unquoted)
+    }
+}
+
+/// A JSON string as the text that it holds, which is shorter and easier to read. Other JSON stays as it is.
+pub(crate) fn unquoted(json: String) -> String {
+    serde_json::from_str(&json).ok().filter(|text: &String| !text.is_empty()).unwrap_or(json)
+}
+
+/// The same JSON without its indentation, if that alone brings it within `room`.
+fn on_one_line(text: &str, room: usize) -> Option<String> {
+    let value = (text.len() / 8 <= room).then(|| serde_json::from_str::<&RawValue>(text).ok())??;
+    compact(value, room).map(|compact| compact.get().to_owned())
+}
+
+/// Several blocks become a list, so that each stays whole.
+fn joined(mut texts: Vec<String>) -> String {
+    let as_json = |text: &String| {
+        serde_json::from_str::<&RawValue>(text).map_or_else(|_| json!(text).to_string(), ToString::to_string)
+    };
+    match texts.len() {
+        1 => texts.remove(0),
+        _ => format!("[{}]", texts.iter().map(as_json).collect::<Vec<_>>().join(",")),
+    }
+}
+
+fn text_in(block: &Content) -> Option<&String> {
+    match &block.body {
+        Body::Text { text } | Body::Resource { resource: Resource { text: Some(text), .. } } => Some(text),
+        _ => None,
+    }
+}
+
+fn into_text(block: Content) -> Option<String> {
+    match block.body {
+        Body::Text { text } | Body::Resource { resource: Resource { text: Some(text), .. } } => Some(text),
+        _ => None,
+    }
+}
+
+fn take(room: &mut usize, bytes: usize) -> bool {
+    room.checked_sub(bytes).map(|left| *room = left).is_some()
+}
+
+/// Whether `value` surely takes no more than `room` as JSON. It stops reading as soon as that is in doubt.
+fn fits(value: &Value, room: &mut usize) -> bool {
+    /// A control character is written as `\u0000`.
+    const WORST_ESCAPE: usize = 6;
+    match value {
+        Value::String(text) => take(room, text.len() * WORST_ESCAPE + 3),
+        Value::Array(items) => take(room, 3) && items.iter().all(|item| fits(item, room)),
+        Value::Object(members) => {
+            take(room, 3)
+                && members.iter().all(|(name, value)| take(room, name.len() * WORST_ESCAPE + 4) && fits(value, room))
+        }
+        Value::Number(number) => take(room, number.as_str().len() + 1),
+        Value::Null | Value::Bool(_) => take(room, 6),
+    }
+}
+
+/// Going through 30 MB takes a good part of a second, in which the calling thread must serve other calls.
+async fn off_thread(work: impl FnOnce() -> String + Send + 'static) -> String {
+    static TURNS: LazyLock<Semaphore> =
+        LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from)));
+    let _turn = TURNS.acquire().await;
+    tokio::task::spawn_blocking(work).await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+}

@@ -1,0 +1,145 @@
+//! The tools that an agent's model is offered, its calls of them, and the text that it reads of each result.
+
+use greentic_catalog::{
+    AGENT, CallContext, End, Failure, Listed, Outcome, RUN_SCRIPT, Reader, SCRIPT, Start, Tool, async_trait,
+};
+use greentic_chat::ToolCall;
+use greentic_facade::{Facade, Listing, Offered, Routed, script_result_for_model};
+use greentic_script::Job;
+use serde_json::{Value, json};
+
+use super::{Calls, Services};
+use crate::check::{MAX_TOOLS, Toolbox};
+use crate::model::{Data, invalid};
+
+/// In events, the tool of [`AGENT`] that stands for a call that could not be made. Its arguments are the `name` and
+/// `arguments` that the model gave: the model's own text must not become a label of metrics.
+pub const INVALID_CALL: &str = "invalid_call";
+
+pub(super) struct ModelTools {
+    pub(super) toolbox: Toolbox,
+    pub(super) facade: Facade,
+}
+
+impl ModelTools {
+    /// The tools as a chat request describes them.
+    pub(super) fn described(&self) -> Vec<Value> {
+        let offered = &self.toolbox.offered;
+        let listed = offered.iter().filter(|_| self.facade.listing() == Listing::Tools);
+        let own = self.facade.tools().iter().filter(|_| !offered.is_empty());
+        let all = listed.map(|listed| (&listed.name, &listed.tool)).chain(own.map(|tool| (&tool.name, tool)));
+        all.take(MAX_TOOLS).map(|(name, tool)| json!({"type": "function", "function": function(name, tool)})).collect()
+    }
+
+    /// Makes a call that the model has asked for. The outcome is the one text that the model reads, and the message of a
+    /// failure is bounded too.
+    pub(super) async fn call(
+        &self,
+        call: &ToolCall,
+        waited: Option<&str>,
+        context: &CallContext,
+        services: &Services,
+        calls: &Calls,
+    ) -> Result<Outcome, Failure> {
+        match self.outcome_of(call, waited, context, services, calls).await {
+            Ok(outcome) => self.text_of(outcome, context).await.map(Outcome::text),
+            Err(mut failure) => {
+                let (message, hint_bytes) =
+                    (std::mem::take(&mut failure.message), failure.hint.as_ref().map_or(0, String::len));
+                failure.message = self.facade.results().bound_text(message, hint_bytes + FRAME_BYTES, context).await;
+                Err(failure)
+            }
+        }
+    }
+
+    async fn outcome_of(
+        &self,
+        call: &ToolCall,
+        waited: Option<&str>,
+        context: &CallContext,
+        services: &Services,
+        calls: &Calls,
+    ) -> Result<Outcome, Failure> {
+        let report_invalid = |failure: &Failure| {
+            let arguments = json!({"name": call.name, "arguments": call.arguments});
+            let start = Start::Call { source: AGENT, tool: INVALID_CALL, arguments: &arguments, schema: None };
+            context.trace.span(start).end(End::Failed(failure));
+        };
+        let parsed = call.parsed().map_err(|cause| invalid(format!("the arguments are not valid JSON: {cause}")));
+        let mut arguments = parsed.inspect_err(report_invalid)?;
+        let given = self.facade.owns(&call.name).then(|| arguments.clone());
+        let start = |source, tool| Start::Call {
+            source,
+            tool,
+            arguments: given.as_ref().unwrap_or(&Value::Null),
+            schema: None,
+        };
+        let (name, select) =
+            match self.facade.route(&call.name, &mut arguments, self, context).await.inspect_err(report_invalid)? {
+                Routed::NotOurs => (call.name.clone(), None),
+                Routed::Call { name, select } => (name, select),
+                Routed::Done(outcome) => {
+                    context.trace.span(start(AGENT, &call.name)).end(End::Outcome(&outcome));
+                    return Ok(*outcome);
+                }
+                Routed::Script => {
+                    let span = context.trace.span(start(SCRIPT, RUN_SCRIPT));
+                    // A model is somebody else's service, so its script is told what a remote client would be.
+                    let job = Job::new(
+                        arguments["code"].as_str().unwrap_or_default(),
+                        &self.toolbox.named,
+                        Reader::RemoteClient,
+                    );
+                    let result = services.run_script(Job { waited, ..job }, &context.nested(span.trace()), calls).await;
+                    span.end(result.as_ref().map_or_else(End::Failed, End::Outcome));
+                    let mut outcome = result?;
+                    script_result_for_model(&mut outcome);
+                    return Ok(outcome);
+                }
+            };
+        let listed = self.toolbox.find(&name, context).await.inspect_err(report_invalid)?;
+        let mut outcome = calls.make(&listed.entry, &listed.tool, &arguments, context).await?;
+        if let Some(select) = select.filter(|_| outcome.elicitation.is_none()) {
+            self.facade.results().select(&mut outcome, &select, context).await;
+        }
+        Ok(outcome)
+    }
+
+    async fn text_of(&self, mut outcome: Outcome, context: &CallContext) -> Result<String, Failure> {
+        if let Some(asked) = &outcome.elicitation {
+            return Err(invalid(format!("the tool needs an answer from the user first: {}", asked.message)));
+        }
+        let notes = outcome.notes.iter().map(|note| format!("note: {note}\n"));
+        let notes: String = notes.chain(outcome.reply_summary().map(|summary| summary + "\n\n")).collect();
+        outcome.content.iter_mut().for_each(|block| block.body.make_readable());
+        let payload = Data::of(outcome.into_payload()).text()?.to_string();
+        let payload = self.facade.results().bound_text(payload, notes.len(), context).await;
+        Ok(notes + &payload)
+    }
+}
+
+/// What the agent puts around a failure's message and hint.
+const FRAME_BYTES: usize = "Error:  ()".len();
+
+#[async_trait]
+impl Offered for ModelTools {
+    async fn list(&self, _context: &CallContext) -> Vec<Listed> {
+        self.toolbox.offered.clone()
+    }
+
+    async fn find(&self, name: &str, context: &CallContext) -> Result<Listed, Failure> {
+        self.toolbox.find(name, context).await
+    }
+
+    fn name_of<'l>(&self, listed: &'l Listed) -> &'l str {
+        &listed.name
+    }
+
+    fn to_json(&self, listed: &Listed) -> Value {
+        function(&listed.name, &listed.tool)
+    }
+}
+
+fn function(name: &str, tool: &Tool) -> Value {
+    json!({"name": name, "description": tool.description, "parameters": tool.listed_input().value()})
+}

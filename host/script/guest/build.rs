@@ -1,0 +1,4 @@
+fn main() {
+    println!("cargo::rustc-link-arg=-z");
+    println!("cargo::rustc-link-arg=stack-size={}", 512 << 10);
+}

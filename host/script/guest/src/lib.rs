@@ -1,0 +1,81 @@
+//! QuickJS as a component. This file gives `prelude.js` a line to the host, and the prelude does the rest.
+
+mod clock;
+
+use std::cell::OnceCell;
+
+use greentic::script::host;
+use rquickjs::context::EvalOptions;
+use rquickjs::{Context, Ctx, Function, Object, Persistent, Runtime, Value};
+
+wit_bindgen::generate!({ path: "engine.wit" });
+export!(Engine);
+
+/// Less than the stack that `build.rs` links, so that deep recursion throws an error before it traps.
+const MAX_STACK_BYTES: usize = 448 << 10;
+
+struct Engine;
+
+/// A context in which the prelude has run.
+struct Ready {
+    context: Context,
+    run: Persistent<Function<'static>>,
+}
+
+thread_local! {
+    static READY: OnceCell<Ready> = const { OnceCell::new() };
+}
+
+impl Guest for Engine {
+    fn wizer_initialize() {
+        READY.with(|ready| _ = ready.get_or_init(|| prepare().expect("the prelude runs")));
+    }
+
+    fn run() {
+        READY.with(|ready| {
+            let Ready { context, run } = ready.get().expect("the build has initialised the engine");
+            let ran = context.with(|ctx| run.clone().restore(&ctx)?.call::<_, ()>(()));
+            ran.expect("the prelude catches a script's errors");
+        });
+    }
+}
+
+fn prepare() -> rquickjs::Result<Ready> {
+    let runtime = Runtime::new()?;
+    runtime.set_max_stack_size(MAX_STACK_BYTES);
+    let context = Context::full(&runtime)?;
+    let (run, track) = context.with(|ctx| {
+        let hooks = run_prelude(&ctx).inspect_err(|error| host::send(&error.to_string(), &format!("{:?}", ctx.catch())))?;
+        let hook = |name: &str| hooks.get(name).map(|hook: Function| Persistent::save(&ctx, hook));
+        rquickjs::Result::Ok((hook("run")?, hook("trackRejection")?))
+    })?;
+    runtime.set_host_promise_rejection_tracker(Some(Box::new(move |ctx, promise, reason, is_handled| {
+        track.clone().restore(&ctx).and_then(|track| track.call::<_, ()>((promise, reason, is_handled))).ok();
+    })));
+    runtime.run_gc();
+    Ok(Ready { context, run })
+}
+
+fn run_prelude<'js>(ctx: &Ctx<'js>) -> rquickjs::Result<Object<'js>> {
+    let prelude: Function = evaluate(ctx.clone(), include_str!("prelude.js").to_owned(), "prelude".to_owned())?.get()?;
+    prelude.call((natives(ctx)?,))
+}
+
+/// The functions that the prelude needs and JavaScript lacks. Scripts cannot reach them.
+fn natives<'js>(ctx: &Ctx<'js>) -> rquickjs::Result<Object<'js>> {
+    let natives = Object::new(ctx.clone())?;
+    let add = |name: &str, function: rquickjs::Result<Function<'js>>| natives.set(name, function?);
+    add("send", Function::new(ctx.clone(), |head: String, body: String| host::send(&head, &body)))?;
+    add("receive", Function::new(ctx.clone(), || Vec::from(<[String; 2]>::from(host::receive()))))?;
+    add("evaluate", Function::new(ctx.clone(), evaluate))?;
+    add("runJobs", Function::new(ctx.clone(), |ctx: Ctx<'_>| while ctx.drain_jobs().is_err() {}))?;
+    add("setClock", Function::new(ctx.clone(), clock::advance_to))?;
+    add("hasReadClock", Function::new(ctx.clone(), clock::has_been_read))?;
+    Ok(natives)
+}
+
+fn evaluate(ctx: Ctx<'_>, code: String, name: String) -> rquickjs::Result<Value<'_>> {
+    let mut options = EvalOptions::default();
+    (options.strict, options.backtrace_barrier, options.filename) = (false, true, Some(name));
+    ctx.eval_with_options(code, options)
+}

@@ -1,0 +1,174 @@
+//! Starting a script, within the limits that all scripts share.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use greentic_catalog::{
+    CallContext, Catalog, Checkpoint, Dispatcher, Failure, FailureKind, Outcome, RUN_SCRIPT, Reader,
+};
+use greentic_egress::Egress;
+use serde_json::{Value, json};
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+
+use crate::chance::Chance;
+use crate::report::Progress;
+use crate::source::Form;
+use crate::{Engine, event_loop};
+
+pub const MAX_CODE_BYTES: usize = 256 << 10;
+/// A script keeps its instance while its own calls wait for theirs, so scripts must not take them all.
+const MAX_RUNNING: usize = 1024;
+
+/// What one script may use.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// From its start to its end, without any wait for an approval.
+    pub timeout: Duration,
+    /// The part of that time in which its own code runs.
+    pub compute: Duration,
+    pub memory_mb: u32,
+    pub max_calls: u32,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { timeout: Duration::from_secs(300), compute: Duration::from_secs(10), memory_mb: 256, max_calls: 1000 }
+    }
+}
+
+/// What the scripts of one host share. It is cheap to clone.
+#[derive(Clone)]
+pub struct Scripts(pub(crate) Arc<Shared>);
+
+pub(crate) struct Shared {
+    pub(crate) engine: Arc<dyn Engine>,
+    pub(crate) dispatcher: Arc<Dispatcher>,
+    pub(crate) egress: Egress,
+    pub(crate) limits: Limits,
+    running: Semaphore,
+}
+
+/// One script, and what it runs over.
+pub struct Job<'a> {
+    /// The body of an async function.
+    pub code: &'a str,
+    /// What the code sees as `input`.
+    pub input: &'a Value,
+    /// The tools that it can call.
+    pub catalog: &'a Catalog,
+    /// The `stopped_run` of the approval that this same script has waited for.
+    pub waited: Option<&'a str>,
+    /// Who wrote the script or reads its result. Its calls' failures say only what that reader may see.
+    pub reader: Reader,
+    /// Whether its `console` lines also go to the trace, as they are printed.
+    pub echoes_log: bool,
+    /// Stops it, with a failure that lists its writes.
+    pub stop: Option<&'a CancellationToken>,
+}
+
+/// A script as the event loop takes it.
+pub(crate) struct Script<'a> {
+    pub(crate) job: &'a Job<'a>,
+    pub(crate) form: Form,
+    /// As JSON.
+    pub(crate) input: &'a str,
+}
+
+impl<'a> Job<'a> {
+    pub fn new(code: &'a str, catalog: &'a Catalog, reader: Reader) -> Self {
+        Self { code, input: &Value::Null, catalog, waited: None, reader, echoes_log: false, stop: None }
+    }
+}
+
+impl Scripts {
+    /// `egress` is used only for its recording. A script's requests are made by the tools that it calls.
+    pub fn new(engine: Arc<dyn Engine>, dispatcher: Arc<Dispatcher>, egress: Egress, limits: Limits) -> Self {
+        Self(Arc::new(Shared { engine, dispatcher, egress, limits, running: Semaphore::new(MAX_RUNNING) }))
+    }
+
+    /// Compiles the engine ahead of the first script.
+    pub async fn prepare(&self) -> Result<(), Failure> {
+        self.0.engine.prepare().await
+    }
+
+    /// Runs a script, once the rules that name `run_script` admit it. The outcome is one text block of JSON.
+    ///
+    /// If a call needs an approval, the failure's `approval` has a `stopped_run`. Pass that as [`Job::waited`] to go on.
+    pub async fn run(&self, job: Job<'_>, context: &CallContext) -> Result<Outcome, Failure> {
+        self.run_behind(&self.checkpoint(job.catalog), job, context).await
+    }
+
+    pub(crate) async fn run_behind(
+        &self,
+        checkpoint: &Checkpoint,
+        job: Job<'_>,
+        context: &CallContext,
+    ) -> Result<Outcome, Failure> {
+        let arguments = || match job.input {
+            Value::Null => Ok(json!({"code": job.code})),
+            input => Ok(json!({"code": job.code, "input": input})),
+        };
+        let context = match job.waited {
+            Some(_) => checkpoint.inside(RUN_SCRIPT, context),
+            None => checkpoint.enter(RUN_SCRIPT, arguments, context).await?,
+        };
+        let input = serde_json::to_string(job.input).expect("a JSON value serialises");
+        self.execute(Script { job: &job, form: Form::Script, input: &input }, &context).await
+    }
+
+    /// The JSON of `expression`, in which `r` is the JSON in `subject`. It can call no tool.
+    pub async fn select(&self, expression: &str, subject: &str, context: &CallContext) -> Result<String, Failure> {
+        let nothing = Catalog::default();
+        let job = Job::new(expression, &nothing, context.caller.reader());
+        let outcome = self.execute(Script { job: &job, form: Form::Selection, input: subject }, context).await?;
+        Ok(outcome.only_text().unwrap_or_default().to_owned())
+    }
+
+    /// Fails if `code` has a syntax error. It runs none of it.
+    pub async fn check(&self, code: &str) -> Result<(), Failure> {
+        let nothing = Catalog::default();
+        let job = Job::new(code, &nothing, Reader::Operator);
+        self.execute(Script { job: &job, form: Form::Check, input: "null" }, &CallContext::default()).await.map(drop)
+    }
+
+    /// A script that waits is known by its caller, its code and this checkpoint's location. So one that is run over
+    /// other sources never takes it up.
+    pub(crate) fn checkpoint(&self, catalog: &Catalog) -> Checkpoint {
+        let locations: Vec<_> = catalog.entries().map(|entry| &*entry.checkpoint().provenance().location).collect();
+        self.0.dispatcher.script_checkpoint(&locations.join(" "))
+    }
+
+    async fn execute(&self, script: Script<'_>, context: &CallContext) -> Result<Outcome, Failure> {
+        if script.job.code.len() > MAX_CODE_BYTES {
+            let message = format!("the script is longer than the limit of {} KiB", MAX_CODE_BYTES >> 10);
+            return Err(Failure::new(FailureKind::Limit, message).hint("have it fetch its data with a tool"));
+        }
+        let Ok(_running) = self.0.running.try_acquire() else {
+            let message = format!("{MAX_RUNNING} scripts are running already, so this one was not started");
+            return Err(Failure::new(FailureKind::Busy, message).hint("run fewer scripts at once"));
+        };
+        self.prepare().await?;
+        let progress = match script.job.waited {
+            Some(saved) => same_origins(Progress::decode(saved)?, script.job.catalog).await?,
+            None => Progress::new(Chance::of(&[script.job.code, script.input], &self.0.egress)),
+        };
+        Box::pin(event_loop::run(&self.0, script, progress, context)).await
+    }
+}
+
+/// What a script has read from one server must not decide what it writes to another.
+async fn same_origins(progress: Progress, catalog: &Catalog) -> Result<Progress, Failure> {
+    for (name, origin) in &progress.origins {
+        let mut is_same = false;
+        for entry in catalog.entries().filter(|entry| entry.name == *name) {
+            is_same |= entry.origin().await? == *origin;
+        }
+        if !is_same {
+            let message = format!("the same script waits for an approval, and `{name}` had another address then");
+            return Err(Failure::new(FailureKind::Busy, message)
+                .hint("repeat it with that address, or change its text to start afresh"));
+        }
+    }
+    Ok(progress)
+}
