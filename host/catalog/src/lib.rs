@@ -25,6 +25,7 @@ mod parsed_size;
 mod readable;
 mod redact;
 mod references;
+mod replies;
 mod rules;
 mod source;
 mod tool;
@@ -46,12 +47,13 @@ pub use filter::Filter;
 pub use fixed::FixedArguments;
 pub use function::Functions;
 pub use line::{Line, TooManyWaiting};
-pub use listing::ListingSize;
+pub use listing::{ListedMeta, ListingSize};
 pub use memory::{Holding, MemoryBudget};
 pub use naming::{MAX_NAME_LENGTH, fit_argument_name, is_fit_argument_name, qualified_name, safe_name, shortened_name};
 pub use outcome::{Answer, Body, Content, Elicitation, Outcome, Resource};
 pub use parsed_size::{check_parsed_size, parsed_size_within};
 pub use redact::{is_credential_name, is_credential_value, redacted};
+pub use replies::{Replies, ReplySchema};
 pub use rules::{
     Condition, Decision, Pattern, Provenance, Rule, RuleList, Selector, ServerListing, SourceKind, Target, Verdict,
     Written,

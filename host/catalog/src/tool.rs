@@ -6,6 +6,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
+use crate::Replies;
 use crate::listing::{Cleaned, with_nulls_admitted};
 
 /// A tool, which serialises as an item of MCP's `tools/list`.
@@ -30,6 +31,9 @@ pub struct Tool {
     /// The component's own name for it, where a tool map has given it another.
     #[serde(skip)]
     pub alias_of: Option<String>,
+    /// Set for a generated tool when its source gives it out. See [`Self::reply`]. Clients are not sent it.
+    #[serde(skip)]
+    pub replies: OnceLock<Arc<Replies>>,
 }
 
 pub const COMMON_METHODS: [&str; 7] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
@@ -61,6 +65,7 @@ impl Tool {
             meta: Map::new(),
             operation: None,
             alias_of: None,
+            replies: OnceLock::new(),
         }
     }
 

@@ -19,6 +19,8 @@ pub struct Api {
     /// One for each operation that is too flawed to have a tool.
     pub left_out: Vec<Diagnostic>,
     pub warnings: Vec<Diagnostic>,
+    /// The text of [`greentic_catalog::Replies`].
+    pub(crate) replies: String,
     pub(crate) neighbours: Vec<Input>,
 }
 
@@ -49,10 +51,8 @@ impl GeneratedTool {
     /// About what it adds to MCP's `tools/list`.
     pub fn listing_bytes(&self) -> usize {
         const KEYS_AND_ANNOTATIONS: usize = 100;
-        let Listing { name, description, input_schema, meta, .. } = &self.listing;
-        let meta: usize =
-            meta.iter().filter(|(key, _)| key != OPERATION_KEY).map(|(key, value)| key.len() + value.len()).sum();
-        KEYS_AND_ANNOTATIONS + name.len() + description.len() + input_schema.len() + meta
+        let Listing { name, description, input_schema, .. } = &self.listing;
+        KEYS_AND_ANNOTATIONS + name.len() + description.len() + input_schema.len()
     }
 }
 
@@ -60,7 +60,7 @@ impl Api {
     pub fn component(&self) -> Vec<u8> {
         let (operations, listings): (Vec<_>, Vec<_>) =
             self.tools.iter().map(|tool| (&tool.operation, &tool.listing)).unzip();
-        stamp(&Plan::encode(&self.about, &operations, &listings), &self.hints().to_string())
+        stamp(&Plan::encode(&self.about, &operations, &listings), &self.hints().to_string(), &self.replies)
     }
 
     /// Whether some tool has nowhere to go until the operator sets a base URL.

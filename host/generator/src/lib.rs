@@ -27,3 +27,4 @@ pub use greentic_plan::BASE_URL_VARIABLE;
 pub use options::{Auth, DEFAULT_SCHEMA_BUDGET, Fetch, Options};
 pub use profile::Profile;
 pub use shared_guest::{Operations, SHARED_GUEST, tools_in};
+pub use stamp::replies_in;

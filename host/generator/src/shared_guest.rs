@@ -9,6 +9,7 @@ use greentic_catalog::{Annotations, Schema, Tool};
 use greentic_plan::{Listing, Plan};
 use serde_json::Value;
 
+use crate::api::OPERATION_KEY;
 use crate::stamp::plan_in;
 
 pub const SHARED_GUEST: &[u8] = include_bytes!("../guest.shared.wasm");
@@ -27,7 +28,8 @@ impl Operations {
     }
 }
 
-/// The tools that `component` lists when it is run.
+/// The tools that `component` lists when it is run, less the meta that is there for other hosts.
+/// This host has the secrets from the component's hints, and would parse that meta at every listing.
 pub fn tools_in(component: &[u8]) -> Vec<Tool> {
     plan_in(component).listings().into_iter().map(tool).collect()
 }
@@ -40,7 +42,7 @@ fn tool(Listing { name, description, input_schema, read_only, destructive, meta 
             destructive_hint: destructive,
             ..Annotations::default()
         },
-        meta: meta.into_iter().map(parsed).collect(),
+        meta: meta.into_iter().filter(|(key, _)| key == OPERATION_KEY).map(parsed).collect(),
         ..Tool::new(name, description, Schema::parse(input_schema).expect("a generated schema is JSON"))
     }
 }

@@ -1,5 +1,6 @@
 //! Putting a plan into the prebuilt guest, as one more data segment past its initial memory.
 
+use greentic_catalog::Replies;
 use greentic_plan::Plan;
 use wasm_encoder::{
     Component, ConstExpr, CustomSection, DataCountSection, DataSection, MemorySection, MemoryType, Module,
@@ -9,15 +10,29 @@ use wasmparser::{BinaryReader, DataSectionReader, MemorySectionReader};
 
 const GUEST: &[u8] = include_bytes!("../guest.wasm");
 const HINTS_SECTION: &str = "greentic.hints";
+const REPLIES_SECTION: &str = "greentic.replies";
+/// Many times what the largest real APIs need, and small enough to parse at a first search.
+pub(crate) const MAX_REPLIES_BYTES: usize = 4 << 20;
 const PAGE_BYTES: u64 = 1 << 16;
 
+const CUSTOM_SECTION: u8 = 0;
 const CORE_MODULE_SECTION: u8 = 1;
 const MEMORY_SECTION: u8 = 5;
 const DATA_SECTION: u8 = 11;
 const DATA_COUNT_SECTION: u8 = 12;
 
-pub(crate) fn stamp(plan: &[u8], hints: &str) -> Vec<u8> {
-    try_stamp(plan, hints).expect("the prebuilt guest is a valid component")
+pub(crate) fn stamp(plan: &[u8], hints: &str, replies: &str) -> Vec<u8> {
+    try_stamp(plan, hints, replies).expect("the prebuilt guest is a valid component")
+}
+
+/// The reply schemas in a generated component. Any other bytes have none, and nor has an older release's component.
+pub fn replies_in(component: &[u8]) -> Option<Replies> {
+    let mut custom = sections(component).ok()?.into_iter().filter(|section| section.id == CUSTOM_SECTION);
+    let text = custom.find_map(|section| {
+        let mut reader = BinaryReader::new(section.data, 0);
+        (reader.read_string().ok()? == REPLIES_SECTION).then(|| &section.data[reader.current_position()..])
+    })?;
+    (text.len() <= MAX_REPLIES_BYTES).then(|| Replies::new(text))
 }
 
 /// The plan that [`stamp`] put into `component`.
@@ -31,10 +46,12 @@ pub(crate) fn plan_in(component: &[u8]) -> Plan<'_> {
     Plan(find().expect("a generated component holds a plan").data)
 }
 
-fn try_stamp(plan: &[u8], hints: &str) -> wasmparser::Result<Vec<u8>> {
+fn try_stamp(plan: &[u8], hints: &str, replies: &str) -> wasmparser::Result<Vec<u8>> {
     let mut component = Component::new();
     // First, so that a reader finds it without passing the rest.
     component.section(&CustomSection { name: HINTS_SECTION.into(), data: hints.as_bytes().into() });
+    // Outside the plan, so that it takes none of the guest's memory and no other host lists it.
+    component.section(&CustomSection { name: REPLIES_SECTION.into(), data: replies.as_bytes().into() });
     for section in sections(GUEST)? {
         let inner = if section.id == CORE_MODULE_SECTION { sections(section.data)? } else { Vec::new() };
         // The other modules are the small adapters that the component model needs, and have no memory.
@@ -85,7 +102,7 @@ fn with_plan(sections: &[RawSection<'_>], plan: &[u8]) -> wasmparser::Result<Mod
 /// The top-level sections of a module or a component, which are framed alike.
 fn sections(wasm: &[u8]) -> wasmparser::Result<Vec<RawSection<'_>>> {
     const HEADER_BYTES: usize = 8;
-    let (mut reader, mut sections) = (BinaryReader::new(&wasm[HEADER_BYTES..], 0), Vec::new());
+    let (mut reader, mut sections) = (BinaryReader::new(wasm.get(HEADER_BYTES..).unwrap_or_default(), 0), Vec::new());
     while !reader.eof() {
         let (id, length) = (reader.read_u8()?, reader.read_var_u32()?);
         sections.push(RawSection { id, data: reader.read_bytes(length as usize)? });
@@ -98,8 +115,12 @@ mod tests {
     #[test]
     fn a_stamped_guest_is_a_valid_component_that_holds_its_plan() {
         let plan = vec![0xa5; 200_000];
-        let component = super::stamp(&plan, "{}");
+        let component = super::stamp(&plan, "{}", "{}");
         wasmparser::Validator::new().validate_all(&component).unwrap();
         assert_eq!(super::plan_in(&component).0, plan);
+        assert!(super::replies_in(&component).is_some());
+        for other in [super::GUEST, &component[..20], b""] {
+            assert!(super::replies_in(other).is_none());
+        }
     }
 }

@@ -173,11 +173,15 @@ impl Bound {
 #[async_trait]
 impl ToolSource for Bound {
     async fn tools(&self) -> Result<Arc<ToolList>, Failure> {
-        Ok(self.component()?.tools().await?)
+        let tools = self.component()?.tools().await?;
+        self.party.add_replies(&tools);
+        Ok(tools)
     }
 
     async fn tool(&self, name: &str) -> Result<Option<Arc<Tool>>, Failure> {
-        Ok(self.component()?.tool(name).await?)
+        let tool = self.component()?.tool(name).await?;
+        self.party.add_replies(tool.as_slice());
+        Ok(tool)
     }
 
     async fn prepare(&self) -> Result<(), Failure> {

@@ -175,7 +175,8 @@ impl Host {
             let holder = Holder { host: self.clone(), source: identity, name: own_name };
             let recorded = holder.record()?.map(|record| record.grant).unwrap_or_default();
             let (flows, opened) = (code.clone(), OnceLock::new());
-            anyhow::Ok(Arc::new(Party { name, holder, recorded, flows, declaration, attributed, opened }))
+            let replies = Arc::default();
+            anyhow::Ok(Arc::new(Party { name, holder, recorded, flows, declaration, attributed, opened, replies }))
         };
         let built_in = |name: &str| party(name.to_owned(), source.identity.clone(), None);
         let (local, agent) = (built_in(LOCAL)?, built_in(AGENT)?);

@@ -3,8 +3,9 @@
 use std::sync::{Arc, OnceLock};
 
 use greentic_builtin::{Builtin, LOCAL};
-use greentic_catalog::ToolList;
+use greentic_catalog::{Replies, Tool, ToolList};
 use greentic_document::Problem;
+use greentic_generator::replies_in;
 use greentic_policy::{Code, DeclaredSecret, Grant, Hints, SecretGrant};
 use greentic_sandbox::{Component, Fault, Usage, World};
 
@@ -24,6 +25,8 @@ pub(crate) struct Party {
     /// What others say that it asks for: its flows, or the hints of a source that holds nothing else.
     pub(crate) attributed: Hints,
     pub(crate) opened: OnceLock<Result<(Component, Hints), Fault>>,
+    /// Set when its component is read, if that is a generated one.
+    pub(crate) replies: Arc<OnceLock<Option<Arc<Replies>>>>,
 }
 
 impl Party {
@@ -44,8 +47,10 @@ impl Party {
             let (hints, home) = (declaration.hints.clone(), self.holder.host.home().clone());
             let (trace, source) = (self.holder.host.trace().clone(), self.name.clone());
             let warn = move |text: &str| trace.notice(greentic_catalog::Notice::Log { source: &source, text });
+            let replies = self.replies.clone();
             let read = move || {
                 let wasm = declaration.wasm_with_warnings(&home, &warn)?;
+                replies.get_or_init(|| replies_in(&wasm).map(Arc::new));
                 Ok(match declaration.is_described() {
                     true => code_of_description(wasm),
                     false => greentic_sandbox::Code { wasm, planned: None },
@@ -58,6 +63,14 @@ impl Party {
 
     pub(crate) fn component(&self) -> Result<Option<&Component>, Fault> {
         Ok(self.opened()?.map(|(component, _)| component))
+    }
+
+    /// Gives tools of its component their reply schemas, which the cached tool list does not hold.
+    pub(crate) fn add_replies(&self, tools: &[Arc<Tool>]) {
+        let Some(Some(replies)) = self.replies.get() else { return };
+        for tool in tools {
+            tool.replies.get_or_init(|| replies.clone());
+        }
     }
 
     /// Its own declarations come first, since they know each secret's place.

@@ -4,6 +4,7 @@
 //! each schema, which may let more values through, and calls are still validated against the original.
 
 mod clean;
+mod meta;
 mod pattern;
 mod root;
 mod size;
@@ -17,6 +18,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 pub(crate) use self::clean::with_nulls_admitted;
+pub use self::meta::ListedMeta;
 pub use self::size::ListingSize;
 use crate::{Schema, Tool};
 

@@ -1,18 +1,26 @@
 use std::mem::ManuallyDrop;
 
-use greentic_catalog::{Filter, Listed};
+use greentic_catalog::{Annotations, Filter, Listed, ListedMeta, Schema};
+use greentic_search::Finder;
+use serde::Serialize;
 
 use crate::grants::{self, GrantArgs, Workload};
 use crate::{Exit, output};
 
+/// As many as `search_tools` gives by default.
+const SEARCH_RESULTS: usize = 10;
+
 /// List the tools of some sources
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  greentic tools packs/weather")]
+#[command(after_help = "Examples:\n  greentic tools packs/weather\n  greentic tools packs/weather --search forecast")]
 pub(crate) struct Args {
     /// Sources, and mcp:SERVER for a registered server. With none, every server
     #[arg(value_name = "SOURCE")]
     sources: Vec<String>,
-    /// Print them as MCP's tools/list does
+    /// Show the ten best matches for these words, with their signatures
+    #[arg(long, value_name = "WORDS")]
+    search: Option<String>,
+    /// Print them as MCP's tools/list does, or with --search as search_tools does
     #[arg(long)]
     json: bool,
     #[command(flatten)]
@@ -34,6 +42,37 @@ impl FilterArgs {
     }
 }
 
+/// An item of MCP's `tools/list`, with the schemas that calls are validated against.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Printed<'a> {
+    name: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    title: Option<&'a str>,
+    description: &'a str,
+    input_schema: &'a Schema,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    output_schema: Option<&'a Schema>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    annotations: Option<Annotations>,
+    #[serde(rename = "_meta", skip_serializing_if = "Option::is_none")]
+    meta: Option<ListedMeta<'a>>,
+}
+
+impl<'a> From<&'a Listed> for Printed<'a> {
+    fn from(Listed { name, tool, .. }: &'a Listed) -> Self {
+        Self {
+            name,
+            title: tool.title.as_deref(),
+            description: &tool.description,
+            input_schema: &tool.input_schema,
+            output_schema: tool.output_schema.as_ref(),
+            annotations: Some(tool.annotations).filter(|given| *given != Annotations::default()),
+            meta: tool.listed_meta(),
+        }
+    }
+}
+
 pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
     let host = greentic_runtime::Host::new(args.grants.options(Workload::OneCall)?);
     let workspace = grants::load(&host, &args.sources).await?;
@@ -42,9 +81,15 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
     }
     // The process is about to end, and freeing thousands of tools one by one would take a tenth of its time.
     let listing = ManuallyDrop::new(workspace.catalog.filtered(args.filter.to_filter()?).list().await);
-    if args.json {
-        let tools = ManuallyDrop::new(listing.tools.iter().map(Listed::to_tool).collect::<Vec<_>>());
-        output::json(&std::collections::BTreeMap::from([("tools", &*tools)]));
+    if let Some(query) = &args.search {
+        let found = Finder::default().search(&listing.tools, query, SEARCH_RESULTS);
+        match args.json {
+            true => output::json(&found.to_json(&|listed| &listed.name)),
+            false => output::line(found.to_text(&|listed| &listed.name)),
+        }
+    } else if args.json {
+        let tools: Vec<_> = listing.tools.iter().map(Printed::from).collect();
+        output::json(&std::collections::BTreeMap::from([("tools", tools)]));
     } else if let Some(width) = listing.tools.iter().map(|listed| listed.name.len()).max() {
         let row = |listed: &Listed| {
             let summary = listed.tool.description.trim().lines().next().unwrap_or_default();

@@ -4,6 +4,7 @@ mod body;
 mod media;
 mod parameters;
 mod patch;
+mod replies;
 mod resource_name;
 mod security;
 mod servers;
@@ -79,14 +80,15 @@ pub(crate) fn api(
     let selected = select(file, sites, options)?;
     let fair_share = SHARED_SCHEMA_BUDGET / selected.len().max(1);
     let budget = options.schema_budget.unwrap_or(DEFAULT_SCHEMA_BUDGET.min(fair_share));
-    let (mut tools, mut listing_bytes) = (Vec::new(), 0);
+    let (mut tools, mut kept, mut listing_bytes) = (Vec::new(), Vec::new(), 0);
     for (name, site) in selected {
-        match Lowered::new(&context, name, &site) {
+        match Lowered::new(&context, name.clone(), &site) {
             Ok(lowered) => {
                 inspect(&context, &lowered);
                 let tool = lowered.into_tool(&context, budget);
                 listing_bytes += tool.listing_bytes();
                 tools.push(tool);
+                kept.push((name, site));
             }
             Err(flaw) => findings.leave_out(flaw.after(format_args!("`{site}` is left out"))),
         }
@@ -108,7 +110,9 @@ pub(crate) fn api(
     }
     let warnings = [files.repeated_keys(), warnings].concat();
     let secrets = context.schemes.secrets(&mut tools);
-    Ok(Api { about: about(root), tools, secrets, left_out, warnings, neighbours: files.neighbours.take() })
+    // This comes after the findings are taken, since a flaw in a reply's schema harms no call.
+    let replies = replies::document(&context, &kept);
+    Ok(Api { about: about(root), tools, secrets, replies, left_out, warnings, neighbours: files.neighbours.take() })
 }
 
 /// The operations that the profiles select, under their final names.

@@ -6,11 +6,13 @@ mod gather;
 mod keywords;
 mod patterns;
 mod render;
+mod reply;
 mod shape;
 mod types;
 
 pub(crate) use gather::{MAX_MERGED_MEMBERS, Schemas};
 pub(crate) use patterns::Patterns;
 pub(crate) use render::{Argument, input_schema, shorten};
+pub(crate) use reply::ReplyWriter;
 pub(crate) use shape::{Extra, Schema, Shape};
 pub(crate) use types::Types;

@@ -3,10 +3,9 @@
 use std::sync::atomic::Ordering;
 
 use greentic_catalog::{Annotations, CallContext, Failure, FailureKind, Listed, MAX_NAME_LENGTH, Schema, Tool};
-use greentic_catalog::{ListingSize, qualified_name, safe_name};
+use greentic_catalog::{ListedMeta, ListingSize, qualified_name, safe_name};
 use rmcp::model::ErrorData;
 use serde::Serialize;
-use serde_json::{Map, Value};
 
 use super::request::{Extras, Reply, Request};
 use super::{Server, search};
@@ -27,8 +26,8 @@ pub(super) struct Shown<'a> {
     output_schema: Option<&'a Schema>,
     #[serde(skip_serializing_if = "Option::is_none")]
     annotations: Option<&'a Annotations>,
-    #[serde(rename = "_meta", skip_serializing_if = "Map::is_empty")]
-    meta: &'a Map<String, Value>,
+    #[serde(rename = "_meta", skip_serializing_if = "Option::is_none")]
+    meta: Option<ListedMeta<'a>>,
 }
 
 impl<'a> Shown<'a> {
@@ -41,7 +40,7 @@ impl<'a> Shown<'a> {
             // Older clients refuse a whole listing over an output schema that does not describe an object.
             output_schema: tool.listed_output().filter(|schema| stateless || describes_object(schema)),
             annotations: Some(&tool.annotations).filter(|given| **given != Annotations::default()),
-            meta: &tool.meta,
+            meta: tool.listed_meta(),
         }
     }
 
@@ -70,7 +69,10 @@ impl Server {
         let mut all: Vec<(&str, &Tool)> = (listed.iter().zip(&short_names))
             .map(|(listed, short)| (short.as_deref().unwrap_or_else(|| self.name_of(listed)), &*listed.tool))
             .collect();
-        if let Some(excess) = ListingSize::of(all.iter().map(|(_, tool)| *tool)).excess()
+        let cursor = request.params["cursor"].as_str();
+        if cursor.is_none()
+            && !self.has_reported_size.load(Ordering::Relaxed)
+            && let Some(excess) = ListingSize::of(all.iter().map(|(_, tool)| *tool)).excess()
             && !self.has_reported_size.swap(true, Ordering::Relaxed)
         {
             self.warn(excess);
@@ -79,7 +81,7 @@ impl Server {
             all.extend(search::TOOLS.iter().map(|tool| (tool.name.as_str(), tool)));
         }
         // The cursor is the next tool's name, which any replica understands.
-        let start = match request.params["cursor"].as_str() {
+        let start = match cursor {
             Some(cursor) => (all.iter().position(|(name, _)| *name == cursor))
                 .ok_or_else(|| ErrorData::invalid_params("this cursor is stale; list again from the start", None))?,
             None => 0,

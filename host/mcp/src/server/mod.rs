@@ -84,6 +84,7 @@ pub struct Server {
     running: Waiting<(u128, RequestId), AbortHandle>,
     questions: elicit::Questions,
     short_names: short_names::ShortNames,
+    finder: greentic_search::Finder,
     has_reported_size: AtomicBool,
     /// Ends whatever would wait for ever.
     closing: CancellationToken,
@@ -99,6 +100,7 @@ impl Server {
             running: Waiting::default(),
             questions: Waiting::default(),
             short_names: Default::default(),
+            finder: Default::default(),
             has_reported_size: AtomicBool::new(false),
             closing: CancellationToken::new(),
             options,

@@ -1,0 +1,56 @@
+//! A search's result, as JSON or as text.
+
+use greentic_catalog::Listed;
+use serde_json::{Value, json};
+
+use crate::prose::shortened;
+use crate::typescript::{self, NameOf, signature};
+
+/// Enough of a description to choose by.
+const SUMMARY_BYTES: usize = 200;
+
+/// In JSON each signature stands alone. These are the budgets of the first ones, and the last is that of all others.
+const SIGNATURE_BUDGETS: [usize; 4] = [1500, 750, 750, 300];
+
+/// About 1,000 tokens for ten hits, or for fewer in more detail.
+const TEXT_BUDGET: usize = 4000;
+const TEXT_BUDGET_FOR_EACH: usize = 400;
+
+pub struct Found<'a> {
+    /// The best comes first.
+    pub hits: Vec<Hit<'a>>,
+    /// How many there are in all, shown or not.
+    pub matches: usize,
+}
+
+pub struct Hit<'a> {
+    pub listed: &'a Listed,
+    /// Set if an earlier hit brought this one: the argument of that hit which this one's reply gives.
+    pub gives: Option<String>,
+}
+
+impl Found<'_> {
+    /// `{tools: [{name, description, signature}], matches}`
+    pub fn to_json(&self, name_of: NameOf<'_>) -> Value {
+        let tools = self.hits.iter().enumerate().map(|(rank, Hit { listed, .. })| {
+            json!({
+                "name": name_of(listed),
+                "description": shortened(&listed.tool.description, SUMMARY_BYTES),
+                "signature": signature(listed, SIGNATURE_BUDGETS[rank.min(SIGNATURE_BUDGETS.len() - 1)]),
+            })
+        });
+        json!({"tools": tools.collect::<Vec<_>>(), "matches": self.matches})
+    }
+
+    /// A line of summary and a signature for each hit, and then the types that they share.
+    pub fn to_text(&self, name_of: NameOf<'_>) -> String {
+        if self.hits.is_empty() {
+            return "// No tool matches. Try other words, or none to see every tool.".to_owned();
+        }
+        let text = typescript::ranked(&self.hits, TEXT_BUDGET.max(TEXT_BUDGET_FOR_EACH * self.hits.len()), name_of);
+        match self.matches - self.hits.len() {
+            0 => text,
+            more => format!("{text}\n// Other matches: {more}"),
+        }
+    }
+}
