@@ -55,7 +55,7 @@ fn headers_must_agree_with_a_stateless_body() {
 fn what_is_no_request_gets_its_own_status() {
     let project = Project::new();
     project.write("b.yaml", "limits: {message_mb: 1}");
-    let served = Served::http(&project, &[&guest("lab"), "--bindings", "b.yaml"]);
+    let served = Served::http(&project, &[&guest("lab"), "--bindings", "b.yaml", "--max-result=off"]);
     assert_eq!(served.get("/healthz", &[("host", "10.0.0.7")]).status, 200);
     assert_eq!(served.post(&json!({"jsonrpc": "2.0", "method": "notifications/initialized"}), &[]).status, 202);
     served.get("/mcp", &[]).refusal(405);

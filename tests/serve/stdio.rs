@@ -42,7 +42,7 @@ fn a_stateless_request_needs_no_handshake_and_follows_its_own_rules() {
 fn bad_input_is_answered_and_the_server_goes_on() {
     let project = Project::new();
     project.write("b.yaml", "limits: {message_mb: 1}");
-    let mut served = Served::stdio(&project, &[&guest("lab"), "--bindings", "b.yaml"]);
+    let mut served = Served::stdio(&project, &[&guest("lab"), "--bindings", "b.yaml", "--max-result=off"]);
     served.send("\r\n{oops");
     assert_eq!(served.receive()["error"]["code"], -32700);
     let too_large = served.call("lab__text", json!({"text": "x".repeat(1 << 20)}));
