@@ -96,15 +96,12 @@ impl Results {
     async fn outline(&self, text: String, room: usize, context: &CallContext) -> String {
         // Its call has ended, so nothing else counts it while it waits for a thread.
         let _counted = self.memory.hold_result(text.len());
-        let (kept, caller, limit) = (self.kept.clone(), context.caller.id().to_owned(), self.limit.unwrap_or(room));
-        off_thread(move || {
-            on_one_line(&text, room).unwrap_or_else(|| {
-                let text = Arc::new(text);
-                let id = kept.keep(&caller, text.clone());
-                page_of(&text, &Wanted { id: &id, offset: None, is_selection: false, limit, room })
-            })
-        })
-        .await
+        if let Some(compact) = on_one_line(&text, room) {
+            return compact;
+        }
+        let (text, limit) = (Arc::new(text), self.limit.unwrap_or(room));
+        let (id, shared) = (self.kept.keep(context.caller.id(), text.clone()), text.clone());
+        off_thread(move || page_of(&shared, &Wanted { id: &id, offset: None, is_selection: false, limit, room })).await
     }
 
     /// Puts what `expression` picks in place of the result. If the expression fails, the result is not lost, since the
