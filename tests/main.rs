@@ -27,6 +27,7 @@ mod remote;
 mod routes;
 mod rules;
 mod sandbox;
+mod search;
 mod secrets;
 mod serve;
 mod telemetry;

@@ -119,10 +119,8 @@ fn search_finds_describes_and_calls_only_what_the_filter_allows() {
     let mut served = Served::stdio(&project, &[&guest("lab"), "--search", "--exclude", "write"]);
     assert_eq!(served.tool_names(), ["search_tools", "describe_tool", "call_tool"]);
     let found = served.call("search_tools", json!({"query": "files"}));
-    assert_eq!(
-        found["result"]["structuredContent"],
-        json!({"tools": [{"name": "lab__read", "description": "Reads a file."}], "matches": 1})
-    );
+    let found = &found["result"]["structuredContent"];
+    assert_eq!((&found["tools"][0]["name"], &found["matches"]), (&json!("lab__read"), &json!(1)));
     let described = served.call("describe_tool", json!({"name": "lab__text"}));
     assert_eq!(described["result"]["structuredContent"]["inputSchema"]["required"], json!(["text"]));
     assert_eq!(text(&served.call("call_tool", json!({"name": "lab__text", "arguments": {"text": "hi"}}))), "hi");

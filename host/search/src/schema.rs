@@ -108,7 +108,7 @@ impl<'a> Node<'a> {
         parts.extend(self.list("allOf").into_iter().flatten().map(Form::Branch));
         let unions = ["anyOf", "oneOf"].into_iter().filter_map(|key| self.list(key));
         parts.extend(unions.map(|branches| Form::AnyOf(branches.map(Form::Branch).collect())));
-        let has = |key| self.get(key).is_some_and(Value::is_object);
+        let has = |key| self.get(key).is_some_and(|value| value.is_object() || value.is_string());
         let own = match self.get("type") {
             // Beside other parts, a bare `object` or `array` only repeats what they say.
             Some(name) if !parts.is_empty() && (name == "object" || name == "array") => None,

@@ -72,7 +72,7 @@ fn object_of_name(tool: &Tool, vocabulary: &mut Vocabulary) -> Thing {
 pub(super) fn needs(tool: &Tool, arguments: &[Field<'_>], vocabulary: &mut Vocabulary) -> Vec<Need> {
     let segments = segments(tool);
     let (mut ids, mut others) = (Vec::new(), Vec::new());
-    for argument in arguments.iter().filter(|argument| argument.is_required) {
+    for argument in arguments.iter().filter(|it| it.is_required && it.schema.get("default").is_none()) {
         let placeholder = format!("{{{}}}", argument.name);
         let before = segments.windows(2).find(|pair| is_fixed(pair[0]) && pair[1].contains(&placeholder));
         let collection = before.map(|pair| vocabulary.terms(pair[0])).unwrap_or_default();

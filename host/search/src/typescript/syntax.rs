@@ -62,7 +62,7 @@ pub(super) fn comment(field: &Field<'_>, limit: usize) -> Option<String> {
         schema.get("deprecated").filter(|flag| *flag == true).map(|_| "deprecated".to_owned()),
         (!words(&description).all(is_known)).then(|| description.trim_end_matches('.').to_owned()),
         TELLING_FORMATS.contains(&schema.text("format")).then(|| schema.text("format").to_owned()),
-        (schema.text("contentEncoding") == "base64").then(|| "base64".to_owned()),
+        (schema.text("contentEncoding") == "base64" && !description.contains("base64")).then(|| "base64".to_owned()),
         default.filter(|text| text.len() <= MAX_DEFAULT_BYTES).map(|text| format!("default {text}")),
     ];
     let text = notes.into_iter().flatten().collect::<Vec<_>>().join("; ");
