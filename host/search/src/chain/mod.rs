@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use greentic_catalog::Listed;
 
 pub(crate) use self::records::{Record, records_in};
-use self::things::{Evidence, Need, Thing};
+use self::things::{Evidence, Need, TextSearch, Thing};
 use crate::schema::Field;
 use crate::words::Vocabulary;
 
@@ -22,7 +22,9 @@ pub(crate) struct Chains {
 
 struct Facts {
     needs: Vec<Need>,
-    searches_text: bool,
+    /// The required arguments that a caller can neither make up nor choose from a list.
+    to_know: Vec<String>,
+    text_search: TextSearch,
 }
 
 #[derive(Default)]
@@ -48,7 +50,8 @@ impl Chains {
     ) {
         let (tool, position) = (&*listed.tool, self.tools.len());
         let needs = things::needs(tool, arguments, words);
-        self.tools.push(Facts { needs, searches_text: things::searches_text(arguments) });
+        let to_know = arguments.iter().filter(|it| things::must_be_known(it)).map(|it| it.name.to_owned()).collect();
+        self.tools.push(Facts { needs, to_know, text_search: things::text_search(arguments) });
         if !things::is_read(tool) {
             return;
         }
@@ -65,12 +68,12 @@ impl Chains {
     /// `scores` are the query's, and settle ties.
     pub(crate) fn before(&self, listed: &Listed, position: usize, scores: &[f32]) -> Vec<LookUp<'_>> {
         let Some(source) = self.sources.get(&listed.entry.prefix) else { return Vec::new() };
-        let needs = &self.tools[position].needs;
+        let Facts { needs, to_know: known, .. } = &self.tools[position];
         let merit = |read: usize, evidence: Evidence| {
-            let Facts { needs: own, searches_text } = &self.tools[read];
-            let needs_no_more = own.iter().all(|own| needs.iter().any(|need| need.is_like(own)));
+            let Facts { to_know, text_search, .. } = &self.tools[read];
+            let needs_no_more = to_know.iter().all(|argument| known.contains(argument));
             // Scores are never negative, so their bits sort as they do.
-            (needs_no_more, *searches_text, evidence, scores[read].to_bits(), std::cmp::Reverse((own.len(), read)))
+            (needs_no_more, *text_search, evidence, scores[read].to_bits(), std::cmp::Reverse((to_know.len(), read)))
         };
         let linking = source.linking_reads.get(&listed.tool.name).into_iter().flatten();
         let linked = linking.max_by_key(|(read, _)| merit(*read, Evidence::Subject));

@@ -72,7 +72,7 @@ fn object_of_name(tool: &Tool, vocabulary: &mut Vocabulary) -> Thing {
 pub(super) fn needs(tool: &Tool, arguments: &[Field<'_>], vocabulary: &mut Vocabulary) -> Vec<Need> {
     let segments = segments(tool);
     let (mut ids, mut others) = (Vec::new(), Vec::new());
-    for argument in arguments.iter().filter(|it| it.is_required && it.schema.get("default").is_none()) {
+    for argument in arguments.iter().filter(|argument| must_be_known(argument)) {
         let placeholder = format!("{{{}}}", argument.name);
         let before = segments.windows(2).find(|pair| is_fixed(pair[0]) && pair[1].contains(&placeholder));
         let collection = before.map(|pair| vocabulary.terms(pair[0])).unwrap_or_default();
@@ -111,9 +111,35 @@ pub(super) fn is_read(tool: &Tool) -> bool {
     }
 }
 
-/// Whether it finds things by their text, which is how a name in a request becomes an id.
-pub(super) fn searches_text(arguments: &[Field<'_>]) -> bool {
-    arguments.iter().any(|argument| words(argument.name).last().is_some_and(|it| is_among(&SEARCH_TEXT_WORDS, it)))
+/// Whether a read finds things by their text, which is how a name in a request becomes an id.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum TextSearch {
+    None,
+    /// It is one filter among others.
+    Optional,
+    /// It is what the tool is for.
+    Required,
+}
+
+fn is_search_text(argument: &Field<'_>) -> bool {
+    words(argument.name).last().is_some_and(|word| is_among(&SEARCH_TEXT_WORDS, word))
+}
+
+pub(super) fn text_search(arguments: &[Field<'_>]) -> TextSearch {
+    let grade = |text: &Field<'_>| if text.is_required { TextSearch::Required } else { TextSearch::Optional };
+    arguments.iter().filter(|argument| is_search_text(argument)).map(grade).max().unwrap_or(TextSearch::None)
+}
+
+/// Whether a caller must have learnt this argument's value from somewhere.
+pub(super) fn must_be_known(argument: &Field<'_>) -> bool {
+    argument.is_required
+        && argument.schema.get("default").is_none()
+        && !is_search_text(argument)
+        && !matches!(argument.schema.form(), Form::Choices(_) | Form::List(_) if !has_id_word(argument.name))
+}
+
+fn has_id_word(name: &str) -> bool {
+    words(name).any(|word| is_among(&ID_WORDS, word))
 }
 
 /// The things whose ids a read gives. Without a reply schema, its path or name has to tell.

@@ -51,7 +51,8 @@ fn a_search_by_text_is_preferred_and_a_reply_schema_tells_what_a_read_gives() {
     let inbox = || replying("get_inbox", page(json!({"id": {}})));
     let tools = source("desk", [close(), replying("list_tickets", page(json!({"count": {}}))), inbox()]);
     assert_eq!(found(&tools, "close"), ["close_case", "get_inbox"]);
-    let tools = source("desk", [close(), inbox(), tool("search_tickets", "", &["query"])]);
+    let by_board = tool("list_tickets", "", &["board", "query"]);
+    let tools = source("desk", [close(), inbox(), by_board, tool("search_tickets", "", &["query"])]);
     assert_eq!(found(&tools, "close"), ["close_case", "search_tickets"]);
 }
 
