@@ -29,6 +29,7 @@ mod routes;
 mod rules;
 mod sandbox;
 mod scripts;
+mod search;
 mod secrets;
 mod serve;
 mod telemetry;
