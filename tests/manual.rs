@@ -110,7 +110,7 @@ fn format_of(value: &Value) -> Option<&'static str> {
         let is_ours = !is_hints && value["tenant"].is_null();
         (is_ours
             && (value["rules"].is_array()
-                || ["components", "mcp", "trust", "network", "secrets", "audit"].iter().any(has)))
+                || ["components", "mcp", "trust", "network", "secrets", "audit", "scripts"].iter().any(has)))
         .then_some("bindings")
     }
 }

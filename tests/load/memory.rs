@@ -109,16 +109,15 @@ fn a_call_that_gets_no_memory_in_time_says_so() {
 }
 
 #[test]
-fn long_results_that_are_outlined_and_kept_take_bounded_memory() {
+fn kept_results_take_an_eighth_of_the_budget() {
     let (project, api) = (Project::new(), large_api());
-    project.write("b.yaml", "limits: {total_memory_mb: 128, timeout_ms: 100000}");
+    project.write("b.yaml", "limits: {total_memory_mb: 128}");
     let source = describe(&project, "api", &api.origin);
-    let served = Served::http(&project, &[&source, "--allow-net", &api.origin, "--bindings", "b.yaml"]);
-    let read = || served.begin_post(&call(1, "api__read", json!({"n": 1})), &[]);
-    assert!(is_success(&Response::from(read()).message()));
-    let before = served.peak_mebibytes();
-    for client in (0..60).map(|_| read()).collect::<Vec<_>>() {
-        assert!(text(&Response::from(client).message()).contains("There is more"));
-    }
-    assert!(served.peak_mebibytes() - before < 200, "{before} MiB, then {}", served.peak_mebibytes());
+    let mut served = Served::stdio(&project, &[&source, "--allow-net", &api.origin, "--bindings", "b.yaml"]);
+    let outlines = [(); 3].map(|()| text(&served.call("api__read", json!({"n": 1}))));
+    let is_kept = outlines.map(|outline| {
+        let id = serde_json::from_str::<serde_json::Value>(&outline).unwrap()["id"].take();
+        is_success(&served.call("read_result", json!({"id": id})))
+    });
+    assert_eq!(is_kept, [false, true, true]);
 }

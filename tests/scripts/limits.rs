@@ -54,7 +54,7 @@ fn ctrl_c_stops_a_script_with_a_list_of_its_writes() {
 #[test]
 fn deep_recursion_and_a_flood_of_output_end_in_a_message() {
     plain("const sum = n => n && n + sum(n - 1); return sum(500)").ok().prints("125250");
-    plain("const down = () => down() + 1; down()").exits(1).says("stack");
+    plain("const down = () => down() + 1; down()").exits(1).says("stack").says("at line 1, in down");
     plain("return JSON.parse('['.repeat(1e6))").exits(1).says("stack");
     let run = plain("for (let n = 0; n < 5000; n++) console.log('line', n); return 1").ok();
     run.says("[script] line 0").says("printed more than 16 KiB").never_shows("line 4999");

@@ -123,6 +123,8 @@ fn common_config() -> Config {
     let mut config = Config::new();
     // A trap is reported by its cause, so nothing reads backtraces, address maps or native unwind tables.
     config.epoch_interruption(true).wasm_backtrace_max_frames(None).generate_address_map(false);
+    // This is enough for the script engine to reach its own limit first, and say at which line. The host keeps 1.5 MiB.
+    config.max_wasm_stack(1 << 20).async_stack_size(5 << 19);
     config.native_unwind_info(cfg!(windows));
     config
 }

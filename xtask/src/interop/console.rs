@@ -17,6 +17,9 @@ pub fn run(bench: &Bench) -> Result<()> {
             fs_err::copy(entry.path(), to.join(entry.file_name()))?;
         }
     }
+    // The script engine's prelude is the only other JavaScript in the product, so it is checked here too.
+    fs_err::create_dir_all(folder.join("engine"))?;
+    fs_err::copy(shell::root().join("host/script/guest/src/prelude.js"), folder.join("engine/prelude.js"))?;
     let peers = Peers::install()?;
     let npm = |args: &[&str]| shell::run(peers.command("npm").current_dir(&folder).args(args));
     npm(&["ci", "--silent", "--ignore-scripts"])?;

@@ -58,6 +58,9 @@ extern "C" fn clock_gettime(_clock: *const c_void, time: &mut Timespec) -> c_int
 unsafe extern "C" fn getentropy(bytes: *mut u8, length: usize) -> c_int {
     // SAFETY: the caller passes a buffer of this length.
     let bytes = unsafe { std::slice::from_raw_parts_mut(bytes, length) };
-    bytes.iter_mut().zip(1_u32..).for_each(|(byte, position)| *byte = (position.pow(2).wrapping_mul(0x9e37_79b9) >> 24) as u8);
+    bytes
+        .iter_mut()
+        .zip(1_u32..)
+        .for_each(|(byte, position)| *byte = (position.pow(2).wrapping_mul(0x9e37_79b9) >> 24) as u8);
     0
 }

@@ -45,7 +45,8 @@ fn prepare() -> rquickjs::Result<Ready> {
     runtime.set_max_stack_size(MAX_STACK_BYTES);
     let context = Context::full(&runtime)?;
     let (run, track) = context.with(|ctx| {
-        let hooks = run_prelude(&ctx).inspect_err(|error| host::send(&error.to_string(), &format!("{:?}", ctx.catch())))?;
+        let hooks =
+            run_prelude(&ctx).inspect_err(|error| host::send(&error.to_string(), &format!("{:?}", ctx.catch())))?;
         let hook = |name: &str| hooks.get(name).map(|hook: Function| Persistent::save(&ctx, hook));
         rquickjs::Result::Ok((hook("run")?, hook("trackRejection")?))
     })?;
@@ -57,7 +58,8 @@ fn prepare() -> rquickjs::Result<Ready> {
 }
 
 fn run_prelude<'js>(ctx: &Ctx<'js>) -> rquickjs::Result<Object<'js>> {
-    let prelude: Function = evaluate(ctx.clone(), include_str!("prelude.js").to_owned(), "prelude".to_owned())?.get()?;
+    let prelude: Function =
+        evaluate(ctx.clone(), include_str!("prelude.js").to_owned(), "prelude".to_owned())?.get()?;
     prelude.call((natives(ctx)?,))
 }
 

@@ -1,0 +1,62 @@
+//! From the moment that a script has ended, or has to wait, to its outcome.
+
+use futures::StreamExt;
+use greentic_catalog::{Failure, FailureKind, Outcome};
+use tokio::time::sleep_until;
+
+use super::{Ending, MAX_HELD_BYTES, Run, stopped};
+use crate::source::Form;
+
+impl Run<'_> {
+    /// Writes in flight get the rest of the script's time to end, so that its report can say whether they were made.
+    pub(super) async fn let_calls_end(&mut self) {
+        while self.calls.writes().has_any_of(self.unfinished.keys()) && !self.in_flight.is_empty() {
+            tokio::select! {
+                biased;
+                () = stopped(&self.script) => break,
+                () = sleep_until(self.deadline) => break,
+                Some(finished) = self.in_flight.next() => drop(self.unfinished.remove(&finished.call.id)),
+            }
+        }
+        self.in_flight.clear();
+    }
+
+    pub(super) async fn conclude(mut self, ending: Ending) -> Result<Outcome, Failure> {
+        self.progress.writes = std::mem::take(&mut self.calls.writes());
+        let failure = match ending {
+            Ending::Returned(json) => return Ok(self.report.returned(json, self.progress)),
+            Ending::Failed(failure) => failure,
+            Ending::Waiting(refusal) => self.with_progress(refusal).await.unwrap_or_else(|failure| failure),
+        };
+        // Code that has no tools, or that never ran, has nothing more to report.
+        if self.script.form != Form::Script || failure.kind == FailureKind::InvalidArguments {
+            return Err(failure);
+        }
+        Err(self.report.failed(failure, self.progress, !self.script.job.echoes_log))
+    }
+
+    /// Gives the failure of a call that waits all that the script needs in order to go on.
+    async fn with_progress(&mut self, mut refusal: Failure) -> Result<Failure, Failure> {
+        if self.counts.journal_bytes > MAX_HELD_BYTES {
+            let limit = MAX_HELD_BYTES >> 20;
+            let message = format!("a call needs an approval, and a script that has read over {limit} MiB cannot wait");
+            return Err(Failure::new(FailureKind::Limit, message).hint("make that call in a script of its own"));
+        }
+        for entry in &self.called {
+            self.progress.origins.extend(entry.origin().await.ok().map(|origin| (entry.name.clone(), origin)));
+        }
+        let ids: Vec<_> = self.progress.awaited.values().map(|request| request.id.as_str()).collect();
+        if let [_, more @ ..] = &ids[..]
+            && !more.is_empty()
+        {
+            refusal.message += &format!("\nMore of the script's calls wait, as {}.", more.join(", "));
+        }
+        let saved = serde_json::to_string(&self.progress).expect("progress serialises");
+        refusal.approval.iter_mut().for_each(|request| request.stopped_run = Some(saved.clone()));
+        let hint = format!(
+            "a person can run `greentic approvals approve {}`; then run the same script again, which repeats no finished call",
+            ids.first().unwrap_or(&"ID")
+        );
+        Ok(refusal.for_reader(self.script.job.reader).hint(hint))
+    }
+}
