@@ -11,10 +11,10 @@ fn found(tools: &[Listed], query: &str) -> Vec<String> {
 #[test]
 fn names_outrank_descriptions_and_short_names_long_ones() {
     let described = tool("getCustomer", "Includes the list of invoices.", &[]);
-    let others = ["listInvoiceLineItems", "list_invoices", "ping"].map(|name| tool(name, "", &[]));
+    let others = ["listInvoiceItems", "list_invoices", "ping"].map(|name| tool(name, "", &[]));
     let tools = source("api", [described].into_iter().chain(others));
-    assert_eq!(found(&tools, "Listing an invoice"), ["list_invoices", "listInvoiceLineItems", "getCustomer"]);
-    assert_eq!(found(&tools, "api__listInvoiceLineItems")[0], "listInvoiceLineItems");
+    assert_eq!(found(&tools, "Listing an invoice"), ["list_invoices", "listInvoiceItems", "getCustomer"]);
+    assert_eq!(found(&tools, "api__listInvoiceItems")[0], "listInvoiceItems");
     assert_eq!(found(&tools, " ").len(), 4);
     assert!(found(&tools, "the refund").is_empty());
 }

@@ -6,7 +6,7 @@ use crate::testing::{replying, source, tool};
 
 fn reply_text(reply: Value) -> String {
     let text = signature(&source("s", [replying("t", reply)])[0], DESCRIBE_BUDGET);
-    text.strip_prefix("tools.s.t(args: {}): ").unwrap_or_else(|| panic!("{text}")).to_owned()
+    text.strip_prefix("tools.s.t(args: object): ").unwrap_or_else(|| panic!("{text}")).to_owned()
 }
 
 #[test]
