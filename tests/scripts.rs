@@ -138,6 +138,8 @@ fn nothing_that_a_script_forgot_to_await_is_lost_in_silence() {
     script(&tracker, "return {late: tools.api.list_issues({repo: 'a'})}").exits(1).says("`await` it");
     plain("setTimeout(() => {}, 60000); return 1").ok().says("ended before 1 of its timers");
     plain("await new Promise(() => {})").exits(1).says("nothing can settle");
+    plain("```js\nreturn structuredClone({a: [new Set([1])]}).a[0].has(1)\n```").ok().prints("true");
+    plain("async () => 1").ok().says("do not wrap it");
     plain("1 + 1").ok().says("end it with `return`");
 }
 

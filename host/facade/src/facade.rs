@@ -102,6 +102,11 @@ impl Facade {
     async fn search(&self, arguments: &Value, offered: &dyn Offered, context: &CallContext) -> Outcome {
         let limit = arguments["limit"].as_f64().map_or(DEFAULT_HITS, |limit| limit as usize);
         let tools = offered.list(context).await;
+        if self.finder.lacks_index(&tools) {
+            let (finder, tools) = (self.finder.clone(), tools.clone());
+            // If this fails, the search builds the index itself.
+            tokio::task::spawn_blocking(move || finder.build_index(&tools)).await.ok();
+        }
         let found = self.finder.search(&tools, arguments["query"].as_str().unwrap_or_default(), limit);
         match self.listing {
             Listing::Scripts => Outcome::text(found.to_text(&|listed| offered.name_of(listed))),

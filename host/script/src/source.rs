@@ -21,8 +21,10 @@ impl Form {
     /// A function of the input, which runs `code`. The code starts on the first line, so it keeps its own line numbers.
     pub(crate) fn wrap(self, code: &str) -> String {
         let code = code.trim_start_matches('\u{feff}');
-        // A `#!` line is legal only at the very start of a program.
-        let comment = if code.starts_with("#!") { "//" } else { "" };
+        // A `#!` line is legal only at the very start of a program, and models sometimes send a Markdown fence.
+        let fenced = code.trim_end().strip_suffix("```").filter(|_| code.starts_with("```") && code.contains('\n'));
+        let comment = if code.starts_with("#!") || fenced.is_some() { "//" } else { "" };
+        let code = fenced.unwrap_or(code);
         match self {
             Self::Script => format!("(input) => (async () => {{{comment}{code}\n}})()"),
             Self::Check => format!("async () => void (async () => {{{comment}{code}\n}})"),

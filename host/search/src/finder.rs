@@ -78,6 +78,16 @@ impl Finder {
         Found { hits: shown.into_iter().map(hit).collect(), matches }
     }
 
+    /// Whether a search of `tools` would have to build an index first.
+    pub fn lacks_index(&self, tools: &[Listed]) -> bool {
+        self.kept_for(tools).index.get().is_none()
+    }
+
+    /// Builds the index of `tools`. For thousands of them this blocks for a good part of a second.
+    pub fn build_index(&self, tools: &[Listed]) {
+        self.kept_for(tools).index.get_or_init(|| Index::of(tools));
+    }
+
     fn kept_for(&self, tools: &[Listed]) -> Arc<Kept> {
         let mut all = self.kept.lock().unwrap_or_else(PoisonError::into_inner);
         let kept = match all.iter().rposition(|kept| kept.is_for(tools)) {

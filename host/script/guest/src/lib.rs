@@ -11,8 +11,9 @@ use rquickjs::{Context, Ctx, Function, Object, Persistent, Runtime, Value};
 wit_bindgen::generate!({ path: "engine.wit" });
 export!(Engine);
 
-/// Less than the stack that `build.rs` links, so that deep recursion throws an error before it traps.
-const MAX_STACK_BYTES: usize = 448 << 10;
+/// Deep recursion must throw an error before it traps. It would trap at the end of the stack that `build.rs` links, or of
+/// the host's native stack, which it fills about twice as fast.
+const MAX_STACK_BYTES: usize = 320 << 10;
 
 struct Engine;
 

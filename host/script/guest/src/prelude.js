@@ -160,7 +160,7 @@
   /** @param {unknown[]} values */
   const log = (...values) => send("log", values.map(show).join(" "));
 
-  // ---- Text and bytes
+  // ---- Helpers that browsers and Node have
 
   class TextEncoder {
     encode(text = "") {
@@ -179,6 +179,20 @@
     }
   }
 
+  /** @type {(value: any, copies: Map<object, unknown>) => any} */
+  function copy(value, copies) {
+    if (typeof value !== "object" || value === null) return value;
+    if (copies.has(value)) return copies.get(value);
+    if (value instanceof Date || value instanceof RegExp || ArrayBuffer.isView(value)) return new /** @type {any} */ (value).constructor(value);
+    if (value instanceof Map || value instanceof Set) return new /** @type {any} */ (value).constructor(copy([...value], copies));
+    const result = Array.isArray(value) ? [] : {};
+    copies.set(value, result);
+    for (const [key, member] of Object.entries(value)) {
+      Object.defineProperty(result, key, { value: copy(member, copies), enumerable: true, writable: true, configurable: true });
+    }
+    return result;
+  }
+
   /** @param {string} name */
   const absent = (name) => () => {
     throw new TypeError(`a script has no \`${name}\`, since it has no network, files or modules; use \`tools\``);
@@ -189,8 +203,9 @@
     require: absent("require"),
     tools: anyMember({}, source),
     call: (/** @type {unknown} */ name, /** @type {unknown} */ args) => request(null, String(name), args, true),
-    console: { log, info: log, warn: log, error: log, debug: log },
+    console: { log, info: log, warn: log, error: log, debug: log, dir: log, table: log },
     crypto: { randomUUID },
+    structuredClone: (/** @type {unknown} */ value) => copy(value, new Map()),
     setTimeout,
     clearTimeout,
     TextEncoder,
@@ -245,7 +260,8 @@
     }
     if (unhandled.size > 0) throw unhandled.values().next().value;
     if (!ending) throw new Error("the script waits for a promise that nothing can settle");
-    send({ returned: { has_value: ending.value !== undefined, timers: timers.size } }, stringify(ending.value) ?? "null");
+    const json = stringify(ending.value);
+    send({ returned: { has_value: json !== undefined, timers: timers.size } }, json ?? "null");
   }
 
   function run() {

@@ -10,6 +10,7 @@ use crate::protocol::FromGuest;
 use crate::scripts::Script;
 use crate::{Message, source};
 
+const NO_RESULT: &str = "the script gave no result; end it with `return`, and do not wrap it in a function";
 const MAX_TIMERS: usize = 10_000;
 
 impl Run<'_> {
@@ -54,7 +55,7 @@ impl Run<'_> {
             FromGuest::Returned { has_value, timers } => {
                 serde_json::from_str::<serde::de::IgnoredAny>(&body).map_err(|_| garbled())?;
                 if !has_value && self.calls.writes().is_empty() && self.report.is_silent() {
-                    self.progress.note("the script gave no result; end it with `return`".to_owned());
+                    self.progress.note(NO_RESULT.to_owned());
                 }
                 if timers > 0 {
                     self.progress.note(format!("the script ended before {timers} of its timers, which never ran"));
