@@ -60,9 +60,9 @@ impl Cache {
         self.store(&self.listing_path(digest), text.into());
     }
 
-    /// Another release may list the same component differently.
+    /// Another release may list the same component differently. The last number is that of the file's layout.
     fn listing_path(&self, digest: &blake3::Hash) -> PathBuf {
-        self.folder.join(format!("{digest}-{}.tools", env!("CARGO_PKG_VERSION")))
+        self.folder.join(format!("{digest}-{}-2.tools", env!("CARGO_PKG_VERSION")))
     }
 
     /// A full disk or a read-only home costs only speed.

@@ -43,8 +43,8 @@ impl Listing {
         let mut seen = HashSet::new();
         let secret_requirements = requirements.flatten().filter(|secret| seen.insert(*secret)).cloned().collect();
         let summary = Summary { world, plain_functions, hints, secret_requirements };
-        let lines = [serde_json::to_string(&summary)].into_iter().chain(tools.iter().map(serde_json::to_string));
-        lines.map(|line| line.expect("tools serialise") + "\n").collect()
+        let summary = serde_json::to_string(&summary).expect("a summary serialises");
+        [summary].into_iter().chain(tools.iter().map(line_of)).map(|line| line + "\n").collect()
     }
 
     pub(crate) fn read(text: String) -> Option<Self> {
@@ -93,9 +93,17 @@ impl Listing {
     }
 }
 
+/// A tool with the meta that clients get, then a tab and its operation. A map of meta for each of a thousand tools would
+/// take a tenth of the time of listing them.
+fn line_of(tool: &Tool) -> String {
+    let meta = tool.listed_meta().and_then(|meta| serde_json::from_value(serde_json::json!(meta)).ok());
+    let lean = Tool { meta: meta.unwrap_or_default(), ..tool.clone() };
+    let operation = tool.meta.get(Operation::META_KEY).unwrap_or(&Value::Null);
+    format!("{}\t{operation}", serde_json::to_string(&lean).expect("a tool serialises"))
+}
+
 fn parse(line: &str) -> Option<Tool> {
-    let mut tool: Tool = serde_json::from_str(line).ok()?;
-    tool.operation =
-        tool.meta.shift_remove(Operation::META_KEY).and_then(|operation| serde_json::from_value(operation).ok());
-    Some(tool)
+    // A schema may hold a tab as white space, and the operation cannot.
+    let (tool, operation) = line.rsplit_once('\t')?;
+    Some(Tool { operation: serde_json::from_str(operation).ok().flatten(), ..serde_json::from_str(tool).ok()? })
 }

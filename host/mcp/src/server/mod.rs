@@ -6,6 +6,7 @@ mod dispatch;
 mod elicit;
 mod http;
 mod list;
+mod long_text;
 mod outbox;
 mod pipes;
 mod progress;

@@ -9,6 +9,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
 use super::Server;
+use super::long_text::LongText;
 use super::request::{Extras, Reply, Request};
 use crate::protocol::meta;
 
@@ -25,7 +26,20 @@ struct ToolResult<'a> {
 #[serde(untagged)]
 enum Block<'a> {
     Given(&'a Content),
-    Text { r#type: &'static str, text: &'a str },
+    Text { r#type: &'static str, text: LongText<'a> },
+}
+
+impl<'a> Block<'a> {
+    fn of(content: &'a Content) -> Self {
+        match content {
+            Content { body: Body::Text { text }, annotations: None } => Self::text(text),
+            other => Self::Given(other),
+        }
+    }
+
+    fn text(text: &'a str) -> Self {
+        Self::Text { r#type: "text", text: LongText(text) }
+    }
 }
 
 impl Server {
@@ -104,9 +118,7 @@ fn reply(
         && (failure.is_none() || !has_output_schema);
     let texts = as_text.into_iter().chain(remarks.iter().map(String::as_str));
     let result = ToolResult {
-        content: (outcome.content.iter().map(Block::Given))
-            .chain(texts.map(|text| Block::Text { r#type: "text", text }))
-            .collect(),
+        content: (outcome.content.iter().map(Block::of)).chain(texts.map(Block::text)).collect(),
         structured_content: structured.as_deref().filter(|_| is_readable),
         is_error: failure.is_some(),
     };
