@@ -2,6 +2,7 @@
 
 mod support;
 
+mod add;
 mod agent;
 mod approvals;
 mod arguments;

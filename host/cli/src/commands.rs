@@ -1,5 +1,6 @@
 //! A module for each command: its arguments, and `run`.
 
+pub(crate) mod add;
 pub(crate) mod allow;
 pub(crate) mod approvals;
 pub(crate) mod audit;
@@ -7,14 +8,18 @@ pub(crate) mod call;
 pub(crate) mod console;
 pub(crate) mod doctor;
 pub(crate) mod generate;
+pub(crate) mod list;
 pub(crate) mod new;
 pub(crate) mod pack;
+pub(crate) mod remove;
 pub(crate) mod run;
 pub(crate) mod script;
+pub(crate) mod search;
 pub(crate) mod secret;
 pub(crate) mod serve;
 pub(crate) mod server;
 pub(crate) mod tools;
+pub(crate) mod update;
 
 use anyhow::Context;
 use greentic_document::Document;

@@ -2,9 +2,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::commands::{
-    allow, approvals, audit, call, console, doctor, generate, new, pack, run, script, secret, serve, server, tools,
-};
+use crate::commands::{add, allow, approvals, audit, call, console, doctor, generate, list, new, pack, remove, run, script, search, secret, serve, server, tools, update};
 use crate::output;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -32,8 +30,8 @@ pub(crate) enum Exit {
 
 /// Sandboxed MCP tools from API descriptions, for flows, the shell and any MCP client.
 ///
-/// A SOURCE is a pack folder, a .gtpack, a .ygtc flow, a tool map, a .wasm component, an API description or an
-/// oci:// reference.
+/// A SOURCE is a name from `greentic add`, a pack folder, a .gtpack, a .ygtc flow, a tool map, a .wasm component, an API
+/// description, a URL or an oci:// reference.
 #[derive(Parser)]
 #[command(name = "greentic", version, after_help = "Example:\n  greentic tools packs/weather")]
 struct Greentic {
@@ -52,6 +50,11 @@ struct Generator {
 #[derive(Subcommand)]
 #[command(defer = true)]
 enum Command {
+    Add(Box<add::Args>),
+    Search(search::Args),
+    List(list::Args),
+    Update(update::Args),
+    Remove(remove::Args),
     Run(run::Args),
     Call(call::Args),
     Script(script::Args),
@@ -133,6 +136,11 @@ impl Program {
 impl Command {
     async fn run(self) -> anyhow::Result<Exit> {
         match self {
+            Self::Add(args) => Box::pin(add::run(*args)).await,
+            Self::Search(args) => Box::pin(search::run(args)).await,
+            Self::List(args) => Box::pin(list::run(args)).await,
+            Self::Update(args) => Box::pin(update::run(args)).await,
+            Self::Remove(args) => remove::run(&args),
             Self::Run(args) => Box::pin(run::run(args)).await,
             Self::Call(args) => Box::pin(call::run(args)).await,
             Self::Script(args) => Box::pin(script::run(args)).await,

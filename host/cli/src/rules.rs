@@ -13,7 +13,7 @@ pub(crate) struct RuleArgs {
     ask: Vec<String>,
     /// Deny every tool that is not marked read-only, and keep the others from writing
     #[arg(long)]
-    read_only: bool,
+    pub(crate) read_only: bool,
 }
 
 impl RuleArgs {

@@ -14,7 +14,8 @@ pub async fn examine(mut options: HostOptions, target: &str, strict: bool) -> Re
     // Loading stops at the first slip in the rules, and the doctor reports them all. It calls no tool.
     let lists = std::mem::take(&mut options.bindings.rules);
     let host = Host::new(options);
-    let inspect = |reference: &str| Source::inspect(reference, host.home(), &host.bindings().trust);
+    let resolved = |reference: &str| host.resolve(reference).unwrap_or_else(|_| reference.to_owned());
+    let inspect = |reference: &str| Source::inspect(&resolved(reference), host.home(), &host.bindings().trust);
     let source = match inspect(target) {
         Ok(source) => source,
         Err(fault) => return unreadable(&host, target, fault).await.finish(strict),

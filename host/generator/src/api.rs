@@ -63,6 +63,11 @@ impl Api {
         stamp(&Plan::encode(&self.about, &operations, &listings), &self.hints().to_string(), &self.replies)
     }
 
+    /// The other files that its `$ref`s lead to.
+    pub fn other_files(&self) -> impl Iterator<Item = &std::path::Path> {
+        self.neighbours.iter().map(|input| input.path.as_path())
+    }
+
     /// Whether some tool has nowhere to go until the operator sets a base URL.
     pub fn lacks_host(&self) -> bool {
         self.tools.iter().any(|tool| origin(&tool.operation.base_url).is_none())

@@ -55,6 +55,12 @@ impl Description {
         Ok(Self { file, dialect: Dialect::OpenApi30, discovery_id: Some(safe_name(&id, MAX_NAME_LENGTH)) })
     }
 
+    /// Its first server's URL, if the host there has a variable. A default for one is often only an example.
+    pub fn host_template(&self) -> Option<&str> {
+        let url = self.file.document.value["servers"][0]["url"].as_str()?;
+        url.rsplit("://").next()?.split('/').next()?.contains('{').then_some(url)
+    }
+
     pub fn lower(&self, options: &Options) -> Result<Api, Diagnostic> {
         lower::api(self, options, |_, _| {})
     }

@@ -83,6 +83,17 @@ impl Registry {
         Ok(checked)
     }
 
+    /// Registers `server` with no check, in place of any that has its name.
+    pub fn put(&self, server: ServerBinding) -> anyhow::Result<()> {
+        self.change(|servers| {
+            match servers.iter_mut().find(|other| other.name == server.name) {
+                Some(old) => *old = server,
+                None => servers.push(server),
+            }
+            Ok(())
+        })
+    }
+
     /// A running command denies its next call to the server.
     pub fn remove(&self, name: &str) -> anyhow::Result<()> {
         self.change(|servers| {

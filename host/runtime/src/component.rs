@@ -118,8 +118,9 @@ impl LoadedComponent {
         let retry = retry.map(|asked| Retry { max_retries: asked.max_retries.min(MAX_DECLARED_RETRIES), ..asked });
         let policy = grant.call_policy(CallPolicy { timeout: timeout.unwrap_or(usual.timeout), retry, ..usual });
         let source = FixedArguments::wrap(source.unwrap_or_else(|| self.0.clone()), &grant.args);
-        let checkpoint =
-            self.0.party.holder.host.dispatcher().checkpoint(Provenance { read_only: grant.read_only, ..provenance });
+        let host = &self.0.party.holder.host;
+        let rules = host.access_rules(&provenance);
+        let checkpoint = host.dispatcher().checkpoint(Provenance { read_only: grant.read_only, rules, ..provenance });
         Arc::new(Entry::new(self.name(), source).with_prefix(prefix).with_policy(policy).behind(checkpoint))
     }
 }

@@ -74,6 +74,7 @@ impl Host {
             stored: Stored::new(FileWatch::new(vec![
                 StoredGrants::new(&home).path().to_owned(),
                 Registry::path(&home),
+                greentic_market::AddedSources::path(&home),
             ])),
             dispatcher,
             sandbox,
@@ -95,7 +96,8 @@ impl Host {
 
     /// Reads what a source declares, and none of its components.
     pub async fn open(&self, reference: &str) -> anyhow::Result<Source> {
-        Source::open(reference, self.home(), &self.bindings().trust).await
+        let reference = self.resolve_or_pin(reference).await?;
+        self.named_as_added(Source::open(&reference, self.home(), &self.bindings().trust).await?)
     }
 
     /// Fails unless every secret that the bindings require has a value.

@@ -3,6 +3,7 @@
 //! Start at [`Host::load_references`], which opens sources, puts each component under its grant and returns a
 //! [`Workspace`]. A [`Proposal`] is what `greentic allow` shows and records.
 
+mod added;
 mod component;
 mod described;
 mod holder;

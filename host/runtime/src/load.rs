@@ -37,7 +37,10 @@ impl Host {
     /// Opens and loads sources. `mcp:NAME` stands for a bound or registered server.
     pub async fn load_references(&self, references: &[impl AsRef<str>]) -> anyhow::Result<Workspace> {
         let (mut sources, mut servers) = (Vec::new(), Vec::new());
-        for reference in references.iter().map(AsRef::as_ref) {
+        // This process may have changed the stored files a moment ago.
+        self.stored().watch.look();
+        let references = references.iter().map(|it| self.resolve(it.as_ref())).collect::<Result<Vec<_>, _>>()?;
+        for reference in &references {
             match reference.strip_prefix("mcp:") {
                 Some(server) => servers.push(server),
                 None => sources.push(self.open(reference).await?),
@@ -47,12 +50,12 @@ impl Host {
     }
 
     pub async fn load(&self, sources: Vec<Source>) -> anyhow::Result<Workspace> {
+        // This process may have changed the stored files a moment ago.
+        self.stored().watch.look();
         self.load_with_servers(sources, &[]).await
     }
 
     async fn load_with_servers(&self, sources: Vec<Source>, named: &[&str]) -> anyhow::Result<Workspace> {
-        // This process may have changed the stored files a moment ago.
-        self.stored().watch.look();
         let known = self.servers()?;
         let servers: Vec<_> = known.iter().map(|server| server.entry(self, None)).collect();
         if let Some(unknown) = named.iter().find(|name| servers.iter().all(|server| server.name != **name)) {

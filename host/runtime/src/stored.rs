@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use greentic_document::{Problem, did_you_mean};
+use greentic_market::AddedSources;
 use greentic_pack::Source;
 use greentic_policy::{Code, FileWatch, Records, SecretGrant, ServerBinding, StoredGrants};
 
@@ -32,6 +33,7 @@ pub(crate) struct Snapshot {
     pub(crate) records: Records,
     /// The bound servers, then the registered ones, each under its whole grant.
     pub(crate) servers: Vec<ServerBinding>,
+    pub(crate) added: AddedSources,
     secret_variables: OnceLock<HashSet<String>>,
 }
 
@@ -63,7 +65,7 @@ impl Host {
             let servers =
                 registry.after(&self.bindings().servers)?.into_iter().map(|it| registry.in_force(it)).collect();
             let records = StoredGrants::new(self.home()).read()?;
-            Ok(Arc::new(Snapshot { records, servers, secret_variables: OnceLock::new() }))
+            Ok(Arc::new(Snapshot { records, servers, added: AddedSources::read(self.home())?, secret_variables: OnceLock::new() }))
         })
     }
 
@@ -85,7 +87,7 @@ impl Host {
 
     /// Forgets all that was granted to a source, whose files may be broken or gone.
     pub fn revoke(&self, reference: &str) -> anyhow::Result<Revoked> {
-        let store = StoredGrants::new(self.home());
+        let (store, reference) = (StoredGrants::new(self.home()), &self.resolve(reference)?);
         let records = store.read()?;
         let is_recorded = |identity: &String| records.sources().any(|source| source == identity);
         let present = Source::inspect(reference, self.home(), &self.bindings().trust).ok().map(|it| it.identity);

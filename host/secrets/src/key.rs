@@ -1,4 +1,6 @@
-//! Where the store's key comes from: the operator, or else the OS keyring.
+//! Where the store's key comes from: the operator, or else the OS keyring or a key file in the configuration folder.
+
+use std::path::Path;
 
 use anyhow::{Context, anyhow, bail};
 use base64::Engine;
@@ -21,17 +23,29 @@ pub(crate) fn from_operator() -> anyhow::Result<Option<Cipher>> {
             bail!(Problem::new(format!("both {KEY_VARIABLE} and {KEY_FILE_VARIABLE} are set")).fix("unset one of them"))
         }
         (Some(text), None) => (text.to_string_lossy().into_owned(), KEY_VARIABLE.to_owned()),
-        (None, Some(path)) => {
-            let bytes =
-                Document::read_bytes(path.as_ref()).with_context(|| format!("cannot use {KEY_FILE_VARIABLE}"))?;
-            (String::from_utf8_lossy(&bytes).into_owned(), path.display().to_string())
-        }
+        (None, Some(path)) => return from_file(path.as_ref()).with_context(|| format!("cannot use {KEY_FILE_VARIABLE}")).map(Some),
     };
-    let key = parse(&text).ok_or_else(|| {
+    cipher_of(&text, &origin).map(Some)
+}
+
+pub(crate) fn from_file(path: &Path) -> anyhow::Result<Cipher> {
+    cipher_of(&String::from_utf8_lossy(&Document::read_bytes(path)?), &path.display().to_string())
+}
+
+pub(crate) fn create_file(path: &Path) -> anyhow::Result<()> {
+    let _lock = greentic_storage::lock(path)?;
+    if path.exists() {
+        return Ok(());
+    }
+    greentic_storage::write_private(path, STANDARD.encode(rand::random::<KeyBytes>()).as_bytes())
+}
+
+fn cipher_of(text: &str, origin: &str) -> anyhow::Result<Cipher> {
+    let key = parse(text).ok_or_else(|| {
         Problem::new(format!("{origin} does not hold a key for the secret store: 32 bytes in base64 or hex"))
             .fix(MAKE_ONE)
     })?;
-    Ok(Some(Cipher::new(key)))
+    Ok(Cipher::new(key))
 }
 
 /// A passphrase is not taken, since a stolen store could then be opened by guessing.

@@ -1,7 +1,7 @@
 //! The store's file. Names and dates are in the clear, so listing and removing need no key.
 
 use std::collections::{BTreeMap, HashMap};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
@@ -81,6 +81,8 @@ fn label(name: &str, kind: Kind) -> String {
 /// The user's encrypted secrets. Making one reads nothing. Its methods block, on the disk and on the keyring.
 pub struct Store {
     path: PathBuf,
+    /// Holds the key where there is no keyring. It is apart from the store, so that a copy of the data folder lacks it.
+    key_file: PathBuf,
     cache: Mutex<Cache>,
 }
 
@@ -103,7 +105,17 @@ struct Stamp {
 
 impl Store {
     pub fn new(home: &Home) -> Self {
-        Self { path: home.data.join("secrets.json"), cache: Mutex::default() }
+        Self { path: home.data.join("secrets.json"), key_file: home.config.join("store.key"), cache: Mutex::default() }
+    }
+
+    /// The file that [`Self::make_key_file`] would make, if nothing can be stored without one.
+    pub fn missing_key_file(&self) -> anyhow::Result<Option<&Path>> {
+        let has_key = self.key_file.exists() || !self.read()?.secrets.is_empty() || key::from_operator()?.is_some();
+        Ok((!has_key && key::from_keyring("secret-store").is_err()).then_some(&*self.key_file))
+    }
+
+    pub fn make_key_file(&self) -> anyhow::Result<()> {
+        key::create_file(&self.key_file)
     }
 
     pub fn list(&self) -> anyhow::Result<Vec<Listed>> {
@@ -175,6 +187,7 @@ impl Store {
             (None, Some(account)) => key::from_keyring(account)?.ok_or_else(|| {
                 Problem::new(format!("the OS keyring does not hold the key of {file}")).fix(start_again)
             })?,
+            (None, None) if self.key_file.exists() => key::from_file(&self.key_file)?,
             (None, None) => {
                 bail!(
                     Problem::new(format!("{file} needs the key that it was made with"))
@@ -201,6 +214,10 @@ impl Store {
         if let Some(cipher) = key::from_operator()? {
             contents.keyring = None;
             return Ok(cipher);
+        }
+        if self.key_file.exists() {
+            contents.keyring = None;
+            return key::from_file(&self.key_file);
         }
         if let Some(cipher) = contents.keyring.as_deref().map(key::from_keyring).transpose()?.flatten() {
             return Ok(cipher);

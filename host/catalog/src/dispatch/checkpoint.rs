@@ -12,7 +12,7 @@ use super::{ApprovalRequest, AuditRecord, Audited, AuditedDecision, Dispatcher, 
 use crate::redact::holds_credential;
 use crate::rules::{Identity, Plan};
 use crate::{
-    CallContext, Decision, Denial, DenialKind, Failure, Notice, Outcome, Provenance, Reader, Schema, SourceKind,
+    CallContext, Decision, Denial, DenialKind, Failure, Notice, Outcome, Provenance, Reader, RuleList, Schema, SourceKind,
     Target, Tool, ToolList, ToolSource, Verdict, Written, redacted,
 };
 
@@ -33,6 +33,8 @@ pub struct Checkpoint(Arc<Shared>);
 struct Shared {
     dispatcher: Arc<Dispatcher>,
     provenance: Provenance,
+    /// The dispatcher's, and the source's own.
+    rules: Vec<RuleList>,
     plans: Mutex<Plans>,
     in_flight: OnceLock<Arc<InFlight>>,
 }
@@ -58,7 +60,8 @@ pub(super) struct Admission {
 
 impl Checkpoint {
     pub(super) fn new(dispatcher: Arc<Dispatcher>, provenance: Provenance) -> Self {
-        Self(Arc::new(Shared { dispatcher, provenance, plans: Mutex::default(), in_flight: OnceLock::new() }))
+        let rules = dispatcher.rules.iter().chain(&provenance.rules).cloned().collect();
+        Self(Arc::new(Shared { dispatcher, provenance, rules, plans: Mutex::default(), in_flight: OnceLock::new() }))
     }
 
     /// A checkpoint with no rules, no approvals and no audit log.
@@ -122,7 +125,7 @@ impl Checkpoint {
     }
 
     pub(crate) fn may_use(&self, tool: &Arc<Tool>, context: &CallContext) -> bool {
-        self.dispatcher().rules.is_empty() || self.plan(tool).certain_denial(context).is_none()
+        self.0.rules.is_empty() || self.plan(tool).certain_denial(context).is_none()
     }
 
     pub(crate) fn confirm_patterns(&self, tools: &ToolList) -> Result<(), Failure> {
@@ -149,7 +152,7 @@ impl Checkpoint {
     }
 
     pub(super) fn plan_for(&self, target: Target, tool: &Tool) -> Plan {
-        Plan::new(&self.dispatcher().rules, &Identity { provenance: self.provenance(), target, tool })
+        Plan::new(&self.0.rules, &Identity { provenance: self.provenance(), target, tool })
     }
 
     fn plan_named(&self, name: &str) -> Plan {
@@ -188,6 +191,7 @@ impl Checkpoint {
             (Written::Flag(flag), _) => {
                 (DenialKind::Excluded, format!("to allow it, leave out {flag}"), Reader::LocalClient)
             }
+            (Written::Command(command), _) => (DenialKind::Rule, format!("to allow it, run `{command}`"), Reader::LocalClient),
             (_, None) => {
                 (DenialKind::Rule, format!("to allow it, change {written}, or put a rule before it"), Reader::Operator)
             }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::Target;
+use super::{RuleList, Target};
 use crate::naming::name_start;
 use crate::{Operation, RUN_SCRIPT, SCRIPT, Tool, qualified_name};
 
@@ -33,6 +33,8 @@ pub struct Provenance {
     pub is_component_unique: bool,
     /// Tools that the operator declares read-only, whatever methods they send.
     pub read_only: Vec<String>,
+    /// Rules for this source alone, which are judged beside the dispatcher's.
+    pub rules: Option<RuleList>,
 }
 
 impl Provenance {

@@ -74,6 +74,8 @@ pub enum Written {
         position: usize,
     },
     Flag(String),
+    /// A stored choice, with the command that lifts it.
+    Command(String),
 }
 
 impl std::fmt::Display for Written {
@@ -82,6 +84,7 @@ impl std::fmt::Display for Written {
             Self::InFile { file, line: Some(line), position } => write!(f, "rule {position} at {file}:{line}"),
             Self::InFile { file, position, .. } => write!(f, "rule {position} of {file}"),
             Self::Flag(flag) => f.write_str(flag),
+            Self::Command(_) => f.write_str("the access that the source was added with"),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! `greentic allow`, and the offer that `run` and `call` make at a terminal.
 
-mod describe;
+pub(super) mod describe;
 
 use std::collections::BTreeSet;
 
@@ -35,7 +35,7 @@ pub(crate) struct Args {
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
     let host = Host::new(args.grants.options(Workload::OneCall)?);
-    if args.source.starts_with("mcp:") {
+    if host.resolve(&args.source)?.starts_with("mcp:") {
         let fix = "let a pack use it with `greentic allow PACK --allow-server NAME`, or see `greentic server --help`";
         bail!(Problem::new("an MCP server has no grant of its own").fix(fix));
     }
@@ -95,10 +95,10 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
 }
 
 /// Only grants are recorded. A grant without the rules that came with it would allow more than was meant.
-fn check_unrecorded(bindings: &Bindings) -> Result<(), Problem> {
+pub(super) fn check_unrecorded(bindings: &Bindings) -> Result<(), Problem> {
     if !bindings.rules.is_empty() {
         return Err(Problem::new(
-            "nothing was recorded: `greentic allow` does not record rules, --exclude, --ask or --read-only",
+            "nothing was recorded: this command does not record rules, --exclude, --ask or --read-only",
         )
         .fix("record the grant without them and pass them to each command, or pass the whole file with --bindings"));
     }

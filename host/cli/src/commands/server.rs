@@ -157,17 +157,7 @@ impl Add {
         let name = self.name.as_deref().unwrap_or_default();
         let mut server = match self.command.split_first() {
             Some((command, args)) => {
-                // It will be started from a folder of its own.
-                let is_path = |word: &str| {
-                    word.starts_with("./")
-                        || word.starts_with("../")
-                        || (word.starts_with('.') || word.contains('/')) && std::fs::exists(word).unwrap_or(false)
-                };
-                let anchor = |word: &String| match std::path::absolute(word) {
-                    Ok(path) if is_path(word) => path.display().to_string(),
-                    _ => word.clone(),
-                };
-                ServerBinding::stdio(name, anchor(command), args.iter().map(anchor).collect())
+                ServerBinding::stdio(name, anchored(command), args.iter().map(|word| anchored(word)).collect())
             }
             None => ServerBinding::http(name, self.url.as_deref().unwrap_or_default(), self.headers()?),
         }
@@ -218,4 +208,12 @@ fn named_source<'a>(flag: &str, given: &'a str) -> anyhow::Result<(&'a str, Secr
     let (name, rest) =
         given.split_once('=').with_context(|| format!("{flag} takes NAME=SOURCE, such as NAME=env:VAR"))?;
     Ok((name, source(flag, rest)?))
+}
+
+/// A word of a command, made absolute if it is a path. The command will be started from a folder of its own.
+pub(super) fn anchored(word: &str) -> String {
+    let is_path = word.starts_with("./")
+        || word.starts_with("../")
+        || (word.starts_with('.') || word.contains('/')) && std::fs::exists(word).unwrap_or(false);
+    std::path::absolute(word).ok().filter(|_| is_path).map_or_else(|| word.to_owned(), |path| path.display().to_string())
 }

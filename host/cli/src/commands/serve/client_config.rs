@@ -25,7 +25,7 @@ const WHEREABOUTS: [&str; 6] = [
 const STORE_KEY: &str = "GREENTIC_STORE_KEY";
 
 /// For the server's name and a tool's together. Cursor takes 60, and Claude Code adds 7 and must stay within 64.
-const MAX_JOINT_LENGTH: usize = 57;
+pub(crate) const MAX_JOINT_LENGTH: usize = 57;
 /// This leaves most of the room to tools.
 const MAX_SERVER_NAME_LENGTH: usize = 20;
 
@@ -67,8 +67,7 @@ pub(super) async fn print(client: Client, args: &Args, host: &Host, workspace: &
         }
         None => {
             // The flag is always given, since a source can gain tools with longer names.
-            let words = [arguments()?, vec![limit]].concat();
-            json!({"type": "stdio", "command": std::env::current_exe()?, "args": words, "env": whereabouts()?})
+            stdio_entry([arguments()?, vec![limit]].concat())?
         }
     };
     if args.http.token.is_some() {
@@ -82,14 +81,25 @@ pub(super) async fn print(client: Client, args: &Args, host: &Host, workspace: &
         .into_iter()
         .for_each(output::warning);
     let variables = report_missing_grants(host, workspace).await?;
-    if !variables.is_empty() && args.http.http.is_none() {
+    if args.http.http.is_none() {
+        warn_of_variables(&variables);
+    }
+    Ok(Exit::Success)
+}
+
+pub(crate) fn warn_of_variables(variables: &BTreeSet<String>) {
+    if !variables.is_empty() {
         output::warning(format_args!(
             "a client will not pass on these variables: {}\n\
              hint: keep keys with `greentic secret set NAME` and bind them as store:NAME, or add the variables to \"env\"",
             name_list(variables.iter().map(String::as_str))
         ));
     }
-    Ok(Exit::Success)
+}
+
+/// A client's entry that starts this program with `words`.
+pub(crate) fn stdio_entry(words: Vec<String>) -> anyhow::Result<Value> {
+    Ok(json!({"type": "stdio", "command": std::env::current_exe()?, "args": words, "env": whereabouts()?}))
 }
 
 /// This command line, less `--print-config` and `--max-name-length`, with every path made absolute.
@@ -182,7 +192,7 @@ async fn report_missing_grants(host: &Host, workspace: &Workspace) -> anyhow::Re
     Ok(variables)
 }
 
-fn variables_of(grant: &Grant) -> impl Iterator<Item = String> {
+pub(crate) fn variables_of(grant: &Grant) -> impl Iterator<Item = String> {
     grant
         .secrets
         .iter()

@@ -1,0 +1,57 @@
+use greentic_market::{Added, AddedSources, ClientFile};
+use greentic_policy::StoredGrants;
+use greentic_runtime::Host;
+
+use crate::grants::{GrantArgs, Workload};
+use crate::{Exit, output};
+
+/// Remove an added source, with its copy, its grant, its keys and its entries in clients
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  greentic remove gitea")]
+pub(crate) struct Args {
+    name: String,
+}
+
+pub(crate) fn run(Args { name }: &Args) -> anyhow::Result<Exit> {
+    let host = Host::new(GrantArgs::default().options(Workload::OneCall)?);
+    let sources = AddedSources::read(host.home())?;
+    // `greentic list` shows the servers of `greentic server add` too.
+    match sources.get(name).is_none() && host.registry().get(name).is_ok() {
+        true => host.registry().remove(name)?,
+        false => forget(&host, name, sources.find(name)?)?,
+    }
+    output::line(format!("Removed `{name}`"));
+    Ok(Exit::Success)
+}
+
+/// Removes whichever parts of a source exist. Its record goes last, so a failure leaves it under its rules, and removable.
+pub(super) fn forget(host: &Host, name: &str, added: &Added) -> anyhow::Result<()> {
+    let (home, copies) = (host.home(), AddedSources::copies(host.home()));
+    let (grants, store) = (StoredGrants::new(home), host.secrets().store());
+    let folder = match &added.copy {
+        Some(copy) => {
+            let identity = copies.canonicalize().unwrap_or_else(|_| copies.clone()).join(copy).display().to_string();
+            if grants.read()?.sources().any(|source| source == identity) {
+                grants.remove(&identity)?;
+            }
+            copy.iter().next().map(|first| copies.join(first))
+        }
+        None => {
+            host.registry().get(name).ok().map(|_| host.registry().remove(name)).transpose()?;
+            Some(copies.join(name))
+        }
+    };
+    for stored in store.list()?.iter().filter(|stored| added.secrets.contains(&stored.name)) {
+        store.remove(&stored.name)?;
+    }
+    for entry in &added.clients {
+        // A client's file that is broken must not keep a key from being removed.
+        if let Err(error) = ClientFile::open(entry.client, &entry.file).and_then(|file| file.remove(name)) {
+            output::warning(format_args!("`{name}` is still in {}: {error:#}", entry.file.display()));
+        }
+    }
+    // The record can be edited by hand, and nothing outside the folder of copies is ever deleted.
+    let is_a_copy = |folder: &std::path::PathBuf| folder.parent() == Some(&copies) && folder.file_name().is_some() && folder.exists();
+    folder.filter(is_a_copy).map(fs_err::remove_dir_all).transpose()?;
+    AddedSources::set(home, name, None)
+}

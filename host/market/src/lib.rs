@@ -1,0 +1,26 @@
+//! What `greentic add` needs beside its questions: finding a source, checking its key, and keeping a record of it.
+//!
+//! Start at [`AddedSources`], the record. [`discover`] says what is at an address, [`Index`] searches the marketplace,
+//! and [`ClientFile`] edits an MCP client's configuration. Nothing here prints or asks.
+
+mod access;
+mod added;
+mod clients;
+mod credentials;
+mod discover;
+mod download;
+mod index;
+mod install;
+mod pinned;
+mod proof;
+
+pub use access::{Access, hands_out_credentials};
+pub use added::{Added, AddedSources, ClientEntry, Origin};
+pub use clients::{Client, ClientFile};
+pub use credentials::{KeyRequest, choose_credentials};
+pub use discover::{Discovered, FoundDescription, discover, is_code};
+pub use download::Downloader;
+pub use index::{DEFAULT_INDEXES, Index, Input, Listing, Offer, Package, Remote, ServerEntry};
+pub use install::install;
+pub use pinned::{copy_name, is_url, pin_url};
+pub use proof::{Proof, prove};
