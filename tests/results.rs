@@ -71,6 +71,7 @@ fn call_tool_takes_select_and_a_bad_one_loses_nothing() {
         served.call("call_tool", json!({"name": "api__open_issue", "arguments": web(), "select": select}))
     };
     assert_eq!(text(&open("r.length")), "3000");
+    assert_eq!(page(&open("r.nope"))["count"], 3000);
     let reply = open("r.nope.x");
     assert_eq!((&reply["result"]["isError"], &page(&reply)["count"]), (&json!(false), &json!(3000)));
     assert!(text(&reply).contains("the call succeeded, and is given without its `select`"));
@@ -123,17 +124,7 @@ fn structured_content_stays_whole_only_where_a_client_validates_it() {
     ]});
     let whole = json!({"rows": rows()});
     let result = json!({"content": [{"type": "text", "text": whole.to_string()}], "structuredContent": whole});
-    let server = Api::start(move |request| {
-        let asked = request.json();
-        let result = match asked["method"].as_str().unwrap() {
-            "server/discover" => json!({"supportedVersions": ["2026-07-28"]}),
-            "tools/list" => listing.clone(),
-            _ => result.clone(),
-        };
-        json_reply(json!({"jsonrpc": "2.0", "id": asked["id"], "result": result}))
-    });
-    let project = Project::new();
-    project.write("b.json", json!({"mcpServers": {"far": {"url": server.url("/mcp")}}}).to_string());
+    let (project, _server) = bound_to(listing, result);
     let mut served = Served::stdio(&project, &["--bindings", "b.json", "--no-prefix"]);
     assert_eq!(served.listed_names(), ["typed", "far__read_result", "read_result"]);
     let (typed, untyped) = (served.call("typed", json!({})), served.call("far__read_result", json!({})));
@@ -149,4 +140,49 @@ fn a_host_behind_another_gives_it_whole_results() {
     let long = json!({"text": "x".repeat(50_000)});
     assert_eq!(project.call("mcp:inner", "lab__text", long, &["--bindings", "b.json"]).ok().stdout.len(), 50_001);
     project.greentic(&["tools", "--bindings", "b.json"]).ok().never_shows("read_result");
+}
+
+/// A project whose `b.json` binds the server `far`, which answers every call with `result`.
+fn bound_to(listing: Value, result: Value) -> (Project, Api) {
+    let server = Api::start(move |request| {
+        let asked = request.json();
+        let result = match asked["method"].as_str().unwrap() {
+            "server/discover" => json!({"supportedVersions": ["2026-07-28"]}),
+            "tools/list" => listing.clone(),
+            _ => result.clone(),
+        };
+        json_reply(json!({"jsonrpc": "2.0", "id": asked["id"], "result": result}))
+    });
+    let project = Project::new();
+    project.write("b.json", json!({"mcpServers": {"far": {"url": server.url("/mcp")}}}).to_string());
+    (project, server)
+}
+
+#[test]
+fn a_report_beside_other_structured_content_and_a_flood_of_links_are_bounded_and_kept() {
+    let read = |result: Value, select: &str| {
+        let (project, _server) =
+            bound_to(json!({"tools": [{"name": "get", "inputSchema": {"type": "object"}}]}), result);
+        let mut served = Served::stdio(&project, &["--bindings", "b.json"]);
+        let reply = served.call("far__get", json!({}));
+        assert!(reply.to_string().len() < 40_000);
+        text(&served.call("read_result", json!({"id": page(&reply)["id"], "select": select})))
+    };
+    let both =
+        json!({"content": [{"type": "text", "text": "x".repeat(12_000)}], "structuredContent": {"rows": rows()}});
+    assert_eq!(read(both, "[r.text.length, r.structured.rows.length]"), "[12000,3000]");
+    let links: Vec<_> =
+        (0..3000).map(|n| json!({"type": "resource_link", "uri": format!("note://{n}"), "name": "A note"})).collect();
+    assert_eq!(read(json!({"content": links}), "r.at(-1).uri"), "note://2999");
+}
+
+#[test]
+fn what_a_script_prints_neither_passes_the_bound_nor_hides_its_writes() {
+    let tracker = Tracker::new("");
+    let mut served = serve(&tracker, &["--scripts", "--max-result", "2000"]);
+    let noisy = "for (let n = 0; n < 900; n++) console.log('line', n); await tools.api.open_issue({repo: 'web'});";
+    for (end, expected) in [("return 42", "[cut short]"), ("throw 1", "made: api__open_issue")] {
+        let said = text(&served.call("run_script", json!({"code": format!("{noisy} {end}")})));
+        assert!(said.len() <= 2001 && said.contains(expected), "{said}");
+    }
 }

@@ -182,3 +182,38 @@ fn a_recording_replays_a_script_that_uses_the_clock_and_random_numbers() {
     let replayed = tracker.project.greentic(&["script", "api.json", "-e", code, "--replay", "tape.yaml"]).ok();
     assert_eq!((replayed.stdout, tracker.sent().len()), (recorded.stdout, 4));
 }
+
+#[test]
+fn a_write_is_left_out_of_a_failure_only_if_its_api_turned_it_down() {
+    let api = Api::start(|request| match &*request.target {
+        "/moved/issues" => reply(303, &[("location", "/gone")], ""),
+        _ => reply(404, &[], ""),
+    });
+    let tracker = Tracker::at(api, "");
+    script(&tracker, "await tools.api.open_issue({repo: 'none'})").exits(1).says("It made no writes.");
+    script(&tracker, "await tools.api.open_issue({repo: 'moved'})")
+        .exits(1)
+        .says("may have been made: api__open_issue");
+}
+
+#[test]
+fn no_number_changes_in_silence() {
+    let tracker =
+        Tracker::at(Api::start(|request| reply(200, &[], request.target.split('/').nth(1).unwrap().to_owned())), "");
+    let code =
+        "const replies = await Promise.all(['1.10', '12e3', '1.5', '7'].map(repo => tools.api.list_issues({repo})));
+        return [...replies, JSON.parse('[9007199254740993]')[0], JSON.parse('[1]', (_, n) => n === 1 ? 2 : n)[0]]";
+    assert_eq!(script(&tracker, code).ok().json().to_string(), r#"["1.10","12e3",1.5,7,9007199254740993,2]"#);
+    script(&tracker, "await tools.api.list_issues({repo: Number(10n ** 25n / 3n)})").exits(1).says("as a BigInt");
+}
+
+#[test]
+fn a_main_function_that_is_not_awaited_still_runs_to_its_end() {
+    let tracker = Tracker::new("");
+    let code = "async function main() {
+        for (const repo of 'abc') { await tools.api.open_issue({repo}); await new Promise(done => setTimeout(done, 5)) }
+    }
+    main()";
+    script(&tracker, code).ok();
+    assert_eq!(tracker.sent().len(), 3);
+}

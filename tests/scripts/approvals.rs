@@ -53,7 +53,13 @@ fn the_same_script_goes_on_in_another_process_after_greentic_approvals() {
     script(&tracker, CHANCY).exits(1).says("run the same script again").says("made: api__open_issue").says("before");
     script(&tracker, CHANCY).exits(1).says("needs a person's approval");
     assert!(approve(&tracker).contains("through script__run_script"));
-    assert_ran_once(&tracker, &script(&tracker, CHANCY).ok().never_shows("before").stdout);
+    assert_ran_once(
+        &tracker,
+        &script(&tracker, &(CHANCY.replace('\'', "\"").replace("    ", "\t") + ";\n"))
+            .ok()
+            .never_shows("before")
+            .stdout,
+    );
     script(&tracker, CHANCY).exits(1);
     assert_eq!(tracker.sent().len(), 7, "a script that has ended starts afresh");
 }
@@ -142,4 +148,18 @@ fn a_whole_script_can_need_an_approval_which_shows_its_code() {
     script(&tracker, code).exits(1);
     assert!(tracker.sent().is_empty() && approve(&tracker).contains(code));
     script(&tracker, code).ok();
+}
+
+#[test]
+fn a_client_that_cannot_show_the_form_is_still_told_the_writes() {
+    let tracker = tracker();
+    let mut served = serve(&tracker);
+    served.ask(initialize("2025-11-25", json!({"elicitation": {}})));
+    let question = served.call("run_script", json!({"code": CHANCY}));
+    let reply = served.ask(json!({"jsonrpc": "2.0", "id": question["id"], "error": {"code": -32601, "message": "no"}}));
+    assert!(
+        text(&reply).contains("did not show the form") && text(&reply).contains("made: api__open_issue"),
+        "{reply}"
+    );
+    assert_eq!(reply["result"]["_meta"]["greentic/approval"], waiting(&tracker)[0]["id"]);
 }

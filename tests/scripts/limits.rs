@@ -58,6 +58,7 @@ fn deep_recursion_and_a_flood_of_output_end_in_a_message() {
     plain("return JSON.parse('['.repeat(1e6))").exits(1).says("stack");
     let run = plain("for (let n = 0; n < 5000; n++) console.log('line', n); return 1").ok();
     run.says("[script] line 0").says("printed more than 16 KiB").never_shows("line 4999");
+    plain("await call('x'.repeat(2e6)).catch(() => {})").exits(1).says("too long for any tool");
     plain("return 'x'.repeat(40 << 20)").exits(1).says("limit of 32 MiB");
 }
 

@@ -43,7 +43,7 @@ struct Record {
     writes: u32,
     /// Set once another attempt is to take this one's place.
     replaced: bool,
-    made_request: bool,
+    requests: u32,
     waits_for_memory: u32,
     /// Set while the latest request is one that may succeed later; holds its `Retry-After`.
     transient: Option<Option<Duration>>,
@@ -192,7 +192,7 @@ impl Attempt {
     pub(crate) fn out_of_memory(&self, source: &str) -> Failure {
         let megabytes = self.0.terms.memory.as_ref().map_or(0, |memory| memory.budget().megabytes());
         let record = self.record();
-        let unsent = if record.made_request || record.writes > 0 { "" } else { ", so nothing was sent" };
+        let unsent = if record.requests > 0 || record.writes > 0 { "" } else { ", so nothing was sent" };
         let message =
             format!("`{source}` waited in vain for a share of the {megabytes} MiB that calls may hold{unsent}");
         Failure::new(FailureKind::Busy, message)
@@ -240,7 +240,7 @@ impl Attempt {
     /// A new request is starting, so earlier ones no longer explain a failure.
     pub fn note_request(&self) {
         let mut record = self.record();
-        (record.transient, record.cause, record.made_request) = (None, None, true);
+        (record.transient, record.cause, record.requests) = (None, None, record.requests.saturating_add(1));
     }
 
     /// A request was answered with `status`.
@@ -312,6 +312,8 @@ impl Attempt {
                 let mut failure = record.cause.take().filter(|_| guests_account).unwrap_or(failure);
                 failure.transient |= record.transient.is_some() && failure.kind == FailureKind::Tool;
                 failure.may_have_written |= record.writes > 0;
+                let is_4xx = record.latest_status.is_some_and(|status| (400..500).contains(&status));
+                failure.was_turned_down = is_4xx && record.requests == 1 && self.number() == 1;
                 failure.outcome.iter_mut().for_each(|outcome| add_notes(outcome, &mut record.notes));
                 failure.denials.append(&mut denials);
                 Err(failure)
@@ -358,7 +360,7 @@ impl Record {
     fn missed_secrets(&mut self, failure: Option<&Failure>) -> Vec<Denial> {
         let mut unbound = std::mem::take(&mut self.unbound_secrets);
         let gave_up =
-            !self.made_request && failure.is_some_and(|failure| failure.kind != FailureKind::InvalidArguments);
+            self.requests == 0 && failure.is_some_and(|failure| failure.kind != FailureKind::InvalidArguments);
         let had_secret = if self.latest_status.is_some() { self.sent_secret } else { self.got_secret };
         let is_explained = if had_secret {
             // With one credential in hand, the optional ones are only alternatives.

@@ -82,6 +82,9 @@ pub struct Failure {
     pub denials: Vec<Denial>,
     /// Whether the call may have changed something before it failed.
     pub may_have_written: bool,
+    /// Whether the call made one request and its API answered 4xx, which says that nothing was changed.
+    #[serde(skip)]
+    pub was_turned_down: bool,
     /// Set when the kind is [`FailureKind::NeedsApproval`].
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approval: Option<Box<ApprovalRequest>>,
@@ -104,6 +107,7 @@ impl Failure {
             transient: false,
             denials: Vec::new(),
             may_have_written: false,
+            was_turned_down: false,
             approval: None,
             outcome: None,
         }

@@ -37,6 +37,11 @@ pub trait ToolSource: Send + Sync {
         Vec::new()
     }
 
+    /// For flows and scripts: what makes a call the repeat of one that waits for an approval, if not its exact arguments.
+    fn essence_of(&self, _arguments: &Value) -> Option<Value> {
+        None
+    }
+
     /// Where its calls go, for the person who approves one. An approval lapses when this changes.
     async fn origin(&self) -> Result<String, Failure> {
         Ok(String::new())

@@ -44,9 +44,9 @@ impl Engine for ScriptEngine {
         let ran = program.run(gate.open(attempt), Request::Script(Box::new(port))).await;
         // The usual advice is about a component's bindings, which a script does not have.
         ran.map(drop).map_err(|failure| match failure.kind {
-            FailureKind::Limit => {
-                failure.fix("hold and return less in one script, or put `scripts: {memory_mb: N}` in a bindings file")
-            }
+            FailureKind::Limit => failure.fix(
+                "hold and return less in one script; for more memory, put `scripts: {memory_mb: N}` in a bindings file",
+            ),
             FailureKind::Trap => failure.hint("look for recursion that never ends, or data that nests very deeply"),
             _ => failure,
         })

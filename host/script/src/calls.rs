@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use greentic_catalog::{CallContext, Catalog, Entry, Failure, FailureKind, Listed, Outcome, SourceKind};
+use greentic_catalog::{CallContext, Catalog, Entry, Failure, FailureKind, Listed, Outcome};
 use greentic_document::{closest, did_you_mean};
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
@@ -58,7 +58,7 @@ impl Calls<'_> {
             self.writes().note(id, listed, &arguments, Effect::Unknown);
         }
         let result = listed.entry.call(&listed.tool, &arguments, context).await;
-        match effect_of(&result, &listed.entry) {
+        match effect_of(&result) {
             Some(effect) => self.writes().note(id, listed, &arguments, effect),
             None => self.writes().forget(id),
         }
@@ -98,15 +98,10 @@ fn is_spelt(name: &str, identifier: &str) -> bool {
     name.chars().map(|c| if c.is_alphanumeric() { c } else { '_' }).eq(identifier.chars())
 }
 
-fn effect_of(result: &Result<Outcome, Failure>, entry: &Entry) -> Option<Effect> {
+fn effect_of(result: &Result<Outcome, Failure>) -> Option<Effect> {
     match result {
         Ok(outcome) => outcome.may_have_written.then_some(Effect::Made),
-        Err(failure) => {
-            // An API that refuses a request has not carried it out. A flow may have made other requests before that one.
-            let is_refused = failure.status.is_some_and(|status| (400..500).contains(&status))
-                && entry.checkpoint().provenance().kind != SourceKind::Flows;
-            (failure.may_have_written && !is_refused).then_some(Effect::Unknown)
-        }
+        Err(failure) => (failure.may_have_written && !failure.was_turned_down).then_some(Effect::Unknown),
     }
 }
 
@@ -114,13 +109,20 @@ fn effect_of(result: &Result<Outcome, Failure>, entry: &Entry) -> Option<Effect>
 pub(crate) fn value_of(mut outcome: Outcome, with_meta: bool) -> String {
     let meta = std::mem::take(&mut outcome.meta);
     // A reply that is JSON already is passed on as it is, which costs far less than building its tree.
-    let json = outcome.only_text().filter(|text| outcome.structured.is_none() && is_json(text)).map(str::to_owned);
+    let json = outcome.only_text().filter(|_| outcome.structured.is_none()).map(as_json);
     let payload = json.unwrap_or_else(|| serde_json::to_string(&outcome.into_payload()).expect("a value serialises"));
     if with_meta { format!(r#"{{"payload":{payload},"meta":{}}}"#, Value::Object(meta)) } else { payload }
 }
 
-fn is_json(text: &str) -> bool {
-    serde_json::from_str::<IgnoredAny>(text).is_ok()
+/// A reply such as `1.10` or `12e3` is more often a version or an id than a number, and would not survive being one.
+fn as_json(text: &str) -> String {
+    let is_decimal = text.trim().contains(['.', 'e', 'E'])
+        && text.trim().parse::<f64>().is_ok_and(|it| it.to_string() != text.trim());
+    if !is_decimal && serde_json::from_str::<IgnoredAny>(text).is_ok() {
+        text.to_owned()
+    } else {
+        json!(text).to_string()
+    }
 }
 
 /// The fields of the error that a call throws.

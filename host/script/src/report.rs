@@ -14,6 +14,7 @@ pub const WRITES_KEY: &str = "greentic/writes";
 
 const VERSION: u32 = 1;
 const MAX_LOG_BYTES: usize = 16 << 10;
+const MAX_LOG_BYTES_IN_FAILURE: usize = 4 << 10;
 /// Many calls tend to have the same note or denial, so a few say it all.
 const MAX_REMARKS: usize = 8;
 
@@ -108,12 +109,13 @@ impl Report {
 
     /// Adds the script's writes to the message and, unless its reader has seen them, the lines that it printed.
     pub(crate) fn failed(self, mut failure: Failure, progress: Progress, with_log: bool) -> Failure {
-        let mut more = String::new();
+        // The writes come first, since a reader who gets only the start must see those.
+        let mut more = format!("\n{}", progress.writes.describe());
         if with_log && !self.log.is_empty() {
-            more += "\nIt printed:";
-            more.extend(self.log.lines().flat_map(|line| ["\n  ", line]));
+            let start = self.log.ceil_char_boundary(self.log.len().saturating_sub(MAX_LOG_BYTES_IN_FAILURE));
+            more += if start == 0 { "\nIt printed:" } else { "\nThe last that it printed:" };
+            more.extend(self.log[start..].lines().flat_map(|line| ["\n  ", line]));
         }
-        more += &format!("\n{}", progress.writes.describe());
         failure.message += &more;
         failure.public_message = failure.public_message.map(|message| format!("{message}{more}").into());
         let outcome = self.into_outcome(progress);

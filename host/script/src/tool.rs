@@ -46,7 +46,9 @@ impl Scripts {
     pub fn as_tool(&self, catalog: Catalog, options: ToolOptions) -> Listed {
         let checkpoint = self.checkpoint(&catalog);
         // Runs with different inputs are different calls, and the input is not among the arguments.
-        let location = format!("{} {}", checkpoint.provenance().location, options.input);
+        let mut input = options.input.clone();
+        input.sort_all_objects();
+        let location = format!("{} {input}", checkpoint.provenance().location);
         let keeper = self.0.dispatcher.script_checkpoint(&location);
         let source = ScriptTool { scripts: self.clone(), checkpoint, catalog, options };
         let mut entry = Entry::new(SCRIPT, Arc::new(source)).behind(keeper);
@@ -60,6 +62,13 @@ impl Scripts {
 impl ToolSource for ScriptTool {
     async fn tools(&self) -> Result<Arc<ToolList>, Failure> {
         Ok(Arc::new([RUN_SCRIPT_TOOL.clone()].into_iter().collect()))
+    }
+
+    /// A model that sends its script again may lay it out differently. If that makes it another script after all, its
+    /// calls will not match the journal, and it fails.
+    fn essence_of(&self, arguments: &Value) -> Option<Value> {
+        let code = arguments["code"].as_str()?.chars().filter(|c| !c.is_whitespace() && *c != ';');
+        Some(code.map(|c| if c == '\'' { '"' } else { c }).collect::<String>().into())
     }
 
     async fn call(&self, _tool: &Tool, arguments: &Value, attempt: &Attempt) -> Result<Outcome, Failure> {

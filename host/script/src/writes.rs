@@ -1,7 +1,6 @@
 //! The calls of a script that changed something, or may have.
 
 use std::collections::BTreeMap;
-use std::fmt::Write as _;
 
 use greentic_catalog::{Listed, redacted};
 use serde::{Deserialize, Serialize};
@@ -9,8 +8,8 @@ use serde_json::Value;
 
 /// Enough of a call's arguments to tell it from the others.
 const MAX_ARGUMENT_CHARACTERS: usize = 200;
-/// A message lists this many writes one by one, and counts the rest by tool.
-const MAX_LISTED: usize = 100;
+/// A message lists writes one by one up to this size, and counts the rest by tool.
+const MAX_LISTED_BYTES: usize = 16 << 10;
 
 /// By the id of the call.
 #[derive(Default, Serialize, Deserialize)]
@@ -60,18 +59,16 @@ impl Writes {
             return "It made no writes.".to_owned();
         }
         let (mut text, mut unlisted) = ("Its writes, which are not undone:".to_owned(), BTreeMap::<_, usize>::new());
-        for (position, Write { tool, arguments, outcome }) in self.0.values().enumerate() {
-            match outcome {
-                Effect::Unknown => write!(text, "\n  may have been made: {tool} {arguments}"),
-                Effect::Made if position < MAX_LISTED => write!(text, "\n  made: {tool} {arguments}"),
-                Effect::Made => {
-                    *unlisted.entry(tool).or_default() += 1;
-                    Ok(())
-                }
+        for Write { tool, arguments, outcome } in self.0.values() {
+            let outcome = if *outcome == Effect::Made { "made" } else { "may have been made" };
+            match text.len() < MAX_LISTED_BYTES {
+                true => text += &format!("\n  {outcome}: {tool} {arguments}"),
+                false => *unlisted.entry((outcome, tool)).or_default() += 1,
             }
-            .expect("a string takes any text");
         }
-        text.extend(unlisted.iter().map(|(tool, count)| format!("\n  made: {count} more calls of {tool}")));
+        text.extend(
+            unlisted.iter().map(|((outcome, tool), count)| format!("\n  {outcome}: {count} more calls of {tool}")),
+        );
         text
     }
 }

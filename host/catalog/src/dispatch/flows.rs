@@ -24,7 +24,14 @@ impl Entry {
             return self.attempts(tool, input, context, trace, &UNJUDGED).await;
         };
         let location = &self.checkpoint.provenance().location;
-        let key = key_of(json!([context.caller.id(), location, tool.name, input, context.answer]));
+        let essence = self.source.essence_of(input);
+        let key = key_of(json!([
+            context.caller.id(),
+            location,
+            tool.name,
+            essence.as_ref().unwrap_or(input),
+            context.answer
+        ]));
         let mut context = CallContext { via: context.via.watching_writes(), ..context.clone() };
         let resumed = match approvals.take_run(&key).await? {
             KeptRun::None => None,

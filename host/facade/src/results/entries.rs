@@ -38,8 +38,9 @@ impl<'a, F: FnMut(Option<String>, &'a RawValue)> Visitor<'a> for Entries<F> {
 
     fn visit_map<A: MapAccess<'a>>(mut self, mut members: A) -> Result<usize, A::Error> {
         let mut count = 0;
-        while let Some((name, value)) = members.next_entry()? {
-            (self.0)(Some(name), value);
+        while let Some((name, value)) = members.next_entry::<&RawValue, _>()? {
+            // A name with half of a surrogate pair is no Rust string, so it keeps its escapes.
+            (self.0)(Some(serde_json::from_str(name.get()).unwrap_or_else(|_| name.get().to_owned())), value);
             count += 1;
         }
         Ok(count)

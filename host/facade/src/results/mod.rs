@@ -51,10 +51,21 @@ impl Results {
         self.limit
     }
 
+    /// Cuts the texts that go beside a result, such as what a script has printed, to half of the limit between them.
+    pub fn cut_remarks(&self, remarks: &mut Vec<String>) {
+        const MARK: &str = " [cut short]";
+        let Some(mut room) = self.limit.map(|limit| limit / 2 - MARK.len()) else { return };
+        let Some(last) = remarks.iter().position(|remark| !take(&mut room, remark.len())) else { return };
+        remarks.truncate(last + 1);
+        let end = remarks[last].floor_char_boundary(room);
+        remarks[last].replace_range(end.., MARK);
+    }
+
     /// Whether `outcome` is surely within the bound. This costs little, and nearly every call ends here.
     pub fn is_short(&self, outcome: &Outcome, remarks: usize) -> bool {
         let Some(mut room) = self.limit else { return true };
-        let mut sizes = outcome.content.iter().filter_map(text_in).map(String::len).chain([remarks]);
+        let mut sizes =
+            outcome.content.iter().map(|block| text_in(block).map_or(link_size(block), String::len)).chain([remarks]);
         sizes.all(|size| take(&mut room, size))
             && outcome.structured.as_ref().is_none_or(|value| fits(value, &mut room))
     }
@@ -64,6 +75,12 @@ impl Results {
     pub async fn bound(&self, outcome: &mut Outcome, remarks: usize, has_output_schema: bool, context: &CallContext) {
         let Some(limit) = self.limit else { return };
         let room = limit.saturating_sub(remarks).max(limit / 2);
+        // A model reads links as it reads text, so a great many of them are bounded as text.
+        if outcome.content.iter().map(link_size).sum::<usize>() > room / 4 {
+            let links = outcome.content.iter_mut().filter(|block| link_size(block) > 0);
+            links.for_each(|block| *block = Content::text(json!(block).to_string()));
+        }
+        let room = room - outcome.content.iter().map(link_size).sum::<usize>();
         let characters: usize = outcome.content.iter().filter_map(text_in).map(|text| text.chars().count()).sum();
         let json = outcome.structured.as_ref().map(|value| serde_json::to_string(value).expect("a value serialises"));
         // Where there is no text, the client is given the structured content as text too.
@@ -79,8 +96,16 @@ impl Results {
         if !keeps_text {
             texts.extend(outcome.content.extract_if(.., |block| text_in(block).is_some()).filter_map(into_text));
         }
+        let is_copy = |text: &String| {
+            Some(text) == json.as_ref() || serde_json::from_str::<Value>(text).ok() == outcome.structured
+        };
+        let says_more = json.is_some() && !texts.iter().all(is_copy);
         outcome.structured.take_if(|_| json.is_some() && !has_output_schema);
-        let whole = json.unwrap_or_else(|| joined(texts));
+        let whole = match json {
+            Some(json) if says_more => format!(r#"{{"text":{},"structured":{json}}}"#, json!(texts.join("\n"))),
+            Some(json) => json,
+            None => joined(texts),
+        };
         let outline = self.outline(whole, room - if keeps_text { characters } else { 0 }, context).await;
         outcome.content.insert(0, Content::text(outline));
     }
@@ -178,6 +203,15 @@ fn text_in(block: &Content) -> Option<&String> {
     match &block.body {
         Body::Text { text } | Body::Resource { resource: Resource { text: Some(text), .. } } => Some(text),
         _ => None,
+    }
+}
+
+fn link_size(block: &Content) -> usize {
+    match &block.body {
+        Body::ResourceLink { uri, name, description, .. } => {
+            uri.len() + name.len() + description.as_ref().map_or(0, String::len) + 2
+        }
+        _ => 0,
     }
 }
 

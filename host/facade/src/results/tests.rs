@@ -74,4 +74,7 @@ fn a_wrapped_list_is_paged_by_its_items_with_the_rest_beside_them() {
     assert_eq!((&page["shape"], &page["path"], &page["count"]), (&json!(shape), &json!("r.data.rows"), &json!(500)));
     assert_eq!(page["beside"], json!({"r.total": 500, "r.data[\"next page\"]": null}));
     assert_eq!(page["items"][0], rows[0]);
+    let half_a_pair = text.replacen("total", "\\ud83d", 1);
+    let page = page_of(&half_a_pair, &Wanted { id: "r1", offset: None, is_selection: false, limit: 4000, room: 4000 });
+    assert!(page.contains(r#""count":500"#), "{page}");
 }

@@ -37,6 +37,9 @@ struct Approval {
     id: String,
     /// The answer that the call was made with, which it must be repeated with.
     earlier: Option<Answer>,
+    /// The call's own failure, for a client that turns out to show no form. Only one that is asked while it waits can.
+    #[serde(skip)]
+    refusal: Option<Box<Failure>>,
 }
 
 impl Question {
@@ -50,10 +53,12 @@ impl Question {
             Ok(Outcome { elicitation: Some(form), .. }) => {
                 ControlFlow::Continue(Box::new(Self { form: *form, approval: None }))
             }
-            Err(Failure { approval: Some(asked), .. }) if request.terms.elicits => {
+            Err(failure) if request.terms.elicits && failure.approval.is_some() => {
+                let asked = failure.approval.as_ref().expect("the guard has checked");
                 let (message, schema) = (asked.question(), ApprovalRequest::form_schema());
                 let form = Elicitation { title: Some("approval".to_owned()), message, schema, state: None };
-                ControlFlow::Continue(Box::new(Self { form, approval: Some(Approval { id: asked.id, earlier }) }))
+                let approval = Approval { id: asked.id.clone(), earlier, refusal: Some(failure.into()) };
+                ControlFlow::Continue(Box::new(Self { form, approval: Some(approval) }))
             }
             result => ControlFlow::Break(result),
         }
@@ -98,7 +103,11 @@ impl Server {
             };
             let answer = match (response, *question) {
                 (response, Question { approval: Some(approval), .. }) => {
-                    decide(request, listed, approval, response).await
+                    match decide(request, listed, approval, response).await {
+                        // The failure holds an approval, and must not become a question again.
+                        Err(failure) => return Ok(self.tool_reply(request, reading, Err(failure)).await),
+                        answer => answer,
+                    }
                 }
                 (response, Question { form, .. }) => response.and_then(|response| accepted(form, response)).map(Some),
             };
@@ -152,17 +161,12 @@ impl Server {
 async fn decide(
     request: &Request<'_>,
     listed: &Listed,
-    Approval { id, earlier }: Approval,
+    Approval { id, earlier, refusal }: Approval,
     response: Result<ElicitResult, Failure>,
 ) -> Result<Option<Answer>, Failure> {
     // A client that cannot show the form after all leaves the request waiting for `greentic approvals`.
-    let response = response.map_err(|_| {
-        Failure::new(
-            FailureKind::NeedsApproval,
-            format!("the client did not show the form, so the call waits as approval {id}"),
-        )
-        .hint(format!("a person can run `greentic approvals approve {id}`; then repeat the same call"))
-    })?;
+    let response =
+        response.map_err(|failure| refusal.map_or(failure, |it| it.prefixed("the client did not show the form")))?;
     let is_approved = response.action == ElicitationAction::Accept
         && response.content.is_some_and(|content| content["approve"] == true);
     let ruling = Ruling { is_approved, by: format!("form:{}", request.client.caller.id()) };

@@ -66,7 +66,8 @@ impl Server {
             _ => {}
         }
         let has_output_schema = matches!(call, Reading::Listed(tool) if tool.output_schema.is_some());
-        let remarks = remarks_on(&outcome, summary);
+        let mut remarks = remarks_on(&outcome, summary);
+        results.cut_remarks(&mut remarks);
         let remark_bytes = remarks.iter().map(String::len).sum();
         if !results.is_short(&outcome, remark_bytes) && !request.wants_whole_results() {
             Box::pin(results.bound(&mut outcome, remark_bytes, has_output_schema, &request.context)).await;

@@ -54,8 +54,14 @@
 
   // ---- JSON that keeps every digit
 
-  /** @param {unknown} value */
-  const isRounded = (value) => typeof value === "number" && Math.abs(value) >= 2 ** 53 && Math.abs(value) < 1e21;
+  /**
+   * Past 1e21 a number is written with an exponent, and one with few digits, such as 1e30, is what somebody meant.
+   * @param {unknown} value
+   */
+  function isRounded(value) {
+    if (typeof value !== "number" || Math.abs(value) < 2 ** 53 || !Number.isFinite(value)) return false;
+    return Math.abs(value) < 1e21 || Number(value.toPrecision(15)) !== value;
+  }
 
   /** @type {(key: string, value: any, context: {source: string}) => unknown} */
   function exactly(_key, value, { source }) {
@@ -65,6 +71,8 @@
 
   /** @type {(text: string, hasLongIntegers: boolean) => any} */
   const fromJson = (text, hasLongIntegers) => (hasLongIntegers ? parse(text, exactly) : parse(text));
+
+  JSON.parse = (text, reviver) => (reviver ? parse(text, reviver) : fromJson(text, /\d{16}/.test(text)));
 
   /** @type {(key: string, value: unknown) => unknown} */
   function refuseLoss(key, value) {
@@ -248,8 +256,9 @@
     for (;;) {
       runJobs();
       if (ending?.isOk === false) throw ending.value;
-      // A call that the script did not wait for still gets to finish. A timer does not, since it may be a time limit.
-      if (waiting.size === (ending ? timers.size : 0)) break;
+      // A call that the script did not wait for still gets to finish. So does a timer, unless there is a result,
+      // since the timer may then be a time limit that was not needed.
+      if (waiting.size === (ending?.value === undefined ? 0 : timers.size)) break;
       send("idle");
       const [head, body] = receive();
       const { id, is_ok, now, has_long_integers } = parse(head);

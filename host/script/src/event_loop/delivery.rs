@@ -114,6 +114,7 @@ impl Run<'_> {
                     .for_each(|note| self.progress.note(note.clone()));
                 let json = error_of(&mut failure);
                 failure.message.truncate(failure.message.floor_char_boundary(MAX_THROWN_CHARACTERS));
+                failure.message.shrink_to_fit();
                 self.thrown.insert(id, failure);
                 (false, json)
             }

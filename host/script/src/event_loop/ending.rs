@@ -1,5 +1,7 @@
 //! From the moment that a script has ended, or has to wait, to its outcome.
 
+use std::collections::HashSet;
+
 use futures::StreamExt;
 use greentic_catalog::{Failure, FailureKind, Outcome};
 use tokio::time::sleep_until;
@@ -45,7 +47,10 @@ impl Run<'_> {
         for entry in &self.called {
             self.progress.origins.extend(entry.origin().await.ok().map(|origin| (entry.name.clone(), origin)));
         }
-        let ids: Vec<_> = self.progress.awaited.values().map(|request| request.id.as_str()).collect();
+        // Calls that are just the same share one request.
+        let mut seen = HashSet::new();
+        let ids: Vec<_> =
+            self.progress.awaited.values().map(|it| it.id.as_str()).filter(|id| seen.insert(*id)).collect();
         if let [_, more @ ..] = &ids[..]
             && !more.is_empty()
         {

@@ -8,9 +8,12 @@ use tokio::time::Instant;
 use super::{Ending, MAX_HELD_BYTES, MAX_THROWN_CHARACTERS, Run, garbled, over_limit};
 use crate::protocol::FromGuest;
 use crate::scripts::Script;
+use crate::source::Form;
 use crate::{Message, source};
 
 const NO_RESULT: &str = "the script gave no result; end it with `return`, and do not wrap it in a function";
+/// A call's head is kept and quoted, and nearly all of it is the tool's name.
+const MAX_CALL_HEAD_BYTES: usize = 1024;
 const MAX_TIMERS: usize = 10_000;
 
 impl Run<'_> {
@@ -19,6 +22,12 @@ impl Run<'_> {
         match serde_json::from_str(&head).map_err(|_| garbled())? {
             FromGuest::Call(call) => {
                 self.counts.calls += 1;
+                if head.len() > MAX_CALL_HEAD_BYTES {
+                    return Err(Failure::new(
+                        FailureKind::Limit,
+                        "the script called a name that is too long for any tool",
+                    ));
+                }
                 if self.counts.calls > self.shared.limits.max_calls {
                     return Err(over_limit(format!("more than {} calls", self.shared.limits.max_calls), "max_calls"));
                 }
@@ -54,6 +63,9 @@ impl Run<'_> {
             }
             FromGuest::Returned { has_value, timers } => {
                 serde_json::from_str::<serde::de::IgnoredAny>(&body).map_err(|_| garbled())?;
+                if !has_value && form == Form::Selection {
+                    return Err(Failure::new(FailureKind::Tool, "`select` gives undefined").hint(form.words().1));
+                }
                 if !has_value && self.calls.writes().is_empty() && self.report.is_silent() {
                     self.progress.note(NO_RESULT.to_owned());
                 }

@@ -110,7 +110,9 @@ impl ModelTools {
             return Err(invalid(format!("the tool needs an answer from the user first: {}", asked.message)));
         }
         let notes = outcome.notes.iter().map(|note| format!("note: {note}\n"));
-        let notes: String = notes.chain(outcome.reply_summary().map(|summary| summary + "\n\n")).collect();
+        let mut notes: Vec<_> = notes.chain(outcome.reply_summary().map(|summary| summary + "\n\n")).collect();
+        self.facade.results().cut_remarks(&mut notes);
+        let notes = notes.concat();
         outcome.content.iter_mut().for_each(|block| block.body.make_readable());
         let payload = Data::of(outcome.into_payload()).text()?.to_string();
         let payload = self.facade.results().bound_text(payload, notes.len(), context).await;
