@@ -10,6 +10,7 @@ mod authority;
 mod builtin;
 mod calls;
 mod commands;
+mod confinement;
 mod console;
 mod doctor;
 mod faults;

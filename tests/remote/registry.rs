@@ -88,6 +88,6 @@ fn servers_that_are_added_at_once_are_all_kept_and_a_newer_file_is_left_alone() 
         ["a", "b", "c", "d"].map(|name| scope.spawn(|| add(&project, name, &api, &[]).ok())).len()
     });
     assert_eq!(project.greentic(&["server", "list"]).ok().stdout.lines().count(), 4);
-    std::fs::write(project.home().join("config/servers.json"), r#"{"version": 2}"#).unwrap();
-    add(&project, "e", &api, &[]).exits(2).says("has format version 2");
+    std::fs::write(project.home().join("config/servers.json"), r#"{"version": 3}"#).unwrap();
+    add(&project, "e", &api, &[]).exits(2).says("has format version 3");
 }

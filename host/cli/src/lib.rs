@@ -6,6 +6,7 @@ mod grants;
 mod output;
 mod program;
 mod rules;
+mod sandbox;
 mod telemetry;
 
 pub use program::{Program, main};

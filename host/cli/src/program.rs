@@ -160,6 +160,9 @@ impl Command {
 }
 
 pub fn main(program: Program) -> ExitCode {
+    if let Some(exit) = greentic_runtime::run_if_launcher() {
+        return exit;
+    }
     let command = program.parse();
     crate::telemetry::follow_rust_log();
     // A short call is fastest on the thread that read it.

@@ -6,7 +6,7 @@ use greentic_pack::{Reference, Source};
 use greentic_runtime::{Host, HostOptions, Workspace};
 
 use crate::components::{self, Inspected};
-use crate::{Report, access, flows, keys, rules, servers, toolmap};
+use crate::{Report, access, confinement, flows, keys, rules, servers, toolmap};
 
 /// Opens `target` and checks all of it. With `strict`, a warning also makes the report not ok.
 pub async fn examine(mut options: HostOptions, target: &str, strict: bool) -> Report {
@@ -44,6 +44,7 @@ pub async fn examine(mut options: HostOptions, target: &str, strict: bool) -> Re
             source.components.iter().for_each(|component| report.add_tool(&source, component, None, host.home()));
         }
     }
+    report.findings.extend(confinement::check_known(&host, target).await);
     report.findings = tidy(report.findings);
     report.finish(strict)
 }

@@ -1,7 +1,8 @@
-//! Finds what is wrong with a source, all in one pass. It runs no tool, starts no process and touches no network.
+//! Finds what is wrong with a source, all in one pass. It runs no tool, starts no server and touches no network.
 
 mod access;
 mod components;
+mod confinement;
 mod examine;
 mod flows;
 mod keys;

@@ -21,6 +21,7 @@ pub(crate) async fn check(host: &Host, path: &Path) -> Report {
             findings.extend(access::unset(host, &file, &subject, source).await);
         }
     }
+    findings.extend(crate::confinement::check(host, &file, &servers).await);
     Report { servers: servers.into_iter().map(|server| server.name).collect(), findings, ..Report::default() }
 }
 

@@ -23,7 +23,7 @@ use hyper::client::conn::http1;
 use tokio::runtime::{self, Handle};
 
 use dial::{Dialer, Dialled, Multiplexed};
-pub use dial::{Resolver, SystemResolver};
+pub use dial::{Resolver, SystemResolver, Tunnel};
 pub(crate) use proxy::Variables;
 pub(crate) use tls::Identity;
 pub use tls::tls_provider;
@@ -297,6 +297,16 @@ impl Pool {
                 Connection::Http2(sender)
             }
         })
+    }
+
+    /// A connection for the caller's own bytes. It is never pooled.
+    pub(crate) async fn tunnel(&self) -> Result<Tunnel, Unanswered> {
+        self.dialer.tunnel().await
+    }
+
+    /// Sends a plain HTTP request whose body is still arriving, on a connection of its own.
+    pub(crate) async fn relay(&self, request: Request<Incoming>) -> Result<Response<Incoming>, Unanswered> {
+        self.dialer.relay(request).await
     }
 
     fn put_back(&self, sender: Http1, home: runtime::Id) {

@@ -81,6 +81,14 @@ impl Gate {
         format!("`{line}` under `components.{}` in a --bindings file", self.component)
     }
 
+    /// How to say that `keys` belong under this grant's `network`.
+    fn network_line(&self, keys: impl std::fmt::Display) -> String {
+        match self.grant.sandbox {
+            Some(_) => format!("`network: {{{keys}}}` in the `sandbox` of the server `{}`", self.component),
+            None => self.bindings_line(format_args!("network: {{{keys}}}")),
+        }
+    }
+
     pub(crate) fn network_denial(&self, origin: &Origin, refusal: NetworkRefusal) -> Denial {
         let reason = match refusal {
             NetworkRefusal::NotAllowed => "which is not on its allowlist".to_owned(),
@@ -93,8 +101,11 @@ impl Gate {
     }
 
     pub(crate) fn how_to_allow(&self, rule: &AllowRule) -> String {
+        let line = self.network_line(format_args!("allow: [\"{rule}\"]"));
+        if self.grant.sandbox.is_some() {
+            return format!("allow it with {line}, or add the server again with --allow-net {rule}");
+        }
         let quote = if rule.route().is_some() { "'" } else { "" };
-        let line = self.bindings_line(format_args!("network: {{allow: [\"{rule}\"]}}"));
         format!("allow it with --allow-net {quote}{rule}{quote}, or {line}")
     }
 
@@ -103,7 +114,7 @@ impl Gate {
         // Suggesting the whole origin would widen the routes that it has.
         let has_route = self.grant.network.routes().any(|rule| *rule.hosts() == AllowRule::Exact(origin.clone()));
         let allow = if has_route { String::new() } else { format!("allow: [\"{origin}\"], ") };
-        let line = self.bindings_line(format_args!("network: {{{allow}private: [\"{address}\"]}}"));
+        let line = self.network_line(format_args!("{allow}private: [\"{address}\"]"));
         let wanted = format!("may not reach {origin}, which resolves to the {class} address {address}");
         self.denial(wanted, format!("if that is your own network, put {line}"))
     }

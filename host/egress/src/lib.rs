@@ -18,7 +18,7 @@ mod signing;
 mod tape;
 mod write_back;
 
-pub use client::{Resolver, SystemResolver, tls_provider};
+pub use client::{Resolver, SystemResolver, Tunnel, tls_provider};
 pub use egress::Egress;
 pub use gate::Gate;
 pub use reply::Reply;

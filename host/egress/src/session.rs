@@ -1,5 +1,6 @@
 mod connection;
 mod headers;
+mod passage;
 mod permit;
 mod reading;
 mod redirect;

@@ -12,7 +12,9 @@ use serde_json::json;
 
 use crate::client::Remote;
 
-const FORMAT_VERSION: u64 = 1;
+const FORMAT_VERSION: u64 = 2;
+/// A registry without `sandbox` is still written as this version, so that an older release can go on using it.
+const VERSION_WITHOUT_SANDBOX: u64 = 1;
 
 pub struct Registry {
     home: Home,
@@ -97,8 +99,10 @@ impl Registry {
         let _lock = lock(&self.path)?;
         let mut servers = self.list()?;
         change(&mut servers)?;
+        let has_sandbox = servers.iter().any(|server| server.grant.sandbox.is_some());
+        let version = if has_sandbox { FORMAT_VERSION } else { VERSION_WITHOUT_SANDBOX };
         let servers: Vec<_> = servers.iter().map(ServerBinding::to_json).collect();
-        write_private(&self.path, format!("{:#}\n", json!({"version": FORMAT_VERSION, "servers": servers})).as_bytes())
+        write_private(&self.path, format!("{:#}\n", json!({"version": version, "servers": servers})).as_bytes())
     }
 }
 

@@ -293,6 +293,11 @@ impl Network {
         self.check_by(origin, |route| route.admits(methods, path))
     }
 
+    /// As [`Self::check`], for traffic whose methods and paths cannot be seen. No route allows that.
+    pub fn check_whole(&self, origin: &Origin) -> Result<&[IpNet], NetworkRefusal> {
+        self.check_by(origin, |_| false)
+    }
+
     fn check_by(&self, origin: &Origin, admits: impl Fn(&Route) -> bool) -> Result<&[IpNet], NetworkRefusal> {
         let mut rules = self.allow.iter().filter(|rule| rule.matches(origin) && rule.route().is_none_or(&admits));
         let first = rules.next().ok_or(NetworkRefusal::NotAllowed)?;

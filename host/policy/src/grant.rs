@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{FixedHeader, Network, SecretGrant, SecretSource};
+use crate::{FixedHeader, Network, Sandbox, SecretGrant, SecretSource};
 
 /// Everything that one component may do. The default is nothing.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -19,6 +19,8 @@ pub struct Grant {
     pub unassigned_secrets: Vec<SecretGrant>,
     pub env: Env,
     pub dirs: Vec<Dir>,
+    /// Set for a stdio server that is confined.
+    pub sandbox: Option<Sandbox>,
     pub args: Map<String, Value>,
     pub limits: Limits,
     /// Tools that may be repeated after a write.
@@ -86,6 +88,7 @@ impl Grant {
         self.env.set.extend(more.env.set);
         self.dirs.retain(|old| !more.dirs.iter().any(|new| new.guest == old.guest));
         self.dirs.extend(more.dirs);
+        self.sandbox = more.sandbox.or(self.sandbox.take());
         self.args.extend(more.args);
         add_new(&mut self.idempotent, more.idempotent);
         add_new(&mut self.read_only, more.read_only);

@@ -158,6 +158,10 @@ impl ServerBinding {
         for (key, value) in self.grant.to_json().as_object().into_iter().flatten() {
             written[if key == "args" { "fixed_args" } else { key }] = value.clone();
         }
+        if let Some(sandbox) = &self.grant.sandbox {
+            let network = written.as_object_mut().and_then(|keys| keys.shift_remove("network"));
+            written["sandbox"] = sandbox.to_json(network);
+        }
         written
     }
 }
@@ -208,7 +212,7 @@ impl Reader<'_> {
         let kind: Option<Kind> = self.document.typed_at(&key("transport"))?;
         let kind = kind.unwrap_or(if has_command { Kind::Stdio } else { Kind::Http });
         let own_keys: &[&str] = match kind {
-            Kind::Stdio => &["command", "args", "cwd", "env", "secrets"],
+            Kind::Stdio => &["command", "args", "cwd", "env", "secrets", "sandbox"],
             Kind::Http | Kind::Sse => &["endpoint", "auth", "headers", "network"],
         };
         self.only_keys(at, &[&["name", "transport", "caps", "limits", "idempotent", "fixed_args"], own_keys].concat())?;
@@ -240,6 +244,7 @@ impl Reader<'_> {
             idempotent: self.idempotent(&key("idempotent"))?,
             ..Grant::default()
         });
+        server.grant.add(self.sandbox(&key("sandbox"))?);
         Ok(server)
     }
 

@@ -18,6 +18,7 @@ mod stored;
 mod workspace;
 
 pub use greentic_catalog as catalog;
+pub use greentic_confine::run_if_launcher;
 pub use greentic_egress as egress;
 pub use greentic_flow as flow;
 pub use greentic_mcp as mcp;

@@ -5,6 +5,7 @@ mod api;
 mod bare;
 mod cold;
 mod compiled;
+mod confined;
 mod flows;
 mod generate;
 mod http_clients;
@@ -31,10 +32,11 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 type Group = fn(&Setup, &mut Report) -> Result<()>;
 
-const GROUPS: [(&str, Group); 13] = [
+const GROUPS: [(&str, Group); 14] = [
     ("slow", slow::run),
     ("compiled", compiled::run),
     ("proxy", stdio::proxies),
+    ("confined", confined::run),
     ("cold", cold::run),
     ("shell", shell::run),
     ("generate", generate::run),

@@ -1,6 +1,7 @@
 //! The built commands against other people's implementations, all on loopback.
 
 mod clients;
+mod confined;
 mod conformance;
 mod console;
 mod daemon;
@@ -31,6 +32,7 @@ const SUITES: &[(&str, Suite)] = &[
     ("scripts", peers::check_scripts),
     ("clients", clients::run),
     ("everything", everything::run),
+    ("confined", confined::run),
     ("conformance", conformance::run),
     ("replicas", replicas::run),
     ("proxy", proxy::run),

@@ -70,6 +70,18 @@ impl Peers {
         self.folder.join(format!("node_modules/@modelcontextprotocol/{package}/dist/index.js"))
     }
 
+    /// The folder of an npm package's programs, in an installation that holds only that package.
+    pub fn programs_from_npm(&self, package: &str, version: &str) -> Result<PathBuf> {
+        let prefix = shell::target_dir().join(format!("{}-{version}", package.rsplit('/').next().unwrap_or(package)));
+        let programs = prefix.join("node_modules/.bin");
+        if !programs.exists() {
+            let mut npm = self.command("npm");
+            npm.args(["install", "--silent", "--ignore-scripts", &format!("{package}@{version}"), "--prefix"]);
+            shell::run(npm.arg(&prefix))?;
+        }
+        Ok(programs)
+    }
+
     fn node_version(&self) -> Option<u32> {
         let version = shell::output(self.command("node").arg("--version")).ok()?;
         version.trim_start_matches('v').split('.').next()?.parse().ok()

@@ -10,6 +10,7 @@ use greentic_runtime::Host;
 use serde_json::json;
 
 use crate::grants::{GrantArgs, Workload};
+use crate::sandbox::SandboxArgs;
 use crate::{Exit, output};
 
 /// Keep a registry of remote MCP servers
@@ -17,6 +18,7 @@ use crate::{Exit, output};
 #[command(after_help = "Examples:
   greentic server add linear https://mcp.linear.app/mcp --bearer store:linear
   greentic server add git --allow-env PATH,HOME -- uvx mcp-server-git
+  greentic server add notes --sandbox --allow-write ./notes -- notes-server ./notes
   greentic server add --from ~/.cursor/mcp.json")]
 pub(crate) struct Args {
     #[command(subcommand)]
@@ -53,13 +55,13 @@ struct Add {
     #[arg(required_unless_present = "from")]
     name: Option<String>,
     /// Its endpoint
-    #[arg(group = "place")]
+    #[arg(group = "place", conflicts_with_all = ["sandbox", "allow_read", "allow_write"])]
     url: Option<String>,
     /// Or the command that starts it
     #[arg(last = true, group = "place")]
     command: Vec<String>,
     /// Or a bindings or mcpServers file, of which NAME or every server is added
-    #[arg(long, value_name = "FILE", group = "place", conflicts_with_all = ["header", "allow_net", "allow_env", "secret"])]
+    #[arg(long, value_name = "FILE", group = "place", conflicts_with_all = ["header", "allow_net", "allow_env", "secret", "sandbox", "allow_read", "allow_write"])]
     from: Option<PathBuf>,
     /// Send a bearer token from env:VAR, file:PATH or store:NAME
     #[arg(long, value_name = "SOURCE", group = "auth")]
@@ -73,9 +75,11 @@ struct Add {
     /// Send a header that is no secret
     #[arg(long, value_name = "NAME: VALUE", conflicts_with = "command")]
     header: Vec<String>,
-    /// Allow an endpoint on loopback or at a private address
-    #[arg(long, value_name = "ORIGIN", conflicts_with = "command")]
+    /// Allow an endpoint on loopback or at a private address, or let a confined command reach this host
+    #[arg(long, value_name = "ORIGIN")]
     allow_net: Vec<AllowRule>,
+    #[command(flatten)]
+    confinement: SandboxArgs,
     /// Let the command see this environment variable
     #[arg(long, value_name = "NAME", value_delimiter = ',', conflicts_with = "url")]
     allow_env: Vec<String>,
@@ -174,6 +178,9 @@ impl Add {
         .map_err(anyhow::Error::msg)?;
         if self.allow_env.iter().any(|name| name.contains('=')) {
             bail!("--allow-env takes a name, not a value\nhint: for a key, use --secret NAME=store:NAME");
+        }
+        if !self.command.is_empty() {
+            server.grant.sandbox = self.confinement.to_sandbox(&self.allow_net)?;
         }
         ServerBinding::check_allowlist(&self.allow_net).map_err(|cause| anyhow!("--allow-net: {cause}"))?;
         server.grant.network.allow.extend(self.allow_net.iter().cloned());

@@ -15,6 +15,7 @@ use greentic_policy::{IpNet, Origin, Scheme, may_dial};
 use http::header::{HOST, PROXY_AUTHORIZATION};
 use http::{HeaderValue, Request, Response, StatusCode, Uri};
 use http_body_util::Full;
+use hyper::body::Incoming;
 use hyper::client::conn::{http1, http2};
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::connect::dns::Name;
@@ -61,9 +62,19 @@ impl Resolver for SystemResolver {
     }
 }
 
-pub(super) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+
+/// A connection to a granted origin, on which egress sends nothing of its own.
+pub type Tunnel = Box<dyn Stream>;
+
+/// What a connection will carry, which decides whether a proxy may be handed its requests.
+#[derive(Clone, Copy, PartialEq)]
+enum Traffic {
+    Requests,
+    Opaque,
+}
 
 pub(super) enum Dialled {
     Http1(http1::SendRequest<Full<Bytes>>),
@@ -190,18 +201,35 @@ impl Dialer {
 
     pub(super) async fn dial(&self) -> Result<Dialled, Unanswered> {
         let dial = async {
-            let stream = match &self.proxy {
-                Some(proxy) => self.through(proxy).await?,
-                None => self.directly().await?,
-            };
+            let stream = self.reach(Traffic::Requests).await?;
             match &self.tls {
                 Some(tls) => tls.connect(&self.origin, stream, self.may_get_http2()).await.map_err(unreached),
                 None => Ok((stream, false)),
             }
         };
-        let late = |_| unreached(io::Error::other(format!("no connection was made in {} s", DIAL_TIMEOUT.as_secs())));
-        let (stream, is_http2) = timeout(DIAL_TIMEOUT, dial).await.map_err(late)??;
+        let (stream, is_http2) = in_time(dial).await?;
         start_http(stream, is_http2).await.map_err(unreached)
+    }
+
+    pub(super) async fn tunnel(&self) -> Result<Tunnel, Unanswered> {
+        in_time(self.reach(Traffic::Opaque)).await
+    }
+
+    /// For an http:// origin only.
+    pub(super) async fn relay(&self, mut request: Request<Incoming>) -> Result<Response<Incoming>, Unanswered> {
+        let stream = TokioIo::new(in_time(self.reach(Traffic::Requests)).await?);
+        let handshake = http1::Builder::new().max_buf_size(MAX_HEADER_BYTES as usize).handshake(stream);
+        let (mut sender, connection) = handshake.await.map_err(unreached)?;
+        tokio::spawn(connection);
+        self.address_for_http1(&mut request);
+        self.unless_from_proxy(sender.send_request(request).await.map_err(|error| Unanswered::Broken(Arc::new(error)))?)
+    }
+
+    async fn reach(&self, traffic: Traffic) -> Result<Box<dyn Stream>, Unanswered> {
+        match &self.proxy {
+            Some(proxy) => self.through(proxy, traffic).await,
+            None => self.directly().await,
+        }
     }
 
     /// Dials only addresses that have been checked.
@@ -210,7 +238,7 @@ impl Dialer {
         connect(self.allowed(found)?, self.origin.port()).await.map_err(unreached)
     }
 
-    async fn through(&self, proxy: &ProxyServer) -> Result<Box<dyn Stream>, Unanswered> {
+    async fn through(&self, proxy: &ProxyServer, traffic: Traffic) -> Result<Box<dyn Stream>, Unanswered> {
         let mut last_refusal = None;
         for host in self.hosts_for_proxy().await? {
             let unreached = |error| Unanswered::ProxyUnreached(proxy.origin.clone(), Arc::new(error));
@@ -218,7 +246,7 @@ impl Dialer {
             let addresses = self.addresses(&proxy.origin).await.map_err(unreached)?;
             let stream = connect(addresses, proxy.origin.port()).await.map_err(unreached)?;
             let stream = proxy.secured(stream).await.map_err(unreached)?;
-            if self.forwarding_proxy().is_some() {
+            if traffic == Traffic::Requests && self.forwarding_proxy().is_some() {
                 return Ok(stream);
             }
             match proxy.tunnel(stream, &format!("{host}:{}", self.origin.port())).await {
@@ -268,6 +296,11 @@ impl Dialer {
             _ => Ok(allowed),
         }
     }
+}
+
+async fn in_time<T>(dial: impl Future<Output = Result<T, Unanswered>>) -> Result<T, Unanswered> {
+    let late = |_| unreached(io::Error::other(format!("no connection was made in {} s", DIAL_TIMEOUT.as_secs())));
+    timeout(DIAL_TIMEOUT, dial).await.map_err(late)?
 }
 
 fn unreached(error: impl std::error::Error + Send + Sync + 'static) -> Unanswered {

@@ -8,7 +8,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use greentic_catalog::{Failure, FailureKind, Notice};
+use greentic_confine::{Confinement, Launch};
 use greentic_egress::Session;
+use greentic_storage::Home;
 use tokio::io::AsyncWriteExt;
 use tokio::process::{Child, ChildStderr, ChildStdin, Command};
 use tokio::sync::mpsc;
@@ -30,6 +32,7 @@ pub(super) struct Process {
     input: mpsc::Sender<Vec<u8>>,
     /// Hides the secrets that the child was started with.
     pub(super) mask: Option<Arc<dyn greentic_catalog::Mask>>,
+    pub(super) confinement: Option<Arc<Confinement>>,
     _work: AbortOnDropHandle<()>,
 }
 
@@ -39,6 +42,7 @@ impl Process {
         session: Session,
         (command, args): (&str, &[String]),
         folder: &Path,
+        (home, cwd): (&Home, Option<&Path>),
         inbox: Arc<Inbox>,
     ) -> Result<Self, Failure> {
         let (server, grant) = (session.gate().component(), session.gate().grant());
@@ -55,20 +59,29 @@ impl Process {
                 .fix("install it, or give its whole path")
                 .publicly(format!("the MCP server `{server}` cannot be started, since its command is not there"))
         })?;
-        let mut launch = Command::new(program);
-        launch.args(args).current_dir(folder).env_clear().envs(variables);
-        launch.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let keeper = keep(&mut launch).map_err(|error| cannot_start(&format_args!("/bin/sh: {error}")))?;
-        let child = launch.spawn().map_err(|error| cannot_start(&format_args!("{command}: {error}")))?;
+        let (child, keeper, confinement) = if grant.sandbox.is_some() {
+            let launch = Launch { program: &program, args, cwd, variables: variables.into_iter().collect() };
+            let (child, confinement) = Confinement::start(&session, home, launch).await?;
+            (child, None, Some(Arc::new(confinement)))
+        } else {
+            let mut launch = Command::new(program);
+            launch.args(args).current_dir(folder).env_clear().envs(variables);
+            launch.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+            let keeper = keep(&mut launch).map_err(|error| cannot_start(&format_args!("/bin/sh: {error}")))?;
+            let child = launch.spawn().map_err(|error| cannot_start(&format_args!("{command}: {error}")))?;
+            (child, Some(keeper), None)
+        };
+        let confined = confinement.clone();
         let (input, queued) = mpsc::channel(QUEUE);
         let replies = input.downgrade();
         let work = tokio::spawn(async move {
             let cause = run(child, queued, replies, &session, &inbox).await;
+            let cause = confined.iter().fold(cause, |cause, confinement| confinement.explain(cause));
             inbox.close(cause.clone());
             inbox.fail_all(&cause);
             drop(keeper);
         });
-        Ok(Self { input, mask, _work: AbortOnDropHandle::new(work) })
+        Ok(Self { input, mask, confinement, _work: AbortOnDropHandle::new(work) })
     }
 
     /// If the child has stopped, the inbox says why.

@@ -8,6 +8,7 @@ use std::time::Duration;
 use greentic_catalog::{Attempt, Failure, FailureKind, Trace};
 use greentic_egress::Gate;
 use greentic_policy::Transport;
+use greentic_storage::Home;
 use http::{HeaderMap, HeaderValue};
 use rmcp::model::{ErrorCode, ProtocolVersion, RequestId};
 use serde::ser::SerializeMap;
@@ -90,7 +91,7 @@ impl Connection {
     pub(super) async fn open(
         gate: &Arc<Gate>,
         transport: &Transport,
-        folder: &Path,
+        (home, folder): (&Home, &Path),
         attempt: &Attempt,
         tools_changed: &Arc<AtomicBool>,
     ) -> Result<Arc<Self>, Failure> {
@@ -102,7 +103,7 @@ impl Connection {
         };
         let (connection, greeted) = match transport {
             Transport::Stdio { command, args, cwd } => {
-                if cwd.is_none() {
+                if cwd.is_none() && gate.grant().sandbox.is_none() {
                     // If this fails, so does the start, and that names the folder.
                     greentic_storage::create_private_dir(folder).ok();
                 }
@@ -110,6 +111,7 @@ impl Connection {
                     gate.open(attempt),
                     (command, args),
                     cwd.as_deref().unwrap_or(folder),
+                    (home, cwd.as_deref()),
                     inbox.clone(),
                 );
                 let connection = over(Link::Child(process.await.map_err(|failure| in_own_entry(gate, failure))?));
@@ -228,6 +230,10 @@ impl Connection {
             }
             headers.extend(revision.map(version_header));
         }
+        let _hears_denials = match &self.link {
+            Link::Child(process) => process.confinement.as_ref().map(|confinement| confinement.report_to(attempt)),
+            _ => None,
+        };
         let mut expected = self.inbox.expect(&id, attempt.trace())?;
         let message = protocol::request(&id, method, Params { own, meta });
         let mut unanswered = Unanswered(self.revision.get().map(|_| (self, id)));

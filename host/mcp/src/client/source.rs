@@ -109,7 +109,13 @@ impl Remote {
         let open = || async {
             let folder = self.home.data.join("servers").join(safe_name(&self.server.name, MAX_NAME_LENGTH));
             let attempt = self.own_attempt();
-            let opening = Connection::open(&self.wire, &self.server.transport, &folder, &attempt, &self.tools_changed);
+            let opening = Connection::open(
+                &self.wire,
+                &self.server.transport,
+                (&self.home, &folder),
+                &attempt,
+                &self.tools_changed,
+            );
             self.in_time(&attempt, opening).await
         };
         self.connection.get(|connection| connection.is_open(), open).await

@@ -10,8 +10,8 @@ use crate::file::Reader;
 use crate::{Bindings, SecretGrant, SecretSource};
 
 const URL_KEYS: [&str; 3] = ["url", "serverUrl", "httpUrl"];
-const OTHER_KEYS: [&str; 9] =
-    ["type", "transport", "disabled", "description", "command", "args", "cwd", "env", "headers"];
+const OTHER_KEYS: [&str; 10] =
+    ["type", "transport", "disabled", "description", "command", "args", "cwd", "env", "headers", "sandbox"];
 
 /// Every client passes these on unasked, so no such file lists them, and `npx` needs them.
 const IMPLIED_VARIABLES: [&str; 2] = ["PATH", "HOME"];
@@ -60,6 +60,10 @@ impl Reader<'_> {
     fn client_server(&self, name: &str, at: &str, keys: &Map<String, Value>) -> Result<ServerBinding, Diagnostic> {
         let expanded = |key| self.expand(&child(at, key), &self.required_text(at, key)?);
         if let Some(url) = URL_KEYS.into_iter().find(|key| keys.contains_key(*key)) {
+            if keys.contains_key("sandbox") {
+                let fault = self.unquoted(&child(at, "sandbox"), format!("`{name}` has no command to confine"));
+                return Err(fault.fix("remove `sandbox`"));
+            }
             let kind_key = if keys.contains_key("type") { "type" } else { "transport" };
             let kind: Option<Kind> = self.document.typed_at(&child(at, kind_key))?;
             let headers =
@@ -77,6 +81,7 @@ impl Reader<'_> {
             *cwd = in_workspace.path(expanded("cwd")?.as_ref());
         }
         let grant = &mut server.grant;
+        grant.add(in_workspace.sandbox(&child(at, "sandbox"))?);
         grant.env.passthrough = IMPLIED_VARIABLES.map(str::to_owned).into();
         for (name, at) in self.each_key(&child(at, "env"), |name, at| Ok((name.to_owned(), at.to_owned())))? {
             let text = self.value_text(&at)?;

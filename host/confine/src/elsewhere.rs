@@ -1,0 +1,43 @@
+//! Systems other than Linux, where a server that has `sandbox` is refused.
+
+use std::process::ExitCode;
+
+use greentic_catalog::{Attempt, Failure};
+use greentic_document::Problem;
+use greentic_egress::Session;
+use greentic_policy::ServerBinding;
+use greentic_storage::Home;
+use tokio::process::Child;
+
+use crate::Launch;
+use crate::server::not_started;
+
+pub enum Confinement {}
+
+impl Confinement {
+    pub async fn start(session: &Session, _: &Home, _: Launch<'_>) -> Result<(Child, Self), Failure> {
+        Err(not_started(session.gate().component(), needs_linux()))
+    }
+
+    pub fn report_to(&self, _: &Attempt) -> impl Send + use<> {}
+
+    pub fn explain(&self, _: Failure) -> Failure {
+        match *self {}
+    }
+}
+
+pub async fn check(_: &Home, _: &ServerBinding) -> Result<(), Problem> {
+    Err(needs_linux())
+}
+
+pub async fn check_system() -> Result<(), Problem> {
+    Err(needs_linux())
+}
+
+pub fn run_if_launcher() -> Option<ExitCode> {
+    None
+}
+
+fn needs_linux() -> Problem {
+    Problem::new("`sandbox` works only on Linux").fix("remove `sandbox` to run it with your own rights")
+}

@@ -1,0 +1,24 @@
+//! Whether servers that have `sandbox` can be confined here. Each sandbox is built, and no server is started in it.
+
+use greentic_document::{Diagnostic, Problem};
+use greentic_policy::ServerBinding;
+use greentic_runtime::Host;
+
+pub(crate) async fn check(host: &Host, file: &str, servers: &[ServerBinding]) -> Vec<Diagnostic> {
+    let mut findings = Vec::new();
+    for server in servers {
+        if let Err(Problem { message, fix }) = greentic_confine::check(host.home(), server).await {
+            let message = format!("the server `{}` cannot be confined, so it will not start: {message}", server.name);
+            findings.push(Diagnostic { fix, ..Diagnostic::new("cannot-confine", file, message) });
+        }
+    }
+    findings
+}
+
+/// Errors for the bound servers. Registered ones get warnings, since `target` may use none of them.
+pub(crate) async fn check_known(host: &Host, target: &str) -> Vec<Diagnostic> {
+    let bound = &host.bindings().servers;
+    let registered = host.registry().after(bound).map(|mut all| all.split_off(bound.len())).unwrap_or_default();
+    let warnings = check(host, target, &registered).await.into_iter().map(Diagnostic::warning);
+    check(host, target, bound).await.into_iter().chain(warnings).collect()
+}
