@@ -1,13 +1,20 @@
 //! Real stdio servers in a sandbox. Each does its job in its listed folder, and is refused in the one beside it.
 
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use super::Bench;
+use super::daemon::{Daemon, free_ports};
 use super::peers::{self, Peers};
 use crate::shell;
+
+const GIT_VERSION: &str = "2026.10.19";
+const FILESYSTEM_VERSION: &str = "2026.8.31";
+const UV_VERSION: &str = "0.14.0";
+/// A sandbox always shows this one.
+const SYSTEM_PYTHON: &str = "/usr/bin/python3";
 
 pub fn run(bench: &Bench) -> Result<()> {
     let peers = Peers::install()?;
@@ -16,11 +23,12 @@ pub fn run(bench: &Bench) -> Result<()> {
         fs_err::write(bench.path(repository).join("note.txt"), format!("the {repository} note"))?;
     }
     git(bench, &peers)?;
+    git_by_uvx(bench, &peers)?;
     filesystem(bench, &peers)
 }
 
 fn git(bench: &Bench, peers: &Peers) -> Result<()> {
-    let program = peers::programs_from_pip("mcp-server-git", "2026.10.19")?.join("mcp-server-git");
+    let program = peers::programs_from_pip("mcp-server-git", GIT_VERSION)?.join("mcp-server-git");
     shell::run(
         greentic(bench, peers)
             .args(["server", "add", "git", "--sandbox", "--allow-write", "listed", "--"])
@@ -42,9 +50,39 @@ fn git(bench: &Bench, peers: &Peers) -> Result<()> {
     Ok(())
 }
 
+/// uvx downloads the server through our proxy, from a folder of wheels on loopback.
+fn git_by_uvx(bench: &Bench, peers: &Peers) -> Result<()> {
+    let programs = peers::programs_from_pip("uv", UV_VERSION)?;
+    let wheels = shell::target_dir().join(format!("mcp-server-git-{GIT_VERSION}-wheels"));
+    if !wheels.exists() {
+        let mut pip = Command::new(programs.join("pip"));
+        pip.args(["--python", SYSTEM_PYTHON, "download", "--quiet", "--disable-pip-version-check", "--dest"]);
+        shell::run(pip.arg(&wheels).arg(format!("mcp-server-git=={GIT_VERSION}")))?;
+    }
+    let [port] = free_ports()?;
+    let mut serve = Command::new(SYSTEM_PYTHON);
+    serve.args(["-m", "http.server", "--bind", "127.0.0.1", &port.to_string()]).current_dir(wheels);
+    let _index = Daemon::on_port(serve.stdout(Stdio::null()).stderr(Stdio::null()), port)?;
+
+    let index = format!("http://127.0.0.1:{port}");
+    let add = |grant: &[&str]| {
+        let mut add = greentic(bench, peers);
+        add.args(["server", "add", "uvx", "--sandbox", "--allow-read", "listed"]).args(grant).arg("--");
+        add.arg(programs.join("uvx"));
+        add.args(["--quiet", "--python", SYSTEM_PYTHON, "--no-index", "--find-links", &index, "mcp-server-git"]);
+        add
+    };
+    let said = String::from_utf8(add(&[]).output()?.stderr)?;
+    ensure!(said.contains(&format!("--allow-net {index}")), "the download's denial does not name its grant: {said}");
+    shell::run(&mut add(&["--allow-net", &index]))?;
+    let log = call(bench, peers, "uvx", "git_log", &json!({"repo_path": bench.path("listed")}))?;
+    ensure!(log["payload"].to_string().contains("From the sandbox"), "git_log by uvx: {log}");
+    Ok(())
+}
+
 /// The server is told to serve all of the suite's folder, so only the sandbox keeps it from the unlisted part.
 fn filesystem(bench: &Bench, peers: &Peers) -> Result<()> {
-    let programs = peers.programs_from_npm("@modelcontextprotocol/server-filesystem", "2026.8.31")?;
+    let programs = peers.programs_from_npm("@modelcontextprotocol/server-filesystem", FILESYSTEM_VERSION)?;
     let mut add = greentic(bench, peers);
     add.args(["server", "add", "files", "--sandbox", "--allow-write", "listed", "--"]);
     shell::run(add.arg(programs.join("mcp-server-filesystem")).arg(bench.path("")))?;
@@ -56,6 +94,18 @@ fn filesystem(bench: &Bench, peers: &Peers) -> Result<()> {
     let written =
         call(bench, peers, "files", "write_file", &json!({"path": bench.path("listed/new.txt"), "content": "new"}))?;
     ensure!(fs_err::read_to_string(bench.path("listed/new.txt"))? == "new", "write_file: {written}");
+
+    // npx finds the installed package from its working folder.
+    let (installation, listed) = (programs.ancestors().nth(2), bench.path("listed"));
+    let server = json!({
+        "name": "npx", "command": "npx", "args": ["--offline", "mcp-server-filesystem", listed], "cwd": installation,
+        "sandbox": {"dirs": [{"host": installation}, {"host": listed}]},
+    });
+    let bindings = json!({"mcp": {"servers": [server]}});
+    fs_err::write(bench.path("npx.json"), bindings.to_string())?;
+    shell::run(greentic(bench, peers).args(["server", "add", "--from", "npx.json"]))?;
+    let read = call(bench, peers, "npx", "read_text_file", &json!({"path": listed.join("new.txt")}))?;
+    ensure!(read["content"][0]["text"] == "new", "read_text_file by npx: {read}");
     Ok(())
 }
 
