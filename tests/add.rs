@@ -40,7 +40,9 @@ fn description() -> Value {
 fn answer_as_forge(request: &Received) -> Response<Bytes> {
     match (&*request.target, request.header("authorization")) {
         ("/api/v1/version", _) => json_reply(json!("1")),
-        (path, Some(key)) if path.starts_with("/api/v1/") && key == format!("token {TOKEN}") => json_reply(json!({"at": path})),
+        (path, Some(key)) if path.starts_with("/api/v1/") && key == format!("token {TOKEN}") => {
+            json_reply(json!({"at": path}))
+        }
         (path, _) => reply(if path.starts_with("/api/v1/") { 401 } else { 404 }, &[], ""),
     }
 }
@@ -77,7 +79,8 @@ fn at_terminal(project: &Project, args: &[&str]) -> Terminal {
 #[track_caller]
 fn assert_nothing_is_stored(project: &Project) {
     for file in ["config", "data"].iter().flat_map(|folder| WalkDir::new(project.home().join(folder))).flatten() {
-        let (name, text) = (file.file_name().to_string_lossy(), std::fs::read_to_string(file.path()).unwrap_or_default());
+        let (name, text) =
+            (file.file_name().to_string_lossy(), std::fs::read_to_string(file.path()).unwrap_or_default());
         let stored: Value = serde_json::from_str(&text).unwrap_or_default();
         let is_bare = |part: &Value| part.is_number() || part.is_null() || [json!({}), json!([])].contains(part);
         let is_empty = text.is_empty() || stored.as_object().is_some_and(|parts| parts.values().all(is_bare));
@@ -91,10 +94,20 @@ fn one_command_at_a_terminal_goes_from_a_bare_address_to_a_working_tool() {
     let mut terminal = at_terminal(&project, &["add", &forge.origin]);
     terminal.answer("InHeader (not shown", "mistyped-key").answer("InHeader (not shown", TOKEN);
     let (code, screen) = terminal.answer("Make that key file?", "y").answer("What may they do?", "").finish();
-    for said in ["Start it with \"token\"", "the key is wrong", "The key works", "Added `forge`. You are asked before it writes"] {
+    for said in [
+        "Start it with \"token\"",
+        "the key is wrong",
+        "The key works",
+        "Added `forge`. You are asked before it writes",
+    ] {
         assert!(code == 0 && screen.contains(said), "{said} in {screen}");
     }
-    assert!(forge.requests().iter().all(|it| it.method == "GET" && !it.target.contains("logout") && !it.target.contains("tokens")));
+    assert!(
+        forge
+            .requests()
+            .iter()
+            .all(|it| it.method == "GET" && !it.target.contains("logout") && !it.target.contains("tokens"))
+    );
     project.call("forge", "get_user", json!({}), &[]).ok().prints("/api/v1/user");
     project.call("forge", "open_issue", json!({}), &[]).exits(1).says("needs a person's approval");
     project.call("forge", "list_tokens", json!({}), &[]).exits(1).says("needs a person's approval");
@@ -114,7 +127,12 @@ fn the_access_binds_by_any_name_and_in_scripts_until_it_is_changed() {
     }
     project.greentic(&["script", "mine", "-e", "await tools.mine.open_issue()"]).exits(1).says("added as read-only");
     // A file in the folder that a client starts in must not take the name's place.
-    project.copy(guest("lab"), "mine").greentic(&["tools", "mine"]).ok().prints("mine__get_user").never_shows("open_issue");
+    project
+        .copy(guest("lab"), "mine")
+        .greentic(&["tools", "mine"])
+        .ok()
+        .prints("mine__get_user")
+        .never_shows("open_issue");
     project.greentic(&["update", "mine", "--access", "everything"]).ok();
     project.call("mine", "open_issue", json!({}), &[]).ok();
     project.call("mine", "list_tokens", json!({}), &[]).ok();
@@ -156,7 +174,8 @@ fn a_key_goes_to_no_address_that_only_a_description_names_as_private_or_a_templa
     (private["host"], private["schemes"]) = (forge.origin.trim_start_matches("http://").into(), json!(["http"]));
     let paths = description()["paths"].take();
     let servers = json!([{"url": "http://{host}/api/v1", "variables": {"host": {"default": private["host"]}}}]);
-    let templated = json!({"openapi": "3.0.3", "info": {"title": "t", "version": "1"}, "servers": servers, "paths": paths});
+    let templated =
+        json!({"openapi": "3.0.3", "info": {"title": "t", "version": "1"}, "servers": servers, "paths": paths});
     project.write("private.json", private.to_string()).write("templated.json", templated.to_string());
     add(&project, "private.json", &["--key", "env:TOKEN"]).exits(2).says("a private address");
     add(&project, "templated.json", &[]).exits(2).says("the template http://{host}/api/v1");
@@ -223,7 +242,9 @@ fn a_description_keeps_the_files_that_it_refers_to() {
     project.write("api/parts/user.json", split["paths"]["/user"].to_string());
     split["paths"]["/user"] = json!({"$ref": "parts/user.json"});
     project.write("api/forge.json", split.to_string());
-    add(&project, "api/forge.json", &["--base-url", &forge.origin, "--secret", "InHeader=env:WRONG"]).exits(1).says("key is wrong");
+    add(&project, "api/forge.json", &["--base-url", &forge.origin, "--secret", "InHeader=env:WRONG"])
+        .exits(1)
+        .says("key is wrong");
     add(&project, "api/forge.json", &["--base-url", &forge.origin, "--key", "env:TOKEN"]).ok();
     std::fs::remove_dir_all(project.path("api")).unwrap();
     project.call("forge", "get_user", json!({}), &[]).ok();

@@ -17,7 +17,10 @@ fn a_clients_file_keeps_its_comments_and_order_and_is_backed_up() {
     std::os::unix::fs::symlink(project.path("dotfiles/mcp.json"), project.path(file)).unwrap();
     add(&project, &forge.origin, &["--key", "env:TOKEN", "--client", "vscode"]).ok();
     let edited = project.read("dotfiles/mcp.json");
-    assert!(edited.starts_with(THEIRS.split("\t},").next().unwrap()) && edited.contains("\t\t\"forge\": {\r\n"), "{edited}");
+    assert!(
+        edited.starts_with(THEIRS.split("\t},").next().unwrap()) && edited.contains("\t\t\"forge\": {\r\n"),
+        "{edited}"
+    );
     assert_eq!(project.read("dotfiles/mcp.json.before-greentic"), THEIRS);
     project.greentic(&["remove", "forge"]).ok();
     assert_eq!(project.read(file), THEIRS);
@@ -33,9 +36,14 @@ fn each_clients_entry_works_from_the_root_with_an_empty_environment() {
         ("cursor", ".cursor/mcp.json"),
     ] {
         project.greentic(&["update", "forge", "--client", client]).ok();
-        let entry = serde_json::from_str::<Value>(&project.read(&format!("user/{file}"))).unwrap()["mcpServers"]["forge"].take();
+        let entry =
+            serde_json::from_str::<Value>(&project.read(&format!("user/{file}"))).unwrap()["mcpServers"]["forge"]
+                .take();
         let mut command = Command::new(entry["command"].as_str().unwrap());
-        command.args(entry["args"].as_array().unwrap().iter().map(|word| word.as_str().unwrap())).current_dir("/").env_clear();
+        command
+            .args(entry["args"].as_array().unwrap().iter().map(|word| word.as_str().unwrap()))
+            .current_dir("/")
+            .env_clear();
         command.envs(entry["env"].as_object().unwrap().iter().map(|(name, value)| (name, value.as_str().unwrap())));
         let mut served = Served::of(&mut command);
         served.ask(initialize("2025-11-25", json!({})));
@@ -54,9 +62,14 @@ fn a_large_listing_is_served_with_scripts() {
 #[test]
 fn a_broken_file_and_somebody_elses_entry_are_left_alone() {
     let ((forge, _), project) = (forge(), user());
-    for (theirs, cause) in [(r#"{"mcpServers": {"#, "left as it is"), (r#"{"mcpServers": {"forge": {"url": "x"}}}"#, "another server")] {
+    for (theirs, cause) in
+        [(r#"{"mcpServers": {"#, "left as it is"), (r#"{"mcpServers": {"forge": {"url": "x"}}}"#, "another server")]
+    {
         project.write("user/.cursor/mcp.json", theirs);
-        add(&project, &forge.origin, &["--key", "env:TOKEN", "--client", "cursor"]).exits(2).says("mcp.json").says(cause);
+        add(&project, &forge.origin, &["--key", "env:TOKEN", "--client", "cursor"])
+            .exits(2)
+            .says("mcp.json")
+            .says(cause);
         assert_eq!(project.read("user/.cursor/mcp.json"), theirs);
     }
     assert_nothing_is_stored(&project);

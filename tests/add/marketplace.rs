@@ -15,15 +15,22 @@ fn index(entries: Arc<Mutex<Vec<Value>>>) -> Api {
         let entries = entries.lock().unwrap().clone();
         let path = request.target.split('?').next().unwrap();
         let is_named = |entry: &&Value| {
-            path == format!("/v0.1/servers/{}/versions/latest", entry["server"]["name"].as_str().unwrap().replace('/', "%2F"))
+            path == format!(
+                "/v0.1/servers/{}/versions/latest",
+                entry["server"]["name"].as_str().unwrap().replace('/', "%2F")
+            )
         };
         match (path, entries.iter().find(is_named)) {
             (_, Some(entry)) => json_reply(entry.clone()),
             ("/v0.1/servers", _) => {
-                let (word, start) = (request.query("search").unwrap(), request.query("cursor").map_or(0, |it| it.parse().unwrap()));
-                let found: Vec<_> = entries.iter().filter(|it| it["server"]["name"].as_str().unwrap().contains(&word)).collect();
+                let (word, start) =
+                    (request.query("search").unwrap(), request.query("cursor").map_or(0, |it| it.parse().unwrap()));
+                let found: Vec<_> =
+                    entries.iter().filter(|it| it["server"]["name"].as_str().unwrap().contains(&word)).collect();
                 let next = (start + 2 < found.len()).then(|| (start + 2).to_string());
-                json_reply(json!({"servers": found.iter().skip(start).take(2).collect::<Vec<_>>(), "metadata": {"nextCursor": next}}))
+                json_reply(
+                    json!({"servers": found.iter().skip(start).take(2).collect::<Vec<_>>(), "metadata": {"nextCursor": next}}),
+                )
             }
             ("/list.json", _) => {
                 let version = json!({"swaggerUrl": "/specs/forge.json", "info": {"title": "Forge", "description": "Tracks issues"}});
@@ -56,9 +63,15 @@ fn search_pages_through_both_kinds_of_index_shows_publishers_and_caches() {
         .says("5 more: see --page 2")
         .never_shows("forge-3");
     let requests = index.requests().len();
-    assert_eq!(project.greentic(&["search", "forge", "issues", "--page=2", "--json"]).ok().json()["results"][4]["name"], "io.github.acme/forge-24");
+    assert_eq!(
+        project.greentic(&["search", "forge", "issues", "--page=2", "--json"]).ok().json()["results"][4]["name"],
+        "io.github.acme/forge-24"
+    );
     assert_eq!(index.requests().len(), requests);
-    project.greentic(&["search", "forge", "--index", &index.url("/none.json"), "--index", &index.url("/list.json")]).ok().says("404");
+    project
+        .greentic(&["search", "forge", "--index", &index.url("/none.json"), "--index", &index.url("/list.json")])
+        .ok()
+        .says("404");
     project.greentic(&["search", "forge", "--index", &index.url("/none.json")]).exits(1);
     add(&project, "io.github.acme/forge-3", &[]).exits(2).says("no entry of that name");
 }
@@ -75,7 +88,9 @@ fn a_description_and_a_remote_are_added_by_name() {
     let allowed = ["--set", &place, "--allow-net", &format!("http://{}", server.address), "--access=everything"];
     add(&project, "com.example/lab", &allowed).exits(2).says("--secret key=env:VAR");
     assert_nothing_is_stored(&project);
-    add(&project, "com.example/lab", &[&allowed[..], &["--secret", "key=env:TOKEN"]].concat()).ok().says("published by example.com");
+    add(&project, "com.example/lab", &[&allowed[..], &["--secret", "key=env:TOKEN"]].concat())
+        .ok()
+        .says("published by example.com");
     project.call("lab", "text", json!({"text": "hello"}), &[]).ok().prints("hello");
 
     add(&project, "forge.example", &["--key", "env:TOKEN"]).exits(2).says("--base-url");

@@ -2,7 +2,10 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::commands::{add, allow, approvals, audit, call, console, doctor, generate, list, new, pack, remove, run, script, search, secret, serve, server, tools, update};
+use crate::commands::{
+    add, allow, approvals, audit, call, console, doctor, generate, list, new, pack, remove, run, script, search,
+    secret, serve, server, tools, update,
+};
 use crate::output;
 
 #[derive(Clone, Copy, clap::ValueEnum)]

@@ -76,7 +76,8 @@ pub(crate) fn names_credential(name: &str) -> bool {
     // A key by itself is as often a public key, or the key of a record.
     const KEYS: [&str; 3] = ["api", "access", "private"];
     let snake = name.to_snake_case();
-    let words: Vec<_> = snake.split('_').map(|word| word.strip_suffix('s').filter(|_| word != "access").unwrap_or(word)).collect();
+    let words: Vec<_> =
+        snake.split('_').map(|word| word.strip_suffix('s').filter(|_| word != "access").unwrap_or(word)).collect();
     words.iter().any(|word| CREDENTIALS.contains(word))
         || words.windows(2).any(|pair| KEYS.contains(&pair[0]) && pair[1] == "key")
 }

@@ -40,7 +40,11 @@ pub enum Origin {
     Url(String),
     File(PathBuf),
     Oci(String),
-    Marketplace { name: String, index: String, version: String },
+    Marketplace {
+        name: String,
+        index: String,
+        version: String,
+    },
     /// An MCP server's endpoint or command, of which no copy can be kept.
     Server,
 }

@@ -35,7 +35,9 @@ impl Client {
     pub fn file(self) -> anyhow::Result<PathBuf> {
         let (base, path) = match self {
             Self::ClaudeDesktop => (dirs::config_dir(), "Claude/claude_desktop_config.json"),
-            Self::ClaudeCode => (std::env::var_os("CLAUDE_CONFIG_DIR").map(Into::into).or_else(dirs::home_dir), ".claude.json"),
+            Self::ClaudeCode => {
+                (std::env::var_os("CLAUDE_CONFIG_DIR").map(Into::into).or_else(dirs::home_dir), ".claude.json")
+            }
             Self::Cursor => (dirs::home_dir(), ".cursor/mcp.json"),
             Self::Vscode => (dirs::config_dir(), "Code/User/mcp.json"),
         };
@@ -127,6 +129,8 @@ fn to_input(value: &Value) -> CstInputValue {
         Value::Number(number) => CstInputValue::Number(number.to_string()),
         Value::String(text) => CstInputValue::String(text.clone()),
         Value::Array(items) => CstInputValue::Array(items.iter().map(to_input).collect()),
-        Value::Object(members) => CstInputValue::Object(members.iter().map(|(key, it)| (key.clone(), to_input(it))).collect()),
+        Value::Object(members) => {
+            CstInputValue::Object(members.iter().map(|(key, it)| (key.clone(), to_input(it))).collect())
+        }
     }
 }

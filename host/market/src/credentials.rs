@@ -28,10 +28,16 @@ pub fn choose_credentials(api: &Api, given: &[&str]) -> Vec<KeyRequest> {
     ways.retain(|(way, _)| given.iter().all(|name| way.iter().any(|credential| credential.secret == *name)));
     let most = ways.iter().map(|(_, tools)| *tools).max().unwrap_or_default();
     ways.retain(|(_, tools)| tools * 10 >= most * 9);
-    let best = ways.into_iter().min_by_key(|(way, tools)| (way.iter().map(unsoundness).min(), way.len(), Reverse(*tools)));
+    let best =
+        ways.into_iter().min_by_key(|(way, tools)| (way.iter().map(unsoundness).min(), way.len(), Reverse(*tools)));
     let request = |credential: &Credential| KeyRequest {
         secret: credential.secret.clone(),
-        words: api.secrets.iter().find(|it| it.key == credential.secret).map(|it| it.description.clone()).unwrap_or_default(),
+        words: api
+            .secrets
+            .iter()
+            .find(|it| it.key == credential.secret)
+            .map(|it| it.description.clone())
+            .unwrap_or_default(),
         credential: credential.clone(),
     };
     best.into_iter().flat_map(|(way, _)| way).map(request).collect()
@@ -65,7 +71,9 @@ impl KeyRequest {
         let typed = typed.trim_start_matches('\u{feff}').trim();
         let Credential { name, presentation, .. } = &self.credential;
         match (presentation, typed.split_once(' ')) {
-            (Presentation::Scheme(word), Some((start, key))) if start.eq_ignore_ascii_case(word) => vec![key.to_owned()],
+            (Presentation::Scheme(word), Some((start, key))) if start.eq_ignore_ascii_case(word) => {
+                vec![key.to_owned()]
+            }
             (Presentation::Plain, None) if name.eq_ignore_ascii_case("authorization") => {
                 let prefixes = [stated_prefix(&self.words), Some(""), Some("Bearer"), Some("token")];
                 let all = prefixes.into_iter().flatten().map(|prefix| format!("{prefix} {typed}").trim().to_owned());
@@ -83,8 +91,11 @@ fn stated_prefix(words: &str) -> Option<&str> {
     let bare = |position: usize| words[position].trim_matches(|c: char| !c.is_ascii_alphanumeric());
     let is_prefix = |position: &usize| {
         let is_before_placeholder = words.get(position + 1).is_some_and(|next| next.starts_with(['<', '{', '[', '$']));
-        let is_word = !bare(*position).is_empty() && bare(*position).chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
-        (words[*position].starts_with(is_quote) || is_before_placeholder) && is_word && !bare(*position).eq_ignore_ascii_case("authorization")
+        let is_word =
+            !bare(*position).is_empty() && bare(*position).chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+        (words[*position].starts_with(is_quote) || is_before_placeholder)
+            && is_word
+            && !bare(*position).eq_ignore_ascii_case("authorization")
     };
     (0..words.len()).find(is_prefix).map(bare)
 }

@@ -64,12 +64,18 @@ pub async fn discover(address: &Url, downloader: &Downloader) -> Result<Discover
         return Ok(Discovered::Endpoints(vec![address.clone()]));
     }
     if [".json", ".yaml", ".yml"].iter().any(|ending| address.path().ends_with(ending)) {
-        let what = if first.status.is_success() { "is not an API description".to_owned() } else { format!("answered {}", first.status) };
+        let what = if first.status.is_success() {
+            "is not an API description".to_owned()
+        } else {
+            format!("answered {}", first.status)
+        };
         return Err(Failure::new(FailureKind::NotFound, format!("{address} {what}"))
             .hint("check the address; if it needs a login, save the description and add the file"));
     }
     let named = named_descriptions(&first, downloader).await?;
-    for (url, is_guessed) in named.into_iter().map(|url| (url, false)).chain(usual_places(address).map(|url| (url, true))) {
+    for (url, is_guessed) in
+        named.into_iter().map(|url| (url, false)).chain(usual_places(address).map(|url| (url, true)))
+    {
         if let Some(found) = downloader.get(&url).await.ok().and_then(|reply| description_in(&reply, is_guessed)) {
             return found;
         }
@@ -98,9 +104,12 @@ fn description_in(reply: &Reply, is_guessed: bool) -> Option<Result<Discovered, 
 }
 
 fn is_like_mcp(address: &Url, reply: &Reply) -> bool {
-    let challenge = reply.headers.get(WWW_AUTHENTICATE).and_then(|challenge| challenge.to_str().ok()).unwrap_or_default();
+    let challenge =
+        reply.headers.get(WWW_AUTHENTICATE).and_then(|challenge| challenge.to_str().ok()).unwrap_or_default();
     let last_segment = address.path().trim_end_matches('/').rsplit('/').next();
-    matches!(last_segment, Some("mcp" | "sse")) || reply.has_type("text/event-stream") || challenge.contains("resource_metadata")
+    matches!(last_segment, Some("mcp" | "sse"))
+        || reply.has_type("text/event-stream")
+        || challenge.contains("resource_metadata")
 }
 
 /// The descriptions that the service names itself: by a link (RFC 8631), or else in its catalogue (RFC 9727).
@@ -109,13 +118,19 @@ async fn named_descriptions(first: &Reply, downloader: &Downloader) -> Result<Ve
     if !linked.is_empty() {
         return Ok(linked);
     }
-    let Some(url) = links(first, "api-catalog").pop().or_else(|| first.url.join("/.well-known/api-catalog").ok()) else {
+    let Some(url) = links(first, "api-catalog").pop().or_else(|| first.url.join("/.well-known/api-catalog").ok())
+    else {
         return Ok(Vec::new());
     };
     let catalogue = downloader.document(&url).await.unwrap_or_default();
     let catalogue: Value = serde_json::from_slice(&catalogue).unwrap_or_default();
     let targets = |api: &Value, relation: &str| -> Vec<Url> {
-        api[relation].as_array().into_iter().flatten().filter_map(|link| url.join(link["href"].as_str()?).ok()).collect()
+        api[relation]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(|link| url.join(link["href"].as_str()?).ok())
+            .collect()
     };
     // Each API is its address, and its descriptions. A catalogue may instead only list addresses, as items.
     let mut apis: Vec<(String, Vec<Url>)> = Vec::new();
@@ -132,7 +147,8 @@ async fn named_descriptions(first: &Reply, downloader: &Downloader) -> Result<Ve
         Some((_, descriptions)) => Ok(descriptions.iter().take(MAX_CATALOGUED).cloned().collect()),
         None if apis.is_empty() => Ok(Vec::new()),
         None => {
-            let choices: String = apis.iter().take(MAX_CATALOGUED).map(|(_, urls)| format!("\n  {}", urls[0])).collect();
+            let choices: String =
+                apis.iter().take(MAX_CATALOGUED).map(|(_, urls)| format!("\n  {}", urls[0])).collect();
             Err(Failure::new(FailureKind::InvalidArguments, format!("{url} lists {} APIs:{choices}", apis.len()))
                 .hint("add one by the address of its description"))
         }
@@ -147,7 +163,9 @@ fn links(reply: &Reply, relation: &str) -> Vec<Url> {
         let mut values = parameters.split(';').filter_map(|parameter| parameter.trim().strip_prefix("rel="));
         values.any(|value| value.split([' ', '"', ',']).any(|given| given.eq_ignore_ascii_case(relation)))
     };
-    all.filter(|(_, parameters)| has_relation(parameters)).filter_map(|(target, _)| reply.url.join(target).ok()).collect()
+    all.filter(|(_, parameters)| has_relation(parameters))
+        .filter_map(|(target, _)| reply.url.join(target).ok())
+        .collect()
 }
 
 /// Below the address, and then below its origin.

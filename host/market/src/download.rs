@@ -73,7 +73,9 @@ impl Downloader {
         for _ in 0..=MAX_REDIRECTS {
             let reply = self.send(&url, HeaderMap::new()).await?;
             let location = reply.headers.get(LOCATION).and_then(|location| url.join(location.to_str().ok()?).ok());
-            match location.filter(|next| reply.status.is_redirection() && [url.scheme(), "https"].contains(&next.scheme())) {
+            match location
+                .filter(|next| reply.status.is_redirection() && [url.scheme(), "https"].contains(&next.scheme()))
+            {
                 Some(next) => url = next,
                 None => return Ok(reply),
             }
@@ -84,12 +86,17 @@ impl Downloader {
     /// One GET, with no redirect followed.
     pub(crate) async fn send(&self, url: &Url, mut headers: HeaderMap) -> Result<Reply, Failure> {
         let mut grant = Grant { network: self.network.clone(), ..Grant::default() };
-        grant.network.allow.extend(Origin::of_url(url.as_str()).ok().filter(|it| !it.is_private()).map(AllowRule::Exact));
+        grant
+            .network
+            .allow
+            .extend(Origin::of_url(url.as_str()).ok().filter(|it| !it.is_private()).map(AllowRule::Exact));
         grant.limits.message_mb = Some((MAX_DOCUMENT_BYTES >> 20) as u32);
         let gate = Gate::new(self.egress.clone(), "greentic add", grant, Vec::new());
         let failed = |cause: String| Failure::new(FailureKind::Network, cause);
         let mut request = Request::get(url.as_str()).body(Bytes::new()).map_err(|error| failed(error.to_string()))?;
-        headers.entry(ACCEPT).or_insert(http::HeaderValue::from_static("application/json, application/linkset+json, */*;q=0.5"));
+        headers
+            .entry(ACCEPT)
+            .or_insert(http::HeaderValue::from_static("application/json, application/linkset+json, */*;q=0.5"));
         *request.headers_mut() = headers;
         let exchange = async {
             let session = gate.open(&Attempt::new(Trace::default(), TIMEOUT)).decoding();
@@ -97,7 +104,8 @@ impl Downloader {
             let body = if has_type(&head.headers, "text/event-stream") { Bytes::new() } else { reply.bytes().await? };
             Ok(Reply { url: url.clone(), status: head.status, headers: head.headers, body })
         };
-        let late = |_| failed(format!("{} gave no answer in {} s", url.origin().ascii_serialization(), TIMEOUT.as_secs()));
+        let late =
+            |_| failed(format!("{} gave no answer in {} s", url.origin().ascii_serialization(), TIMEOUT.as_secs()));
         tokio::time::timeout(TIMEOUT, exchange).await.map_err(late)?
     }
 }

@@ -18,7 +18,8 @@ pub async fn install(package: &Package, folder: &Path) -> anyhow::Result<PathBuf
     let Package { registry_type, identifier, version, .. } = package;
     // Both tools would also take a flag, a path or a URL in these places.
     let is_part = |part: &str| {
-        part.starts_with(|c: char| c.is_ascii_alphanumeric()) && part.chars().all(|c| c.is_ascii_alphanumeric() || "._-+".contains(c))
+        part.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && part.chars().all(|c| c.is_ascii_alphanumeric() || "._-+".contains(c))
     };
     let scoped = identifier.strip_prefix('@').and_then(|rest| rest.split_once('/')).filter(|_| registry_type == "npm");
     let is_name = scoped.map_or(is_part(identifier), |(scope, name)| is_part(scope) && is_part(name));
@@ -27,7 +28,11 @@ pub async fn install(package: &Package, folder: &Path) -> anyhow::Result<PathBuf
     ensure!(is_exact, "the entry gives `{version}` as the version of `{identifier}`, which is not one exact version");
     let folder = &folder.join(version);
     greentic_storage::create_private_dir(folder)?;
-    if registry_type == "npm" { from_npm(identifier, version, folder).await } else { from_pypi(identifier, version, folder).await }
+    if registry_type == "npm" {
+        from_npm(identifier, version, folder).await
+    } else {
+        from_pypi(identifier, version, folder).await
+    }
 }
 
 async fn from_npm(name: &str, version: &str, folder: &Path) -> anyhow::Result<PathBuf> {
@@ -46,7 +51,8 @@ async fn from_npm(name: &str, version: &str, folder: &Path) -> anyhow::Result<Pa
 async fn from_pypi(name: &str, version: &str, folder: &Path) -> anyhow::Result<PathBuf> {
     run(Command::new("python3").args(["-m", "venv"]).arg(folder).current_dir(folder)).await?;
     let flags = ["-m", "pip", "install", "--quiet", "--only-binary=:all:", "--disable-pip-version-check"];
-    run(Command::new(folder.join("bin/python")).args(flags).arg(format!("{name}=={version}")).current_dir(folder)).await?;
+    run(Command::new(folder.join("bin/python")).args(flags).arg(format!("{name}=={version}")).current_dir(folder))
+        .await?;
     existing(folder.join("bin").join(name), name)
 }
 
@@ -61,7 +67,8 @@ fn existing(program: PathBuf, package: &str) -> anyhow::Result<PathBuf> {
 async fn run(command: &mut Command) -> anyhow::Result<()> {
     let program = command.as_std().get_program().display().to_string();
     let output = command.stdin(Stdio::null()).kill_on_drop(true).output().await;
-    let output = output.with_context(|| format!("this package is installed with `{program}`, which cannot be started"))?;
+    let output =
+        output.with_context(|| format!("this package is installed with `{program}`, which cannot be started"))?;
     let said = String::from_utf8_lossy(&output.stderr);
     let last_lines: Vec<_> = said.lines().rev().take(8).collect();
     let said: String = last_lines.into_iter().rev().map(|line| format!("\n  {line}")).collect();

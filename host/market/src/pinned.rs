@@ -26,12 +26,18 @@ pub fn copy_name(name: &str, bytes: &[u8]) -> String {
 }
 
 /// Downloads and records `reference`. Returns the path of the copy, and the description's address if it names no host.
-pub async fn pin_url(reference: &str, mut downloader: Downloader, home: &Home) -> anyhow::Result<(PathBuf, Option<Url>)> {
+pub async fn pin_url(
+    reference: &str,
+    mut downloader: Downloader,
+    home: &Home,
+) -> anyhow::Result<(PathBuf, Option<Url>)> {
     let url = Url::parse(reference).with_context(|| format!("{reference} is not a URL"))?;
     downloader.trust(&url);
     let (bytes, found_at, lacks_host) = match discover(&url, &downloader).await? {
         Discovered::Code(bytes) => (bytes, url, false),
-        Discovered::Description(found) => (found.bytes, found.url, found.description.lower(&Default::default())?.lacks_host()),
+        Discovered::Description(found) => {
+            (found.bytes, found.url, found.description.lower(&Default::default())?.lacks_host())
+        }
         Discovered::Endpoints(_) => {
             let problem = Problem::new(format!("there is no API description, component or pack at {url}"));
             return Err(problem.fix(format!("if it is an MCP server, run `greentic add {url}`")).into());

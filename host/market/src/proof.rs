@@ -19,10 +19,20 @@ const ABOUT_THE_CALLER: [&str; 7] = ["me", "user", "whoami", "self", "myself", "
 
 pub enum Proof {
     /// `tool` succeeded. If `needed_key`, it failed without the key.
-    Accepted { tool: String, request: String, needed_key: bool },
-    KeyRefused { request: String, status: StatusCode },
+    Accepted {
+        tool: String,
+        request: String,
+        needed_key: bool,
+    },
+    KeyRefused {
+        request: String,
+        status: StatusCode,
+    },
     /// Something answers there, and it does not act like this API.
-    WrongAddress { request: String, answer: String },
+    WrongAddress {
+        request: String,
+        answer: String,
+    },
     Unreachable(Failure),
     /// The API has no read that takes no arguments, or none that gave a clear answer.
     Untried,
@@ -44,7 +54,8 @@ pub async fn prove(api: &Api, keys: &[(&KeyRequest, &str)], downloader: &Downloa
             StatusCode::UNAUTHORIZED => return Proof::KeyRefused { request, status: reply.status },
             StatusCode::FORBIDDEN => Proof::KeyRefused { request, status: reply.status },
             status if status.is_success() && !is_page => {
-                let needed_key = !keys.is_empty() && send(tool, &url, &[], downloader).await.is_ok_and(|it| is_refusal(&it));
+                let needed_key =
+                    !keys.is_empty() && send(tool, &url, &[], downloader).await.is_ok_and(|it| is_refusal(&it));
                 Proof::Accepted { tool: tool.listing.name.clone(), request, needed_key }
             }
             status if status.is_success() => Proof::WrongAddress { request, answer: "a web page".to_owned() },
@@ -80,7 +91,8 @@ impl Proof {
 /// The GETs that need no argument and take these keys, likeliest to prove them first.
 fn reads_of<'a>(api: &'a Api, keys: &[(&KeyRequest, &str)]) -> Vec<&'a GeneratedTool> {
     // A few APIs change things on a GET, and say so in its name.
-    const ACTIONS: [&str; 10] = ["logout", "signout", "delete", "remove", "revoke", "reset", "create", "send", "stop", "restart"];
+    const ACTIONS: [&str; 10] =
+        ["logout", "signout", "delete", "remove", "revoke", "reset", "create", "send", "stop", "restart"];
     let is_fit = |tool: &&GeneratedTool| {
         let operation = &tool.operation;
         let takes = |way: &Vec<Credential>| keys.iter().all(|(key, _)| way.contains(&key.credential));
@@ -101,11 +113,21 @@ fn reads_of<'a>(api: &'a Api, keys: &[(&KeyRequest, &str)]) -> Vec<&'a Generated
     reads
 }
 
-async fn send(tool: &GeneratedTool, url: &Url, keys: &[(&KeyRequest, &str)], downloader: &Downloader) -> Result<Reply, Failure> {
+async fn send(
+    tool: &GeneratedTool,
+    url: &Url,
+    keys: &[(&KeyRequest, &str)],
+    downloader: &Downloader,
+) -> Result<Reply, Failure> {
     let (mut url, mut headers) = (url.clone(), HeaderMap::new());
     url.set_query(Some(tool.operation.query.as_str()).filter(|query| !query.is_empty()));
     let mut add = |name: HeaderName, value: String| {
-        let invalid = |_| Failure::new(greentic_catalog::FailureKind::InvalidArguments, "the key has a line break or a control character");
+        let invalid = |_| {
+            Failure::new(
+                greentic_catalog::FailureKind::InvalidArguments,
+                "the key has a line break or a control character",
+            )
+        };
         HeaderValue::try_from(value).map(|value| _ = headers.append(name, value)).map_err(invalid)
     };
     for (KeyRequest { credential: Credential { location, name, presentation, .. }, .. }, value) in keys {

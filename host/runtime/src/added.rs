@@ -53,7 +53,9 @@ impl Host {
         let snapshot = self.snapshot().ok()?;
         let (name, added) = match provenance.kind {
             SourceKind::Server if self.is_bound(&provenance.source) => return None,
-            SourceKind::Server => (&provenance.source, snapshot.added.get(&provenance.source).filter(|it| it.copy.is_none())?),
+            SourceKind::Server => {
+                (&provenance.source, snapshot.added.get(&provenance.source).filter(|it| it.copy.is_none())?)
+            }
             _ => snapshot.added.at(&provenance.location)?,
         };
         added.access.rules(name, &added.guarded)

@@ -65,7 +65,12 @@ impl Host {
             let servers =
                 registry.after(&self.bindings().servers)?.into_iter().map(|it| registry.in_force(it)).collect();
             let records = StoredGrants::new(self.home()).read()?;
-            Ok(Arc::new(Snapshot { records, servers, added: AddedSources::read(self.home())?, secret_variables: OnceLock::new() }))
+            Ok(Arc::new(Snapshot {
+                records,
+                servers,
+                added: AddedSources::read(self.home())?,
+                secret_variables: OnceLock::new(),
+            }))
         })
     }
 

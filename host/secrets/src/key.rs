@@ -23,7 +23,9 @@ pub(crate) fn from_operator() -> anyhow::Result<Option<Cipher>> {
             bail!(Problem::new(format!("both {KEY_VARIABLE} and {KEY_FILE_VARIABLE} are set")).fix("unset one of them"))
         }
         (Some(text), None) => (text.to_string_lossy().into_owned(), KEY_VARIABLE.to_owned()),
-        (None, Some(path)) => return from_file(path.as_ref()).with_context(|| format!("cannot use {KEY_FILE_VARIABLE}")).map(Some),
+        (None, Some(path)) => {
+            return from_file(path.as_ref()).with_context(|| format!("cannot use {KEY_FILE_VARIABLE}")).map(Some);
+        }
     };
     cipher_of(&text, &origin).map(Some)
 }

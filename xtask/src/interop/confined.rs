@@ -24,7 +24,38 @@ pub fn run(bench: &Bench) -> Result<()> {
     }
     git(bench, &peers)?;
     git_by_uvx(bench, &peers)?;
-    filesystem(bench, &peers)
+    filesystem(bench, &peers)?;
+    from_the_marketplace(bench, &peers)
+}
+
+/// `greentic add` installs both servers with the real npm and pip, from entries of a registry on loopback.
+fn from_the_marketplace(bench: &Bench, peers: &Peers) -> Result<()> {
+    let ([port], listed) = (free_ports()?, bench.path("listed"));
+    let mut serve = bench.inside(Command::new(SYSTEM_PYTHON));
+    serve.args(["-m", "http.server", "--bind", "127.0.0.1", &port.to_string()]);
+    let _index = Daemon::on_port(serve.stdout(Stdio::null()).stderr(Stdio::null()), port)?;
+    let folder = json!([{"type": "positional", "valueHint": "folder", "isRequired": true}]);
+    for (name, kind, package, version, arguments) in [
+        ("history", "pypi", "mcp-server-git", GIT_VERSION, json!([])),
+        ("notes", "npm", "@modelcontextprotocol/server-filesystem", FILESYSTEM_VERSION, folder),
+    ] {
+        let package = json!({
+            "registryType": kind, "identifier": package, "version": version, "transport": {"type": "stdio"},
+            "packageArguments": arguments,
+        });
+        let entry = json!({"server": {"name": format!("com.example/{name}"), "version": version, "packages": [package]}});
+        let versions = bench.path(&format!("v0.1/servers/com.example/{name}/versions"));
+        fs_err::create_dir_all(&versions)?;
+        fs_err::write(versions.join("latest"), entry.to_string())?;
+        let mut add = greentic(bench, peers);
+        add.args(["add", &format!("com.example/{name}"), "--yes", "--index", &format!("http://127.0.0.1:{port}")]);
+        shell::run(add.args(["--allow-read", "listed", "--set", &format!("folder={}", listed.display())]))?;
+    }
+    let log = call(bench, peers, "history", "git_log", &json!({"repo_path": listed}))?;
+    ensure!(log["payload"].to_string().contains("From the sandbox"), "git_log from the marketplace: {log}");
+    let read = call(bench, peers, "notes", "read_text_file", &json!({"path": listed.join("note.txt")}))?;
+    ensure!(read["content"][0]["text"] == "the listed note", "read_text_file from the marketplace: {read}");
+    Ok(())
 }
 
 fn git(bench: &Bench, peers: &Peers) -> Result<()> {

@@ -49,6 +49,7 @@ pub fn run(bench: &Bench) -> Result<()> {
         shell::run(python.env("GITEA_AUTHORIZATION", format!("token {token}")))
     };
     script("resources.py", &["gitea"])?;
+    script("add.py", &[])?;
     script("gitea.py", &[])
 }
 

@@ -12,8 +12,8 @@ use super::{ApprovalRequest, AuditRecord, Audited, AuditedDecision, Dispatcher, 
 use crate::redact::holds_credential;
 use crate::rules::{Identity, Plan};
 use crate::{
-    CallContext, Decision, Denial, DenialKind, Failure, Notice, Outcome, Provenance, Reader, RuleList, Schema, SourceKind,
-    Target, Tool, ToolList, ToolSource, Verdict, Written, redacted,
+    CallContext, Decision, Denial, DenialKind, Failure, Notice, Outcome, Provenance, Reader, RuleList, Schema,
+    SourceKind, Target, Tool, ToolList, ToolSource, Verdict, Written, redacted,
 };
 
 /// Some components take any tool name, so callers could otherwise grow the cache without end.
@@ -191,7 +191,9 @@ impl Checkpoint {
             (Written::Flag(flag), _) => {
                 (DenialKind::Excluded, format!("to allow it, leave out {flag}"), Reader::LocalClient)
             }
-            (Written::Command(command), _) => (DenialKind::Rule, format!("to allow it, run `{command}`"), Reader::LocalClient),
+            (Written::Command(command), _) => {
+                (DenialKind::Rule, format!("to allow it, run `{command}`"), Reader::LocalClient)
+            }
             (_, None) => {
                 (DenialKind::Rule, format!("to allow it, change {written}, or put a rule before it"), Reader::Operator)
             }

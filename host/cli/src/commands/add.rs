@@ -119,7 +119,10 @@ impl Adding {
         if is_url(&what) {
             let url = Url::parse(&what).with_context(|| format!("{what} is not a URL"))?;
             let has_login = !url.username().is_empty() || url.password().is_some();
-            ensure!(!has_login, "the address holds a login, which would be kept as plain text\nhint: leave it out, and give the key when asked");
+            ensure!(
+                !has_login,
+                "the address holds a login, which would be kept as plain text\nhint: leave it out, and give the key when asked"
+            );
             self.downloader.trust(&url);
             return self.add_address(&url).await;
         }
@@ -132,11 +135,13 @@ impl Adding {
             return self.add_code(Origin::File(std::path::absolute(path)?), stem).await;
         }
         if path.is_dir() {
-            let fix = "build it with `greentic pack build` and add the .gtpack, or grant the folder with `greentic allow`";
+            let fix =
+                "build it with `greentic pack build` and add the .gtpack, or grant the folder with `greentic allow`";
             bail!(Problem::new(format!("{what} is a folder, of which no copy can be pinned")).fix(fix));
         }
         // A mistyped file's name is not sent to the marketplace.
-        let is_like_a_file = what.starts_with(['.', '/', '~']) || [".json", ".yaml", ".yml", ".wasm", ".gtpack"].iter().any(|end| what.ends_with(end));
+        let is_like_a_file = what.starts_with(['.', '/', '~'])
+            || [".json", ".yaml", ".yml", ".wasm", ".gtpack"].iter().any(|end| what.ends_with(end));
         ensure!(!is_like_a_file, "there is no file {what}\nhint: check the path; an address starts with https://");
         self.add_from_marketplace(&what).await
     }
@@ -169,18 +174,26 @@ impl Adding {
 
     async fn add_from_marketplace(&mut self, name: &str) -> anyhow::Result<()> {
         for index in self.args.indexes.open(&self.host)? {
-            let from = |version: &str| Origin::Marketplace { name: name.to_owned(), index: index.url.to_string(), version: version.to_owned() };
+            let from = |version: &str| Origin::Marketplace {
+                name: name.to_owned(),
+                index: index.url.to_string(),
+                version: version.to_owned(),
+            };
             match with_spinner(format!("Looking for {name}"), index.look_up(name)).await? {
                 None => {}
                 Some(Offer::Server(entry)) => return self.add_entry(from(&entry.version), &entry).await,
                 Some(Offer::Description { url, version }) => {
                     let copy = Copy::download(&url, index.downloader()).await?;
-                    let own = name.split_once(':').map_or_else(|| name.split('.').next().unwrap_or(name), |(_, service)| service);
+                    let own = name
+                        .split_once(':')
+                        .map_or_else(|| name.split('.').next().unwrap_or(name), |(_, service)| service);
                     return self.add_api(from(&version), copy, Some(own), None).await;
                 }
             }
         }
-        bail!(Problem::new(format!("`{name}` is no file, and the marketplace has no entry of that name"))
-            .fix(format!("find its name with `greentic search`, or give an address such as https://{name}")))
+        bail!(
+            Problem::new(format!("`{name}` is no file, and the marketplace has no entry of that name"))
+                .fix(format!("find its name with `greentic search`, or give an address such as https://{name}"))
+        )
     }
 }

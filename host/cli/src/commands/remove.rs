@@ -51,7 +51,9 @@ pub(super) fn forget(host: &Host, name: &str, added: &Added) -> anyhow::Result<(
         }
     }
     // The record can be edited by hand, and nothing outside the folder of copies is ever deleted.
-    let is_a_copy = |folder: &std::path::PathBuf| folder.parent() == Some(&copies) && folder.file_name().is_some() && folder.exists();
+    let is_a_copy = |folder: &std::path::PathBuf| {
+        folder.parent() == Some(&copies) && folder.file_name().is_some() && folder.exists()
+    };
     folder.filter(is_a_copy).map(fs_err::remove_dir_all).transpose()?;
     AddedSources::set(home, name, None)
 }

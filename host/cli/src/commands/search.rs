@@ -45,12 +45,17 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
     let host = Host::new(GrantArgs { bindings: args.bindings, ..GrantArgs::default() }.options(Workload::OneCall)?);
     let words: Vec<_> = args.words.iter().flat_map(|words| words.split_whitespace()).map(str::to_lowercase).collect();
     let indexes = args.indexes.open(&host)?;
-    let results = with_spinner("Searching".to_owned(), join_all(indexes.iter().map(|index| index.search(&words)))).await;
+    let results =
+        with_spinner("Searching".to_owned(), join_all(indexes.iter().map(|index| index.search(&words)))).await;
     let (mut found, mut has_answer) = (Vec::new(), false);
     for (index, result) in indexes.iter().zip(results) {
         has_answer |= result.is_ok();
         // One index that is down hides no other.
-        found.extend(result.inspect_err(|error| output::warning(format_args!("cannot search {}: {error:#}", index.url))).unwrap_or_default());
+        found.extend(
+            result
+                .inspect_err(|error| output::warning(format_args!("cannot search {}: {error:#}", index.url)))
+                .unwrap_or_default(),
+        );
     }
     found.sort_by_cached_key(|Listing { name, .. }| {
         let name = name.to_lowercase();
@@ -63,7 +68,9 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
     } else if has_answer {
         page.iter().for_each(print);
         output::note(match matches.saturating_sub(start + page.len()) {
-            _ if page.is_empty() => "Nothing was found\nhint: try fewer words, or add a service by its address".to_owned(),
+            _ if page.is_empty() => {
+                "Nothing was found\nhint: try fewer words, or add a service by its address".to_owned()
+            }
             0 => "Add one with `greentic add NAME`".to_owned(),
             more => format!("{more} more: see --page {}. Add one with `greentic add NAME`", args.page + 1),
         });

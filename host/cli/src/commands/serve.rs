@@ -82,7 +82,8 @@ impl Args {
             !self.no_prefix || is_one,
             "--no-prefix needs exactly one source\nhint: serve each by itself, or leave it out"
         );
-        let named = self.sources.first().filter(|_| workspace.sources.is_empty()).map(|it| it.trim_start_matches("mcp:"));
+        let named =
+            self.sources.first().filter(|_| workspace.sources.is_empty()).map(|it| it.trim_start_matches("mcp:"));
         let first = workspace.catalog.entries().next().map(|entry| entry.prefix.as_str());
         let local = workspace.sources.first().map(|loaded| loaded.source.name.as_str());
         Ok(named.or(local).or(first).filter(|_| self.no_prefix).map(str::to_owned))

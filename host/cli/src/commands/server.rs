@@ -222,5 +222,8 @@ pub(super) fn anchored(word: &str) -> String {
     let is_path = word.starts_with("./")
         || word.starts_with("../")
         || (word.starts_with('.') || word.contains('/')) && std::fs::exists(word).unwrap_or(false);
-    std::path::absolute(word).ok().filter(|_| is_path).map_or_else(|| word.to_owned(), |path| path.display().to_string())
+    std::path::absolute(word)
+        .ok()
+        .filter(|_| is_path)
+        .map_or_else(|| word.to_owned(), |path| path.display().to_string())
 }

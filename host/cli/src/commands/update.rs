@@ -67,7 +67,10 @@ impl Update {
         if let Some(access) = access {
             added.access = access;
             AddedSources::set(host.home(), name, Some(added))?;
-            output::line(format!("The access of `{name}` is now `{}`. Restart any client that uses it.", access.as_str()));
+            output::line(format!(
+                "The access of `{name}` is now `{}`. Restart any client that uses it.",
+                access.as_str()
+            ));
         }
         if let Some(client) = client {
             let listed = try_out(name, None).await?;
@@ -100,7 +103,10 @@ impl Update {
             let Some(record) = records.get(&identity, component.name())? else { continue };
             let is_redirected = record.grant.env.set.contains_key(greentic_generator::BASE_URL_VARIABLE);
             for origin in asks.beyond(&record.grant).network.iter().filter(|_| !is_redirected) {
-                output::warning(format_args!("it asks to reach {origin}, which is not granted\nhint: see `greentic allow {}`", self.name));
+                output::warning(format_args!(
+                    "it asks to reach {origin}, which is not granted\nhint: see `greentic allow {}`",
+                    self.name
+                ));
             }
             let code = Proposal::new(component, asks, Basis::Recorded).await.map_err(Failure::from)?.code;
             carried.push((component.name().to_owned(), record.grant, code));
@@ -134,13 +140,21 @@ impl Update {
     }
 
     /// `server` with the newest version of its package, which is installed beside the old one.
-    async fn with_latest_package(&mut self, server: &ServerBinding) -> anyhow::Result<(ServerBinding, Option<Versions>)> {
+    async fn with_latest_package(
+        &mut self,
+        server: &ServerBinding,
+    ) -> anyhow::Result<(ServerBinding, Option<Versions>)> {
         let mut server = server.clone();
-        let (Origin::Marketplace { name, index, version }, Transport::Stdio { command, .. }) = (&mut self.added.from, &mut server.transport) else {
+        let (Origin::Marketplace { name, index, version }, Transport::Stdio { command, .. }) =
+            (&mut self.added.from, &mut server.transport)
+        else {
             return Ok((server, None));
         };
-        let (_, Offer::Server(entry)) = latest_offer(name, index, &self.host).await? else { bail!("`{name}` is no server") };
-        let package = runnable_package(&entry).with_context(|| format!("`{name}` no longer has a package that can be run"))?;
+        let (_, Offer::Server(entry)) = latest_offer(name, index, &self.host).await? else {
+            bail!("`{name}` is no server")
+        };
+        let package =
+            runnable_package(&entry).with_context(|| format!("`{name}` no longer has a package that can be run"))?;
         let folder = AddedSources::copies(self.host.home()).join(&self.name);
         let old_folder = Path::new(command).ancestors().find(|it| it.parent() == Some(&folder)).map(Path::to_owned);
         let old_folder = old_folder.context("its command is no longer the one that was installed")?;
@@ -149,7 +163,9 @@ impl Update {
         }
         output::note(format_args!("{name} {version} becomes {}, published by {}", entry.version, entry.publisher()));
         // Listing the new version's tools runs it, with the old one's keys.
-        Dialogue::new(self.is_agreed, "updated")?.require_yes(&format!("Install {} {} and list its tools?", package.identifier, package.version)).await?;
+        Dialogue::new(self.is_agreed, "updated")?
+            .require_yes(&format!("Install {} {} and list its tools?", package.identifier, package.version))
+            .await?;
         let program = with_spinner(format!("Installing {}", package.identifier), install(package, &folder)).await?;
         (*command, *version) = (program.display().to_string(), entry.version.clone());
         Ok((server, Some(Versions { discard: folder.join(&package.version), other: old_folder })))

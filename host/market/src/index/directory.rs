@@ -35,14 +35,26 @@ impl Index {
         let listing = |(name, version, Version { info, .. }): (String, String, Version)| {
             let texts = ["title", "description"].into_iter().filter_map(|key| info[key].as_str());
             let provider = name.split(':').next().unwrap_or_default();
-            let publisher = if info["x-unofficialSpec"] == true { format!("a third party, about {provider}") } else { provider.to_owned() };
-            Listing { kind: "api".to_owned(), description: texts.collect::<Vec<_>>().join(": "), publisher, name, version }
+            let publisher = if info["x-unofficialSpec"] == true {
+                format!("a third party, about {provider}")
+            } else {
+                provider.to_owned()
+            };
+            Listing {
+                kind: "api".to_owned(),
+                description: texts.collect::<Vec<_>>().join(": "),
+                publisher,
+                name,
+                version,
+            }
         };
         Ok(self.preferred().await?.map(listing).collect())
     }
 
     pub(super) async fn look_up_in_directory(&self, wanted: &str) -> anyhow::Result<Option<Offer>> {
-        let Some((_, version, found)) = self.preferred().await?.find(|(name, ..)| name == wanted) else { return Ok(None) };
+        let Some((_, version, found)) = self.preferred().await?.find(|(name, ..)| name == wanted) else {
+            return Ok(None);
+        };
         Ok(Some(Offer::Description { url: self.url.join(&found.swagger_url)?, version }))
     }
 }

@@ -18,7 +18,8 @@ use crate::Downloader;
 pub use registry::{Input, Package, Remote, ServerEntry};
 
 /// The MCP Registry, and the APIs.guru directory.
-pub const DEFAULT_INDEXES: [&str; 2] = ["https://registry.modelcontextprotocol.io", "https://api.apis.guru/v2/list.json"];
+pub const DEFAULT_INDEXES: [&str; 2] =
+    ["https://registry.modelcontextprotocol.io", "https://api.apis.guru/v2/list.json"];
 const CACHED_FOR: Duration = Duration::from_secs(60 * 60);
 
 /// A URL that ends in `.json` is a directory in the format of APIs.guru. Any other is the root of an MCP Registry's API.
@@ -61,7 +62,8 @@ impl Index {
 
     /// The entries that have every one of `words`, which are in lower case.
     pub async fn search(&self, words: &[String]) -> anyhow::Result<Vec<Listing>> {
-        let mut all = if self.is_directory() { self.list_directory().await? } else { self.search_registry(words).await? };
+        let mut all =
+            if self.is_directory() { self.list_directory().await? } else { self.search_registry(words).await? };
         all.retain(|Listing { name, description, .. }| {
             let text = format!("{name} {description}").to_lowercase();
             words.iter().all(|word| text.contains(word))

@@ -77,7 +77,8 @@ pub struct Input {
 impl Package {
     /// For a package of the type `oci`. Older entries give the tag as the version.
     pub fn reference(&self) -> String {
-        let has_tag = self.version.is_empty() || self.identifier.rsplit('/').next().is_some_and(|last| last.contains([':', '@']));
+        let has_tag =
+            self.version.is_empty() || self.identifier.rsplit('/').next().is_some_and(|last| last.contains([':', '@']));
         format!("oci://{}{}", self.identifier, if has_tag { String::new() } else { format!(":{}", self.version) })
     }
 }

@@ -24,7 +24,13 @@ pub(super) struct Served {
 }
 
 impl Adding {
-    pub(super) async fn add_api(&mut self, from: Origin, copy: Copy, name: Option<&str>, served: Option<Served>) -> anyhow::Result<()> {
+    pub(super) async fn add_api(
+        &mut self,
+        from: Origin,
+        copy: Copy,
+        name: Option<&str>,
+        served: Option<Served>,
+    ) -> anyhow::Result<()> {
         let description = copy.description.as_ref().context("it is no API description")?;
         let mut api = description.lower(&Options::default())?;
         anyhow::ensure!(!api.tools.is_empty(), "the description has no operation that can be a tool");
@@ -34,29 +40,44 @@ impl Adding {
         if let Some(base_url) = self.choose_base_url(description, &api, served).await? {
             self.downloader.trust(&base_url);
             api = description.lower(&Options { base_url: Some(base_url.clone()), ..Options::default() })?;
-            grant.network.allow.push(AllowRule::Exact(greentic_policy::Origin::of_url(base_url.as_str()).map_err(anyhow::Error::msg)?));
+            grant.network.allow.push(AllowRule::Exact(
+                greentic_policy::Origin::of_url(base_url.as_str()).map_err(anyhow::Error::msg)?,
+            ));
             grant.env.set.insert(BASE_URL_VARIABLE.to_owned(), base_url.into());
         }
         output::note(format_args!("{} is at {}", api.about.title, Vec::from_iter(api.origins()).join(" and ")));
         if !api.left_out.is_empty() {
-            output::warning(format_args!("{} left out, for faults in the description", output::counted(api.left_out.len(), "operation")));
+            output::warning(format_args!(
+                "{} left out, for faults in the description",
+                output::counted(api.left_out.len(), "operation")
+            ));
         }
         grant.secrets = self.sign_in(&mut draft, &api).await?;
         self.grant_and_finish(draft, &copy, grant).await
     }
 
     /// `None` where the description's own address is to be used.
-    async fn choose_base_url(&self, description: &Description, api: &Api, served: Option<Served>) -> anyhow::Result<Option<Url>> {
+    async fn choose_base_url(
+        &self,
+        description: &Description,
+        api: &Api,
+        served: Option<Served>,
+    ) -> anyhow::Result<Option<Url>> {
         let stated = Url::parse(&api.tools[0].operation.base_url).ok().filter(|_| !api.lacks_host());
         let served_origin = served.as_ref().and_then(|served| served.url.join("/").ok());
-        let is_elsewhere = |stated: &Url| served.as_ref().is_some_and(|it| it.is_guessed && it.url.origin() != stated.origin());
+        let is_elsewhere =
+            |stated: &Url| served.as_ref().is_some_and(|it| it.is_guessed && it.url.origin() != stated.origin());
         let doubt = match (&stated, description.host_template()) {
             _ if self.args.base_url.is_some() => None,
             (_, Some(template)) => Some(format!("its description gives its address as the template {template}")),
             (None, _) if served_origin.is_some() => return Ok(served_origin),
             (None, _) => Some("its description does not say where the API is".to_owned()),
-            (Some(stated), _) if is_elsewhere(stated) => Some(format!("its description says that it is at {stated}, and not at the address that you gave")),
-            (Some(stated), _) if !self.downloader.may_reach(stated.as_str()) => Some(format!("its description says that it is at {stated}, which is a private address")),
+            (Some(stated), _) if is_elsewhere(stated) => {
+                Some(format!("its description says that it is at {stated}, and not at the address that you gave"))
+            }
+            (Some(stated), _) if !self.downloader.may_reach(stated.as_str()) => {
+                Some(format!("its description says that it is at {stated}, which is a private address"))
+            }
             (Some(_), _) => return Ok(None),
         };
         let mut chosen = self.args.base_url.clone();
@@ -82,7 +103,9 @@ impl Adding {
         if !bound.is_empty() {
             // The operator has said where these are kept, so they are only tried.
             let mut values = Vec::new();
-            for (request, secret) in requests.iter().filter_map(|it| Some((it, bound.iter().find(|secret| secret.name == it.secret)?))) {
+            for (request, secret) in
+                requests.iter().filter_map(|it| Some((it, bound.iter().find(|secret| secret.name == it.secret)?)))
+            {
                 values.push((request, self.value_of(&secret.source).await?));
             }
             if !values.is_empty() {
@@ -91,7 +114,10 @@ impl Adding {
             return Ok(Vec::new());
         }
         let mut given = self.given_key().await?;
-        anyhow::ensure!(given.is_none() || requests.len() == 1, "--key needs an API that takes one key\nhint: name each with --secret NAME=SOURCE");
+        anyhow::ensure!(
+            given.is_none() || requests.len() == 1,
+            "--key needs an API that takes one key\nhint: name each with --secret NAME=SOURCE"
+        );
         let mut tries = 1..MAX_TRIES;
         let (keys, probe) = loop {
             let mut typed = Vec::new();
@@ -100,7 +126,8 @@ impl Adding {
                 typed.extend(key.map(|key| (request, key)));
             }
             let (keys, proof) = self.try_spellings(api, typed).await;
-            let may_retype = matches!(proof, Proof::KeyRefused { .. }) && self.dialogue.is_asking && !requests.is_empty();
+            let may_retype =
+                matches!(proof, Proof::KeyRefused { .. }) && self.dialogue.is_asking && !requests.is_empty();
             match report(proof, !keys.is_empty()) {
                 Ok(probe) => break (keys, probe),
                 Err(failure) if may_retype && tries.next().is_some() => output::error(failure.message),
@@ -123,15 +150,22 @@ impl Adding {
     }
 
     /// Finds out whether a key needs a prefix. Returns the keys as they are to be stored.
-    async fn try_spellings<'r>(&self, api: &Api, typed: Vec<(&'r KeyRequest, String)>) -> (Vec<(&'r KeyRequest, String)>, Proof) {
+    async fn try_spellings<'r>(
+        &self,
+        api: &Api,
+        typed: Vec<(&'r KeyRequest, String)>,
+    ) -> (Vec<(&'r KeyRequest, String)>, Proof) {
         let spellings: Vec<_> = typed.iter().map(|(request, key)| (*request, request.spellings(key))).collect();
         let mut first = None;
         for turn in 0..spellings.iter().map(|(_, all)| all.len()).max().unwrap_or(1) {
-            let keys: Vec<_> = spellings.iter().map(|(request, all)| (*request, all[turn.min(all.len() - 1)].clone())).collect();
+            let keys: Vec<_> =
+                spellings.iter().map(|(request, all)| (*request, all[turn.min(all.len() - 1)].clone())).collect();
             match self.try_keys(api, &keys).await {
                 proof @ Proof::Accepted { needed_key: true, .. } => return (keys, proof),
                 // A server may ignore a header that it does not understand, and refuse only a wrong key in the right form.
-                proof @ Proof::KeyRefused { .. } => first = first.filter(|(_, it)| matches!(it, Proof::KeyRefused { .. })).or(Some((keys, proof))),
+                proof @ Proof::KeyRefused { .. } => {
+                    first = first.filter(|(_, it)| matches!(it, Proof::KeyRefused { .. })).or(Some((keys, proof)))
+                }
                 proof @ Proof::Accepted { .. } => _ = first.get_or_insert((keys, proof)),
                 proof => return first.unwrap_or((keys, proof)),
             }
@@ -158,18 +192,23 @@ fn report(proof: Proof, has_key: bool) -> Result<Option<String>, Failure> {
             Ok(Some(tool))
         }
         Proof::Untried => {
-            output::warning("no read without arguments gave a clear answer, so neither the address nor a key is proved");
+            output::warning(
+                "no read without arguments gave a clear answer, so neither the address nor a key is proved",
+            );
             Ok(None)
         }
-        Proof::KeyRefused { request, status } if has_key => {
-            failure(format!("the key is wrong: {request} answered {status}"), "check that it is whole, has not expired, and may read")
-        }
-        Proof::KeyRefused { request, status } => {
-            failure(format!("the API needs a key: {request} answered {status}"), "type it when asked, or pass --key env:VAR")
-        }
-        Proof::WrongAddress { request, answer } => {
-            failure(format!("the address is wrong: {request} answered {answer}"), "give the API's own address with --base-url")
-        }
+        Proof::KeyRefused { request, status } if has_key => failure(
+            format!("the key is wrong: {request} answered {status}"),
+            "check that it is whole, has not expired, and may read",
+        ),
+        Proof::KeyRefused { request, status } => failure(
+            format!("the API needs a key: {request} answered {status}"),
+            "type it when asked, or pass --key env:VAR",
+        ),
+        Proof::WrongAddress { request, answer } => failure(
+            format!("the address is wrong: {request} answered {answer}"),
+            "give the API's own address with --base-url",
+        ),
         Proof::Unreachable(failure) => Err(about_the_network(failure)),
     }
 }

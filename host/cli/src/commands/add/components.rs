@@ -56,12 +56,19 @@ impl Adding {
             if key.is_none() && self.dialogue.is_asking {
                 let reach: Vec<_> = proposal.grant.network.allow.iter().map(ToString::to_string).collect();
                 let words = secret.description.as_deref().unwrap_or_default();
-                output::note(format_args!("`{}` asks for a secret, for {}. {words}", proposal.component().name(), reach.join(", ")));
+                output::note(format_args!(
+                    "`{}` asks for a secret, for {}. {words}",
+                    proposal.component().name(),
+                    reach.join(", ")
+                ));
                 key = self.dialogue.ask_hidden(&format!("{} (not shown; Enter for none):", secret.name)).await?;
             }
             if let Some(key) = key {
                 let stored_as = format!("{}.{}", proposal.component().name(), secret.name);
-                proposal.grant.secrets.push(SecretGrant::new(&secret.name, self.keep_secret(draft, &stored_as, &key).await?));
+                proposal
+                    .grant
+                    .secrets
+                    .push(SecretGrant::new(&secret.name, self.keep_secret(draft, &stored_as, &key).await?));
             }
         }
         Ok(())
@@ -70,13 +77,17 @@ impl Adding {
 
 /// Loads an added source as any later command will, with no flags, and calls its `probe`. Returns its tools.
 pub(crate) async fn try_out(name: &str, probe: Option<&str>) -> anyhow::Result<Vec<Listed>> {
-    let host = Host::new(greentic_runtime::HostOptions { slots: 16, ..greentic_runtime::HostOptions::new(greentic_storage::Home::from_env()?) });
+    let host = Host::new(greentic_runtime::HostOptions {
+        slots: 16,
+        ..greentic_runtime::HostOptions::new(greentic_storage::Home::from_env()?)
+    });
     let catalog = host.load_references(&[name]).await?.catalog;
     let mut tools = Vec::new();
     for entry in catalog.entries().filter(|entry| entry.prefix == name) {
         // A server's list may come from the cache, which would not show that it is down.
         entry.prepare().await?;
-        let listed = |tool: &std::sync::Arc<Tool>| Listed { name: tool.name.clone(), entry: entry.clone(), tool: tool.clone() };
+        let listed =
+            |tool: &std::sync::Arc<Tool>| Listed { name: tool.name.clone(), entry: entry.clone(), tool: tool.clone() };
         tools.extend(entry.tools().await?.iter().map(listed));
     }
     if let Some(Listed { entry, tool, .. }) = tools.iter().find(|listed| Some(&*listed.name) == probe) {

@@ -79,7 +79,10 @@ impl Copy {
         let api = description.lower(&Default::default())?;
         let present = api.other_files().filter(|file| file.is_file());
         let other_files = present.map(|file| Ok((file.strip_prefix(&folder)?.to_owned(), fs_err::read(file)?)));
-        Ok(Self { other_files: other_files.collect::<anyhow::Result<_>>()?, ..Self::of_description(bytes, description) })
+        Ok(Self {
+            other_files: other_files.collect::<anyhow::Result<_>>()?,
+            ..Self::of_description(bytes, description)
+        })
     }
 
     /// Writes the files into `folder`, and returns the real path of the main one.

@@ -33,9 +33,13 @@ impl Adding {
     pub(super) fn begin(&self, from: Origin, suggested: &str) -> anyhow::Result<Draft> {
         let name = self.args.name.clone().unwrap_or_else(|| tidy_name(suggested));
         let another = "choose another name with --as";
-        let rule = format!("a name is up to {MAX_NAME_LENGTH} letters, digits, `-` and single `_`, and starts with a letter");
+        let rule =
+            format!("a name is up to {MAX_NAME_LENGTH} letters, digits, `-` and single `_`, and starts with a letter");
         ensure!(is_valid(&name), Problem::new(format!("`{name}` cannot name a source: {rule}")).fix(another));
-        ensure!(!RESERVED.contains(&&*name), Problem::new(format!("`{name}` is the name of a built-in source")).fix(another));
+        ensure!(
+            !RESERVED.contains(&&*name),
+            Problem::new(format!("`{name}` is the name of a built-in source")).fix(another)
+        );
         let is_server = self.host.registry().list()?.iter().any(|server| server.name == name);
         if is_server || AddedSources::read(self.host.home())?.get(&name).is_some() {
             let fix = format!("see `greentic update {name}` and `greentic remove {name}`, or {another}");
@@ -111,7 +115,12 @@ impl Adding {
     }
 
     /// Gives the source to a client, and says what has been added. `variables` are those that its grant reads.
-    pub(super) async fn finish(&self, mut draft: Draft, tools: &[&Tool], variables: BTreeSet<String>) -> anyhow::Result<()> {
+    pub(super) async fn finish(
+        &self,
+        mut draft: Draft,
+        tools: &[&Tool],
+        variables: BTreeSet<String>,
+    ) -> anyhow::Result<()> {
         let (name, Added { access, guarded, .. }) = (draft.name.clone(), draft.added.clone());
         if let Some(client) = self.choose_client(&name).await? {
             give_to_client(&self.host, &name, &mut draft.added, client, tools)?;
@@ -131,7 +140,9 @@ impl Adding {
         };
         output::line(format!("Added `{name}`. {access}.{guarded}"));
         if draft.added.clients.is_empty() {
-            output::note(format_args!("hint: see `greentic tools {name}`, or give it to a client with `greentic update {name} --client CLIENT`"));
+            output::note(format_args!(
+                "hint: see `greentic tools {name}`, or give it to a client with `greentic update {name} --client CLIENT`"
+            ));
         }
         Ok(())
     }
@@ -178,9 +189,16 @@ pub(crate) fn guarded_among(tools: &[&Tool]) -> Vec<String> {
 }
 
 /// Writes the client's entry, and records that it has one.
-pub(crate) fn give_to_client(host: &Host, name: &str, added: &mut Added, client: Client, tools: &[&Tool]) -> anyhow::Result<()> {
+pub(crate) fn give_to_client(
+    host: &Host,
+    name: &str,
+    added: &mut Added,
+    client: Client,
+    tools: &[&Tool],
+) -> anyhow::Result<()> {
     let is_large = ListingSize::of(tools.iter().copied()).excess_for_cursor().is_some();
-    let mut words = vec!["serve".to_owned(), name.to_owned(), format!("--max-name-length={}", MAX_JOINT_LENGTH - name.len())];
+    let mut words =
+        vec!["serve".to_owned(), name.to_owned(), format!("--max-name-length={}", MAX_JOINT_LENGTH - name.len())];
     words.extend(is_large.then(|| "--scripts".to_owned()));
     let entry = ClientEntry { client, file: client.file()? };
     let backup = ClientFile::open(client, &entry.file)?.set(name, &stdio_entry(words)?)?;

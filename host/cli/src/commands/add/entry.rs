@@ -24,7 +24,13 @@ pub(crate) fn runnable_package(entry: &ServerEntry) -> Option<&Package> {
 impl Adding {
     /// A hosted server comes first, since it runs nothing here.
     pub(super) async fn add_entry(&mut self, from: Origin, entry: &ServerEntry) -> anyhow::Result<()> {
-        output::note(format_args!("{} {}, published by {}\n{}", entry.name, entry.version, entry.publisher(), entry.description));
+        output::note(format_args!(
+            "{} {}, published by {}\n{}",
+            entry.name,
+            entry.version,
+            entry.publisher(),
+            entry.description
+        ));
         entry.is_deprecated.then(|| output::warning("its publisher has marked it as deprecated"));
         let own = entry.name.rsplit('/').next().unwrap_or_default();
         if let Some(remote) = entry.remotes.iter().min_by_key(|remote| remote.r#type == "sse") {
@@ -43,7 +49,12 @@ impl Adding {
 
     async fn add_remote(&self, from: Origin, name: &str, remote: &Remote) -> anyhow::Result<()> {
         let mut draft = self.begin(from, name)?;
-        let url = Input { value: Some(remote.url.clone()), variables: remote.variables.clone(), is_required: true, ..Input::default() };
+        let url = Input {
+            value: Some(remote.url.clone()),
+            variables: remote.variables.clone(),
+            is_required: true,
+            ..Input::default()
+        };
         let url = self.fill(&url, "url").await?.context("the entry has no address")?;
         ensure!(!url.is_secret, "the entry puts a secret in its address, which would be kept as plain text");
         // The address is checked and shown before any key is asked for.
@@ -55,7 +66,11 @@ impl Adding {
             let is_authorization = header.name.eq_ignore_ascii_case("authorization");
             let prefix = if is_authorization && !text.contains(' ') { "Bearer " } else { "" }.to_owned();
             let value = match is_secret || is_authorization {
-                true => Header::Secret { prefix, source: self.keep_secret(&mut draft, &header.name, &text).await?, mask: true },
+                true => Header::Secret {
+                    prefix,
+                    source: self.keep_secret(&mut draft, &header.name, &text).await?,
+                    mask: true,
+                },
                 false => Header::Text(text),
             };
             headers.push((header.name.clone(), value));
@@ -72,7 +87,10 @@ impl Adding {
             let is_named = argument.r#type == "named";
             let label = if is_named { &argument.name } else { &argument.value_hint };
             let Some(Filled { text, is_secret }) = self.fill(argument, label).await? else { continue };
-            ensure!(!is_secret, "the entry takes the secret {label} on its command line, where other users could see it");
+            ensure!(
+                !is_secret,
+                "the entry takes the secret {label} on its command line, where other users could see it"
+            );
             words.extend(is_named.then(|| argument.name.clone()));
             words.push(crate::commands::server::anchored(&text));
         }
@@ -80,7 +98,10 @@ impl Adding {
         for variable in &package.environment_variables {
             match self.fill(variable, &variable.name).await? {
                 Some(Filled { text, is_secret: true }) => {
-                    grant.secrets.push(SecretGrant::new(&variable.name, self.keep_secret(&mut draft, &variable.name, &text).await?));
+                    grant.secrets.push(SecretGrant::new(
+                        &variable.name,
+                        self.keep_secret(&mut draft, &variable.name, &text).await?,
+                    ));
                 }
                 Some(Filled { text, .. }) => _ = grant.env.set.insert(variable.name.clone(), text),
                 None => {}
@@ -88,7 +109,8 @@ impl Adding {
         }
         let (what, folder) = (format!("Installing {} {}", package.identifier, package.version), draft.folder());
         let program = with_spinner(what, install(package, &folder)).await?;
-        let server = ServerBinding::stdio(&draft.name, program.display().to_string(), words).map_err(anyhow::Error::msg)?;
+        let server =
+            ServerBinding::stdio(&draft.name, program.display().to_string(), words).map_err(anyhow::Error::msg)?;
         self.start_and_register(draft, ServerBinding { grant, ..server }).await
     }
 
@@ -98,7 +120,10 @@ impl Adding {
         let mut filled = Filled { text: template.clone(), is_secret: input.is_secret };
         for (name, variable) in input.variables.iter().filter(|(name, _)| template.contains(&format!("{{{name}}}"))) {
             let Some(value) = self.answer(variable, name, input.is_required).await? else { return Ok(None) };
-            filled = Filled { text: filled.text.replace(&format!("{{{name}}}"), &value.text), is_secret: filled.is_secret || value.is_secret };
+            filled = Filled {
+                text: filled.text.replace(&format!("{{{name}}}"), &value.text),
+                is_secret: filled.is_secret || value.is_secret,
+            };
         }
         Ok(Some(filled))
     }
@@ -115,7 +140,10 @@ impl Adding {
         let choices = if input.choices.is_empty() { String::new() } else { format!(" ({})", input.choices.join(", ")) };
         if text.is_none() && self.dialogue.is_asking && (is_needed || is_secret) {
             output::note(format_args!("{label}: {}{choices}", input.description));
-            let otherwise = input.default.as_ref().map_or(if is_needed { "" } else { " (Enter for none)" }.to_owned(), |it| format!(" [{it}]"));
+            let otherwise = input
+                .default
+                .as_ref()
+                .map_or(if is_needed { "" } else { " (Enter for none)" }.to_owned(), |it| format!(" [{it}]"));
             text = match is_secret {
                 true => self.dialogue.ask_hidden(&format!("{label}, not shown{otherwise}:")).await?,
                 false => self.dialogue.ask(format!("{label}{otherwise}:")).await?,
@@ -123,8 +151,15 @@ impl Adding {
         }
         let text = text.or_else(|| input.default.clone());
         let flag = if is_secret { format!("--secret {label}=env:VAR") } else { format!("--set={label}=VALUE") };
-        ensure!(text.is_some() || !is_needed, Problem::new(format!("the entry needs `{label}`: {}", input.description)).fix(format!("give it with {flag}")));
-        ensure!(text.iter().all(|text| input.choices.is_empty() || input.choices.contains(text)), "`{label}` must be one of{choices}");
+        ensure!(
+            text.is_some() || !is_needed,
+            Problem::new(format!("the entry needs `{label}`: {}", input.description))
+                .fix(format!("give it with {flag}"))
+        );
+        ensure!(
+            text.iter().all(|text| input.choices.is_empty() || input.choices.contains(text)),
+            "`{label}` must be one of{choices}"
+        );
         Ok(text.map(|text| Filled { text, is_secret }))
     }
 }

@@ -30,15 +30,24 @@ impl Adding {
             }
         }
         let message = format!("{} answers, but no API description or MCP server was found there", endpoints[0]);
-        let hint = "give the address of its OpenAPI or Swagger file or of its MCP endpoint, or save the file and add that";
+        let hint =
+            "give the address of its OpenAPI or Swagger file or of its MCP endpoint, or save the file and add that";
         Err(Failure::new(FailureKind::NotFound, message).hint(hint).into())
     }
 
     /// A private address is allowed only if the operator has typed it.
-    pub(super) fn endpoint_binding(&self, name: &str, endpoint: &str, headers: Vec<(String, Header)>) -> anyhow::Result<ServerBinding> {
+    pub(super) fn endpoint_binding(
+        &self,
+        name: &str,
+        endpoint: &str,
+        headers: Vec<(String, Header)>,
+    ) -> anyhow::Result<ServerBinding> {
         let mut server = ServerBinding::http(name, endpoint, headers).map_err(anyhow::Error::msg)?;
         let origin = greentic_policy::Origin::of_url(endpoint).map_err(anyhow::Error::msg)?;
-        ensure!(self.downloader.may_reach(endpoint), "{origin} is a private address\nhint: if you mean it, pass --allow-net {origin}");
+        ensure!(
+            self.downloader.may_reach(endpoint),
+            "{origin} is a private address\nhint: if you mean it, pass --allow-net {origin}"
+        );
         let given = self.host.bindings().grant_for("", |_| false);
         server.grant.network = greentic_policy::Network { allow: vec![AllowRule::Exact(origin)], ..given.network };
         server.grant.limits = greentic_policy::Limits { total_memory_mb: None, ..given.limits };
@@ -61,12 +70,19 @@ impl Adding {
         if let (Some(token), greentic_policy::Transport::Http { headers, .. }) = (token, &mut server.transport) {
             let source = self.keep_secret(&mut draft, "token", token.trim_start_matches("Bearer ")).await?;
             headers.retain(|(name, _)| !name.eq_ignore_ascii_case("authorization"));
-            headers.push(("Authorization".to_owned(), Header::Secret { prefix: "Bearer ".to_owned(), source, mask: true }));
+            headers.push((
+                "Authorization".to_owned(),
+                Header::Secret { prefix: "Bearer ".to_owned(), source, mask: true },
+            ));
             checked = self.check(&server).await;
         }
         let checked = checked.map_err(|failure| match (failure.status, draft.added.secrets.is_empty()) {
-            (Some(401), true) => failure.prefixed("the server needs a token").hint("type it when asked, or pass --key env:VAR"),
-            (Some(401), false) => failure.prefixed("the token is wrong").hint("check that it is whole and has not expired"),
+            (Some(401), true) => {
+                failure.prefixed("the server needs a token").hint("type it when asked, or pass --key env:VAR")
+            }
+            (Some(401), false) => {
+                failure.prefixed("the token is wrong").hint("check that it is whole and has not expired")
+            }
             _ => about_the_network(failure),
         })?;
         self.register(draft, server, checked).await
@@ -75,11 +91,16 @@ impl Adding {
     pub(super) async fn add_command(&self) -> anyhow::Result<()> {
         let words: Vec<_> = self.args.command.iter().map(|word| anchored(word)).collect();
         let is_launcher = |word: &str| ["npx", "uvx", "node", "python", "python3", "uv", "run", "bunx"].contains(&word);
-        let stems = words.iter().filter(|word| !word.starts_with('-')).filter_map(|word| Path::new(word).file_stem()?.to_str());
+        let stems =
+            words.iter().filter(|word| !word.starts_with('-')).filter_map(|word| Path::new(word).file_stem()?.to_str());
         let program = stems.map(|stem| stem.split('@').next().unwrap_or(stem)).find(|stem| !is_launcher(stem));
         let draft = self.begin(Origin::Server, program.unwrap_or("server"))?;
-        let mut server = ServerBinding::stdio(&draft.name, words[0].clone(), words[1..].to_vec()).map_err(anyhow::Error::msg)?;
-        ensure!(self.args.key.is_none(), "a command gets its key as a variable\nhint: pass --secret VARIABLE=store:NAME");
+        let mut server =
+            ServerBinding::stdio(&draft.name, words[0].clone(), words[1..].to_vec()).map_err(anyhow::Error::msg)?;
+        ensure!(
+            self.args.key.is_none(),
+            "a command gets its key as a variable\nhint: pass --secret VARIABLE=store:NAME"
+        );
         server.grant.secrets.extend(self.host.bindings().shared_secrets().cloned());
         self.start_and_register(draft, server).await
     }
@@ -94,10 +115,18 @@ impl Adding {
         let mut rights = "It will run with all of your rights.".to_owned();
         if cfg!(target_os = "linux") && !self.args.no_sandbox {
             Sandbox::check_allowlist(&given.network.allow).map_err(|cause| anyhow!("--allow-net: {cause}"))?;
-            let folders = self.args.allow_read.iter().map(|it| (it, false)).chain(self.args.allow_write.iter().map(|it| (it, true)));
+            let folders = self
+                .args
+                .allow_read
+                .iter()
+                .map(|it| (it, false))
+                .chain(self.args.allow_write.iter().map(|it| (it, true)));
             let dirs = folders.map(|(folder, write)| Ok(SandboxDir { host: std::path::absolute(folder)?, write }));
             let sandbox = Sandbox { dirs: dirs.collect::<anyhow::Result<_>>()? };
-            let dirs = sandbox.dirs.iter().map(|dir| format!("{} {}", if dir.write { "write" } else { "read" }, dir.host.display()));
+            let dirs = sandbox
+                .dirs
+                .iter()
+                .map(|dir| format!("{} {}", if dir.write { "write" } else { "read" }, dir.host.display()));
             let all: Vec<_> = dirs.chain(given.network.allow.iter().map(|rule| format!("reach {rule}"))).collect();
             rights = match all.is_empty() {
                 true => "It is confined, and can reach none of your files and no network.".to_owned(),
@@ -109,9 +138,12 @@ impl Adding {
         if server.grant.sandbox.is_none() {
             self.dialogue.require_yes("Run it?").await?;
         }
-        let checked = self.check(&server).await.map_err(|failure| match failure.hint.is_none() && server.grant.sandbox.is_some() {
-            true => failure.hint("it is confined; give it what it needs with --allow-read, --allow-write and --allow-net"),
-            false => failure,
+        let checked = self.check(&server).await.map_err(|failure| {
+            match failure.hint.is_none() && server.grant.sandbox.is_some() {
+                true => failure
+                    .hint("it is confined; give it what it needs with --allow-read, --allow-write and --allow-net"),
+                false => failure,
+            }
         })?;
         self.register(draft, server, checked).await
     }

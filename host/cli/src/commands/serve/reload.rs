@@ -98,8 +98,9 @@ impl Reloading {
     }
 
     fn files_named_now(&self) -> impl Iterator<Item = PathBuf> {
-        let inspect =
-            |reference: &String| Source::inspect(&self.host.resolve(reference).ok()?, self.host.home(), &self.host.bindings().trust).ok();
+        let inspect = |reference: &String| {
+            Source::inspect(&self.host.resolve(reference).ok()?, self.host.home(), &self.host.bindings().trust).ok()
+        };
         self.sources.iter().filter_map(inspect).flat_map(|source| source.watched)
     }
 }
