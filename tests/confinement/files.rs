@@ -68,6 +68,8 @@ fn a_file_that_the_host_inherited_is_not_passed_on() {
     };
     read_inherited(json!(false)).ok().prints(PRIVATE_KEY);
     read_inherited(json!({})).exits(1).says(ABSENT);
+    // The sandbox's first process still holds such files, so its own must be out of reach.
+    call(&project, "read", json!({"path": "/proc/1/fd/0"})).exits(1).says("Permission denied");
 }
 
 #[test]
