@@ -21,6 +21,10 @@ pub(crate) fn run(Args { name }: &Args) -> anyhow::Result<Exit> {
         false => forget(&host, name, sources.find(name)?)?,
     }
     output::line(format!("Removed `{name}`"));
+    let own_files = greentic_confine::home_of(host.home(), name);
+    if own_files.exists() {
+        output::note(format_args!("The files that the server wrote are still in {}.", own_files.display()));
+    }
     Ok(Exit::Success)
 }
 

@@ -25,6 +25,8 @@ pub(super) struct Draft {
     pub(super) name: String,
     pub(super) added: Added,
     made_key_file: Option<PathBuf>,
+    /// Where a confined server keeps its own files, unless an earlier server of this name left some there.
+    new_home: Option<PathBuf>,
     is_finished: bool,
 }
 
@@ -48,7 +50,9 @@ impl Adding {
         if let Some(client) = self.args.client {
             ClientFile::open(client, &client.file()?)?.check_free(&name)?;
         }
-        Ok(Draft { host: self.host.clone(), name, added: Added::new(from), made_key_file: None, is_finished: false })
+        let new_home = Some(greentic_confine::home_of(self.host.home(), &name)).filter(|home| !home.exists());
+        let (host, added) = (self.host.clone(), Added::new(from));
+        Ok(Draft { host, name, added, made_key_file: None, new_home, is_finished: false })
     }
 
     /// The key that `--key` names.
@@ -177,6 +181,7 @@ impl Drop for Draft {
     fn drop(&mut self) {
         if !self.is_finished {
             forget(&self.host, &self.name, &self.added).err().iter().for_each(output::report);
+            self.new_home.iter().for_each(|home| _ = std::fs::remove_dir_all(home));
             // Another command may have stored a secret under that key meanwhile.
             let is_unused = self.host.secrets().store().list().is_ok_and(|secrets| secrets.is_empty());
             self.made_key_file.iter().filter(|_| is_unused).for_each(|file| _ = std::fs::remove_file(file));

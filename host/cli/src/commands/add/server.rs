@@ -114,6 +114,8 @@ impl Adding {
         server.grant.env.set.extend(std::env::var("PATH").ok().map(|path| ("PATH".to_owned(), path)));
         let mut rights = "It will run with all of your rights.".to_owned();
         if cfg!(target_os = "linux") && !self.args.no_sandbox {
+            let unconfined = "pass --no-sandbox to run it with all of your rights";
+            greentic_confine::check_system().await.map_err(|problem| problem.fix(unconfined))?;
             Sandbox::check_allowlist(&given.network.allow).map_err(|cause| anyhow!("--allow-net: {cause}"))?;
             let folders = self
                 .args
