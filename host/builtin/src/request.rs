@@ -146,11 +146,8 @@ async fn outcome(method: &Method, url: &Url, response: Response<Reply>) -> Resul
         Reading::Text(text) => Outcome::text(text),
         Reading::Bytes { media_type, bytes } => {
             let blob = Some(BASE64_STANDARD.encode(bytes));
-            let resource = Resource { uri: origin.clone(), mime_type: Some(media_type), text: None, blob };
-            Outcome {
-                content: vec![Content { body: Body::Resource { resource }, annotations: None }],
-                ..Outcome::default()
-            }
+            let resource = Resource { uri: origin.clone(), mime_type: Some(media_type), blob, ..Resource::default() };
+            Outcome { content: vec![Content::from(Body::Resource { resource })], ..Outcome::default() }
         }
     };
     outcome.meta.extend([("status".to_owned(), parts.status.as_u16().into()), ("headers".to_owned(), headers.into())]);

@@ -15,7 +15,10 @@ pub struct Attempt(Arc<Shared>);
 struct Shared {
     context: CallContext,
     terms: Terms,
+    /// The first deadline, before any progress.
     deadline: Instant,
+    /// The milliseconds that progress has added to it.
+    extension: AtomicU64,
     record: Mutex<Record>,
     /// [`MASKINGS`] when the attempt began.
     maskings_before: u64,
@@ -25,6 +28,8 @@ struct Shared {
 pub(crate) struct Terms {
     pub(crate) number: u32,
     pub(crate) timeout: Duration,
+    /// The most that reports of progress can add to `timeout`.
+    pub(crate) max_extension: Duration,
     pub(crate) is_held_to_reading: bool,
     pub(crate) is_rehearsal: bool,
     pub(crate) audit: Option<Arc<Audited>>,
@@ -34,7 +39,15 @@ pub(crate) struct Terms {
 
 impl Terms {
     pub(crate) fn lasting(timeout: Duration) -> Self {
-        Self { number: 1, timeout, is_held_to_reading: false, is_rehearsal: false, audit: None, memory: None }
+        Self {
+            number: 1,
+            timeout,
+            max_extension: Duration::ZERO,
+            is_held_to_reading: false,
+            is_rehearsal: false,
+            audit: None,
+            memory: None,
+        }
     }
 }
 
@@ -90,7 +103,14 @@ impl Attempt {
     pub(crate) fn under(context: CallContext, terms: Terms) -> Self {
         let maskings_before = MASKINGS.load(Ordering::Relaxed);
         let deadline = Instant::now() + terms.timeout.min(LONGEST_TIMEOUT);
-        Self(Arc::new(Shared { context, terms, deadline, record: Mutex::default(), maskings_before }))
+        Self(Arc::new(Shared {
+            context,
+            terms,
+            deadline,
+            extension: AtomicU64::new(0),
+            record: Mutex::default(),
+            maskings_before,
+        }))
     }
 
     /// The caller, the chain and the deadline, for a source that makes calls of its own.
@@ -155,11 +175,27 @@ impl Attempt {
     }
 
     pub fn time_left(&self) -> Duration {
-        self.0.deadline - Instant::now()
+        self.deadline() - Instant::now()
     }
 
     pub(crate) fn deadline(&self) -> Instant {
-        self.0.deadline
+        self.0.deadline + self.extension()
+    }
+
+    /// Whether [`Self::keep_alive`] can have any effect.
+    pub fn can_be_kept_alive(&self) -> bool {
+        !self.0.terms.max_extension.is_zero()
+    }
+
+    /// Starts the time limit again, up to the attempt's ceiling, because a remote server has reported progress.
+    pub fn keep_alive(&self) {
+        let started = self.0.deadline - self.timeout().min(LONGEST_TIMEOUT);
+        let extension = started.elapsed().min(self.0.terms.max_extension);
+        self.0.extension.fetch_max(extension.as_millis() as u64, Ordering::Relaxed);
+    }
+
+    pub(crate) fn extension(&self) -> Duration {
+        Duration::from_millis(self.0.extension.load(Ordering::Relaxed))
     }
 
     /// Counts `bytes` against the memory that all calls share, until the attempt ends. It waits if there is no room.

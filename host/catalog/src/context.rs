@@ -33,6 +33,11 @@ impl CallContext {
         let (caller, via) = (self.caller.clone(), self.via.clone());
         Self { caller, via, trace: trace.clone(), deadline: self.deadline, ..Self::default() }
     }
+
+    /// The context of one attempt at this call, which also knows of its answer.
+    pub(crate) fn for_attempt(&self, trace: &Trace) -> Self {
+        Self { answer: self.answer.clone(), can_answer: self.can_answer, ..self.nested(trace) }
+    }
 }
 
 /// Who reads a failure's text. Each reader may see all that the ones before it may.

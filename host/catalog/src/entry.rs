@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use greentic_document::did_you_mean;
 
+use crate::rules::Offer;
 use crate::{CallContext, Checkpoint, Failure, FailureKind, Tool, ToolList, ToolSource};
 
 /// The default limit on one message, for every transport, for replies and for guest results.
@@ -90,7 +91,10 @@ impl Entry {
     /// Every tool of the source, whatever the rules say. Show a caller only those that pass [`Self::may_use`].
     pub async fn tools(&self) -> Result<Arc<ToolList>, Failure> {
         let tools = self.source.tools().await.map_err(|failure| failure.about(&self.name))?;
-        self.checkpoint.confirm_patterns(&tools)?;
+        if self.checkpoint.awaits_listing() {
+            let with_items = self.checkpoint.dispatcher().awaits_items_of(&self.checkpoint.provenance().source);
+            self.checkpoint.confirm_patterns(&Box::pin(Offer::of(self, tools.clone(), with_items)).await)?;
+        }
         Ok(tools)
     }
 

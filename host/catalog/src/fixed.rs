@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use async_trait::async_trait;
 use serde_json::{Map, Value};
 
-use crate::{Answer, Attempt, Failure, FailureKind, Mask, Outcome, Query, Tool, ToolList, ToolSource};
+use crate::{Answer, Attempt, Failure, FailureKind, Mask, Outcome, Peer, Query, Tool, ToolList, ToolSource};
 
 /// A source with some arguments fixed by the operator. They leave the schemas, and no caller can change them.
 pub struct FixedArguments {
@@ -131,5 +131,9 @@ impl ToolSource for FixedArguments {
 
     async fn query(&self, query: &Query, attempt: &Attempt) -> Result<Option<Value>, Failure> {
         self.inner.query(query, attempt).await
+    }
+
+    fn peer(&self) -> Option<&dyn Peer> {
+        self.inner.peer()
     }
 }

@@ -23,6 +23,7 @@ mod memory;
 mod naming;
 mod outcome;
 mod parsed_size;
+mod peer;
 mod readable;
 mod redact;
 mod references;
@@ -30,6 +31,7 @@ mod replies;
 mod rules;
 mod source;
 mod tool;
+mod uri;
 
 pub use async_trait::async_trait;
 
@@ -39,7 +41,7 @@ pub use context::{CallContext, Caller, Reader, Via};
 pub use denial::{Denial, DenialKind};
 pub use dispatch::{
     AGENT, ApprovalRequest, Approvals, AuditLog, AuditRecord, AuditStream, AuditedDecision, CHAT, Checkpoint,
-    Dispatcher, Ending, Explanation, KeptRun, Mask, RUN_SCRIPT, Ruling, SCRIPT, Standing,
+    Dispatcher, Ending, Explanation, ItemList, KeptRun, Mask, RUN_SCRIPT, Ruling, SCRIPT, Standing,
 };
 pub use entry::{CallPolicy, Entry, MAX_MESSAGE_BYTES, Retry};
 pub use event::{End, Event, EventKind, Listener, Notice, Span, Start, Trace};
@@ -52,9 +54,10 @@ pub use line::{Line, TooManyWaiting};
 pub use listing::{ListedMeta, ListingSize};
 pub use memory::{Holding, MemoryBudget};
 pub use naming::{MAX_NAME_LENGTH, fit_argument_name, is_fit_argument_name, qualified_name, safe_name, shortened_name};
-pub use outcome::{Answer, Body, Content, Elicitation, Outcome, Resource};
+pub use outcome::{Answer, Body, Content, Elicitation, Outcome, Refused, Resource, UnknownFields};
 pub use parsed_size::{check_parsed_size, parsed_size_within};
-pub use redact::{is_credential_name, is_credential_value, redacted};
+pub use peer::{ListVersions, Peer};
+pub use redact::{is_credential_name, is_credential_value, is_credential_variable, redacted};
 pub use replies::{Replies, ReplySchema};
 pub use rules::{
     Condition, Decision, Pattern, Provenance, Rule, RuleList, Selector, ServerListing, SourceKind, Target, Verdict,
@@ -62,3 +65,4 @@ pub use rules::{
 };
 pub use source::{Query, ToolSource};
 pub use tool::{Annotations, COMMON_METHODS, Operation, Schema, Tool, ToolList};
+pub use uri::fits_template;

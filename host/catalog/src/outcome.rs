@@ -3,6 +3,9 @@ use serde_json::{Map, Value};
 
 use crate::Denial;
 
+/// The fields of a remote server's object that mean nothing to the host, and go on to clients as they are.
+pub type UnknownFields = Option<Box<Map<String, Value>>>;
+
 /// What a call that did not fail gave back. A tool's own error is a [`crate::Failure`].
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Outcome {
@@ -17,6 +20,7 @@ pub struct Outcome {
     pub notes: Vec<String>,
     /// Whether the host saw the call do anything that may have changed something.
     pub may_have_written: bool,
+    pub unknown: UnknownFields,
 }
 
 impl Outcome {
@@ -57,11 +61,19 @@ pub struct Content {
     pub body: Body,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub annotations: Option<Value>,
+    #[serde(flatten, skip_deserializing)]
+    pub unknown: UnknownFields,
 }
 
 impl Content {
     pub fn text(text: impl Into<String>) -> Self {
-        Self { body: Body::Text { text: text.into() }, annotations: None }
+        Body::Text { text: text.into() }.into()
+    }
+}
+
+impl From<Body> for Content {
+    fn from(body: Body) -> Self {
+        Self { body, annotations: None, unknown: None }
     }
 }
 
@@ -93,7 +105,7 @@ pub enum Body {
     },
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Resource {
     pub uri: String,
@@ -103,6 +115,8 @@ pub struct Resource {
     pub text: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub blob: Option<String>,
+    #[serde(flatten, skip_deserializing)]
+    pub unknown: UnknownFields,
 }
 
 /// A tool's question to the user.
@@ -120,4 +134,15 @@ pub struct Elicitation {
 pub struct Answer {
     pub values: Map<String, Value>,
     pub state: Option<String>,
+    /// Only a remote server is told of a refusal. Any other tool's call just ends.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refused: Option<Refused>,
+}
+
+/// How a user left a question unanswered. It serialises as MCP's `action`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Refused {
+    Decline,
+    Cancel,
 }

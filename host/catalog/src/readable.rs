@@ -68,7 +68,7 @@ impl Body {
                 *mime_type = signature_type(&sample(data)).map_or(stated, str::to_owned);
                 if !ACCEPTED_IMAGES.contains(&mime_type.as_str()) {
                     let (blob, mime_type) = (Some(std::mem::take(data)), Some(std::mem::take(mime_type)));
-                    let resource = Resource { uri: "image:result".to_owned(), mime_type, text: None, blob };
+                    let resource = Resource { uri: "image:result".to_owned(), mime_type, blob, ..Resource::default() };
                     *self = Self::Resource { resource };
                 }
             }

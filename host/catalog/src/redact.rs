@@ -64,6 +64,13 @@ pub fn is_credential_name(name: &str) -> bool {
     CREDENTIAL_ENDINGS.iter().any(ends_in) && !HARMLESS_TOKENS.iter().any(ends_in) || has_password()
 }
 
+/// As [`is_credential_name`], for an environment variable. There `KEY` and `PAT` are credentials, and `PWD` is a folder.
+pub fn is_credential_variable(name: &str) -> bool {
+    let last_word = name.rsplit('_').next().unwrap_or(name);
+    is_credential_name(name) && !matches!(name, "PWD" | "OLDPWD")
+        || ["KEY", "PAT", "PASS"].iter().any(|word| last_word.eq_ignore_ascii_case(word))
+}
+
 /// Whether text is plainly a credential wherever it stands: an `Authorization` value, a JWT or a private key.
 pub fn is_credential_value(text: &str) -> bool {
     let after_scheme = |scheme: &str| {

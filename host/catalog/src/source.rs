@@ -3,7 +3,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde_json::Value;
 
-use crate::{Answer, Attempt, Failure, Mask, Outcome, Tool, ToolList};
+use crate::{Answer, Attempt, Failure, Mask, Outcome, Peer, Tool, ToolList};
 
 /// A component, a remote server, the built-in tools or a pack's flows. Creating one must be cheap: it loads on first use.
 #[async_trait]
@@ -59,12 +59,18 @@ pub trait ToolSource: Send + Sync {
     async fn query(&self, _query: &Query, _attempt: &Attempt) -> Result<Option<Value>, Failure> {
         Ok(None)
     }
+
+    /// Set for a remote server, whose queries then go there and not to [`Self::query`].
+    fn peer(&self) -> Option<&dyn Peer> {
+        None
+    }
 }
 
 /// The requests of MCP other than those for tools.
 #[derive(Clone, Debug)]
 pub enum Query {
     ListResources,
+    ListTemplates,
     ReadResource {
         uri: String,
     },

@@ -6,8 +6,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use crate::Replies;
 use crate::listing::{Cleaned, with_nulls_admitted};
+use crate::{Replies, UnknownFields};
 
 /// A tool, which serialises as an item of MCP's `tools/list`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -25,6 +25,9 @@ pub struct Tool {
     pub annotations: Annotations,
     #[serde(default, rename = "_meta", skip_serializing_if = "Map::is_empty")]
     pub meta: Map<String, Value>,
+    /// A remote tool's other fields, such as `icons`. A listing shows them beside the rest, and a cache keeps them here.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unknown: UnknownFields,
     /// Set for a generated tool. Rules read it, and clients are not sent it.
     #[serde(skip)]
     pub operation: Option<Arc<Operation>>,
@@ -63,6 +66,7 @@ impl Tool {
             output_schema: None,
             annotations: Annotations::default(),
             meta: Map::new(),
+            unknown: None,
             operation: None,
             alias_of: None,
             replies: OnceLock::new(),
@@ -75,7 +79,7 @@ impl Tool {
 }
 
 /// What a tool says of itself. No retry rests on it, and a component that a rule admits as read-only is held to that.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Annotations {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -86,10 +90,13 @@ pub struct Annotations {
     pub idempotent_hint: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub open_world_hint: Option<bool>,
+    /// A remote tool's other annotations, such as `title`.
+    #[serde(flatten)]
+    pub unknown: Map<String, Value>,
 }
 
 impl Annotations {
-    fn is_empty(&self) -> bool {
+    pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }
 }

@@ -31,6 +31,9 @@ pub(crate) async fn check(loaded: &LoadedSource, seen: &[Option<Inspected>]) -> 
         .chain(announced.iter().cloned())
         .collect();
     let mut findings = loaded.runner.check_all(&catalog, &unlisted).await;
+    for denial in loaded.unmet_caps() {
+        findings.push(Diagnostic::new("unmet-caps", &loaded.source.name, denial.message).fix(denial.fix).warning());
+    }
     // A flow with errors has no graph to walk, but a node that nothing mentions is certainly never reached.
     let faulty = loaded.source.flows.iter().filter(|flow| loaded.flows.graph(&flow.id).is_err());
     findings.extend(faulty.filter_map(|flow| flow.document().ok()).flat_map(|flow| unmentioned_nodes(&flow)));

@@ -5,8 +5,9 @@ use std::path::Path;
 use greentic_document::Diagnostic;
 use greentic_policy::{Bindings, Header, SecretSource, ServerBinding, Transport};
 use greentic_runtime::Host;
+use greentic_runtime::mcp::find_program;
 
-use crate::{Report, access, toolchain};
+use crate::{Report, access};
 
 pub(crate) async fn check(host: &Host, path: &Path) -> Report {
     let file = path.display().to_string();
@@ -38,13 +39,7 @@ fn secrets(server: &ServerBinding) -> Vec<(&String, &SecretSource)> {
 
 fn missing_command(file: &str, server: &ServerBinding) -> Option<Diagnostic> {
     let Transport::Stdio { command, cwd, .. } = &server.transport else { return None };
-    let exists = match Path::new(command).components().count() {
-        1 => {
-            let own_path = server.grant.env.set.get("PATH").map(Into::into);
-            toolchain::in_path(command, own_path.or_else(|| std::env::var_os("PATH"))).is_some()
-        }
-        _ => cwd.clone().unwrap_or_default().join(command).is_file(),
-    };
+    let exists = find_program(command).is_some_and(|program| cwd.clone().unwrap_or_default().join(program).is_file());
     let message = format!("the server `{}` is started with `{command}`, which is not installed", server.name);
     (!exists).then(|| Diagnostic::new("missing-command", file, message).fix("install it, or give its absolute path"))
 }

@@ -37,7 +37,7 @@ impl Generator {
 }
 
 /// `folders` has the form of the `PATH` variable.
-pub(crate) fn in_path(program: &str, folders: Option<OsString>) -> Option<PathBuf> {
+fn in_path(program: &str, folders: Option<OsString>) -> Option<PathBuf> {
     let file = format!("{program}{}", env::consts::EXE_SUFFIX);
     env::split_paths(&folders?).map(|folder| folder.join(&file)).find(|path| path.is_file())
 }

@@ -12,6 +12,6 @@ mod protocol;
 mod registry;
 mod server;
 
-pub use client::remote_source;
+pub use client::{find_program, remote_source};
 pub use registry::{Checked, Registry};
 pub use server::{Authentication, FetchKeys, HttpOptions, HttpServer, Jwt, Server, ServerOptions};

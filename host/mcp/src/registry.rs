@@ -65,6 +65,7 @@ impl Registry {
     /// Connects and lists the tools, which also renews their cache. The server need not be registered.
     pub async fn check(&self, server: &ServerBinding) -> Result<Checked, Failure> {
         let remote = Remote::new(self.in_force(server.clone()), &self.home, &self.egress, &Trace::default());
+        remote.forget_manners();
         Ok(Checked { revision: remote.revision().await?, tools: remote.refresh().await? })
     }
 

@@ -15,6 +15,8 @@ pub struct Hints {
     pub env: Vec<String>,
     /// The names of MCP servers.
     pub servers: Vec<String>,
+    /// Each tag that one of those servers must be bound with, after that server's name.
+    pub server_caps: Vec<(String, String)>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -62,6 +64,7 @@ impl Hints {
         #[derive(Deserialize)]
         struct Server {
             name: String,
+            caps: Option<Vec<String>>,
         }
         for section in ["", "/network", "/secrets", "/env", "/mcp"] {
             document.typed_at::<serde_json::Map<String, Value>>(section)?;
@@ -71,12 +74,16 @@ impl Hints {
             let rule = AllowRule::from_hint(text).map(|rule| rule.to_string());
             rule.map_err(|cause| document.error("invalid-value", &child("/network/allow", index), cause))
         };
-        let servers: Option<Vec<Server>> = document.typed_at("/mcp/servers")?;
+        let servers = document.typed_at::<Option<Vec<Server>>>("/mcp/servers")?.unwrap_or_default();
+        let server_caps = servers
+            .iter()
+            .flat_map(|server| server.caps.iter().flatten().map(|cap| (server.name.clone(), cap.clone())));
         Ok(Self {
             network: texts("/network/allow")?.iter().enumerate().map(rule).collect::<Result<_, _>>()?,
             secrets: DeclaredSecret::list(document, "/secrets/required")?,
             env: texts("/env/passthrough")?,
-            servers: servers.into_iter().flatten().map(|server| server.name).collect(),
+            server_caps: server_caps.collect(),
+            servers: servers.into_iter().map(|server| server.name).collect(),
         })
     }
 
@@ -102,6 +109,7 @@ impl Hints {
         add_new(&mut self.network, more.network.iter().cloned());
         add_new(&mut self.env, more.env.iter().cloned());
         add_new(&mut self.servers, more.servers.iter().cloned());
+        add_new(&mut self.server_caps, more.server_caps.iter().cloned());
         let mut known = std::collections::HashMap::<_, Vec<usize>>::new();
         for (position, secret) in self.secrets.iter().enumerate() {
             known.entry(normal_name(&secret.name)).or_default().push(position);
@@ -130,7 +138,7 @@ impl Hints {
             network: self.network.iter().filter(|rule| !allowed(rule)).cloned().collect(),
             secrets: self.secrets.iter().filter(|secret| grant.secret(&secret.name).is_none()).cloned().collect(),
             env: self.env.iter().filter(|name| !passed(name)).cloned().collect(),
-            servers: Vec::new(),
+            ..Self::default()
         }
     }
 }

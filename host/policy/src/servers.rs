@@ -20,6 +20,10 @@ pub struct ServerBinding {
     pub transport: Transport,
     /// A command gets `env`, and each of `secrets` as the variable of its name. An endpoint is reached under `network`.
     pub grant: Grant,
+    /// The operator's tags for what it can do. A pack's hint may ask for some.
+    pub caps: Vec<String>,
+    /// Its tools that are neither listed nor called, by their own names.
+    pub disabled_tools: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -75,12 +79,16 @@ impl ServerBinding {
         let mut grant = Grant::default();
         grant.network.allow.extend((!origin.is_private()).then_some(AllowRule::Exact(origin)));
         let transport = Transport::Http { endpoint: endpoint.to_owned(), sse: false, headers };
-        Ok(Self { name: checked_name(name)?, transport, grant })
+        Ok(Self { grant, ..Self::new(checked_name(name)?, transport) })
     }
 
     pub fn stdio(name: &str, command: String, args: Vec<String>) -> Result<Self, String> {
         let transport = Transport::Stdio { command, args, cwd: None };
-        Ok(Self { name: checked_name(name)?, transport, grant: Grant::default() })
+        Ok(Self::new(checked_name(name)?, transport))
+    }
+
+    fn new(name: String, transport: Transport) -> Self {
+        Self { name, transport, grant: Grant::default(), caps: Vec::new(), disabled_tools: Vec::new() }
     }
 
     /// Every call to a server is a POST to its one endpoint, so a route would look like a limit and be none.
@@ -158,6 +166,11 @@ impl ServerBinding {
         for (key, value) in self.grant.to_json().as_object().into_iter().flatten() {
             written[if key == "args" { "fixed_args" } else { key }] = value.clone();
         }
+        for (key, names) in [("caps", &self.caps), ("disabled_tools", &self.disabled_tools)] {
+            if !names.is_empty() {
+                written[key] = json!(names);
+            }
+        }
         written
     }
 }
@@ -211,7 +224,8 @@ impl Reader<'_> {
             Kind::Stdio => &["command", "args", "cwd", "env", "secrets"],
             Kind::Http | Kind::Sse => &["endpoint", "auth", "headers", "network"],
         };
-        self.only_keys(at, &[&["name", "transport", "caps", "limits", "idempotent", "fixed_args"], own_keys].concat())?;
+        let common_keys = ["name", "transport", "caps", "disabled_tools", "limits", "idempotent", "fixed_args"];
+        self.only_keys(at, &[&common_keys, own_keys].concat())?;
         let name = self.required_text(at, "name")?;
         let mut server = match kind {
             Kind::Stdio => {
@@ -228,6 +242,7 @@ impl Reader<'_> {
                 self.endpoint_server(&name, at, &self.required_text(at, "endpoint")?, kind, headers)
             }
         }?;
+        (server.caps, server.disabled_tools) = (self.texts(&key("caps"))?, self.texts(&key("disabled_tools"))?);
         let network = self.network(&key("network"))?;
         ServerBinding::check_allowlist(&network.allow).map_err(|cause| self.unquoted(&key("network"), cause))?;
         // `args` is the command's here, so the rest of the grant is read without it.
@@ -275,7 +290,7 @@ impl Reader<'_> {
         let args = args.into_iter().map(|arg| if is_relative(&arg) { absolute(arg) } else { arg }).collect();
         let transport = Transport::Stdio { command, args, cwd: cwd.as_deref().map(|cwd| self.path(cwd)) };
         let name = checked_name(name).map_err(|cause| self.unquoted(at, cause))?;
-        Ok(ServerBinding { name, transport, grant: Grant::default() })
+        Ok(ServerBinding::new(name, transport))
     }
 
     fn header(&self, at: &str) -> Result<Header, Diagnostic> {

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use greentic_catalog::{
-    Attempt, CallPolicy, Denial, Entry, Failure, FailureKind, FixedArguments, Mask, Outcome, Provenance, Schema,
+    Attempt, CallPolicy, Denial, Entry, Failure, FailureKind, FixedArguments, Mask, Outcome, Peer, Provenance, Schema,
     SourceKind, Tool, ToolList, ToolSource, async_trait,
 };
-use greentic_document::Problem;
+use greentic_document::{Problem, name_list};
 use greentic_policy::{Grant, ServerBinding};
 use serde_json::Value;
 
@@ -58,12 +58,14 @@ pub(crate) struct PackServers {
     pack: String,
     pub(crate) holder: Holder,
     pub(crate) code: FoundCode,
+    /// See [`greentic_policy::Hints::server_caps`].
+    needed_caps: Vec<(String, String)>,
 }
 
 impl PackServers {
     pub(crate) fn new(host: &Host, source: &greentic_pack::Source, code: FoundCode) -> Arc<Self> {
         let holder = Holder { host: host.clone(), source: source.identity.clone(), name: FLOWS.to_owned() };
-        Arc::new(Self { pack: source.name.clone(), holder, code })
+        Arc::new(Self { pack: source.name.clone(), holder, code, needed_caps: source.hints.server_caps.clone() })
     }
 
     /// The registered servers that this command's flags and files grant.
@@ -73,6 +75,20 @@ impl PackServers {
 
     pub(crate) fn recorded(&self) -> Result<Grant, Fault> {
         self.holder.grant_for(&self.code)
+    }
+
+    /// `None` if the server is bound with every tag that the pack's hints ask of it.
+    pub(crate) fn unmet_caps(&self, server: &ServerBinding) -> Option<Denial> {
+        let needed = self.needed_caps.iter().filter(|(name, _)| *name == server.name).map(|(_, cap)| cap);
+        let missing: Vec<_> = needed.filter(|cap| !server.caps.contains(cap)).map(String::as_str).collect();
+        if missing.is_empty() || self.holder.host.egress().is_replaying() {
+            return None;
+        }
+        let message =
+            format!("needs the MCP server `{}` to be bound with the caps {}", server.name, name_list(missing));
+        let fix =
+            "if it has them, list them under its `caps` in a --bindings file, or give --cap to `greentic server add`";
+        Some(Denial::new(&self.pack, format!("`{}` {message}", self.pack), fix))
     }
 
     /// `None` if the pack may use the server.
@@ -116,7 +132,8 @@ impl Guarded {
             let message = format!("the MCP server `{name}` has been removed from the registry, or changed there");
             return Ok(Some(Denial::new(name, message, "add it with `greentic server add`, and restart this command")));
         }
-        self.pack.as_ref().map_or(Ok(None), |pack| pack.denial(name))
+        let Some(pack) = &self.pack else { return Ok(None) };
+        Ok(pack.denial(name)?.or_else(|| pack.unmet_caps(binding)))
     }
 
     /// A server's tools are known only once it has listed them, so a misspelt name cannot be found at load.
@@ -177,7 +194,8 @@ impl ToolSource for Guarded {
         self.server.remote.call(tool, arguments, attempt).await
     }
 
-    fn takes_queries(&self) -> bool {
-        false
+    fn peer(&self) -> Option<&dyn Peer> {
+        self.check_grant().ok()?;
+        self.server.remote.peer()
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use greentic_catalog::{Catalog, Entry, SourceKind, qualified_name};
+use greentic_catalog::{Catalog, Denial, Entry, SourceKind, qualified_name};
 use greentic_document::Diagnostic;
 use greentic_flow::{Flows, Runner};
 use greentic_pack::Source;
@@ -69,6 +69,12 @@ impl LoadedSource {
 
     pub fn may_use_server(&self, name: &str) -> bool {
         self.has_server(name) && matches!(self.servers.denial(name), Ok(None))
+    }
+
+    /// A denial for each known server that lacks some of the `caps` that its hints ask for.
+    pub fn unmet_caps(&self) -> Vec<Denial> {
+        let known = self.servers.holder.host.servers().unwrap_or_default();
+        known.iter().filter_map(|server| self.servers.unmet_caps(&server.binding)).collect()
     }
 
     /// Whether the servers that were recorded for it were granted to other flows than these.

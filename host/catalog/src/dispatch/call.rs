@@ -122,7 +122,7 @@ impl Entry {
 pub(super) const UNJUDGED: Admission = Admission { is_held_to_reading: false, audit: None };
 
 /// A component gets the answers to its questions as more arguments, so they are judged, shown and audited with the rest.
-fn with_answers(arguments: &Value, context: &CallContext) -> Option<Value> {
+pub(super) fn with_answers(arguments: &Value, context: &CallContext) -> Option<Value> {
     let (answer, mut answered) = (context.answer.as_ref()?, arguments.clone());
     answer.values.iter().for_each(|(name, value)| answered[name] = value.clone());
     Some(answered)

@@ -10,10 +10,10 @@ use super::audit::CloseOnDrop;
 use super::in_flight::InFlight;
 use super::{ApprovalRequest, AuditRecord, Audited, AuditedDecision, Dispatcher, Ending, Ruling, Standing};
 use crate::redact::holds_credential;
-use crate::rules::{Identity, Plan};
+use crate::rules::{Identity, Offer, Plan};
 use crate::{
     CallContext, Decision, Denial, DenialKind, Failure, Notice, Outcome, Provenance, Reader, Schema, SourceKind,
-    Target, Tool, ToolList, ToolSource, Verdict, Written, redacted,
+    Target, Tool, ToolSource, Verdict, Written, redacted,
 };
 
 /// Some components take any tool name, so callers could otherwise grow the cache without end.
@@ -125,17 +125,17 @@ impl Checkpoint {
         self.dispatcher().rules.is_empty() || self.plan(tool).certain_denial(context).is_none()
     }
 
-    pub(crate) fn confirm_patterns(&self, tools: &ToolList) -> Result<(), Failure> {
+    pub(crate) fn confirm_patterns(&self, offer: &Offer) -> Result<(), Failure> {
         if !self.awaits_listing() {
             return Ok(());
         }
         self.dispatcher()
-            .confirm_patterns(self.provenance(), tools)
+            .confirm_patterns(self.provenance(), offer)
             .map_err(|failure| failure.about(&self.provenance().source))
     }
 
     /// Whether some pattern can be checked only against this server's tools.
-    pub(super) fn awaits_listing(&self) -> bool {
+    pub(crate) fn awaits_listing(&self) -> bool {
         self.provenance().kind == SourceKind::Server && self.dispatcher().awaits_servers()
     }
 

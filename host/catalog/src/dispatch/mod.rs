@@ -18,9 +18,10 @@ pub(crate) use audit::Audited;
 pub use audit::{AuditLog, AuditRecord, AuditStream, AuditedDecision, Ending, Mask};
 pub use call::Explanation;
 pub use checkpoint::{AGENT, CHAT, Checkpoint, RUN_SCRIPT, SCRIPT};
+pub use queries::ItemList;
 
-use crate::rules::Unconfirmed;
-use crate::{Failure, MemoryBudget, Provenance, RuleList, SourceKind, ToolList};
+use crate::rules::{Offer, Unconfirmed};
+use crate::{Failure, MemoryBudget, Provenance, RuleList, SourceKind};
 use in_flight::InFlight;
 
 /// What all of a host's entries share: the rules, the memory budget, and where approvals and the audit log are kept.
@@ -88,10 +89,15 @@ impl Dispatcher {
         self.has_unconfirmed.load(Ordering::Relaxed)
     }
 
-    fn confirm_patterns(&self, provenance: &Provenance, tools: &ToolList) -> Result<(), Failure> {
+    /// Whether some pattern that is still in doubt could name one of this server's resources or prompts.
+    pub(crate) fn awaits_items_of(&self, server: &str) -> bool {
+        self.awaits_servers() && self.unconfirmed().iter().any(|pattern| pattern.awaits_items_of(server))
+    }
+
+    fn confirm_patterns(&self, provenance: &Provenance, offer: &Offer) -> Result<(), Failure> {
         let (mut unconfirmed, mut fault) = (self.unconfirmed(), None);
         unconfirmed.retain_mut(|pattern| {
-            pattern.remains(provenance, tools).unwrap_or_else(|failure| {
+            pattern.remains(provenance, offer).unwrap_or_else(|failure| {
                 fault = Some(failure);
                 true
             })

@@ -1,12 +1,64 @@
-//! Resources, prompts and completions, which pass the same checkpoint as tools.
+//! Resources, prompts, completions and instructions, which pass the same checkpoint as tools.
 
 use std::sync::Arc;
 
 use serde_json::{Value, json};
+use tokio::sync::watch;
 
+use super::call::with_answers;
 use super::checkpoint::Case;
 use crate::attempt::Terms;
-use crate::{Attempt, CallContext, Decision, Entry, Failure, Outcome, Query, Schema, Target, Tool, Verdict};
+use crate::uri::other_spelling;
+use crate::{Attempt, CallContext, Decision, Entry, Failure, ListVersions, Outcome, Query, Schema, SourceKind};
+use crate::{Target, Tool, Verdict};
+
+/// One of the lists that MCP has beside that of tools.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ItemList {
+    Resources,
+    Templates,
+    Prompts,
+}
+
+impl ItemList {
+    pub fn method(self) -> &'static str {
+        match self {
+            Self::Resources => "resources/list",
+            Self::Templates => "resources/templates/list",
+            Self::Prompts => "prompts/list",
+        }
+    }
+
+    /// The field of the result that holds the items.
+    pub fn field(self) -> &'static str {
+        match self {
+            Self::Resources => "resources",
+            Self::Templates => "resourceTemplates",
+            Self::Prompts => "prompts",
+        }
+    }
+
+    /// The field that an item goes by, in requests and in rules.
+    pub fn key(self) -> &'static str {
+        match self {
+            Self::Resources => "uri",
+            Self::Templates => "uriTemplate",
+            Self::Prompts => "name",
+        }
+    }
+
+    pub fn target(self) -> Target {
+        if self == Self::Prompts { Target::Prompt } else { Target::Resource }
+    }
+
+    fn query(self) -> Query {
+        match self {
+            Self::Resources => Query::ListResources,
+            Self::Templates => Query::ListTemplates,
+            Self::Prompts => Query::ListPrompts,
+        }
+    }
+}
 
 impl Entry {
     /// False for a source that never has resources or prompts.
@@ -14,42 +66,82 @@ impl Entry {
         self.source.takes_queries()
     }
 
-    /// The source's resources or prompts that the caller may use, as MCP lists them.
-    pub async fn offered(&self, target: Target, context: &CallContext) -> Result<Vec<Value>, Failure> {
-        let is_usable = |item: &Tool| self.checkpoint.plan_for(target, item).certain_denial(context).is_none();
-        let items = self.items(target, context).await?.into_iter();
-        Ok(items.filter(|(item, _)| is_usable(item)).map(|(_, listed)| listed).collect())
+    pub fn is_server(&self) -> bool {
+        self.checkpoint.provenance().kind == SourceKind::Server
     }
 
-    /// Each resource or prompt as the rules see it, and as MCP lists it.
-    pub(crate) async fn items(
-        &self,
-        target: Target,
-        context: &CallContext,
-    ) -> Result<Vec<(Arc<Tool>, Value)>, Failure> {
-        let (query, list, name) = match target {
-            Target::Resource => (Query::ListResources, "resources", "uri"),
-            _ => (Query::ListPrompts, "prompts", "name"),
-        };
-        let listed = self.query(&query, context).await?.unwrap_or_default();
-        let items = listed[list].as_array().into_iter().flatten();
-        Ok(items.filter_map(|item| Some((Arc::new(as_tool(item[name].as_str()?)), item.clone()))).collect())
-    }
-
-    /// See [`crate::ToolSource::query`]. A list comes back whole, so use [`Self::offered`] for one that a caller sees.
-    pub async fn query(&self, query: &Query, context: &CallContext) -> Result<Option<Value>, Failure> {
-        if !self.source.takes_queries() {
-            return Ok(None);
+    /// The items that the caller may use, as MCP lists them.
+    pub async fn offered(&self, list: ItemList, context: &CallContext) -> Result<Vec<Value>, Failure> {
+        let mut items = self.items(list, context).await?;
+        if !self.checkpoint.dispatcher().rules.is_empty() {
+            let plan = |item: &Value| self.checkpoint.plan_for(list.target(), &as_tool(name_of(list, item)));
+            items.retain(|item| plan(item).certain_denial(context).is_none());
         }
-        let outcome = self.judge_and_query(query, context).await;
-        outcome.map(|outcome| outcome.structured).map_err(|failure| failure.about(&self.name))
+        Ok(items)
+    }
+
+    /// Every item of a list, whatever the rules say. Show a caller only what [`Self::offered`] gives.
+    pub async fn items(&self, list: ItemList, context: &CallContext) -> Result<Vec<Value>, Failure> {
+        // No component has templates, so none is compiled to say so.
+        if list == ItemList::Templates && !self.is_server() {
+            return Ok(Vec::new());
+        }
+        let mut listed = self.query(&list.query(), context).await?.structured.unwrap_or_default();
+        let Some(Value::Array(mut items)) = listed.get_mut(list.field()).map(Value::take) else {
+            return Ok(Vec::new());
+        };
+        items.retain(|item| item[list.key()].is_string());
+        Ok(items)
+    }
+
+    /// The resources and templates, or the prompts, as the rules see them.
+    pub(crate) async fn items_for_rules(&self, target: Target) -> Result<Vec<Arc<Tool>>, Failure> {
+        let mut all = Vec::new();
+        for list in [ItemList::Resources, ItemList::Templates, ItemList::Prompts] {
+            if list.target() == target {
+                let items = self.items(list, &CallContext::default()).await?;
+                all.extend(items.iter().map(|item| Arc::new(as_tool(name_of(list, item)))));
+            }
+        }
+        Ok(all)
+    }
+
+    /// MCP's result as structured content, which a source that has no answer leaves unset. A remote server may ask a
+    /// question first, as a tool may.
+    pub async fn query(&self, query: &Query, context: &CallContext) -> Result<Outcome, Failure> {
+        if !self.source.takes_queries() {
+            return Ok(Outcome::default());
+        }
+        self.judge_and_query(query, context).await.map_err(|failure| failure.about(&self.name))
+    }
+
+    /// A remote server's instructions, unless the rules deny this caller all of its tools.
+    pub async fn instructions(&self, context: &CallContext) -> Option<String> {
+        let instructions = self.source.peer()?.instructions().await?;
+        if self.checkpoint.dispatcher().rules.is_empty() {
+            return Some(instructions);
+        }
+        let tools = self.tools().await.ok()?;
+        (tools.is_empty() || tools.iter().any(|tool| self.may_use(tool, context))).then_some(instructions)
+    }
+
+    /// See [`crate::Peer::list_versions`].
+    pub fn list_versions(&self) -> Option<watch::Receiver<ListVersions>> {
+        Some(self.source.peer()?.list_versions())
+    }
+
+    /// See [`crate::Peer::withdraw`].
+    pub fn withdraw_question(&self, state: &str) {
+        self.source.peer().inspect(|peer| peer.withdraw(state));
     }
 
     async fn judge_and_query(&self, query: &Query, context: &CallContext) -> Result<Outcome, Failure> {
         let nothing = json!({});
+        let of_list = |list: ItemList| (list.target(), list.method(), &nothing);
         let (target, name, arguments) = match query {
-            Query::ListResources => (Target::Resource, "resources/list", &nothing),
-            Query::ListPrompts => (Target::Prompt, "prompts/list", &nothing),
+            Query::ListResources => of_list(ItemList::Resources),
+            Query::ListTemplates => of_list(ItemList::Templates),
+            Query::ListPrompts => of_list(ItemList::Prompts),
             Query::ReadResource { uri } => (Target::Resource, uri.as_str(), &nothing),
             Query::GetPrompt { name, arguments } => (Target::Prompt, name.as_str(), arguments),
             Query::Complete(params) => match params["ref"]["name"].as_str() {
@@ -58,26 +150,50 @@ impl Entry {
             },
         };
         let plan = self.checkpoint.plan_for(target, &as_tool(name));
-        let verdict = match query {
+        let answered = with_answers(arguments, context);
+        let mut verdict = match query {
             Query::ReadResource { .. } | Query::GetPrompt { .. } => plan.judge(arguments, context).await,
             Query::Complete(_) if let Some(denial) = plan.certain_denial(context) => denial,
             // No rule judges a list or a completion, so where there are rules it must not be a way to write.
             _ => Verdict::UNRULED.held_to_reading(!self.checkpoint.dispatcher().rules.is_empty()),
         };
+        if let Some(answered) = &answered {
+            verdict = verdict.and(plan.judge(answered, context).await);
+        }
+        // A server may resolve `open/../secret` before it reads, so a rule must not be passed by spelling a URI that way.
+        if let Query::ReadResource { uri } = query
+            && let Some(other) = other_spelling(uri).filter(|_| self.is_server())
+        {
+            verdict = verdict.and(self.checkpoint.plan_for(target, &as_tool(&other)).judge(arguments, context).await);
+        }
+        let arguments = answered.as_ref().unwrap_or(arguments);
         let case = Case { plan: &plan, arguments, schema: None, context, source: Some(&*self.source) };
         if verdict.decision != Decision::Deny {
             self.source.prepare().await?;
         }
         let admission = self.checkpoint.admit(&case, verdict).await?;
         let (_turn, memory) = self.take_turn(self.policy.timeout).await?;
-        let terms = Terms { memory, ..admission.terms(self.policy.timeout) };
-        let attempt = Attempt::under(context.nested(&context.trace), terms);
-        let answer =
-            async { Ok(Outcome { structured: self.source.query(query, &attempt).await?, ..Outcome::default() }) };
+        let mut terms =
+            Terms { memory, max_extension: self.max_extension(context), ..admission.terms(self.policy.timeout) };
+        if self.is_server() {
+            // Egress takes every POST for a write, and these requests are reads by the protocol's definition.
+            (terms.is_held_to_reading, terms.audit) = (false, None);
+        }
+        let attempt = Attempt::under(context.for_attempt(&context.trace), terms);
+        let answer = async {
+            match self.source.peer() {
+                Some(peer) => peer.query(query, &attempt).await,
+                None => Ok(Outcome { structured: self.source.query(query, &attempt).await?, ..Outcome::default() }),
+            }
+        };
         let result = self.within_limit("a query", &attempt, answer).await;
         self.checkpoint.close(&case, admission.audit, result.as_ref()).await;
         result
     }
+}
+
+fn name_of(list: ItemList, item: &Value) -> &str {
+    item[list.key()].as_str().unwrap_or_default()
 }
 
 /// To the rules, a resource or a prompt is a read-only tool.

@@ -1,5 +1,6 @@
 //! The attempts at a call that has been admitted: each within its time limit, and repeated only where that is safe.
 
+use std::pin::pin;
 use std::time::Duration;
 
 use serde_json::Value;
@@ -16,6 +17,8 @@ use crate::{
 const MAX_RETRY_DELAY: Duration = Duration::from_secs(30);
 /// About what a waiting call takes beside an instance: its state and its connection.
 const CALL_BYTES: usize = 24 << 10;
+/// A call that keeps reporting progress may take this many times its limit, which is ten minutes by default.
+const CEILING_IN_LIMITS: u32 = 20;
 
 impl Entry {
     pub(super) async fn attempts(
@@ -39,9 +42,9 @@ impl Entry {
                     return Err(Failure { may_have_written: wrote_earlier, ..failure });
                 }
             };
-            let terms = Terms { number, memory, ..admission.terms(limit.min(time_left())) };
-            let attempt =
-                Attempt::under(CallContext { answer: context.answer.clone(), ..context.nested(span.trace()) }, terms);
+            let max_extension = self.max_extension(context);
+            let terms = Terms { number, memory, max_extension, ..admission.terms(limit.min(time_left())) };
+            let attempt = Attempt::under(context.for_attempt(span.trace()), terms);
             let result = self.within_limit(&tool.name, &attempt, self.source.call(tool, arguments, &attempt)).await;
             drop(turn);
             span.end(result.as_ref().map_or_else(End::Failed, |_| End::Done));
@@ -57,6 +60,17 @@ impl Entry {
                 None => return Err(Failure { may_have_written: wrote_earlier, ..failure }),
             }
         }
+    }
+
+    /// How much time progress can add to an attempt. A limit that the caller chose, and a deadline, are never passed.
+    pub(super) fn max_extension(&self, context: &CallContext) -> Duration {
+        if self.checkpoint.provenance().kind != SourceKind::Server {
+            return Duration::ZERO;
+        }
+        let until_deadline = context.deadline.map(|deadline| deadline - Instant::now());
+        let ceiling = self.policy.timeout.saturating_mul(CEILING_IN_LIMITS);
+        let longest = until_deadline.into_iter().chain(context.timeout).fold(ceiling, Duration::min);
+        longest.saturating_sub(self.policy.timeout)
     }
 
     /// Waits until the source may have one more call in flight, and opens the attempt's count of memory. A flow takes
@@ -99,17 +113,31 @@ impl Entry {
             let held = Box::pin(tokio::time::timeout_at(attempt.deadline(), attempt.hold_memory(CALL_BYTES))).await;
             held.unwrap_or_else(|_| Err(attempt.out_of_memory(&self.name)))?;
         }
-        let result = tokio::time::timeout_at(attempt.deadline(), work).await.unwrap_or_else(|_| {
-            if attempt.is_waiting_for_memory() {
-                return Err(attempt.out_of_memory(&self.name));
+        let result = {
+            let mut work = pin!(work);
+            loop {
+                let deadline = attempt.deadline();
+                match tokio::time::timeout_at(deadline, &mut work).await {
+                    Ok(result) => break result,
+                    // Progress has moved the deadline meanwhile.
+                    Err(_) if attempt.deadline() > deadline => {}
+                    Err(_) => break Err(self.timed_out(what, attempt)),
+                }
             }
-            let message = format!("`{}` timed out after {} ms in `{what}`", self.name, attempt.timeout().as_millis());
-            let failure = Failure::new(FailureKind::Timeout, message)
-                .fix("allow it longer with --timeout-ms, or `limits: {timeout_ms: N}` in a bindings file");
-            // A flow that is cut off cannot say what its calls had done.
-            Err(Failure { may_have_written: self.checkpoint.provenance().kind == SourceKind::Flows, ..failure })
-        });
+        };
         attempt.conclude(result)
+    }
+
+    fn timed_out(&self, what: &str, attempt: &Attempt) -> Failure {
+        if attempt.is_waiting_for_memory() {
+            return attempt.out_of_memory(&self.name);
+        }
+        let taken = attempt.timeout().saturating_add(attempt.extension()).as_millis();
+        let failure =
+            Failure::new(FailureKind::Timeout, format!("`{}` timed out after {taken} ms in `{what}`", self.name))
+                .fix("allow it longer with --timeout-ms, or `limits: {timeout_ms: N}` in a bindings file");
+        // A flow that is cut off cannot say what its calls had done.
+        Failure { may_have_written: self.checkpoint.provenance().kind == SourceKind::Flows, ..failure }
     }
 
     fn retry_delay(

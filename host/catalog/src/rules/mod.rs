@@ -19,7 +19,7 @@ pub use pattern::Pattern;
 pub(crate) use plan::Plan;
 pub use plan::Verdict;
 pub use unmatched::ServerListing;
-pub(crate) use unmatched::Unconfirmed;
+pub(crate) use unmatched::{Offer, Unconfirmed};
 
 /// The variables of a condition, with the fields of those that have a fixed set.
 const VARIABLES: [(&str, &[&str]); 4] = [

@@ -7,7 +7,38 @@ use futures::future::join_all;
 use greentic_document::{Diagnostic, closest, name_list};
 
 use super::{Identity, Rule, RuleList, Selector, SourceKind, Target};
-use crate::{CallContext, Dispatcher, Entry, Failure, FailureKind, Provenance, Tool, ToolList};
+use crate::{Dispatcher, Entry, Failure, FailureKind, Provenance, Tool, ToolList, fits_template};
+
+/// What a server has listed, for patterns to be compared with.
+pub(crate) struct Offer {
+    tools: Arc<ToolList>,
+    resources: Vec<Arc<Tool>>,
+    prompts: Vec<Arc<Tool>>,
+}
+
+impl Offer {
+    /// Resources and prompts are asked for only `with_items`, since that needs a connection and tools may be cached.
+    pub(crate) async fn of(server: &Entry, tools: Arc<ToolList>, with_items: bool) -> Self {
+        let mut offer = Self { tools, resources: Vec::new(), prompts: Vec::new() };
+        if with_items {
+            offer.resources = server.items_for_rules(Target::Resource).await.unwrap_or_default();
+            offer.prompts = server.items_for_rules(Target::Prompt).await.unwrap_or_default();
+        }
+        offer
+    }
+
+    fn items(&self, target: Target) -> &[Arc<Tool>] {
+        match target {
+            Target::Tool => &self.tools,
+            Target::Resource => &self.resources,
+            Target::Prompt => &self.prompts,
+        }
+    }
+
+    fn has_match(&self, rule: &Rule, selector: &Selector, provenance: &Provenance) -> bool {
+        selector.targets.iter().any(|target| may_match(rule, selector, provenance, *target, self.items(*target)))
+    }
+}
 
 /// A pattern that only a server can match, where that server has not listed its tools yet.
 pub(crate) struct Unconfirmed {
@@ -19,16 +50,21 @@ pub(crate) struct Unconfirmed {
 }
 
 impl Unconfirmed {
-    /// Takes note of one server's tools. Returns whether the pattern is still in doubt, and fails if no server is left
+    pub(crate) fn awaits_items_of(&self, server: &str) -> bool {
+        self.list.0[self.rule].selectors[self.selector].targets != [Target::Tool]
+            && self.servers.iter().any(|(name, _)| name == server)
+    }
+
+    /// Takes note of one server's lists. Returns whether the pattern is still in doubt, and fails if no server is left
     /// that could match it.
-    pub(crate) fn remains(&mut self, provenance: &Provenance, tools: &ToolList) -> Result<bool, Failure> {
+    pub(crate) fn remains(&mut self, provenance: &Provenance, offer: &Offer) -> Result<bool, Failure> {
         let rule = &self.list.0[self.rule];
         let selector = &rule.selectors[self.selector];
         let Some((_, has_listed)) = self.servers.iter_mut().find(|(name, _)| *name == provenance.source) else {
             return Ok(true);
         };
         *has_listed = true;
-        if matches_one(rule, selector, provenance, Target::Tool, tools) {
+        if offer.has_match(rule, selector, provenance) {
             return Ok(false);
         }
         if self.servers.iter().any(|(_, has_listed)| !has_listed) {
@@ -128,24 +164,33 @@ async fn search(rule: &Rule, selector: &Selector, entries: &[Arc<Entry>], listin
         }
         search.is_found = search_local(rule, selector, entry, &mut search.names).await;
     }
-    if search.is_found || !selector.targets.contains(&Target::Tool) {
-        return search;
-    }
-    for (entry, tools) in remote.iter().zip(join_all(remote.iter().map(|entry| list_server(entry, listing))).await) {
-        let provenance = entry.checkpoint.provenance();
-        match tools {
-            Some(tools) => search.is_found |= search.compare(rule, selector, provenance, &tools),
-            None if search.unlisted.contains(&provenance.source) => {}
-            None => search.unlisted.push(provenance.source.clone()),
+    // Tools come first, since their list may be cached, and no server is then started.
+    for with_items in [false, true] {
+        let is_needed =
+            if with_items { selector.targets != [Target::Tool] } else { selector.targets.contains(&Target::Tool) };
+        if search.is_found || !is_needed {
+            continue;
+        }
+        // A server that has used up its time once is not waited for again.
+        let mut asked = remote.clone();
+        asked.retain(|entry| !search.unlisted.contains(&entry.checkpoint.provenance().source));
+        let offers = join_all(asked.iter().map(|entry| ask_server(entry, listing, with_items))).await;
+        for (entry, offer) in asked.iter().zip(offers) {
+            let provenance = entry.checkpoint.provenance();
+            match offer {
+                Some(offer) => search.is_found |= search.compare(rule, selector, provenance, &offer),
+                None if search.unlisted.contains(&provenance.source) => {}
+                None => search.unlisted.push(provenance.source.clone()),
+            }
         }
     }
     search
 }
 
 impl Search {
-    fn compare(&mut self, rule: &Rule, selector: &Selector, provenance: &Provenance, tools: &ToolList) -> bool {
-        add_names(&mut self.names, provenance, tools);
-        matches_one(rule, selector, provenance, Target::Tool, tools)
+    fn compare(&mut self, rule: &Rule, selector: &Selector, provenance: &Provenance, offer: &Offer) -> bool {
+        selector.targets.iter().for_each(|target| add_names(&mut self.names, provenance, offer.items(*target)));
+        offer.has_match(rule, selector, provenance)
     }
 }
 
@@ -161,25 +206,11 @@ async fn search_local(rule: &Rule, selector: &Selector, entry: &Entry, names: &m
                 }
                 entry.source.tools().await.map(|tools| tools.to_vec())
             }
-            _ => entry
-                .items(*target, &CallContext::default())
-                .await
-                .map(|items| items.into_iter().map(|item| item.0).collect()),
+            _ => entry.items_for_rules(*target).await,
         };
         // A source that cannot list is reported when it is used, and none of its tools can be called.
         let Ok(items) = items else { return selector.pattern.names_source(provenance) };
-        if matches_one(rule, selector, provenance, *target, &items) {
-            return true;
-        }
-        // A source can serve resources that it does not list, so a new URI in a scheme that it uses cannot be ruled out.
-        let (uri, listed) =
-            (selector.pattern.own_part(), items.iter().map(|item| item.name.clone()).collect::<Vec<_>>());
-        let has_scheme =
-            |scheme: &str| listed.iter().any(|listed| listed.split_once("://").is_some_and(|it| it.0 == scheme));
-        if *target == Target::Resource
-            && uri.split_once("://").is_some_and(|it| has_scheme(it.0))
-            && nearest(uri, &listed).is_none()
-        {
+        if may_match(rule, selector, provenance, *target, &items) {
             return true;
         }
         add_names(names, provenance, &items);
@@ -188,11 +219,34 @@ async fn search_local(rule: &Rule, selector: &Selector, entry: &Entry, names: &m
 }
 
 pub(super) async fn list_server(entry: &Arc<Entry>, listing: ServerListing) -> Option<Arc<ToolList>> {
+    Some(ask_server(entry, listing, false).await?.tools)
+}
+
+async fn ask_server(entry: &Arc<Entry>, listing: ServerListing, with_items: bool) -> Option<Offer> {
     let ServerListing::Wait(patience) = listing else { return None };
-    let source = entry.source.clone();
+    let entry = entry.clone();
     // The task goes on after the wait, so that a server which is slow to start is not started twice.
-    let listed = tokio::spawn(async move { source.tools().await });
-    tokio::time::timeout(patience, listed).await.ok()?.ok()?.ok()
+    let listed = tokio::spawn(async move {
+        if with_items {
+            entry.source.prepare().await.ok()?;
+        }
+        let tools = entry.source.tools().await.ok()?;
+        Some(Offer::of(&entry, tools, with_items).await)
+    });
+    tokio::time::timeout(patience, listed).await.ok()?.ok()?
+}
+
+/// A source can serve resources that it does not list, so a URI cannot be ruled out if it fits one of the source's
+/// templates, or is a new one in a scheme that the source uses.
+fn may_match(rule: &Rule, selector: &Selector, provenance: &Provenance, target: Target, items: &[Arc<Tool>]) -> bool {
+    let could_be_served = || {
+        let (uri, listed) = (selector.pattern.own_part(), Vec::from_iter(items.iter().map(|item| item.name.clone())));
+        let has_scheme =
+            |scheme: &str| listed.iter().any(|listed| listed.split_once("://").is_some_and(|it| it.0 == scheme));
+        listed.iter().any(|template| template.contains('{') && fits_template(template, uri))
+            || uri.split_once("://").is_some_and(|it| has_scheme(it.0)) && nearest(uri, &listed).is_none()
+    };
+    matches_one(rule, selector, provenance, target, items) || target == Target::Resource && could_be_served()
 }
 
 fn matches_one(rule: &Rule, selector: &Selector, provenance: &Provenance, target: Target, tools: &[Arc<Tool>]) -> bool {

@@ -142,9 +142,9 @@ fn answer(question: &Elicitation) -> anyhow::Result<Option<Answer>> {
             answer.values.insert(name.clone(), typed.into());
         }
     }
-    let values = Value::Object(answer.values);
+    let values = Value::Object(std::mem::take(&mut answer.values));
     let checked = greentic_catalog::Schema::from(question.schema.clone()).final_arguments(&values)?.into_owned();
-    Ok(Some(Answer { values: serde_json::from_value(checked)?, state: answer.state }))
+    Ok(Some(Answer { values: serde_json::from_value(checked)?, ..answer }))
 }
 
 fn unanswered(question: &Elicitation, as_json: bool) -> Exit {

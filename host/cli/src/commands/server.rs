@@ -82,6 +82,9 @@ struct Add {
     /// Give the command a secret as the variable NAME
     #[arg(long, value_name = "NAME=SOURCE", conflicts_with = "url")]
     secret: Vec<String>,
+    /// Tag it with something that it can do, for packs whose hints ask for that
+    #[arg(long, value_name = "TAG", value_delimiter = ',')]
+    cap: Vec<String>,
     /// The time limit of each call [default: 30000]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     timeout_ms: Option<u64>,
@@ -95,6 +98,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
         Action::Add(add) => {
             for mut server in add.servers()? {
                 server.grant.limits.timeout_ms = add.timeout_ms.or(server.grant.limits.timeout_ms);
+                server.caps.extend(add.cap.iter().cloned());
                 results.push(match registry.add(server.clone()).await {
                     Ok(checked) => Ok(format!("added {}", summary(&server, &checked))),
                     Err(error) if add.name.is_none() || error.is::<Failure>() => Err(format!("{error:#}")),

@@ -54,7 +54,7 @@ struct Printed<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     output_schema: Option<&'a Schema>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    annotations: Option<Annotations>,
+    annotations: Option<&'a Annotations>,
     #[serde(rename = "_meta", skip_serializing_if = "Option::is_none")]
     meta: Option<ListedMeta<'a>>,
 }
@@ -67,7 +67,7 @@ impl<'a> From<&'a Listed> for Printed<'a> {
             description: &tool.description,
             input_schema: &tool.input_schema,
             output_schema: tool.output_schema.as_ref(),
-            annotations: Some(tool.annotations).filter(|given| *given != Annotations::default()),
+            annotations: Some(&tool.annotations).filter(|given| !given.is_empty()),
             meta: tool.listed_meta(),
         }
     }

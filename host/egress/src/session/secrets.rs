@@ -27,6 +27,8 @@ pub(super) struct Vault {
     issued: Vec<Arc<Issued>>,
     /// Every value that was handed out or looked up. All are masked, so a value that is sent is always among them.
     values: Vec<(SecretSource, SecretString)>,
+    /// Credentials that a child process gets as plain variables, by name. They are masked as revealed secrets are.
+    concealed: Vec<(String, SecretString)>,
     /// Made when first needed, and again when a value is added.
     masker: Option<Option<Arc<Masker>>>,
     has_revealed: bool,
@@ -254,11 +256,12 @@ impl Session {
     }
 
     fn known_masker(&self) -> Option<Arc<Masker>> {
-        let Vault { values, masker, .. } = &mut *self.vault();
+        let Vault { values, concealed, masker, .. } = &mut *self.vault();
         let masked = self.masked_secrets().flat_map(|secret| {
             let values = values.iter().filter(|(source, _)| *source == secret.source);
             values.map(|(_, value)| (secret.name.as_str(), value.expose_secret()))
         });
+        let masked = masked.chain(concealed.iter().map(|(name, value)| (name.as_str(), value.expose_secret())));
         masker.get_or_insert_with(|| self.gate.masker.for_secrets(&masked.collect::<Vec<_>>())).clone()
     }
 
@@ -320,6 +323,17 @@ impl Session {
         let mut text = text.to_owned();
         self.hider().iter().for_each(|hide| hide(&mut text));
         text
+    }
+
+    /// Has [`Self::hide`] mask a value that no grant names as a secret.
+    pub fn conceal(&self, name: &str, value: &str) {
+        let mut vault = self.vault();
+        vault.concealed.push((name.to_owned(), value.into()));
+        (vault.masker, vault.has_revealed) = (None, true);
+    }
+
+    pub fn has_concealed(&self) -> bool {
+        !self.vault().concealed.is_empty()
     }
 
     /// As [`Self::hide`], throughout a call's result.

@@ -1,4 +1,4 @@
-//! A server's tools between runs, so that listing them starts and dials nothing.
+//! A server's tools and instructions between runs, so that listing them starts and dials nothing.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use greentic_storage::{Home, write_cache};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-const FORMAT_VERSION: u32 = 1;
+const FORMAT_VERSION: u32 = 2;
 
 /// A tool list, and when the server gave it.
 #[derive(Clone)]
@@ -26,6 +26,7 @@ struct Stored {
     key: String,
     listed_at: SystemTime,
     tools: Vec<Arc<Tool>>,
+    instructions: Option<String>,
 }
 
 pub(super) struct ListCache {
@@ -52,15 +53,24 @@ impl ListCache {
     }
 
     pub(super) fn read(&self) -> Option<Dated> {
+        let stored = self.stored()?;
+        Some(Dated { tools: Arc::new(stored.tools.into_iter().collect()), listed_at: stored.listed_at })
+    }
+
+    /// The instructions at the last listing, however long ago. The outer `None` means that there was none.
+    pub(super) fn instructions(&self) -> Option<Option<String>> {
+        Some(self.stored()?.instructions)
+    }
+
+    fn stored(&self) -> Option<Stored> {
         let stored: Stored = serde_json::from_slice(&std::fs::read(&self.path).ok()?).ok()?;
-        let dated = Dated { tools: Arc::new(stored.tools.into_iter().collect()), listed_at: stored.listed_at };
-        (stored.version == FORMAT_VERSION && stored.key == self.key).then_some(dated)
+        (stored.version == FORMAT_VERSION && stored.key == self.key).then_some(stored)
     }
 
     /// A cache that cannot be written only costs time.
-    pub(super) fn write(self, dated: &Dated) {
-        let stored =
-            Stored { version: FORMAT_VERSION, key: self.key, listed_at: dated.listed_at, tools: dated.tools.to_vec() };
+    pub(super) fn write(self, dated: &Dated, instructions: Option<String>) {
+        let (listed_at, tools) = (dated.listed_at, dated.tools.to_vec());
+        let stored = Stored { version: FORMAT_VERSION, key: self.key, listed_at, tools, instructions };
         if let Ok(bytes) = serde_json::to_vec(&stored) {
             write_cache(&self.path, &bytes).ok();
         }

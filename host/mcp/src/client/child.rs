@@ -7,7 +7,7 @@ use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
-use greentic_catalog::{Failure, FailureKind, Notice};
+use greentic_catalog::{Failure, FailureKind, Notice, is_credential_value, is_credential_variable};
 use greentic_egress::Session;
 use tokio::io::AsyncWriteExt;
 use tokio::process::{Child, ChildStderr, ChildStdin, Command};
@@ -23,6 +23,8 @@ const QUEUE: usize = 256;
 /// How much of its stderr explains why a child stopped.
 const LAST_LINES: usize = 10;
 const MAX_LOG_LINE: usize = 2000;
+/// A shorter value is a setting, such as `USE_TOKEN=true`, and masking it would spoil results.
+const SHORTEST_KEY: usize = 8;
 const TIME_TO_EXIT: Duration = Duration::from_secs(1);
 
 /// Dropping it closes the child's stdin, and then ends its whole process group.
@@ -30,7 +32,7 @@ pub(super) struct Process {
     input: mpsc::Sender<Vec<u8>>,
     /// Hides the secrets that the child was started with.
     pub(super) mask: Option<Arc<dyn greentic_catalog::Mask>>,
-    _work: AbortOnDropHandle<()>,
+    work: AbortOnDropHandle<()>,
 }
 
 impl Process {
@@ -43,6 +45,9 @@ impl Process {
     ) -> Result<Self, Failure> {
         let (server, grant) = (session.gate().component(), session.gate().grant());
         let mut variables = grant.env.values();
+        for (name, value) in variables.iter().filter(|(name, value)| is_key(name, value)) {
+            session.conceal(name, value);
+        }
         for secret in &grant.secrets {
             variables.extend(session.secret(&secret.name).await?.map(|value| (secret.name.clone(), value)));
         }
@@ -68,13 +73,24 @@ impl Process {
             inbox.fail_all(&cause);
             drop(keeper);
         });
-        Ok(Self { input, mask, _work: AbortOnDropHandle::new(work) })
+        Ok(Self { input, mask, work: AbortOnDropHandle::new(work) })
     }
 
     /// If the child has stopped, the inbox says why.
     pub(super) async fn send(&self, message: Vec<u8>) {
         self.input.send(message).await.ok();
     }
+
+    /// Ends it as dropping it would.
+    pub(super) fn stop(&self) {
+        self.work.abort();
+    }
+}
+
+/// Whether a variable that is not bound as a secret plainly holds one.
+fn is_key(name: &str, value: &str) -> bool {
+    let is_path = value.starts_with('/') && Path::new(value).exists();
+    value.len() >= SHORTEST_KEY && is_credential_variable(name) && !is_path || is_credential_value(value)
 }
 
 /// Puts the child in a process group that ends when the returned process's stdin closes. That happens however we end,
@@ -96,7 +112,7 @@ fn keep(launch: &mut Command) -> io::Result<Option<Child>> {
 }
 
 /// Looks on our PATH, since the child may be given none, and never in the working folder, which may be a pack's.
-fn find_program(command: &str) -> Option<PathBuf> {
+pub fn find_program(command: &str) -> Option<PathBuf> {
     if command.contains(std::path::is_separator) {
         return Some(command.into());
     }
@@ -118,7 +134,7 @@ async fn run(
     let log = AbortOnDropHandle::new(tokio::spawn(last_words(child.stderr.take().expect(piped), session.clone())));
     let _writer = AbortOnDropHandle::new(tokio::spawn(write(queued, stdin)));
     let read = async {
-        let has_secrets = session.gate().grant().secrets.iter().any(|secret| secret.mask);
+        let has_secrets = session.has_concealed() || session.gate().grant().secrets.iter().any(|secret| secret.mask);
         let mut lines = LineReader::new(stdout, limit);
         while let Ok(Some(line)) = lines.next().await {
             let answers = match line {

@@ -1,43 +1,46 @@
-//! A server that has been reached, and the revision that it speaks.
+//! A server that has been reached, and the requests that are sent to it.
 
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::Duration;
 
-use greentic_catalog::{Attempt, Failure, FailureKind, Trace};
+use greentic_catalog::{Attempt, Failure, FailureKind};
 use greentic_egress::Gate;
 use greentic_policy::Transport;
-use http::{HeaderMap, HeaderValue};
+use http::HeaderMap;
 use rmcp::model::{ErrorCode, ProtocolVersion, RequestId};
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
+use tokio_util::task::AbortOnDropHandle;
 
+use super::changes::Changes;
 use super::child::Process;
 use super::endpoint::{Endpoint, in_own_entry};
-use super::inbox::{Expected, Fault, Inbox, Response};
+use super::handshake::{Greeting, Manners, Opening};
+use super::inbox::{Arrival, Expected, Fault, Inbox, Response};
+use super::questions::Suspended;
 use super::sse::EventStream;
 use super::streamable::Streamable;
 use super::trouble;
-use crate::protocol::{self, headers, known_revision, meta};
-
-const TIME_TO_CANCEL: Duration = Duration::from_secs(5);
+use super::unanswered::Unanswered;
+use crate::protocol::{self, headers, meta};
 
 pub(super) struct Connection {
-    server: String,
-    link: Link,
-    inbox: Arc<Inbox>,
+    pub(super) server: String,
+    pub(super) link: Link,
+    pub(super) inbox: Arc<Inbox>,
     /// Unset until a handshake has settled it.
-    revision: OnceLock<ProtocolVersion>,
-    /// Whether the server is a host like this one, which bounds results unless it is asked not to.
-    bounds_results: AtomicBool,
+    pub(super) greeting: OnceLock<Greeting>,
+    /// The time limit that the operator gave the server's calls, if any.
+    pub(super) time_limit: Option<Duration>,
     last_id: AtomicI64,
 }
 
-enum Link {
+pub(super) enum Link {
     Child(Process),
-    Streamable(Streamable),
+    Streamable(Arc<Streamable>),
     Events(EventStream),
 }
 
@@ -86,19 +89,18 @@ impl Serialize for Meta<'_> {
 }
 
 impl Connection {
-    /// A child with no `cwd` starts in `folder`. `tools_changed` is set whenever the server says so.
+    /// A child with no `cwd` starts in `folder`.
     pub(super) async fn open(
         gate: &Arc<Gate>,
         transport: &Transport,
-        folder: &Path,
+        (folder, manners): (&Path, &Manners),
         attempt: &Attempt,
-        tools_changed: &Arc<AtomicBool>,
+        changes: &Arc<Changes>,
     ) -> Result<Arc<Self>, Failure> {
-        let inbox = Inbox::new(tools_changed.clone());
-        let over = |link| {
-            let server = gate.component().to_owned();
-            let (revision, bounds_results, last_id) = Default::default();
-            Arc::new(Self { server, link, inbox: inbox.clone(), revision, bounds_results, last_id })
+        let over = |link, inbox| {
+            let (server, time_limit) =
+                (gate.component().to_owned(), gate.grant().limits.timeout_ms.map(Duration::from_millis));
+            Arc::new(Self { server, link, inbox, greeting: OnceLock::new(), time_limit, last_id: 0.into() })
         };
         let (connection, greeted) = match transport {
             Transport::Stdio { command, args, cwd } => {
@@ -106,30 +108,29 @@ impl Connection {
                     // If this fails, so does the start, and that names the folder.
                     greentic_storage::create_private_dir(folder).ok();
                 }
-                let process = Process::start(
-                    gate.open(attempt),
-                    (command, args),
-                    cwd.as_deref().unwrap_or(folder),
-                    inbox.clone(),
-                );
-                let connection = over(Link::Child(process.await.map_err(|failure| in_own_entry(gate, failure))?));
-                // The handshake goes first, because older servers ignore a request that precedes it, or exit.
-                let greeted = match connection.initialize(attempt).await {
-                    Err(refused @ Fault::Rpc(_)) => connection.discover(attempt).await.or(Err(refused)),
-                    greeted => greeted,
-                };
-                (connection, greeted)
+                let mut opening = Opening::first(manners);
+                loop {
+                    let inbox = Inbox::new(changes.clone());
+                    let process = Process::start(
+                        gate.open(attempt),
+                        (command, args),
+                        cwd.as_deref().unwrap_or(folder),
+                        inbox.clone(),
+                    );
+                    let process = process.await.map_err(|failure| in_own_entry(gate, failure))?;
+                    let connection = over(Link::Child(process), inbox);
+                    match connection.greet_child(attempt, opening, manners).await {
+                        Ok(Some(next)) => opening = next,
+                        greeted => break (connection, greeted.map(drop)),
+                    }
+                }
             }
             Transport::Http { endpoint, sse, headers } => {
                 let endpoint = Arc::new(Endpoint::new(gate.clone(), endpoint, headers)?);
-                let mut refusal = None;
+                let (inbox, mut refusal) = (Inbox::new(changes.clone()), None);
                 if !sse {
-                    let connection = over(Link::Streamable(Streamable::new(endpoint.clone())));
-                    let greeted = match connection.discover(attempt).await {
-                        Err(fault) if may_be_older(&fault) => connection.initialize(attempt).await,
-                        greeted => greeted,
-                    };
-                    match greeted.map_err(|fault| connection.failure(fault)) {
+                    let connection = over(Link::Streamable(Arc::new(Streamable::new(endpoint.clone()))), inbox.clone());
+                    match connection.greet_endpoint(attempt).await.map_err(|fault| connection.failure(fault)) {
                         Err(failure) if matches!(failure.status, Some(400 | 404 | 405)) => refusal = Some(failure),
                         greeted => return greeted.map(|()| connection),
                     }
@@ -137,8 +138,8 @@ impl Connection {
                 let stream = EventStream::open(&endpoint, attempt, inbox.clone()).await;
                 let stream = stream
                     .map_err(|failure| refusal.filter(|_| failure.kind != FailureKind::Denied).unwrap_or(failure))?;
-                let connection = over(Link::Events(stream));
-                let greeted = connection.initialize(attempt).await;
+                let connection = over(Link::Events(stream), inbox);
+                let greeted = connection.greet_older(attempt).await;
                 (connection, greeted)
             }
         };
@@ -146,44 +147,16 @@ impl Connection {
         Ok(connection)
     }
 
-    async fn discover(self: &Arc<Self>, attempt: &Attempt) -> Result<(), Fault> {
-        let latest = ProtocolVersion::V_2026_07_28;
-        let result = self.exchange(Some(&latest), attempt, "server/discover", json!({}), HeaderMap::new()).await?;
-        let result: Value = serde_json::from_str(result.get()).unwrap_or_default();
-        if !result["supportedVersions"].as_array().is_some_and(|all| all.iter().any(|it| it == latest.as_str())) {
-            return Err(Fault::Rpc(rmcp::ErrorData::unsupported_protocol_version(latest, &[])));
-        }
-        self.agree(latest, &result);
-        Ok(())
-    }
-
-    fn agree(&self, revision: ProtocolVersion, greeting: &Value) {
-        let bounds_results = greeting["capabilities"]["experimental"].get(meta::WHOLE_RESULTS).is_some();
-        self.bounds_results.store(bounds_results, Ordering::Relaxed);
-        self.revision.get_or_init(|| revision);
-    }
-
-    /// Elicitation is not offered: the call would have to stay open while a flow waits, perhaps in another process.
-    async fn initialize(self: &Arc<Self>, attempt: &Attempt) -> Result<(), Fault> {
-        let (newest, client) = (ProtocolVersion::LATEST_WITH_INITIALIZE, protocol::implementation());
-        let params = json!({"protocolVersion": newest, "capabilities": {}, "clientInfo": client});
-        let result = self.exchange(None, attempt, "initialize", params, HeaderMap::new()).await?;
-        let result: Value = serde_json::from_str(result.get()).unwrap_or_default();
-        let named = &result["protocolVersion"];
-        let revision =
-            named.as_str().and_then(known_revision).filter(ProtocolVersion::has_initialize).ok_or_else(|| {
-                trouble(FailureKind::Unavailable, &self.server, format!("speaks the unknown protocol version {named}"))
-            })?;
-        self.agree(revision, &result);
-        self.notify(attempt, "notifications/initialized", json!({})).await
-    }
-
     pub(super) fn is_open(&self) -> bool {
         !self.inbox.is_closed()
     }
 
+    pub(super) fn greeting(&self) -> &Greeting {
+        self.greeting.get().expect("a connection is handed out after its handshake")
+    }
+
     pub(super) fn revision(&self) -> &ProtocolVersion {
-        self.revision.get().expect("a connection is handed out after its handshake")
+        &self.greeting().revision
     }
 
     /// Whether requests repeat parts of their bodies as headers.
@@ -206,7 +179,7 @@ impl Connection {
         response
     }
 
-    async fn exchange(
+    pub(super) async fn exchange(
         self: &Arc<Self>,
         revision: Option<&ProtocolVersion>,
         attempt: &Attempt,
@@ -218,41 +191,86 @@ impl Connection {
         let meta = Meta {
             revision: revision.filter(|revision| !revision.has_initialize()),
             traceparent: attempt.trace().traceparent(),
-            progress_token: attempt.trace().is_heard().then_some(&id),
-            wants_whole_results: self.bounds_results.load(Ordering::Relaxed),
+            progress_token: (attempt.can_be_kept_alive() || attempt.trace().is_heard()).then_some(&id),
+            wants_whole_results: self.greeting.get().is_some_and(|greeting| greeting.bounds_results),
         };
         if !matches!(self.link, Link::Child(_)) {
             headers.extend(meta.revision.map(|_| (headers::METHOD, headers::encode(method))));
             if let Some(parent) = &meta.traceparent {
                 headers.insert(meta::TRACEPARENT, headers::encode(parent));
             }
-            headers.extend(revision.map(version_header));
+            headers.extend(revision.map(|revision| (headers::VERSION, headers::encode(revision.as_str()))));
         }
-        let mut expected = self.inbox.expect(&id, attempt.trace())?;
+        let is_for_user = matches!(method, "tools/call" | "resources/read" | "prompts/get");
+        let mut expected = self.inbox.expect(&id, attempt, is_for_user)?;
         let message = protocol::request(&id, method, Params { own, meta });
-        let mut unanswered = Unanswered(self.revision.get().map(|_| (self, id)));
-        let response = match self.send(attempt, headers, message, Some(&expected)).await {
-            Ok(()) => (&mut expected.response).await.expect("the inbox answers whoever it forgets"),
-            Err(fault) => Err(fault),
+        let unanswered = Unanswered::new(self, &id, attempt);
+        let arrival = match &self.link {
+            Link::Streamable(link) if revision.is_some_and(ProtocolVersion::has_initialize) => {
+                self.post_to_older(link, attempt, headers, message, &mut expected).await
+            }
+            link => {
+                let sent = match link {
+                    Link::Streamable(link) => link.request(attempt, headers, message.into(), (&self.inbox, &id)).await,
+                    _ => self.send(attempt, headers, message).await,
+                };
+                match sent {
+                    Ok(()) => expected.next().await,
+                    Err(fault) => Arrival::Response(Err(fault)),
+                }
+            }
         };
-        unanswered.0 = None;
-        response
+        unanswered.dismiss();
+        self.response_in(arrival, expected)
     }
 
-    async fn notify(&self, attempt: &Attempt, method: &str, params: Value) -> Result<(), Fault> {
-        let headers = self.revision.get().map(version_header).into_iter().collect();
-        self.send(attempt, headers, protocol::notification(method, params), None).await
-    }
-
-    async fn send(
+    /// An older server can ask a question before its HTTP response ends. That response is then read in the background.
+    async fn post_to_older(
         &self,
+        link: &Arc<Streamable>,
         attempt: &Attempt,
         headers: HeaderMap,
         message: Vec<u8>,
-        expected: Option<&Expected>,
-    ) -> Result<(), Fault> {
+        expected: &mut Expected,
+    ) -> Arrival {
+        let (link, attempt, inbox, id) = (link.clone(), attempt.clone(), self.inbox.clone(), expected.id.clone());
+        let mut reading = Box::pin(async move {
+            if let Err(fault) = link.request(&attempt, headers, message.into(), (&inbox, &id)).await {
+                inbox.respond(&id, Err(fault));
+            }
+        });
+        tokio::select! {
+            biased;
+            () = &mut reading => expected.next().await,
+            arrival = expected.next() => {
+                if matches!(arrival, Arrival::Question(_)) {
+                    self.inbox.keep_reading(&expected.id, AbortOnDropHandle::new(tokio::spawn(reading)));
+                }
+                arrival
+            }
+        }
+    }
+
+    pub(super) fn response_in(self: &Arc<Self>, arrival: Arrival, expected: Expected) -> Response {
+        match arrival {
+            Arrival::Response(response) => response,
+            Arrival::Question(question) => Err(Fault::Suspended(Suspended::new(self, expected, *question))),
+        }
+    }
+
+    /// Sends a notification or a reply, which the server does not answer.
+    pub(super) async fn tell(&self, attempt: &Attempt, message: Vec<u8>) -> Result<(), Fault> {
+        self.send(attempt, self.version_header(), message).await
+    }
+
+    pub(super) fn version_header(&self) -> HeaderMap {
+        self.greeting.get().map(|it| (headers::VERSION, headers::encode(it.revision.as_str()))).into_iter().collect()
+    }
+
+    async fn send(&self, attempt: &Attempt, mut headers: HeaderMap, message: Vec<u8>) -> Result<(), Fault> {
         match &self.link {
-            Link::Streamable(link) => link.send(attempt, headers, message.into(), (&self.inbox, expected)).await,
+            // Boxed, since no call comes this way.
+            Link::Streamable(link) => Box::pin(link.post(attempt, &mut headers, message.into())).await.map(drop),
             Link::Events(link) => link.send(attempt, headers, message.into()).await,
             Link::Child(process) => {
                 // Egress does this for the other two.
@@ -266,40 +284,13 @@ impl Connection {
     pub(super) fn failure(&self, fault: Fault) -> Failure {
         let error = match fault {
             Fault::Failed(failure) | Fault::SessionLost(failure) => return failure,
+            Fault::Suspended(_) => return trouble(FailureKind::Tool, &self.server, "asked a question out of turn"),
             Fault::Rpc(error) => error,
         };
-        let kind =
-            if error.code == ErrorCode::INVALID_PARAMS { FailureKind::InvalidArguments } else { FailureKind::Tool };
+        let kind = match error.code {
+            ErrorCode::INVALID_PARAMS => FailureKind::InvalidArguments,
+            _ => FailureKind::Tool,
+        };
         trouble(kind, &self.server, format!("answered with error {}: {}", error.code.0, error.message))
-    }
-}
-
-fn version_header(revision: &ProtocolVersion) -> (http::HeaderName, HeaderValue) {
-    (headers::VERSION, headers::encode(revision.as_str()))
-}
-
-/// Older servers turn `server/discover` down in many ways. Only a failure that any request would meet is final.
-fn may_be_older(fault: &Fault) -> bool {
-    match fault {
-        Fault::Failed(failure) => {
-            failure.kind == FailureKind::Network && !failure.transient && failure.status != Some(401)
-        }
-        _ => true,
-    }
-}
-
-/// Tells the server when a request's caller has gone.
-struct Unanswered<'a>(Option<(&'a Arc<Connection>, RequestId)>);
-
-impl Drop for Unanswered<'_> {
-    fn drop(&mut self) {
-        // Stateless HTTP is cancelled by closing the response.
-        let Some((connection, id)) = self.0.take().filter(|(connection, _)| !connection.mirrors()) else { return };
-        let (connection, Ok(runtime)) = (connection.clone(), tokio::runtime::Handle::try_current()) else { return };
-        runtime.spawn(async move {
-            let attempt = Attempt::new(Trace::default(), TIME_TO_CANCEL);
-            let cancel = connection.notify(&attempt, "notifications/cancelled", json!({"requestId": id}));
-            tokio::time::timeout(TIME_TO_CANCEL, cancel).await.ok();
-        });
     }
 }

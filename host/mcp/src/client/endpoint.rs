@@ -1,17 +1,18 @@
 //! HTTP to a remote server: its headers and credentials, through egress.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use greentic_catalog::{Attempt, Failure, FailureKind};
 use greentic_egress::{Gate, Reply, Session};
 use greentic_policy::Header;
-use http::header::{ACCEPT, CONTENT_TYPE, LOCATION};
+use http::header::{ACCEPT, CONTENT_TYPE, LOCATION, SET_COOKIE};
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode};
 use rmcp::transport::common::http_header::{EVENT_STREAM_MIME_TYPE, JSON_MIME_TYPE};
 use url::Url;
 
+use super::cookies::Cookies;
 use super::trouble;
 
 /// Python servers redirect between `/mcp` and `/mcp/`.
@@ -21,14 +22,22 @@ const QUOTED_CHARACTERS: usize = 300;
 
 pub(super) struct Endpoint {
     gate: Arc<Gate>,
-    url: Mutex<Url>,
+    route: Mutex<Route>,
     headers: Vec<(String, Header)>,
+}
+
+/// What the server's replies can change about later requests.
+#[derive(Clone)]
+struct Route {
+    url: Url,
+    cookies: Cookies,
 }
 
 impl Endpoint {
     pub(super) fn new(gate: Arc<Gate>, url: &str, headers: &[(String, Header)]) -> Result<Self, Failure> {
         let invalid = |error| trouble(FailureKind::Unavailable, gate.component(), format!("has no valid URL: {error}"));
-        Ok(Self { url: Mutex::new(Url::parse(url).map_err(invalid)?), headers: headers.to_vec(), gate })
+        let route = Route { url: Url::parse(url).map_err(invalid)?, cookies: Cookies::default() };
+        Ok(Self { route: Mutex::new(route), headers: headers.to_vec(), gate })
     }
 
     pub(super) fn server(&self) -> &str {
@@ -37,16 +46,18 @@ impl Endpoint {
 
     /// The same server at another URL of its origin.
     pub(super) fn at(&self, reference: &str) -> Result<Self, Failure> {
-        Ok(Self { gate: self.gate.clone(), url: Mutex::new(self.resolve(reference)?), headers: self.headers.clone() })
+        let url = self.resolve(reference)?;
+        let route = Route { url, cookies: self.route().cookies.clone() };
+        Ok(Self { gate: self.gate.clone(), route: Mutex::new(route), headers: self.headers.clone() })
     }
 
-    fn url(&self) -> Url {
-        self.url.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    fn route(&self) -> MutexGuard<'_, Route> {
+        self.route.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Egress would hold back a secret from another origin, but not a header that is plain text.
     fn resolve(&self, reference: &str) -> Result<Url, Failure> {
-        let here = self.url();
+        let here = self.route().url.clone();
         match here.join(reference) {
             Ok(url) if url.origin() == here.origin() => Ok(url),
             elsewhere => {
@@ -86,7 +97,8 @@ impl Endpoint {
     ) -> Result<Response<Reply>, Failure> {
         let session = self.gate.open(attempt).decoding();
         for _ in 0..=MAX_REDIRECTS {
-            let mut request = Request::builder().method(&method).uri(String::from(self.url()));
+            let Route { url, cookies } = self.route().clone();
+            let mut request = Request::builder().method(&method).uri(String::from(url));
             for (name, header) in &self.headers {
                 request = request.header(name, self.value(&session, name, header).await?);
             }
@@ -94,11 +106,18 @@ impl Endpoint {
                 trouble(FailureKind::Unavailable, self.server(), format!("cannot be sent a request: {error}"))
             })?;
             request.headers_mut().extend(headers.clone());
+            cookies.add_to(request.headers_mut());
             let response = session.send(request).await.map_err(|failure| self.explain(failure))?;
+            if response.headers().contains_key(SET_COOKIE) {
+                self.route().cookies.store(response.headers());
+            }
             // The other redirects turn a POST into a GET.
             let moved = matches!(response.status(), StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT);
             match response.headers().get(LOCATION).and_then(|to| to.to_str().ok()).filter(|_| moved) {
-                Some(to) => *self.url.lock().unwrap_or_else(PoisonError::into_inner) = self.resolve(to)?,
+                Some(to) => {
+                    let url = self.resolve(to)?;
+                    self.route().url = url;
+                }
                 None => return Ok(response),
             }
         }

@@ -1,18 +1,21 @@
 //! Whatever a server sends, on any transport, to whoever waits for it.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use greentic_catalog::{Failure, Notice, Trace};
+use greentic_catalog::{Attempt, Failure, FailureKind, Notice};
 use rmcp::model::{ErrorCode, ErrorData, RequestId};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use serde_json::json;
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
 use tokio::sync::oneshot;
+use tokio_util::task::AbortOnDropHandle;
 
-use crate::protocol::{self, Incoming, Malformed, Message, Registered, Waiting, meta};
+use super::changes::Changes;
+use super::questions::Suspended;
+use crate::protocol::{self, Incoming, LISTS, Malformed, Message, Registered, Waiting, meta};
 
 /// Why a request has no result.
 pub(super) enum Fault {
@@ -20,6 +23,8 @@ pub(super) enum Fault {
     Rpc(ErrorData),
     /// The server no longer knows this connection, and so did not run the request.
     SessionLost(Failure),
+    /// An older server has asked the user a question, and keeps the request open until it has the answer.
+    Suspended(Box<Suspended>),
     Failed(Failure),
 }
 
@@ -31,75 +36,180 @@ impl From<Failure> for Fault {
 
 pub(super) type Response = Result<Box<RawValue>, Fault>;
 
+/// What comes next for a request.
+pub(super) enum Arrival {
+    Response(Response),
+    Question(Box<Question>),
+}
+
+/// An older server's `elicitation/create`.
+pub(super) struct Question {
+    pub(super) id: RequestId,
+    pub(super) params: Value,
+    /// Where the request's next arrival goes.
+    pub(super) next: oneshot::Receiver<Arrival>,
+}
+
 struct Caller {
-    response: oneshot::Sender<Response>,
-    trace: Trace,
+    arrival: oneshot::Sender<Arrival>,
+    attempt: Attempt,
+    /// False for a handshake or a listing, which no question can be about.
+    is_for_user: bool,
+    awaits_user: bool,
+    /// Goes on reading the request's HTTP response after a question.
+    reader: Option<AbortOnDropHandle<()>>,
 }
 
 pub(super) struct Inbox {
     callers: Waiting<RequestId, Caller>,
     closed: OnceLock<Failure>,
-    tools_changed: Arc<AtomicBool>,
+    changes: Arc<Changes>,
+    heard: AtomicU64,
 }
 
 /// A request's place in the inbox.
 pub(super) struct Expected {
-    pub(super) response: oneshot::Receiver<Response>,
+    pub(super) id: RequestId,
+    pub(super) arrival: oneshot::Receiver<Arrival>,
     _registered: Registered<RequestId, Caller>,
 }
 
+impl Expected {
+    pub(super) async fn next(&mut self) -> Arrival {
+        (&mut self.arrival).await.unwrap_or_else(|_| {
+            Arrival::Response(Err(Failure::new(FailureKind::Cancelled, "the request was given up").into()))
+        })
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Delivery {
+    /// The replies that the server's own requests need.
+    pub(super) replies: Vec<Vec<u8>>,
+    /// Whether the request that the text came in answer to now has its response.
+    pub(super) is_settled: bool,
+}
+
 impl Inbox {
-    pub(super) fn new(tools_changed: Arc<AtomicBool>) -> Arc<Self> {
-        Arc::new(Self { callers: Waiting::default(), closed: OnceLock::new(), tools_changed })
+    pub(super) fn new(changes: Arc<Changes>) -> Arc<Self> {
+        Arc::new(Self { callers: Waiting::default(), closed: OnceLock::new(), changes, heard: 0.into() })
     }
 
-    pub(super) fn expect(&self, id: &RequestId, trace: &Trace) -> Result<Expected, Fault> {
-        let (sender, response) = oneshot::channel();
-        let registered = self.callers.register(id.clone(), Caller { response: sender, trace: trace.clone() });
+    pub(super) fn expect(&self, id: &RequestId, attempt: &Attempt, is_for_user: bool) -> Result<Expected, Fault> {
+        let (sender, arrival) = oneshot::channel();
+        let caller =
+            Caller { arrival: sender, attempt: attempt.clone(), is_for_user, awaits_user: false, reader: None };
+        let registered = self.callers.register(id.clone(), caller);
         match self.closed.get() {
             Some(cause) => Err(Fault::SessionLost(cause.clone())),
-            None => Ok(Expected { response, _registered: registered }),
+            None => Ok(Expected { id: id.clone(), arrival, _registered: registered }),
         }
     }
 
     /// Returns the replies that the server's own requests need. Text that is no message, such as a banner, is skipped.
     pub(super) fn deliver(&self, text: &[u8]) -> Vec<Vec<u8>> {
+        self.deliver_for(None, text).replies
+    }
+
+    /// As [`Self::deliver`], where the transport may know which `request` the text came in answer to.
+    pub(super) fn deliver_for(&self, request: Option<&RequestId>, text: &[u8]) -> Delivery {
+        let mut delivery = Delivery::default();
         match Incoming::parse(text) {
-            Incoming::One(Ok(message)) => self.deliver_one(message).into_iter().collect(),
+            Incoming::One(Ok(message)) => self.deliver_one(request, message, &mut delivery),
             Incoming::One(Err(Malformed { id, error })) => {
-                if let Some(caller) = id.filter(|_| is_meant_as_reply(text)).and_then(|id| self.callers.take(&id)) {
+                if let Some(id) = id.filter(|_| is_meant_as_reply(text)) {
                     let message = format!("its reply is {}", error.message);
-                    caller.response.send(Err(Fault::Rpc(ErrorData::internal_error(message, None)))).ok();
+                    self.respond(&id, Err(Fault::Rpc(ErrorData::internal_error(message, None))));
+                    delivery.is_settled = request == Some(&id);
                 }
-                Vec::new()
             }
-            Incoming::Batch(all) => all.into_iter().flatten().filter_map(|message| self.deliver_one(message)).collect(),
+            Incoming::Batch(all) => {
+                all.into_iter().flatten().for_each(|message| self.deliver_one(request, message, &mut delivery));
+            }
+        }
+        delivery
+    }
+
+    fn deliver_one(&self, request: Option<&RequestId>, message: Message, delivery: &mut Delivery) {
+        self.heard.fetch_add(1, Ordering::Relaxed);
+        match (message.id, message.method.as_deref()) {
+            (Some(id), None) => {
+                self.respond(&id, message.result.ok_or_else(|| Fault::Rpc(message.error.unwrap_or_default())));
+                delivery.is_settled |= request == Some(&id);
+            }
+            (Some(id), Some("ping")) => delivery.replies.push(protocol::reply(&id, json!({}), 0)),
+            (Some(id), Some("elicitation/create")) => {
+                if let Err(error) = self.pass_question(request, id.clone(), message.params) {
+                    delivery.replies.push(protocol::error_reply(Some(&id), &error));
+                }
+            }
+            (Some(id), Some(method)) => {
+                let error = ErrorData::new(ErrorCode::METHOD_NOT_FOUND, format!("this client has no `{method}`"), None);
+                delivery.replies.push(protocol::error_reply(Some(&id), &error));
+            }
+            (None, Some("notifications/progress")) => _ = self.pass_progress(&message.params),
+            (None, method) => {
+                let name = method.and_then(|it| it.strip_prefix("notifications/")?.strip_suffix("/list_changed"));
+                LISTS.iter().filter(|(_, known)| name == Some(known)).for_each(|(list, _)| self.changes.note(*list));
+            }
         }
     }
 
-    fn deliver_one(&self, message: Message) -> Option<Vec<u8>> {
-        match (message.id, message.method.as_deref()) {
-            (Some(id), None) => {
-                let response = message.result.ok_or_else(|| Fault::Rpc(message.error.unwrap_or_default()));
-                self.callers.take(&id)?.response.send(response).ok();
-            }
-            (Some(id), Some("ping")) => return Some(protocol::reply(&id, json!({}), 0)),
-            (Some(id), Some(method)) => {
-                let error = ErrorData::new(ErrorCode::METHOD_NOT_FOUND, format!("this client has no `{method}`"), None);
-                return Some(protocol::error_reply(Some(&id), &error));
-            }
-            (None, Some("notifications/tools/list_changed")) => self.tools_changed.store(true, Ordering::Relaxed),
-            (None, Some("notifications/progress")) => {
-                // A request's id is its progress token.
-                let (params, id) =
-                    (&message.params, RequestId::deserialize(&message.params[meta::PROGRESS_TOKEN]).ok()?);
-                let (progress, total) = (params["progress"].as_f64()?, params["total"].as_f64());
-                let trace = self.callers.look(&id, |caller| caller.trace.clone())?;
-                trace.notice(Notice::Progress { progress, total, message: params["message"].as_str() });
-            }
-            (None, _) => {}
+    pub(super) fn respond(&self, id: &RequestId, response: Response) {
+        if let Some(caller) = self.callers.take(id) {
+            caller.arrival.send(Arrival::Response(response)).ok();
         }
-        None
+    }
+
+    fn pass_progress(&self, params: &Value) -> Option<()> {
+        // A request's id is its progress token.
+        let id = RequestId::deserialize(&params[meta::PROGRESS_TOKEN]).ok()?;
+        let (progress, total) = (params["progress"].as_f64()?, params["total"].as_f64());
+        let attempt = self.callers.look(&id, |caller| caller.attempt.clone())?;
+        attempt.keep_alive();
+        attempt.trace().notice(Notice::Progress { progress, total, message: params["message"].as_str() });
+        Some(())
+    }
+
+    fn pass_question(&self, request: Option<&RequestId>, id: RequestId, params: Value) -> Result<(), ErrorData> {
+        if !params["requestedSchema"].is_object() {
+            return Err(ErrorData::invalid_params("this client can show only forms", None));
+        }
+        let (sender, next) = oneshot::channel();
+        let asked = self.callers.with_all(|callers| {
+            let request = request.cloned().or_else(|| likely_asker(callers))?;
+            let caller = callers.get_mut(&request).filter(|caller| caller.is_for_user)?;
+            caller.awaits_user = true;
+            Some(std::mem::replace(&mut caller.arrival, sender))
+        });
+        let passed =
+            asked.and_then(|asked| asked.send(Arrival::Question(Box::new(Question { id, params, next }))).ok());
+        passed.ok_or_else(|| ErrorData::invalid_request("this client cannot tell which user the question is for", None))
+    }
+
+    /// Keeps `reader` running for as long as the request is open.
+    pub(super) fn keep_reading(&self, id: &RequestId, reader: AbortOnDropHandle<()>) {
+        self.callers.with_all(|callers| callers.get_mut(id).map(|caller| caller.reader = Some(reader)));
+    }
+
+    /// The user has answered, and `attempt` now waits for the request.
+    pub(super) fn resume(&self, id: &RequestId, attempt: &Attempt) {
+        self.callers.with_all(|callers| {
+            callers.get_mut(id).map(|caller| (caller.attempt, caller.awaits_user) = (attempt.clone(), false))
+        });
+    }
+
+    pub(super) fn is_waiting_for(&self, id: &RequestId) -> bool {
+        self.callers.look(id, |_| ()).is_some()
+    }
+
+    pub(super) fn awaits_user(&self) -> bool {
+        self.callers.with_all(|callers| callers.values().any(|caller| caller.awaits_user))
+    }
+
+    /// How many messages have come.
+    pub(super) fn heard(&self) -> u64 {
+        self.heard.load(Ordering::Relaxed)
     }
 
     /// Ends the connection for new requests. Those under way may still be answered.
@@ -113,9 +223,19 @@ impl Inbox {
 
     pub(super) fn fail_all(&self, cause: &Failure) {
         for caller in self.callers.take_all() {
-            caller.response.send(Err(cause.clone().into())).ok();
+            caller.arrival.send(Arrival::Response(Err(cause.clone().into()))).ok();
         }
     }
+}
+
+/// On a shared stream, nothing says which request a question is about. The newest is the likeliest, and a wrong guess
+/// does little harm while one caller made them all. With several callers, it could show one's question to another.
+fn likely_asker(callers: &HashMap<RequestId, Caller>) -> Option<RequestId> {
+    let open = || callers.iter().filter(|(_, caller)| caller.is_for_user);
+    let number = |id: &RequestId| if let RequestId::Number(number) = id { *number } else { 0 };
+    let (id, newest) = open().max_by_key(|(id, caller)| (!caller.awaits_user, number(id)))?;
+    let user = newest.attempt.context().caller.id();
+    open().all(|(_, caller)| caller.attempt.context().caller.id() == user).then(|| id.clone())
 }
 
 /// A line of a server's log can have an `id` too.

@@ -19,12 +19,17 @@ impl<T> Default for Kept<T> {
 }
 
 impl<T: Clone> Kept<T> {
+    /// The value, if there is one, however old.
+    pub(super) fn peek(&self) -> Option<T> {
+        self.value.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
     pub(super) async fn get<Making: Future<Output = Result<T, Failure>>>(
         &self,
         is_good: impl Fn(&T) -> bool,
         make: impl FnOnce() -> Making,
     ) -> Result<T, Failure> {
-        let good = || self.value.lock().unwrap_or_else(PoisonError::into_inner).clone().filter(&is_good);
+        let good = || self.peek().filter(&is_good);
         match good() {
             Some(value) => Ok(value),
             // Boxed, so that every call's future does not have to hold room for this one.

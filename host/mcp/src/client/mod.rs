@@ -1,16 +1,24 @@
-//! Remote MCP servers as tool sources.
+//! Remote MCP servers as sources of tools, resources and prompts.
 
 mod cache;
+mod changes;
 mod child;
 mod connection;
+mod cookies;
 mod endpoint;
 mod events;
+mod handshake;
 mod inbox;
 mod kept;
+mod listening;
+mod lists;
+mod peer;
+mod questions;
 mod results;
 mod source;
 mod sse;
 mod streamable;
+mod unanswered;
 
 use std::sync::Arc;
 
@@ -19,6 +27,7 @@ use greentic_egress::Egress;
 use greentic_policy::ServerBinding;
 use greentic_storage::Home;
 
+pub use child::find_program;
 pub(crate) use source::Remote;
 
 /// One server's tools. Nothing is connected or started.

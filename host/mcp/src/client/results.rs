@@ -1,30 +1,124 @@
 //! A remote server's results in the catalog's terms.
 
-use greentic_catalog::{Answer, Content, Elicitation, Failure, Outcome, Schema, Tool};
-use serde::{Deserialize, Serialize};
+use std::fmt;
+
+use greentic_catalog::{Answer, Body, Content, Elicitation, Failure, Outcome, Schema, Tool, UnknownFields};
+use serde::de::{IgnoredAny, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::protocol::meta;
 
+const TOOL_FIELDS: [&str; 7] = ["name", "title", "description", "inputSchema", "outputSchema", "annotations", "_meta"];
+
 /// Lenient, since servers write `null` for what they lack.
-pub(super) fn tool(mut listed: Value) -> Result<Tool, String> {
-    let fields = listed.as_object_mut().ok_or("it is not an object")?;
-    fields.retain(|_, value| !value.is_null());
+pub(super) fn tool(listed: Value) -> Result<Tool, String> {
+    let Value::Object(mut fields) = listed else { return Err("it is not an object".to_owned()) };
+    tidy(&mut fields);
+    // It says that the tool can run as a task, which we do not offer.
+    fields.shift_remove("execution");
+    if let Some(Value::Object(annotations)) = fields.get_mut("annotations") {
+        tidy(annotations);
+    }
     fields.entry("inputSchema").or_insert_with(|| Schema::open().value().clone());
-    serde_json::from_value(listed).map_err(|error| error.to_string())
+    let (known, unknown): (Map<_, _>, _) = fields.into_iter().partition(|(key, _)| TOOL_FIELDS.contains(&key.as_str()));
+    let tool = serde_json::from_value(known.into()).map_err(|error| error.to_string())?;
+    Ok(Tool { unknown: other_than(&[], unknown), ..tool })
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
+/// Removes what would make a strict client refuse a whole list over one of its items.
+pub(super) fn tidy(item: &mut Map<String, Value>) {
+    item.retain(|key, value| match key.as_str() {
+        "title" | "description" | "mimeType" => value.is_string(),
+        "icons" => value.as_array().is_some_and(|icons| icons.iter().all(|icon| icon["src"].is_string())),
+        _ => !value.is_null(),
+    });
+}
+
+fn other_than(known: &[&str], mut fields: Map<String, Value>) -> UnknownFields {
+    fields.retain(|key, value| !known.contains(&key.as_str()) && !value.is_null());
+    (!fields.is_empty()).then(|| Box::new(fields))
+}
+
+fn block(given: Value) -> Content {
+    // A kind of block that we do not know still reaches the caller, as text.
+    let Ok(mut block) = Content::deserialize(&given) else { return Content::text(given.to_string()) };
+    let Value::Object(mut fields) = given else { return block };
+    let known: &[&str] = match &mut block.body {
+        Body::Text { .. } => &["type", "annotations", "text"],
+        Body::Image { .. } | Body::Audio { .. } => &["type", "annotations", "data", "mimeType"],
+        Body::ResourceLink { .. } => &["type", "annotations", "uri", "name", "description", "mimeType"],
+        Body::Resource { resource } => {
+            if let Some(Value::Object(inner)) = fields.get_mut("resource").map(Value::take) {
+                resource.unknown = other_than(&["uri", "mimeType", "text", "blob"], inner);
+            }
+            &["type", "annotations", "resource"]
+        }
+    };
+    block.unknown = other_than(known, fields);
+    block
+}
+
+/// The result of a request that can end in a question: a call, a read or a prompt.
+#[derive(Default)]
 pub(super) struct CallResult {
     result_type: Option<String>,
     content: Option<Vec<Value>>,
     structured_content: Option<Value>,
     is_error: Option<bool>,
-    #[serde(rename = "_meta")]
     meta: Option<Map<String, Value>>,
     input_requests: Option<Map<String, Value>>,
     request_state: Option<String>,
+    unknown: UnknownFields,
+}
+
+#[derive(Deserialize)]
+#[serde(field_identifier, rename_all = "camelCase")]
+enum Field {
+    ResultType,
+    Content,
+    StructuredContent,
+    IsError,
+    #[serde(rename = "_meta")]
+    Meta,
+    InputRequests,
+    RequestState,
+    TtlMs,
+    CacheScope,
+    Unknown(String),
+}
+
+/// Written out, because `#[serde(flatten)]` would add to the cost of every call.
+impl<'de> Deserialize<'de> for CallResult {
+    fn deserialize<D: Deserializer<'de>>(reader: D) -> Result<Self, D::Error> {
+        reader.deserialize_map(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for CallResult {
+    type Value = Self;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut fields: A) -> Result<Self, A::Error> {
+        while let Some(field) = fields.next_key()? {
+            match field {
+                Field::ResultType => self.result_type = fields.next_value()?,
+                Field::Content => self.content = fields.next_value()?,
+                Field::StructuredContent => self.structured_content = fields.next_value()?,
+                Field::IsError => self.is_error = fields.next_value()?,
+                Field::Meta => self.meta = fields.next_value()?,
+                Field::InputRequests => self.input_requests = fields.next_value()?,
+                Field::RequestState => self.request_state = fields.next_value()?,
+                // How long our own clients may keep a result depends on our rules, so we say that ourselves.
+                Field::TtlMs | Field::CacheScope => _ = fields.next_value::<IgnoredAny>()?,
+                Field::Unknown(key) => _ = self.unknown.get_or_insert_default().insert(key, fields.next_value()?),
+            }
+        }
+        Ok(self)
+    }
 }
 
 impl CallResult {
@@ -37,17 +131,24 @@ impl CallResult {
     }
 
     pub(super) fn into_outcome(self) -> Result<Outcome, Failure> {
-        // A kind of block that we do not know still reaches the caller, as text.
-        let block = |block: &Value| Content::deserialize(block).unwrap_or_else(|_| Content::text(block.to_string()));
         let mut outcome = Outcome {
-            content: self.content.iter().flatten().map(block).collect(),
+            content: self.content.into_iter().flatten().map(block).collect(),
             structured: self.structured_content,
             meta: self.meta.unwrap_or_default(),
+            unknown: self.unknown,
             ..Outcome::default()
         };
         outcome.meta.retain(|key, _| !key.starts_with(meta::RESERVED));
         outcome.remove_summary();
         if self.is_error == Some(true) { Err(Failure::from_error_result(outcome)) } else { Ok(outcome) }
+    }
+
+    /// The result of a query, whose own fields are all unknown to a call's.
+    pub(super) fn into_answer(self) -> Result<Outcome, Failure> {
+        let (mut fields, mut meta) = (*self.unknown.unwrap_or_default(), self.meta.unwrap_or_default());
+        fields.retain(|_, value| !value.is_null());
+        meta.retain(|key, _| !key.starts_with(meta::RESERVED));
+        Ok(Outcome { meta, ..Outcome::json(fields.into()) })
     }
 }
 
@@ -56,9 +157,9 @@ impl CallResult {
 #[serde(rename_all = "camelCase", default)]
 pub(super) struct Retry {
     #[serde(skip_serializing_if = "Map::is_empty")]
-    input_responses: Map<String, Value>,
+    pub(super) input_responses: Map<String, Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    request_state: Option<String>,
+    pub(super) request_state: Option<String>,
 }
 
 /// A server may ask several questions at once, and a caller is asked one at a time. This is each one's `state`.
@@ -75,7 +176,11 @@ impl Round {
             let mut round: Self = serde_json::from_str(answer?.state.as_ref()?).ok()?;
             let key = round.open.keys().next()?.clone();
             round.open.shift_remove(&key);
-            round.reply.input_responses.insert(key, json!({"action": "accept", "content": answer?.values}));
+            let response = match answer?.refused {
+                Some(action) => json!({"action": action}),
+                None => json!({"action": "accept", "content": answer?.values}),
+            };
+            round.reply.input_responses.insert(key, response);
             Some(round)
         };
         resume().unwrap_or_default()

@@ -1,56 +1,77 @@
+//! One remote server: its connection, and the requests that every other part sends through it.
+
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use bytes::Bytes;
-use greentic_catalog::{Attempt, Failure, FailureKind, Notice, Outcome, Tool, ToolList, ToolSource, Trace};
+use futures::FutureExt;
+use greentic_catalog::{Attempt, Failure, FailureKind, Outcome, Peer, Target, Tool, ToolList, ToolSource, Trace};
 use greentic_catalog::{MAX_NAME_LENGTH, Mask, async_trait, safe_name};
 use greentic_egress::{Egress, Gate};
 use greentic_policy::{Origin, ServerBinding, Transport};
 use greentic_storage::Home;
 use http::{HeaderMap, Request, Response};
+use rmcp::model::{ErrorCode, ErrorData};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::cache::{Dated, ListCache};
+use super::cache::ListCache;
+use super::changes::Changes;
 use super::connection::Connection;
-use super::inbox::Fault;
+use super::handshake::Manners;
+use super::inbox::{self, Fault};
 use super::kept::Kept;
+use super::listening::Listening;
+use super::lists::{LIST_GOOD_FOR, Lists, MISS_GOOD_FOR};
+use super::questions::Held;
 use super::results::{self, CallResult, Retry, Round};
 use super::trouble;
-use crate::protocol::{headers, size_in_words};
+use crate::protocol::headers;
 
-const LIST_GOOD_FOR: Duration = Duration::from_secs(5 * 60);
-/// A name that is not in a list older than this may be a new tool, so the server is asked again.
-const MISS_GOOD_FOR: Duration = Duration::from_secs(10);
 const TIME_TO_CONNECT: Duration = Duration::from_secs(10);
 /// `npx` and `uvx` download the server on its first start.
 const TIME_TO_START: Duration = Duration::from_secs(30);
-const MAX_PAGES: usize = 1000;
 /// Of a call that the server hands back with no question, only to be made again.
 const MAX_ROUNDS: usize = 10;
 
 /// One remote server. It connects on first use, and again when its session or process is lost.
 pub(crate) struct Remote {
-    server: ServerBinding,
-    home: Home,
-    trace: Trace,
+    pub(super) server: ServerBinding,
+    pub(super) home: Home,
+    pub(super) trace: Trace,
     /// For the traffic itself, which is never recorded: ids and sessions differ from run to run.
-    wire: Arc<Gate>,
+    pub(super) wire: Arc<Gate>,
     /// Records or replays whole requests and their results.
-    tape: Option<Arc<Gate>>,
-    connection: Kept<Arc<Connection>>,
-    tools: Kept<Dated>,
-    tools_changed: Arc<AtomicBool>,
+    pub(super) tape: Option<Arc<Gate>>,
+    pub(super) connection: Kept<Arc<Listening>>,
+    pub(super) lists: Lists,
+    pub(super) changes: Arc<Changes>,
+    pub(super) held: Held,
 }
 
 #[derive(Serialize)]
 struct Call<'a> {
     name: &'a str,
     arguments: &'a Value,
+}
+
+/// A request's parameters. A recording is matched by these, so their names and order must stay.
+#[derive(Serialize)]
+pub(super) struct Params<'a, T> {
     #[serde(flatten)]
-    retry: &'a Retry,
+    pub(super) own: &'a T,
+    #[serde(flatten)]
+    pub(super) retry: &'a Retry,
+}
+
+/// What a request is about, for the headers that repeat it.
+#[derive(Clone, Copy)]
+pub(super) enum About<'a> {
+    Nothing,
+    Call(&'a Tool, &'a Value),
+    /// A prompt's name or a resource's URI.
+    Item(&'a str),
 }
 
 impl Remote {
@@ -64,8 +85,9 @@ impl Remote {
             home: home.clone(),
             trace: trace.clone(),
             connection: Kept::default(),
-            tools: Kept::default(),
-            tools_changed: Arc::default(),
+            lists: Lists::default(),
+            changes: Arc::default(),
+            held: Held::default(),
         }
     }
 
@@ -76,15 +98,25 @@ impl Remote {
 
     /// The protocol revision that the server and we agree on.
     pub(crate) async fn revision(&self) -> Result<String, Failure> {
-        Ok(self.connect().await?.revision().to_string())
+        Ok(self.connect().await?.connection.revision().to_string())
     }
 
     pub(crate) fn forget(home: &Home, server: &ServerBinding) {
         std::fs::remove_file(ListCache::path(home, server)).ok();
+        manners(home, server).forget();
+    }
+
+    /// Has the next start offer the newest revision, whatever the server made of that before.
+    pub(crate) fn forget_manners(&self) {
+        manners(&self.home, &self.server).forget();
+    }
+
+    pub(super) fn is_replaying(&self) -> bool {
+        self.tape.as_ref().is_some_and(|gate| gate.egress().is_replaying())
     }
 
     /// For connecting and for listing, which belong to no call.
-    fn own_attempt(&self) -> Attempt {
+    pub(super) fn own_attempt(&self) -> Attempt {
         let usual =
             if matches!(self.server.transport, Transport::Stdio { .. }) { TIME_TO_START } else { TIME_TO_CONNECT };
         Attempt::new(
@@ -93,7 +125,7 @@ impl Remote {
         )
     }
 
-    async fn in_time<T>(
+    pub(super) async fn in_time<T>(
         &self,
         attempt: &Attempt,
         work: impl Future<Output = Result<T, Failure>>,
@@ -105,25 +137,51 @@ impl Remote {
         })
     }
 
-    async fn connect(&self) -> Result<Arc<Connection>, Failure> {
+    pub(super) async fn connect(&self) -> Result<Arc<Listening>, Failure> {
         let open = || async {
             let folder = self.home.data.join("servers").join(safe_name(&self.server.name, MAX_NAME_LENGTH));
-            let attempt = self.own_attempt();
-            let opening = Connection::open(&self.wire, &self.server.transport, &folder, &attempt, &self.tools_changed);
-            self.in_time(&attempt, opening).await
+            let (attempt, manners) = (self.own_attempt(), manners(&self.home, &self.server));
+            let opening =
+                Connection::open(&self.wire, &self.server.transport, (&folder, &manners), &attempt, &self.changes);
+            // Without the box, the compiler cannot follow the type of a request down to its socket.
+            self.in_time(&attempt, opening.boxed()).await.map(Listening::to)
         };
-        self.connection.get(|connection| connection.is_open(), open).await
+        self.connection.get(|listening| listening.connection.is_open(), open).await
     }
 
-    /// `call` is the tool and its arguments, for the headers that repeat them.
-    async fn request<T: DeserializeOwned>(
+    /// Makes a request, and again for as long as the server asks for that, until it has a result or a question.
+    pub(super) async fn converse(
         &self,
         attempt: &Attempt,
         method: &str,
-        params: impl Serialize + Sync,
-        call: Option<(&Tool, &Value)>,
+        (own, about): (&(impl Serialize + Sync), About<'_>),
+        conclude: fn(CallResult) -> Result<Outcome, Failure>,
+    ) -> Result<Outcome, Failure> {
+        let (server, mut round) = (&self.server.name, Round::resumed(attempt.answer()));
+        for _ in 0..MAX_ROUNDS {
+            if let Some(question) = round.question() {
+                let unsupported = |method| format!("asked for {method}, and only forms can be answered");
+                return question.map_err(|method| trouble(FailureKind::Tool, server, unsupported(method)));
+            }
+            let (mut result, _): (CallResult, _) =
+                self.request(attempt, method, Params { own, retry: &round.reply }, about).await?;
+            match result.round() {
+                Some(next) => round = next,
+                None => return conclude(result),
+            }
+        }
+        Err(trouble(FailureKind::Limit, server, format!("had no result after {MAX_ROUNDS} rounds")))
+    }
+
+    /// The result, and its size in bytes.
+    pub(super) async fn request<T: DeserializeOwned>(
+        &self,
+        attempt: &Attempt,
+        method: &str,
+        params: Params<'_, impl Serialize + Sync>,
+        about: About<'_>,
     ) -> Result<(T, usize), Failure> {
-        let live = self.request_live(attempt, method, &params, call);
+        let live = self.request_live(attempt, method, &params, about);
         let result = match &self.tape {
             None => live.await?,
             Some(gate) => {
@@ -145,82 +203,111 @@ impl Remote {
         &self,
         attempt: &Attempt,
         method: &str,
-        params: impl Serialize,
-        call: Option<(&Tool, &Value)>,
+        params: &Params<'_, impl Serialize + Sync>,
+        about: About<'_>,
     ) -> Result<Bytes, Failure> {
+        if let Some(held) = self.held.take(params.retry) {
+            let suspended = held.ok_or_else(|| {
+                trouble(FailureKind::Cancelled, &self.server.name, "no longer waits for this answer")
+                    .hint("make the call again, and answer while the same command runs")
+            })?;
+            let connection = suspended.connection();
+            let response = Box::pin(suspended.answer(attempt, params.retry)).await;
+            return Box::pin(self.settle(&connection, attempt, method, response)).await;
+        }
         let mut may_reconnect = true;
         loop {
-            let connection = self.connect().await?;
-            let headers = call.filter(|_| connection.mirrors()).map(mirror).unwrap_or_default();
-            match connection.request(attempt, method, &params, headers).await {
-                Ok(result) => return Ok(Box::<str>::from(result).into_boxed_bytes().into()),
+            let connection = &self.connect().await?.connection;
+            let headers = if connection.mirrors() { mirror(about) } else { HeaderMap::new() };
+            match connection.request(attempt, method, params, headers).await {
+                Ok(result) => return Ok(into_bytes(result)),
                 Err(Fault::SessionLost(_)) if std::mem::take(&mut may_reconnect) => attempt.write_had_no_effect(),
+                response => return Box::pin(self.settle(connection, attempt, method, response)).await,
+            }
+        }
+    }
+
+    /// Turns any response into a result or a failure. What this gives is what a recording holds.
+    async fn settle(
+        &self,
+        connection: &Connection,
+        attempt: &Attempt,
+        method: &str,
+        mut response: inbox::Response,
+    ) -> Result<Bytes, Failure> {
+        loop {
+            response = match response {
+                Ok(result) => return Ok(into_bytes(result)),
+                Err(Fault::Suspended(suspended)) if self.held.can_pass_on(attempt) => {
+                    return Ok(self.held.keep(*suspended));
+                }
+                Err(Fault::Suspended(suspended)) => suspended.dismiss(attempt).await,
+                Err(Fault::Rpc(error)) => return lacking(connection, method, error),
                 Err(fault) => return Err(connection.failure(fault)),
             }
         }
     }
 
-    async fn listed_within(&self, age: Duration) -> Result<Arc<ToolList>, Failure> {
-        let is_good = |dated: &Dated| {
-            dated.listed_at.elapsed().is_ok_and(|elapsed| elapsed < age) && !self.tools_changed.load(Ordering::Relaxed)
-        };
-        let load = || async {
-            let cache = match self.tape {
-                None => Some(ListCache::open(&self.home, &self.server, &self.wire).await),
-                Some(_) => None,
-            };
-            if let Some(dated) = cache.as_ref().and_then(ListCache::read).filter(is_good) {
-                return Ok(dated);
-            }
-            self.prepare().await?;
-            self.tools_changed.store(false, Ordering::Relaxed);
-            let attempt = self.own_attempt();
-            let dated = Dated {
-                tools: Arc::new(self.in_time(&attempt, self.list(&attempt)).await?),
-                listed_at: SystemTime::now(),
-            };
-            cache.into_iter().for_each(|cache| cache.write(&dated));
-            Ok(dated)
-        };
-        Ok(self.tools.get(is_good, load).await?.tools)
-    }
-
-    async fn list(&self, attempt: &Attempt) -> Result<ToolList, Failure> {
-        let (name, limit) = (&self.server.name, self.wire.message_limit());
-        let (mut tools, mut params, mut total) = (Vec::new(), json!({}), 0);
-        for _ in 0..MAX_PAGES {
-            let (mut page, bytes): (serde_json::Map<_, _>, _) =
-                self.request(attempt, "tools/list", params, None).await?;
-            total += bytes;
-            if total > limit {
-                break;
-            }
-            let Some(Value::Array(listed)) = page.remove("tools") else {
-                return Err(trouble(FailureKind::Tool, name, "gave a list without `tools`"));
-            };
-            for listed in listed {
-                let called = listed["name"].to_string();
-                let checked = results::tool(listed)
-                    .and_then(|tool| headers::mirrored(&tool.input_schema).map(drop).map(|()| tool));
-                tools.extend(checked.inspect_err(|fault| {
-                    self.trace
-                        .notice(Notice::Log { source: name, text: &format!("the tool {called} is left out: {fault}") });
-                }));
-            }
-            match page.get("nextCursor").and_then(Value::as_str).filter(|cursor| !cursor.is_empty()) {
-                Some(cursor) => params = json!({"cursor": cursor}),
-                None => return Ok(tools.into_iter().collect()),
-            }
+    /// The list is read again, here and by later commands, so that no model is offered the tool once more.
+    fn note_if_unknown(&self, tool: &Tool, failure: &Failure) {
+        if matches!(failure.kind, FailureKind::InvalidArguments | FailureKind::Tool)
+            && calls_unknown(&failure.message, &tool.name)
+        {
+            std::fs::remove_file(ListCache::path(&self.home, &self.server)).ok();
+            self.changes.note(Target::Tool);
         }
-        let what = format!("lists more than {MAX_PAGES} pages or {} of tools", size_in_words(limit));
-        Err(trouble(FailureKind::Limit, name, what))
     }
 }
 
-fn mirror((tool, arguments): (&Tool, &Value)) -> HeaderMap {
-    let marked = headers::mirrored(&tool.input_schema).unwrap_or_default();
-    let values = marked.iter().filter_map(|it| Some((it.header.clone(), headers::encode(&it.value(arguments)?))));
-    values.chain([(headers::NAME, headers::encode(&tool.name))]).collect()
+fn manners(home: &Home, server: &ServerBinding) -> Manners {
+    Manners(ListCache::path(home, server).with_extension("older"))
+}
+
+fn into_bytes(result: Box<serde_json::value::RawValue>) -> Bytes {
+    Box::<str>::from(result).into_boxed_bytes().into()
+}
+
+/// An error as a failure, unless it only says that the server has nothing of that kind.
+fn lacking(connection: &Connection, method: &str, error: ErrorData) -> Result<Bytes, Failure> {
+    let empty = match method {
+        _ if error.code != ErrorCode::METHOD_NOT_FOUND => None,
+        "tools/list" if !connection.greeting().may_have("tools") => Some(r#"{"tools":[]}"#),
+        "resources/list" => Some(r#"{"resources":[]}"#),
+        "resources/templates/list" => Some(r#"{"resourceTemplates":[]}"#),
+        "prompts/list" => Some(r#"{"prompts":[]}"#),
+        "completion/complete" => Some(r#"{"completion":{"values":[]}}"#),
+        _ => None,
+    };
+    // The code for an unknown resource differs between revisions.
+    let is_absent = method == "resources/read"
+        && [ErrorCode::RESOURCE_NOT_FOUND, ErrorCode::INVALID_PARAMS, ErrorCode::METHOD_NOT_FOUND]
+            .contains(&error.code);
+    empty.map(Bytes::from).ok_or_else(|| {
+        let failure = connection.failure(Fault::Rpc(error));
+        Failure { kind: if is_absent { FailureKind::NotFound } else { failure.kind }, ..failure }
+    })
+}
+
+/// MCP has one code for an unknown tool and for bad arguments, and some servers give an error result, so only the words tell.
+fn calls_unknown(message: &str, tool: &str) -> bool {
+    /// A tool's own error can be very long, and these words come first.
+    const CHARACTERS_READ: usize = 300;
+    let words: String = message.chars().take(CHARACTERS_READ).filter(|c| !"`'\"".contains(*c)).collect();
+    let words = words.replace(&format!(" {tool} "), " ").to_lowercase();
+    ["unknown tool", "tool not found", "no such tool", "there is no tool"].iter().any(|phrase| words.contains(phrase))
+}
+
+fn mirror(about: About<'_>) -> HeaderMap {
+    match about {
+        About::Nothing => HeaderMap::new(),
+        About::Item(name) => HeaderMap::from_iter([(headers::NAME, headers::encode(name))]),
+        About::Call(tool, arguments) => {
+            let marked = headers::mirrored(&tool.input_schema).unwrap_or_default();
+            let values =
+                marked.iter().filter_map(|it| Some((it.header.clone(), headers::encode(&it.value(arguments)?))));
+            values.chain([(headers::NAME, headers::encode(&tool.name))]).collect()
+        }
+    }
 }
 
 #[async_trait]
@@ -242,7 +329,7 @@ impl ToolSource for Remote {
     }
 
     async fn prepare(&self) -> Result<(), Failure> {
-        if self.tape.as_ref().is_some_and(|gate| gate.egress().is_replaying()) {
+        if self.is_replaying() {
             return Ok(());
         }
         self.connect().await.map(drop)
@@ -262,28 +349,16 @@ impl ToolSource for Remote {
         self.wire.audit_mask().await
     }
 
-    fn takes_queries(&self) -> bool {
-        false
+    fn peer(&self) -> Option<&dyn Peer> {
+        Some(self)
     }
 
     async fn call(&self, tool: &Tool, arguments: &Value, attempt: &Attempt) -> Result<Outcome, Failure> {
         if matches!(self.server.transport, Transport::Stdio { .. }) {
             self.wire.check_arguments(arguments)?;
         }
-        let (server, mut round) = (&self.server.name, Round::resumed(attempt.answer()));
-        for _ in 0..MAX_ROUNDS {
-            if let Some(question) = round.question() {
-                let unsupported = |method| format!("asked for {method}, and only forms can be answered");
-                return question.map_err(|method| trouble(FailureKind::Tool, server, unsupported(method)));
-            }
-            let params = Call { name: &tool.name, arguments, retry: &round.reply };
-            let (mut result, _): (CallResult, _) =
-                self.request(attempt, "tools/call", params, Some((tool, arguments))).await?;
-            match result.round() {
-                Some(next) => round = next,
-                None => return result.into_outcome(),
-            }
-        }
-        Err(trouble(FailureKind::Limit, server, format!("had no result after {MAX_ROUNDS} rounds")))
+        let call = (&Call { name: &tool.name, arguments }, About::Call(tool, arguments));
+        let result = self.converse(attempt, "tools/call", call, CallResult::into_outcome).await;
+        result.inspect_err(|failure| self.note_if_unknown(tool, failure))
     }
 }

@@ -7,12 +7,13 @@ use bytes::Bytes;
 use greentic_catalog::{Attempt, Failure, FailureKind, Trace};
 use greentic_egress::Reply;
 use http::header::CONTENT_TYPE;
-use http::{HeaderMap, HeaderValue, Method, StatusCode};
+use http::{HeaderMap, HeaderValue, Method, Response, StatusCode};
+use rmcp::model::RequestId;
 use rmcp::transport::common::http_header::EVENT_STREAM_MIME_TYPE;
 
 use super::endpoint::Endpoint;
 use super::events::{Events, message};
-use super::inbox::{Expected, Fault, Inbox};
+use super::inbox::{Fault, Inbox};
 use super::trouble;
 use crate::protocol::{Message, headers};
 
@@ -30,30 +31,43 @@ impl Streamable {
         Self { endpoint, session: OnceLock::new() }
     }
 
-    /// Returns once `expected` has its response in `inbox`.
-    pub(super) async fn send(
+    pub(super) fn has_session(&self) -> bool {
+        self.session.get().is_some()
+    }
+
+    /// Posts a message. The session's header is added to `sent`.
+    pub(super) async fn post(
+        &self,
+        attempt: &Attempt,
+        sent: &mut HeaderMap,
+        body: Bytes,
+    ) -> Result<Response<Reply>, Fault> {
+        sent.extend(self.session.get().map(|id| (headers::SESSION, id.clone())));
+        let response = self.endpoint.post(attempt, sent.clone(), body).await?;
+        if !response.status().is_success() {
+            return Err(self.refused(response.status(), &response.into_body().bytes().await?));
+        }
+        // Only a handshake, which names no version in its headers, can start a session.
+        if let Some(id) = response.headers().get(headers::SESSION).filter(|_| !sent.contains_key(headers::VERSION)) {
+            sent.insert(headers::SESSION, self.session.get_or_init(|| id.clone()).clone());
+        }
+        Ok(response)
+    }
+
+    /// Returns once the request `id` has its response in `inbox`.
+    pub(super) async fn request(
         &self,
         attempt: &Attempt,
         mut sent: HeaderMap,
         body: Bytes,
-        (inbox, expected): (&Inbox, Option<&Expected>),
+        (inbox, id): (&Inbox, &RequestId),
     ) -> Result<(), Fault> {
-        sent.extend(self.session.get().map(|id| (headers::SESSION, id.clone())));
-        let (head, body) = self.endpoint.post(attempt, sent.clone(), body).await?.into_parts();
-        if !head.status.is_success() {
-            return Err(self.refused(head.status, &body.bytes().await?));
-        }
-        // Only a handshake, which names no version in its headers, can start a session.
-        if let Some(id) = head.headers.get(headers::SESSION).filter(|_| !sent.contains_key(headers::VERSION)) {
-            sent.insert(headers::SESSION, self.session.get_or_init(|| id.clone()).clone());
-        }
-        let Some(expected) = expected else { return Ok(()) };
+        let (head, body) = self.post(attempt, &mut sent, body).await?.into_parts();
         if headers::has_type(head.headers.get(CONTENT_TYPE), EVENT_STREAM_MIME_TYPE) {
-            return Ok(self.read_events(attempt, sent, body, inbox, expected).await?);
+            return Ok(self.read_events(attempt, sent, body, inbox, Some(id)).await?);
         }
         let body = body.bytes().await?;
-        inbox.deliver(&body);
-        if expected.response.is_empty() {
+        if !inbox.deliver_for(Some(id), &body).is_settled {
             // An error about a request that could not be read has no id.
             let error = Message::parse(&body).ok().and_then(|message| message.error);
             return Err(error.map_or_else(|| self.no_reply().into(), Fault::Rpc));
@@ -61,26 +75,44 @@ impl Streamable {
         Ok(())
     }
 
-    /// A server may end the stream early and leave the client to resume it from the last event.
+    /// Reads the stream on which an older server says what belongs to no request. False if it offers none.
+    pub(super) async fn listen(&self, attempt: &Attempt, mut sent: HeaderMap, inbox: &Inbox) -> bool {
+        sent.extend(self.session.get().map(|id| (headers::SESSION, id.clone())));
+        let Ok(response) = self.endpoint.get_events(attempt, sent.clone()).await else { return true };
+        let (head, body) = response.into_parts();
+        if !head.status.is_success() || !headers::has_type(head.headers.get(CONTENT_TYPE), EVENT_STREAM_MIME_TYPE) {
+            // A conflict means that the server has yet to notice the end of the previous stream.
+            return matches!(head.status.as_u16(), 409 | 429 | 502..=504);
+        }
+        self.read_events(attempt, sent, body, inbox, None).await.ok();
+        true
+    }
+
+    /// A server may end a request's stream early, and leave the client to resume it from the last event.
     async fn read_events(
         &self,
         attempt: &Attempt,
         mut sent: HeaderMap,
         body: Reply,
         inbox: &Inbox,
-        expected: &Expected,
+        request: Option<&RequestId>,
     ) -> Result<(), Failure> {
         let (mut events, mut last_id, mut pause) = (Events::new(body), None, RESUME_AFTER);
-        while expected.response.is_empty() {
+        loop {
             match (events.next().await, &last_id) {
                 (Ok(Some(event)), _) => {
-                    for answer in inbox.deliver(message(&event)) {
-                        self.endpoint.post(attempt, sent.clone(), answer.into()).await?;
+                    let delivery = inbox.deliver_for(request, message(&event));
+                    for reply in delivery.replies {
+                        self.endpoint.post(attempt, sent.clone(), reply.into()).await?;
+                    }
+                    if delivery.is_settled {
+                        events.finish();
+                        return Ok(());
                     }
                     last_id = event.id.and_then(|id| HeaderValue::try_from(id).ok()).or(last_id);
                     pause = event.retry.map_or(pause, Duration::from_millis).max(RESUME_AFTER_AT_LEAST);
                 }
-                (Ok(None) | Err(Failure { transient: true, .. }), Some(id)) => {
+                (Ok(None) | Err(Failure { transient: true, .. }), Some(id)) if request.is_some() => {
                     tokio::time::sleep(pause).await;
                     sent.insert("last-event-id", id.clone());
                     let response = self.endpoint.get_events(attempt, sent.clone()).await?;
@@ -89,12 +121,10 @@ impl Streamable {
                     }
                     events = Events::new(response.into_body());
                 }
-                (Ok(None), None) => return Err(self.no_reply()),
+                (Ok(None), _) => return Err(self.no_reply()),
                 (Err(failure), _) => return Err(failure),
             }
         }
-        events.finish();
-        Ok(())
     }
 
     fn refused(&self, status: StatusCode, body: &[u8]) -> Fault {

@@ -5,12 +5,22 @@ mod lines;
 mod message;
 mod waiting;
 
+use std::time::Duration;
+
+use greentic_catalog::Target;
 use rmcp::model::{Implementation, ProtocolVersion};
 
 pub(crate) use greentic_web::size_in_words;
 pub(crate) use lines::{Line, LineReader};
 pub(crate) use message::{Incoming, Malformed, Message, error_reply, notification, reply, request};
 pub(crate) use waiting::{Registered, Waiting};
+
+/// A person has to read the question and may have to look something up.
+pub(crate) const TIME_TO_ANSWER: Duration = Duration::from_secs(15 * 60);
+
+/// What the protocol calls each list that can change.
+pub(crate) const LISTS: [(Target, &str); 3] =
+    [(Target::Tool, "tools"), (Target::Prompt, "prompts"), (Target::Resource, "resources")];
 
 /// The keys of `_meta` that the protocol defines.
 pub(crate) mod meta {

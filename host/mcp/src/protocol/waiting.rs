@@ -38,6 +38,10 @@ impl<K: Hash + Eq, V> Waiting<K, V> {
         self.entries().get(key).map(read)
     }
 
+    pub(crate) fn with_all<T>(&self, work: impl FnOnce(&mut HashMap<K, V>) -> T) -> T {
+        work(&mut self.entries())
+    }
+
     fn entries(&self) -> MutexGuard<'_, HashMap<K, V>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }

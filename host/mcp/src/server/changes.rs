@@ -1,22 +1,57 @@
-//! Telling clients that the catalog was replaced.
+//! Telling clients that the catalog was replaced, or that a remote server's list has changed.
 
 use std::sync::Arc;
 
-use greentic_catalog::Catalog;
+use futures::stream::{self, BoxStream, SelectAll, StreamExt};
+use greentic_catalog::{Catalog, ListVersions, Target};
 use serde_json::{Map, Value, json};
 use tokio::sync::watch;
 
 use super::Server;
 use super::outbox::Outbox;
 use super::request::{Extras, Reply, Request};
-use crate::protocol::{meta, notification};
+use crate::protocol::{LISTS, meta, notification};
 
-const LISTS: [&str; 3] = ["tools", "prompts", "resources"];
+/// The changes that one client has yet to hear of.
+struct Changes {
+    catalog: watch::Receiver<Arc<Catalog>>,
+    of_servers: SelectAll<BoxStream<'static, Vec<Target>>>,
+}
+
+impl Changes {
+    fn from_now(mut catalog: watch::Receiver<Arc<Catalog>>) -> Self {
+        let current = catalog.borrow_and_update().clone();
+        let of_servers = current.entries().filter_map(|entry| entry.list_versions()).map(changed_lists).collect();
+        Self { catalog, of_servers }
+    }
+
+    /// The lists that changed next.
+    async fn next(&mut self) -> Option<Vec<Target>> {
+        tokio::select! {
+            Some(lists) = self.of_servers.next() => Some(lists),
+            replaced = self.catalog.changed() => {
+                *self = Self::from_now(self.catalog.clone());
+                replaced.ok().map(|()| LISTS.map(|(list, _)| list).into())
+            }
+        }
+    }
+}
+
+fn changed_lists(mut versions: watch::Receiver<ListVersions>) -> BoxStream<'static, Vec<Target>> {
+    let known = *versions.borrow_and_update();
+    let changes = stream::unfold((versions, known), async |(mut versions, known)| {
+        versions.changed().await.ok()?;
+        let now = *versions.borrow_and_update();
+        let lists = LISTS.into_iter().map(|(list, _)| list).filter(|list| now.of(*list) != known.of(*list));
+        Some((lists.collect(), (versions, now)))
+    });
+    changes.boxed()
+}
 
 impl Server {
     /// For a client that opened with `initialize`, which hears of every list. Runs until the server closes.
     pub(super) fn announce_changes(self: &Arc<Self>, outbox: Outbox) -> impl Future<Output = ()> + use<> {
-        let (server, changes) = (self.clone(), self.catalog.subscribe());
+        let (server, changes) = (self.clone(), Changes::from_now(self.catalog.subscribe()));
         async move { server.announce(changes, &outbox, &LISTS, &json!({})).await }
     }
 
@@ -24,21 +59,23 @@ impl Server {
     pub(super) async fn listen(&self, request: &Request<'_>) -> Reply {
         let key = |list: &str| format!("{list}ListChanged");
         let lists: Vec<_> =
-            LISTS.into_iter().filter(|list| request.params["notifications"][key(list)] == true).collect();
-        let accepted: Map<_, _> = lists.iter().map(|list| (key(list), Value::Bool(true))).collect();
+            LISTS.into_iter().filter(|(_, list)| request.params["notifications"][key(list)] == true).collect();
+        let accepted: Map<_, _> = lists.iter().map(|(_, list)| (key(list), Value::Bool(true))).collect();
         let tag = Map::from_iter([(meta::SUBSCRIPTION_ID.to_owned(), json!(request.id))]);
-        let (changes, outbox) = (self.catalog.subscribe(), &request.client.outbox);
+        let (changes, outbox) = (Changes::from_now(self.catalog.subscribe()), &request.client.outbox);
         let acknowledged = json!({"_meta": tag, "notifications": accepted});
         outbox.send(notification("notifications/subscriptions/acknowledged", acknowledged)).await;
         self.announce(changes, outbox, &lists, &json!({"_meta": tag})).await;
         request.reply(json!({}), Extras { meta: tag, ..Extras::default() })
     }
 
-    async fn announce(&self, mut changes: watch::Receiver<Arc<Catalog>>, to: &Outbox, lists: &[&str], params: &Value) {
+    async fn announce(&self, mut changes: Changes, to: &Outbox, lists: &[(Target, &str)], params: &Value) {
         let for_ever = async {
-            while changes.changed().await.is_ok() {
-                for list in lists {
-                    to.send(notification(&format!("notifications/{list}/list_changed"), params)).await;
+            while let Some(changed) = changes.next().await {
+                for (list, name) in lists {
+                    if changed.contains(list) {
+                        to.send(notification(&format!("notifications/{name}/list_changed"), params)).await;
+                    }
                 }
             }
         };

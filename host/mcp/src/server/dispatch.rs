@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use futures::future::{AbortHandle, Abortable, BoxFuture, join_all, ready};
-use greentic_catalog::{CallContext, End, Failure, FailureKind, Start, Trace};
+use greentic_catalog::{CallContext, End, Failure, FailureKind, ItemList, Start, Trace};
 use rmcp::model::{ErrorCode, ErrorData, ProtocolVersion, RequestId};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -122,20 +122,22 @@ impl Server {
         match (method, request.terms.is_stateless()) {
             ("tools/call", _) => self.call_tool(request).await,
             ("tools/list", _) => self.list_tools(&request).boxed().await,
-            ("resources/list", _) => self.list_resources(&request).boxed().await,
-            ("resources/templates/list", _) => Ok(request.reply_cacheable(json!({"resourceTemplates": []}))),
-            ("resources/read", _) => self.read_resource(&request).boxed().await,
-            ("prompts/list", _) => self.list_prompts(&request).boxed().await,
-            ("prompts/get", _) => self.get_prompt(&request).boxed().await,
+            ("resources/list", _) => Ok(self.list_items(ItemList::Resources, &request).boxed().await),
+            ("resources/templates/list", _) => Ok(self.list_items(ItemList::Templates, &request).boxed().await),
+            ("resources/read", _) => self.read_resource(request).boxed().await,
+            ("prompts/list", _) => Ok(self.list_items(ItemList::Prompts, &request).boxed().await),
+            ("prompts/get", _) => self.get_prompt(request).boxed().await,
             ("completion/complete", _) => self.complete(&request).boxed().await,
             ("subscriptions/listen", true) => Ok(self.listen(&request).boxed().await),
-            ("server/discover", true) => Ok(request.reply_cacheable(
-                json!({"supportedVersions": ProtocolVersion::KNOWN_VERSIONS, "capabilities": capabilities()}),
-            )),
+            ("server/discover", true) => {
+                let result =
+                    json!({"supportedVersions": ProtocolVersion::KNOWN_VERSIONS, "capabilities": capabilities()});
+                Ok(request.reply_cacheable(self.with_instructions(result, &request.context).boxed().await))
+            }
             ("initialize", false) => {
                 let (revision, server) = (&request.terms.revision, protocol::implementation());
                 let result = json!({"protocolVersion": revision, "capabilities": capabilities(), "serverInfo": server});
-                Ok(request.reply(result, Extras::default()))
+                Ok(request.reply(self.with_instructions(result, &request.context).boxed().await, Extras::default()))
             }
             ("ping", false) => Ok(request.reply(json!({}), Extras::default())),
             _ => Err(ErrorData::new(ErrorCode::METHOD_NOT_FOUND, format!("there is no method `{method}`"), None)),

@@ -2,10 +2,10 @@
 //! gets the question as a result, with sealed state, and calls again.
 
 use std::ops::ControlFlow;
-use std::time::Duration;
 
 use greentic_catalog::{
-    Answer, ApprovalRequest, CallContext, Elicitation, Failure, FailureKind, Listed, Outcome, Ruling, Schema, safe_name,
+    Answer, ApprovalRequest, CallContext, Elicitation, Entry, Failure, FailureKind, Listed, Outcome, Query, Refused,
+    Ruling, Schema, safe_name,
 };
 use rmcp::model::{ElicitResult, ElicitationAction, ErrorCode, ErrorData, RequestId};
 use serde::{Deserialize, Serialize};
@@ -15,11 +15,7 @@ use tokio::sync::oneshot;
 
 use super::Server;
 use super::request::{Extras, Reply, Request};
-use super::result::Reading;
-use crate::protocol::{self, Waiting};
-
-/// A person has to read the question and may have to look something up.
-pub(super) const TIME_TO_ANSWER: Duration = Duration::from_secs(15 * 60);
+use crate::protocol::{self, TIME_TO_ANSWER, Waiting};
 
 /// Questions that clients have yet to answer, by the id that they were sent under. An error arrives as `None`.
 pub(super) type Questions = Waiting<RequestId, oneshot::Sender<Option<Box<RawValue>>>>;
@@ -60,17 +56,75 @@ impl Question {
     }
 }
 
+/// What is made again once its question has an answer.
+#[derive(Clone, Copy)]
+pub(super) enum Asker<'a> {
+    Tool(&'a Listed, &'a Value),
+    Query(&'a Entry, &'a Query),
+}
+
+impl<'a> Asker<'a> {
+    fn entry(self) -> &'a Entry {
+        match self {
+            Self::Tool(listed, _) => &listed.entry,
+            Self::Query(entry, _) => entry,
+        }
+    }
+
+    async fn repeat(self, context: &CallContext) -> Result<Outcome, Failure> {
+        match self {
+            Self::Tool(listed, arguments) => listed.entry.call(&listed.tool, arguments, context).await,
+            Self::Query(entry, query) => entry.query(query, context).await,
+        }
+    }
+
+    /// State is good only for the caller, tool and arguments that it was made for.
+    fn identify(self, request: &Request<'_>) -> Vec<u8> {
+        let caller = request.client.caller.id();
+        let mut call = match self {
+            Self::Tool(listed, arguments) => json!([caller, listed.name, arguments]),
+            Self::Query(entry, Query::GetPrompt { name, arguments }) => json!([caller, entry.name, name, arguments]),
+            Self::Query(entry, _) => json!([caller, entry.name, null, request.params["uri"]]),
+        };
+        call.sort_all_objects();
+        call.to_string().into_bytes()
+    }
+}
+
+/// How a conversation ends for this request.
+pub(super) enum Ended {
+    /// With a question, which a stateless client answers in another request.
+    Asking(Reply),
+    Finished(Result<Outcome, Failure>),
+}
+
+/// Frees a remote server that waits for an answer, however the conversation ends.
+struct OpenQuestion<'a> {
+    entry: &'a Entry,
+    state: Option<String>,
+}
+
+impl Drop for OpenQuestion<'_> {
+    fn drop(&mut self) {
+        self.state.iter().for_each(|state| self.entry.withdraw_question(state));
+    }
+}
+
 impl Server {
+    /// Whether the request's state comes from a question of this asker's.
+    pub(super) fn has_state_of(&self, request: &Request<'_>, asker: Asker<'_>) -> bool {
+        let state = request.params["requestState"].as_str();
+        state.and_then(|state| self.sealer.open::<Question>(state, &asker.identify(request))).is_some()
+    }
+
     /// Goes on from the `question` that a call ended in, or else from the one in the request's state.
     pub(super) async fn converse(
         &self,
         request: &Request<'_>,
-        listed: &Listed,
-        arguments: &Value,
+        asker: Asker<'_>,
         question: Option<Box<Question>>,
-        reading: &Reading<'_>,
-    ) -> Result<Reply, ErrorData> {
-        let call = identify(request, listed, arguments);
+    ) -> Result<Ended, ErrorData> {
+        let (call, entry) = (asker.identify(request), asker.entry());
         let mut question = match question {
             Some(question) => question,
             None => self.sealer.open(request.text("requestState")?, &call).ok_or_else(|| {
@@ -86,21 +140,32 @@ impl Server {
         // A yes counts only together with the state of its question, which proves that the question was put.
         let mut responses =
             (state.is_some() || question.approval.is_none()).then_some(&request.params["inputResponses"]);
+        let mut open = OpenQuestion { entry, state: None };
         loop {
+            if entry.is_server() {
+                let earlier = question.approval.as_ref().and_then(|approval| approval.earlier.as_ref()?.state.as_ref());
+                open.state = question.form.state.as_ref().or(earlier).cloned();
+            }
             let response = if request.terms.is_stateless() {
                 // The responses answer one round. A tool that asks the same thing again is asking the user again.
                 match responses.take().and_then(|given| ElicitResult::deserialize(&given[key(&question.form)]).ok()) {
                     Some(response) => Ok(response),
-                    None => return self.input_required(request, &question, &call),
+                    None => {
+                        let reply = self.input_required(request, &question, &call)?;
+                        open.state = None;
+                        return Ok(Ended::Asking(reply));
+                    }
                 }
             } else {
                 self.ask(request, &question.form).await
             };
             let answer = match (response, *question) {
                 (response, Question { approval: Some(approval), .. }) => {
-                    decide(request, listed, approval, response).await
+                    decide(request, entry, approval, response).await
                 }
-                (response, Question { form, .. }) => response.and_then(|response| accepted(form, response)).map(Some),
+                (response, Question { form, .. }) => {
+                    response.and_then(|response| answer_to(form, response, entry)).map(Some)
+                }
             };
             let (result, answer) = match answer {
                 Ok(_) if state.take().is_some_and(|state| !self.sealer.spend(state)) => {
@@ -108,13 +173,13 @@ impl Server {
                 }
                 Ok(answer) => {
                     let context = CallContext { answer, ..request.context.clone() };
-                    (listed.entry.call(&listed.tool, arguments, &context).await, context.answer)
+                    (asker.repeat(&context).await, context.answer)
                 }
                 Err(failure) => (Err(failure), None),
             };
             match Question::of(result, request, answer) {
                 ControlFlow::Continue(next) => question = next,
-                ControlFlow::Break(result) => return Ok(self.tool_reply(request, reading, result).await),
+                ControlFlow::Break(result) => return Ok(Ended::Finished(result)),
             }
         }
     }
@@ -151,7 +216,7 @@ impl Server {
 /// Records what the user said about an approval. Returns the answer that the call is to be repeated with.
 async fn decide(
     request: &Request<'_>,
-    listed: &Listed,
+    entry: &Entry,
     Approval { id, earlier }: Approval,
     response: Result<ElicitResult, Failure>,
 ) -> Result<Option<Answer>, Failure> {
@@ -166,7 +231,7 @@ async fn decide(
     let is_approved = response.action == ElicitationAction::Accept
         && response.content.is_some_and(|content| content["approve"] == true);
     let ruling = Ruling { is_approved, by: format!("form:{}", request.client.caller.id()) };
-    match listed.entry.checkpoint().dispatcher().rule(&id, &ruling).await {
+    match entry.checkpoint().dispatcher().rule(&id, &ruling).await {
         // The request was decided elsewhere meanwhile. The repeated call finds that ruling, or asks again.
         Err(failure) if failure.kind == FailureKind::NotFound && is_approved => Ok(earlier),
         Err(failure) if failure.kind == FailureKind::NotFound => {
@@ -194,8 +259,14 @@ fn cannot_ask(question: &Elicitation) -> Failure {
         .hint(format!("if the tool takes them as arguments, call it again with: {}", question.schema["properties"]))
 }
 
-fn accepted(question: Elicitation, response: ElicitResult) -> Result<Answer, Failure> {
+fn answer_to(question: Elicitation, response: ElicitResult, asker: &Entry) -> Result<Answer, Failure> {
     if response.action != ElicitationAction::Accept {
+        // A remote server decides for itself what follows from a refusal.
+        if asker.is_server() {
+            let refused =
+                if response.action == ElicitationAction::Decline { Refused::Decline } else { Refused::Cancel };
+            return Ok(Answer { state: question.state, refused: Some(refused), ..Answer::default() });
+        }
         let message = format!("the user chose not to answer: {}", question.message);
         return Err(Failure::new(FailureKind::Cancelled, message));
     }
@@ -208,12 +279,5 @@ fn accepted(question: Elicitation, response: ElicitResult) -> Result<Answer, Fai
     let mut values = checked.as_object().cloned().unwrap_or_default();
     // Answers join the arguments, so one that was not asked for could replace an argument that the operator fixed.
     values.retain(|name, _| schema.value()["properties"].get(name).is_some());
-    Ok(Answer { values, state: question.state })
-}
-
-/// State is good only for the caller, tool and arguments that it was made for.
-fn identify(request: &Request<'_>, listed: &Listed, arguments: &Value) -> Vec<u8> {
-    let mut call = json!([request.client.caller.id(), listed.name, arguments]);
-    call.sort_all_objects();
-    call.to_string().into_bytes()
+    Ok(Answer { values, state: question.state, refused: None })
 }

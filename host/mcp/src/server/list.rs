@@ -7,6 +7,7 @@ use greentic_catalog::{ListedMeta, ListingSize, RUN_SCRIPT, qualified_name, safe
 use greentic_facade::{Listing, Offered, READ_RESULT};
 use rmcp::model::ErrorData;
 use serde::Serialize;
+use serde_json::{Map, Value, json};
 
 use super::Server;
 use super::request::{Extras, Reply, Request};
@@ -29,6 +30,8 @@ struct Shown<'a> {
     annotations: Option<&'a Annotations>,
     #[serde(rename = "_meta", skip_serializing_if = "Option::is_none")]
     meta: Option<ListedMeta<'a>>,
+    #[serde(flatten)]
+    unknown: Option<&'a Map<String, Value>>,
 }
 
 impl<'a> Shown<'a> {
@@ -40,14 +43,15 @@ impl<'a> Shown<'a> {
             input_schema: tool.listed_input(),
             // Older clients refuse a whole listing over an output schema that does not describe an object.
             output_schema: tool.listed_output().filter(|schema| stateless || describes_object(schema)),
-            annotations: Some(&tool.annotations).filter(|given| **given != Annotations::default()),
+            annotations: Some(&tool.annotations).filter(|given| !given.is_empty()),
             meta: tool.listed_meta(),
+            unknown: tool.unknown.as_deref(),
         }
     }
 
     fn size(&self) -> usize {
         let schemas = self.input_schema.text().len() + self.output_schema.map_or(0, |schema| schema.text().len());
-        200 + self.description.len() + schemas
+        200 + self.description.len() + schemas + self.unknown.map_or(0, |fields| json!(fields).to_string().len())
     }
 }
 
@@ -159,7 +163,8 @@ impl Offered for Server {
         Server::name_of(self, listed)
     }
 
-    fn to_json(&self, listed: &Listed) -> serde_json::Value {
-        serde_json::json!(Shown::new(Server::name_of(self, listed), &listed.tool, true))
+    fn to_json(&self, listed: &Listed) -> Value {
+        // A model reads this, and has no use for an icon.
+        json!(Shown { unknown: None, ..Shown::new(Server::name_of(self, listed), &listed.tool, true) })
     }
 }

@@ -5,6 +5,7 @@ mod changes;
 mod dispatch;
 mod elicit;
 mod http;
+mod instructions;
 mod list;
 mod outbox;
 mod pipes;

@@ -1,6 +1,6 @@
 //! A call's outcome in the form that the client's revision can read.
 
-use greentic_catalog::{Body, Content, Failure, Outcome, Resource, Tool};
+use greentic_catalog::{Body, Content, Failure, Outcome, Resource, Tool, UnknownFields};
 use greentic_facade::script_result_for_model;
 use greentic_script::WRITES_KEY;
 use rmcp::model::ProtocolVersion;
@@ -19,6 +19,8 @@ struct ToolResult<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     structured_content: Option<&'a RawValue>,
     is_error: bool,
+    #[serde(flatten)]
+    unknown: &'a UnknownFields,
 }
 
 #[derive(Serialize)]
@@ -109,6 +111,7 @@ fn reply(
             .collect(),
         structured_content: structured.as_deref().filter(|_| is_readable),
         is_error: failure.is_some(),
+        unknown: &outcome.unknown,
     };
     let payload_bytes = outcome.content.iter().map(size).sum::<usize>()
         + as_text.map_or(0, str::len)
@@ -149,12 +152,13 @@ fn error_outcome(failure: &mut Failure) -> Outcome {
 }
 
 /// A client refuses a whole result over one block of a kind that its revision lacks.
-fn fit_to_revision(body: &mut Body, revision: &ProtocolVersion) {
+pub(super) fn fit_to_revision(body: &mut Body, revision: &ProtocolVersion) {
     match body {
         Body::Audio { data, mime_type } if *revision < ProtocolVersion::V_2025_03_26 => {
             let (blob, mime_type) = (Some(std::mem::take(data)), Some(std::mem::take(mime_type)));
-            *body =
-                Body::Resource { resource: Resource { uri: "audio:result".to_owned(), mime_type, text: None, blob } };
+            *body = Body::Resource {
+                resource: Resource { uri: "audio:result".to_owned(), mime_type, blob, ..Resource::default() },
+            };
         }
         Body::ResourceLink { uri, name, .. } if *revision < ProtocolVersion::V_2025_06_18 => {
             *body = Body::Text { text: format!("{name}: {uri}") };

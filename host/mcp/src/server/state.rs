@@ -12,7 +12,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
-use super::elicit::TIME_TO_ANSWER;
+use crate::protocol::TIME_TO_ANSWER;
 
 const NONCE_BYTES: usize = 12;
 /// Far more answers than people give before their states expire.

@@ -11,7 +11,7 @@ use rmcp::model::ErrorData;
 use serde_json::{Map, Value};
 
 use super::Server;
-use super::elicit::Question;
+use super::elicit::{Asker, Ended, Question};
 use super::progress::reporting_progress;
 use super::request::{Reply, Request};
 use super::result::Reading;
@@ -70,7 +70,10 @@ impl Server {
                 ControlFlow::Break(result) => return Ok(self.tool_reply(&request, &reading, result).await),
             }
         }
-        self.converse(&request, &listed, &arguments, question, &reading).boxed().await
+        Ok(match self.converse(&request, Asker::Tool(&listed, &arguments), question).boxed().await? {
+            Ended::Asking(reply) => reply,
+            Ended::Finished(result) => self.tool_reply(&request, &reading, result).boxed().await,
+        })
     }
 
     /// The reply to a call that reached no source. It is boxed, so that a usual call's future stays small.

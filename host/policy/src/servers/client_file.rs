@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use greentic_catalog::is_credential_variable;
 use greentic_document::{Diagnostic, Document, child, name_list};
 use serde_json::{Map, Value};
 
@@ -10,8 +11,19 @@ use crate::file::Reader;
 use crate::{Bindings, SecretGrant, SecretSource};
 
 const URL_KEYS: [&str; 3] = ["url", "serverUrl", "httpUrl"];
-const OTHER_KEYS: [&str; 9] =
-    ["type", "transport", "disabled", "description", "command", "args", "cwd", "env", "headers"];
+const OTHER_KEYS: [&str; 11] = [
+    "type",
+    "transport",
+    "disabled",
+    "enabled",
+    "disabledTools",
+    "description",
+    "command",
+    "args",
+    "cwd",
+    "env",
+    "headers",
+];
 
 /// Every client passes these on unasked, so no such file lists them, and `npx` needs them.
 const IMPLIED_VARIABLES: [&str; 2] = ["PATH", "HOME"];
@@ -36,7 +48,7 @@ impl Reader<'_> {
         let mut bindings = Bindings::default();
         for (name, at) in self.each_key(at, |name, at| Ok((name.to_owned(), at.to_owned())))? {
             let keys: Map<String, Value> = self.document.typed_at(&at)?;
-            if keys.get("disabled").is_some_and(|disabled| *disabled == true) {
+            if keys.get("disabled") == Some(&true.into()) || keys.get("enabled") == Some(&false.into()) {
                 continue;
             }
             let unused =
@@ -46,7 +58,10 @@ impl Reader<'_> {
                 bindings.notes.push(Diagnostic { code: "ignored-keys", ..self.unquoted(&at, message) }.warning());
             }
             match self.client_server(&name, &at, &keys) {
-                Ok(server) => bindings.servers.push(server),
+                Ok(server) => {
+                    let disabled_tools = self.texts(&child(&at, "disabledTools"))?;
+                    bindings.servers.push(ServerBinding { disabled_tools, ..server });
+                }
                 Err(fault) if fault.code == "unset-variable" => {
                     let message = format!("the server `{name}` is left out: {}", fault.message);
                     bindings.notes.push(Diagnostic { message, ..fault }.warning());
@@ -85,7 +100,8 @@ impl Reader<'_> {
                 Some(("", variable)) if variable == name => grant.env.passthrough.push(name),
                 Some(("", variable)) => {
                     let source = SecretSource::Env(variable.to_owned());
-                    grant.secrets.push(SecretGrant { mask: false, ..SecretGrant::new(name, source) });
+                    let mask = is_credential_variable(&name) || is_credential_variable(variable);
+                    grant.secrets.push(SecretGrant { mask, ..SecretGrant::new(name, source) });
                 }
                 _ => drop(grant.env.set.insert(name, self.expand(&at, &text)?)),
             }

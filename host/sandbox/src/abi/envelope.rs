@@ -44,7 +44,7 @@ pub(super) fn outcome(mut output: Value, is_ok: bool) -> Result<Outcome, Failure
         return Ok(Outcome { elicitation: Some(Box::new(question)), ..Outcome::default() });
     }
     let Some(blocks) = output["result"]["content"].as_array() else { return Ok(Outcome::json(output)) };
-    let content = blocks.iter().map(|block| Content { body: body(block), annotations: None }).collect();
+    let content = blocks.iter().map(|block| Content::from(body(block))).collect();
     let result = &mut output["result"];
     let outcome = Outcome {
         content,

@@ -13,6 +13,7 @@ impl Router {
     pub(super) async fn query(&self, store: &mut Store, instance: Instance, query: Query) -> Ran {
         let name = match query {
             Query::ListResources => "list-resources",
+            Query::ListTemplates => return Ok(Ok(Outcome::default())),
             Query::ReadResource { .. } => "read-resource",
             Query::ListPrompts => "list-prompts",
             Query::GetPrompt { .. } => "get-prompt",
@@ -24,6 +25,7 @@ impl Router {
                 let resources: Vec<wit::McpResource> = call_typed(store, instance, export, ()).await?;
                 Ok(json!({"resources": resources.into_iter().map(resource).collect::<Value>()}))
             }
+            Query::ListTemplates => unreachable!("the router interface has no templates"),
             Query::ReadResource { uri } => read_result(call_typed(store, instance, export, (uri,)).await?),
             Query::ListPrompts => {
                 let prompts: Vec<wit::Prompt> = call_typed(store, instance, export, ()).await?;

@@ -129,7 +129,7 @@ pub(super) fn content(block: wit::ContentBlock) -> Content {
             (embedded(block.uri, block.mime_type, block.data), block.annotations)
         }
     };
-    Content { body, annotations: notes.map(annotations) }
+    Content { body, annotations: notes.map(annotations), unknown: None }
 }
 
 /// The interface has one field where MCP has `text` and `blob`, so the media type says which it is.
@@ -138,7 +138,7 @@ pub(super) fn embedded(uri: String, mime_type: Option<String>, data: String) -> 
     let is_text =
         essence.starts_with("text/") || ["json", "/xml", "+xml", "yaml"].iter().any(|end| essence.ends_with(end));
     let (text, blob) = if is_text { (Some(data), None) } else { (None, Some(data)) };
-    Body::Resource { resource: Resource { uri, mime_type, text, blob } }
+    Body::Resource { resource: Resource { uri, mime_type, text, blob, unknown: None } }
 }
 
 pub(super) fn annotations(notes: wit::Annotations) -> Value {

@@ -81,5 +81,5 @@ fn resumed(Resume { pause: Pause { waiting, progress }, reply }: Resume) -> Resu
     }
     answers.extend(questions.into_iter().map(|question| (question.id, question.schema["default"].clone())));
     answers.retain(|_, answer| !answer.is_null());
-    Ok((arguments, Some(Box::new(Answer { values: answers, state }))))
+    Ok((arguments, Some(Box::new(Answer { values: answers, state, refused: None }))))
 }

@@ -1,0 +1,37 @@
+//! Which of a server's lists have changed. This outlives any one connection.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use greentic_catalog::{ListVersions, Target};
+use tokio::sync::watch;
+
+#[derive(Default)]
+pub(super) struct Changes {
+    versions: watch::Sender<ListVersions>,
+    /// Every call reads this, so it is kept apart from the versions and their lock.
+    are_tools_stale: AtomicBool,
+}
+
+impl Changes {
+    pub(super) fn note(&self, list: Target) {
+        self.are_tools_stale.fetch_or(list == Target::Tool, Ordering::Relaxed);
+        self.versions.send_modify(|versions| versions.raise(list));
+    }
+
+    pub(super) fn are_tools_stale(&self) -> bool {
+        self.are_tools_stale.load(Ordering::Relaxed)
+    }
+
+    /// Call this before the request, so that a change during it is not lost.
+    pub(super) fn begin_listing_tools(&self) {
+        self.are_tools_stale.store(false, Ordering::Relaxed);
+    }
+
+    pub(super) fn version(&self, list: Target) -> u64 {
+        self.versions.borrow().of(list)
+    }
+
+    pub(super) fn subscribe(&self) -> watch::Receiver<ListVersions> {
+        self.versions.subscribe()
+    }
+}

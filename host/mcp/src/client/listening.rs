@@ -1,0 +1,63 @@
+//! The stream on which a server says that its lists have changed.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use greentic_catalog::{Attempt, Trace};
+use http::HeaderMap;
+use serde_json::{Map, Value, json};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::connection::{Connection, Link};
+use super::inbox::Fault;
+use crate::protocol::LISTS;
+
+/// Before a stream that has ended is opened again. The pause doubles while streams keep ending early.
+const FIRST_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+
+/// A connection with its listener. They are apart, so that the listener's hold on the connection is no cycle.
+pub(super) struct Listening {
+    pub(super) connection: Arc<Connection>,
+    _listener: AbortOnDropHandle<()>,
+}
+
+impl Listening {
+    pub(super) fn to(connection: Arc<Connection>) -> Arc<Self> {
+        Arc::new(Self {
+            _listener: AbortOnDropHandle::new(tokio::spawn(keep_listening(connection.clone()))),
+            connection,
+        })
+    }
+}
+
+async fn keep_listening(connection: Arc<Connection>) {
+    let mut pause = FIRST_PAUSE;
+    loop {
+        let opened = Instant::now();
+        if !connection.is_open() || !listen(&connection).await {
+            return;
+        }
+        pause = if opened.elapsed() > LONGEST_PAUSE { FIRST_PAUSE } else { pause };
+        tokio::time::sleep(pause).await;
+        pause = (pause * 2).min(LONGEST_PAUSE);
+    }
+}
+
+/// Returns when the stream ends, and says whether it is worth opening again.
+async fn listen(connection: &Arc<Connection>) -> bool {
+    let attempt = Attempt::new(Trace::default(), Duration::MAX);
+    let announced = LISTS.iter().filter(|(_, list)| connection.greeting().announces_changes_of(list));
+    let wanted: Map<_, _> = announced.map(|(_, list)| (format!("{list}ListChanged"), Value::Bool(true))).collect();
+    if connection.revision().has_initialize() {
+        // The other transports have one stream for everything. A server with a session may ask its questions here too.
+        let Link::Streamable(link) = &connection.link else { return false };
+        return (link.has_session() || !wanted.is_empty())
+            && link.listen(&attempt, connection.version_header(), &connection.inbox).await;
+    }
+    if wanted.is_empty() {
+        return false;
+    }
+    let params = json!({"notifications": wanted});
+    !matches!(connection.request(&attempt, "subscriptions/listen", params, HeaderMap::new()).await, Err(Fault::Rpc(_)))
+}
