@@ -2,8 +2,13 @@
 
 mod auth;
 mod child;
+mod fake;
 mod http;
+mod passing;
+mod questions;
 mod registry;
+mod resilience;
+mod settings;
 mod sse;
 
 use bytes::Bytes;

@@ -1,4 +1,5 @@
 # What the conformance suite is expected to fail. A listed check that passes fails the run too.
+# The same holds through a proxy, where no check may end otherwise than it does directly.
 server:
   # Logging is not offered: the protocol has deprecated it, and what a guest prints goes to the operator's stderr.
   - logging-set-level

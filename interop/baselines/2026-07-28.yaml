@@ -1,4 +1,5 @@
 # What the conformance suite is expected to fail. A listed check that passes fails the run too.
+# The same holds through a proxy, where no check may end otherwise than it does directly.
 server:
   # Sampling and roots are not offered: the protocol has deprecated them, and no guest interface can ask for them.
   - input-required-result-basic-sampling

@@ -89,14 +89,13 @@ fn the_operators_time_limit_holds_for_a_remote_tool() {
 }
 
 #[test]
-fn a_server_that_refuses_the_handshake_is_spoken_to_statelessly() {
+fn a_stateless_child_is_called_again_until_it_has_a_result() {
     let (project, id) = (Project::new(), |id: u32| json!({"id": id}));
     let server = scripted(&[
-        json!({"jsonrpc": "2.0", "id": 1, "error": {"code": -32601, "message": "no handshake"}}),
-        result(&id(2), json!({"supportedVersions": ["2026-07-28"]})),
-        older_answer(&json!({"id": 3, "method": "tools/list"})).unwrap(),
-        result(&id(4), json!({"resultType": "input_required", "requestState": "not yet"})),
-        result(&id(5), json!({"resultType": "complete", "content": [{"type": "hologram"}], "structuredContent": [1]})),
+        result(&id(1), json!({"supportedVersions": ["2026-07-28"]})),
+        older_answer(&json!({"id": 2, "method": "tools/list"})).unwrap(),
+        result(&id(3), json!({"resultType": "input_required", "requestState": "not yet"})),
+        result(&id(4), json!({"resultType": "complete", "content": [{"type": "hologram"}], "structuredContent": [1]})),
     ]);
     let run =
         bind(&project, json!([server])).call("mcp:far", "echo", json!({}), &["--bindings", "b.yaml", "--json"]).ok();
@@ -109,9 +108,12 @@ fn a_server_that_refuses_the_handshake_is_spoken_to_statelessly() {
 #[test]
 fn a_reply_that_breaks_the_protocol_fails_its_call_without_a_wait() {
     let answer = |id, method| older_answer(&json!({"id": id, "method": method})).unwrap();
-    let broken = json!({"jsonrpc": "2.0", "id": 3, "error": {"message": "no code"}});
+    let broken = json!({"jsonrpc": "2.0", "id": 4, "error": {"message": "no code"}});
     let project = Project::new();
-    bind(&project, json!([scripted(&[answer(1, "initialize"), answer(2, "tools/list"), broken])]));
+    bind(
+        &project,
+        json!([scripted(&[answer(1, "server/discover"), answer(2, "initialize"), answer(3, "tools/list"), broken])]),
+    );
     call_far(&project, "echo", json!({})).exits(1).says("its reply is not a JSON-RPC 2.0 message");
 }
 

@@ -176,12 +176,11 @@ fn a_redirect_is_followed_only_within_the_origin() {
 }
 
 #[test]
-fn servers_are_connected_on_first_use_and_a_dead_one_hides_no_other() {
+fn servers_are_connected_when_they_are_needed_and_a_dead_one_hides_no_other() {
     let (project, alive, dead) =
         (Project::new(), Api::start(older_reply), Api::start(|_| reply(500, &[], "<h1>down</h1>")));
     bind(&project, json!([{"name": "dead", "endpoint": dead.origin}, {"name": "far", "endpoint": alive.origin}]));
-    let mut served = Served::stdio(&project, &[&guest("lab"), "--bindings", "b.yaml", "--include", "echo"]);
-    served.ask(crate::serve::client::message(1, "prompts/list", json!({})));
+    let mut served = Served::start(&project, &[&guest("lab"), "--bindings", "b.yaml", "--include", "echo"]);
     assert_eq!(text(&served.call("lab__echo", json!({}))), "{}");
     assert!(alive.requests().is_empty() && dead.requests().is_empty());
     assert_eq!(served.tool_names(), ["lab__echo", "far__echo"]);
@@ -233,7 +232,10 @@ fn a_flow_mixes_local_and_remote_tools_and_a_hint_alone_connects_nothing() {
     assert!(api.requests().is_empty());
     assert_eq!(project.call("pack", "both", json!({}), &["--bindings", "b.yaml"]).ok().json(), json!({"said": "hi"}));
 
-    bind(&project, json!([{"name": "far", "endpoint": api.origin}, {"name": "lab", "endpoint": api.origin}]));
+    bind(
+        &project,
+        json!([{"name": "far", "endpoint": api.origin, "caps": ["any"]}, {"name": "lab", "endpoint": api.origin}]),
+    );
     assert_eq!(
         project.call("pack", "both", json!({}), &["--bindings", "b.yaml"]).ok().json(),
         json!({"said": "hi"}),

@@ -1,4 +1,5 @@
-//! Our client against the protocol's reference server, on all three transports.
+//! Our client against the protocol's reference server, on all three transports, and the official client
+//! against that server through us.
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
@@ -53,5 +54,7 @@ fn check(bench: &Bench, peers: &Peers, server: &str) -> Result<()> {
             "{tool} over {server} lacks {expected} at {place}: {result}\n{said}"
         );
     }
+    let mut client = bench.inside(peers.command("node"));
+    shell::run(client.arg(peers.folder.join("proxied.js")).arg(bench.program()).arg(server))?;
     Ok(())
 }

@@ -55,6 +55,8 @@ struct Params<'a, T> {
 struct Meta<'a> {
     /// Set in a revision without a handshake, where each request says who sends it.
     revision: Option<&'a ProtocolVersion>,
+    /// A child has only one client, so it is told our name once.
+    names_client: bool,
     traceparent: Option<String>,
     progress_token: Option<&'a RequestId>,
     wants_whole_results: bool,
@@ -76,7 +78,9 @@ impl Serialize for Meta<'_> {
         let mut map = writer.serialize_map(None)?;
         if let Some(revision) = self.revision {
             map.serialize_entry(meta::VERSION, revision)?;
-            map.serialize_entry(meta::CLIENT_INFO, &CLIENT[0])?;
+            if self.names_client {
+                map.serialize_entry(meta::CLIENT_INFO, &CLIENT[0])?;
+            }
             map.serialize_entry(meta::CLIENT_CAPABILITIES, &CLIENT[1])?;
         }
         self.traceparent.iter().try_for_each(|parent| map.serialize_entry(meta::TRACEPARENT, parent))?;
@@ -190,6 +194,7 @@ impl Connection {
         let id = RequestId::Number(self.last_id.fetch_add(1, Ordering::Relaxed) + 1);
         let meta = Meta {
             revision: revision.filter(|revision| !revision.has_initialize()),
+            names_client: !matches!(self.link, Link::Child(_)) || self.greeting.get().is_none(),
             traceparent: attempt.trace().traceparent(),
             progress_token: (attempt.can_be_kept_alive() || attempt.trace().is_heard()).then_some(&id),
             wants_whole_results: self.greeting.get().is_some_and(|greeting| greeting.bounds_results),

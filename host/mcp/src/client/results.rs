@@ -109,12 +109,41 @@ impl<'de> Visitor<'de> for CallResult {
                 Field::Content => self.content = fields.next_value()?,
                 Field::StructuredContent => self.structured_content = fields.next_value()?,
                 Field::IsError => self.is_error = fields.next_value()?,
-                Field::Meta => self.meta = fields.next_value()?,
+                Field::Meta => self.meta = fields.next_value::<Option<OwnMeta>>()?.map(|meta| meta.0),
                 Field::InputRequests => self.input_requests = fields.next_value()?,
                 Field::RequestState => self.request_state = fields.next_value()?,
                 // How long our own clients may keep a result depends on our rules, so we say that ourselves.
                 Field::TtlMs | Field::CacheScope => _ = fields.next_value::<IgnoredAny>()?,
                 Field::Unknown(key) => _ = self.unknown.get_or_insert_default().insert(key, fields.next_value()?),
+            }
+        }
+        Ok(self)
+    }
+}
+
+/// A result's `_meta` without the protocol's keys, which describe the server and not the result. They are never built.
+#[derive(Default)]
+struct OwnMeta(Map<String, Value>);
+
+impl<'de> Deserialize<'de> for OwnMeta {
+    fn deserialize<D: Deserializer<'de>>(reader: D) -> Result<Self, D::Error> {
+        reader.deserialize_map(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for OwnMeta {
+    type Value = Self;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut fields: A) -> Result<Self, A::Error> {
+        while let Some(key) = fields.next_key::<String>()? {
+            if key.starts_with(meta::RESERVED) {
+                fields.next_value::<IgnoredAny>()?;
+            } else {
+                self.0.insert(key, fields.next_value()?);
             }
         }
         Ok(self)
@@ -138,16 +167,14 @@ impl CallResult {
             unknown: self.unknown,
             ..Outcome::default()
         };
-        outcome.meta.retain(|key, _| !key.starts_with(meta::RESERVED));
         outcome.remove_summary();
         if self.is_error == Some(true) { Err(Failure::from_error_result(outcome)) } else { Ok(outcome) }
     }
 
     /// The result of a query, whose own fields are all unknown to a call's.
     pub(super) fn into_answer(self) -> Result<Outcome, Failure> {
-        let (mut fields, mut meta) = (*self.unknown.unwrap_or_default(), self.meta.unwrap_or_default());
+        let (mut fields, meta) = (*self.unknown.unwrap_or_default(), self.meta.unwrap_or_default());
         fields.retain(|_, value| !value.is_null());
-        meta.retain(|key, _| !key.starts_with(meta::RESERVED));
         Ok(Outcome { meta, ..Outcome::json(fields.into()) })
     }
 }

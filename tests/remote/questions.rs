@@ -1,0 +1,132 @@
+//! A server's questions, from either era to either era.
+
+use std::sync::Mutex;
+use std::sync::mpsc::channel;
+
+use serde_json::{Value, json};
+
+use super::fake::{Fake, Wire, said, usual_reply};
+use super::{bind, call_far, method, result};
+use crate::serve::client::{Served, call, eventually, initialize, message, stateless, text};
+use crate::support::{Api, Project, json_reply, reply};
+
+fn question() -> Value {
+    let schema = json!({"type": "object", "properties": {"name": {"type": "string"}}, "required": ["name"]});
+    json!({"jsonrpc": "2.0", "id": "q", "method": "elicitation/create", "params": {"message": "Who?", "requestedSchema": schema}})
+}
+
+fn ada() -> Value {
+    json!({"action": "accept", "content": {"name": "Ada"}})
+}
+
+fn answer_to_question(wire: &mut Wire) -> Option<Value> {
+    wire.send(question());
+    std::iter::from_fn(|| wire.receive()).find(|message| message["id"] == "q").map(|mut reply| reply["result"].take())
+}
+
+/// A server of 2025-11-25 whose tool `work` and whose prompt ask, and give back the answer.
+fn asking() -> Fake {
+    Fake::start(|method, params, wire| match method {
+        "tools/call" if params["name"] == "work" => answer_to_question(wire).map(said),
+        "prompts/get" => Some(json!({"messages": [], "description": answer_to_question(wire)?.to_string()})),
+        _ => None,
+    })
+}
+
+/// `request` again, with `answer` to the one question in `asked`.
+fn with_answer(mut request: Value, asked: &Value, answer: Value) -> Value {
+    let key = asked["result"]["inputRequests"].as_object().unwrap().keys().next().unwrap();
+    request["params"]["inputResponses"] = json!({key: answer});
+    request["params"]["requestState"] = asked["result"]["requestState"].clone();
+    request
+}
+
+#[test]
+fn an_older_server_gets_each_answer_from_either_kind_of_client_and_runs_once() {
+    let (project, fake) = (Project::new(), asking());
+    let mut served = fake.serve(&project, &[]);
+    for answer in [ada(), json!({"action": "decline"})] {
+        let asked = served.call("far__work", json!({}));
+        assert_eq!(asked["params"], question()["params"]);
+        assert_eq!(text(&served.ask(result(&asked, answer.clone()))), answer.to_string());
+
+        let request = stateless(call(2, "far__work", json!({})));
+        let asked = served.ask(request.clone());
+        assert_eq!(text(&served.ask(with_answer(request, &asked, answer.clone()))), answer.to_string());
+    }
+    assert_eq!(fake.received("tools/call").len(), 4);
+}
+
+#[test]
+fn a_prompt_can_ask_too() {
+    let (project, fake) = (Project::new(), asking());
+    let mut served = fake.serve(&project, &[]);
+    let request = stateless(message(1, "prompts/get", json!({"name": "far__review", "arguments": {"topic": "a"}})));
+    let asked = served.ask(request.clone());
+    assert_eq!(served.ask(with_answer(request, &asked, ada()))["result"]["description"], ada().to_string());
+}
+
+#[test]
+fn a_server_is_not_left_waiting_for_an_answer_that_cannot_come() {
+    let (project, fake) = (Project::new(), asking());
+    let mut served = fake.serve(&project, &[]);
+    let asked = served.call("far__work", json!({}));
+    let unfit = served.ask(result(&asked, json!({"action": "accept", "content": {}})));
+    assert!(text(&unfit).contains("the answer does not fit"));
+    assert_eq!(text(&served.call("far__echo", json!({}))), "{}");
+
+    served.call("far__work", json!({}));
+    served.send(json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 1}}));
+    eventually("the server was freed twice", || fake.received("notifications/cancelled").len() == 2);
+
+    call_far(&project, "work", json!({}))
+        .ok()
+        .prints(r#"{"action":"cancel"}"#)
+        .says("nobody here could be shown: Who?");
+}
+
+#[test]
+fn rules_judge_the_answer_before_the_server_gets_it() {
+    let (project, fake) = (Project::new(), asking());
+    project.write("rules.yaml", r#"rules: [{when: "has(args.name) && args.name == 'Ada'", then: deny}]"#);
+    let mut served = fake.serve(&project, &["--bindings", "rules.yaml"]);
+    let asked = served.call("far__work", json!({}));
+    assert!(text(&served.ask(result(&asked, ada()))).contains("denied"));
+    eventually("the call was cancelled", || !fake.received("notifications/cancelled").is_empty());
+}
+
+#[test]
+fn a_question_and_its_answer_are_recorded_and_replayed() {
+    let (project, fake) = (Project::new(), asking());
+    for flag in ["--record", "--replay"] {
+        let mut served = fake.serve(&project, &[flag, "tape.yaml"]);
+        let asked = served.call("far__work", json!({}));
+        assert_eq!(text(&served.ask(result(&asked, ada()))), ada().to_string());
+        served.finish();
+    }
+    assert_eq!(fake.openings().len(), 1);
+}
+
+#[test]
+fn a_question_on_an_http_sessions_own_stream_reaches_the_call_that_waits() {
+    let ((called, calls), (answered, answers)) = (channel(), channel::<Value>());
+    let (calls, answers) = (Mutex::new(calls), Mutex::new(answers));
+    let api = Api::start(move |received| match (received.method.as_str(), method(received).as_str()) {
+        ("GET", _) => {
+            calls.lock().unwrap().recv().ok();
+            reply(200, &[("content-type", "text/event-stream")], format!("data: {}\n\n", question()))
+        }
+        (_, "tools/call") => {
+            called.send(()).unwrap();
+            json_reply(result(&received.json(), said(&answers.lock().unwrap().recv().unwrap()["result"])))
+        }
+        ("POST", "") => answered.send(received.json()).map(|()| reply(202, &[], "")).unwrap(),
+        _ => json_reply(usual_reply(&serde_json::from_slice(&received.body).unwrap_or_default())),
+    });
+    let project = Project::new();
+    let mut served =
+        Served::start(bind(&project, json!([{"name": "far", "endpoint": api.origin}])), &["--bindings", "b.yaml"]);
+    served.ask(initialize("2025-06-18", json!({"elicitation": {}})));
+    let asked = served.call("far__work", json!({}));
+    assert_eq!(text(&served.ask(result(&asked, ada()))), ada().to_string());
+}
