@@ -2,7 +2,7 @@
 
 pub(crate) mod client;
 mod config;
-mod guard;
+pub(crate) mod guard;
 mod http;
 mod listing;
 mod questions;

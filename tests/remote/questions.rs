@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 
 use super::fake::{Fake, Wire, said, usual_reply};
 use super::{bind, call_far, method, result};
-use crate::serve::client::{Served, call, eventually, initialize, message, stateless, text};
+use crate::serve::client::{Response, Served, call, eventually, initialize, message, stateless, text};
+use crate::serve::guard::{AUDIENCE, ISSUER, bearer};
 use crate::support::{Api, Project, json_reply, reply};
 
 fn question() -> Value {
@@ -129,4 +130,42 @@ fn a_question_on_an_http_sessions_own_stream_reaches_the_call_that_waits() {
     served.ask(initialize("2025-06-18", json!({"elicitation": {}})));
     let asked = served.call("far__work", json!({}));
     assert_eq!(text(&served.ask(result(&asked, ada()))), ada().to_string());
+}
+
+#[test]
+fn a_served_flow_passes_the_question_on_and_a_script_cannot() {
+    let (project, fake) = (Project::new(), asking());
+    project.write("p/pack.yaml", "pack_id: p\nflows: [{id: main, file: main.ygtc}]");
+    project.write(
+        "p/main.ygtc",
+        "{id: main, type: messaging, nodes: {say: {mcp: {server: far, tool: work, arguments: {}}}}}",
+    );
+    let mut served = fake.serve(&project, &["p"]);
+    let asked = served.call("p__main", json!({}));
+    assert!(text(&served.ask(result(&asked, ada()))).contains(&ada().to_string()));
+    let script = "return (await tools.far.work({})).action";
+    project.greentic(&["script", "mcp:far", "--bindings", "b.yaml", "-e", script]).ok().prints("cancel");
+}
+
+#[test]
+fn a_question_that_could_be_either_of_two_callers_is_put_to_neither() {
+    let fake = Fake::start(|method, _, wire| {
+        let second = (method == "tools/call")
+            .then(|| std::iter::from_fn(|| wire.receive()).find(|it| it["method"] == method))??;
+        wire.send(question());
+        let refusal = said(&wire.receive()?["error"]["message"]);
+        wire.send(result(&second, refusal.clone()));
+        Some(refusal)
+    });
+    let (project, key) = (Project::new(), rcgen::KeyPair::generate().unwrap());
+    bind(project.write("key.pem", key.public_key_pem()), json!([fake.binding("far")]));
+    let flags = ["--bindings", "b.yaml", "--jwt-keys", "key.pem", "--jwt-issuer", ISSUER, "--jwt-audience", AUDIENCE];
+    let served = Served::http(&project, &flags);
+    let calls = ["ann", "bob"].map(|name| {
+        let token = bearer(&key, json!({"sub": name}));
+        served.begin_post(&stateless(call(1, "far__work", json!({}))), &[("authorization", &token)])
+    });
+    for call in calls {
+        assert!(text(&Response::from(call).message()).contains("cannot tell which user"));
+    }
 }

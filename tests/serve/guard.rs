@@ -9,8 +9,8 @@ use super::client::{Response, Served, call, message, text};
 use crate::support::{Api, Project, guest};
 
 const TOKEN: &str = "a-token-of-enough-length";
-const ISSUER: &str = "https://login.example";
-const AUDIENCE: &str = "https://mcp.example/mcp";
+pub(crate) const ISSUER: &str = "https://login.example";
+pub(crate) const AUDIENCE: &str = "https://mcp.example/mcp";
 
 fn ping() -> Value {
     message(1, "ping", json!({}))
@@ -72,7 +72,7 @@ fn the_bearer_token_is_checked_and_goes_no_further() {
     assert_eq!((api.only_request().header("authorization"), api.only_request().header("cookie")), (None, None));
 }
 
-fn bearer(key: &KeyPair, changes: Value) -> String {
+pub(crate) fn bearer(key: &KeyPair, changes: Value) -> String {
     let mut claims = json!({"iss": ISSUER, "aud": AUDIENCE, "exp": get_current_timestamp() + 3600, "sub": "ada"});
     claims.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
     claims.as_object_mut().unwrap().retain(|_, value| !value.is_null());

@@ -30,8 +30,14 @@ pub(super) enum Ending {
 
 impl Api {
     pub(super) async fn call(&self, request: Request<super::Named>) -> Result<Ending> {
-        let options = self.options(&request, Scope::Call);
-        Ending::of(self.loaded().catalog.call(&request.target.name, &request.input, &options).await)
+        let mut options = self.options(&request, Scope::Call);
+        let call = async {
+            let listed = self.loaded().catalog.find(&request.target.name).await?;
+            // An older server's question is kept open only for a caller that can answer it.
+            options.can_answer = listed.entry.is_server();
+            listed.entry.call(&listed.tool, &request.input, &options).await
+        };
+        Ending::of(call.await)
     }
 
     pub(super) async fn run(&self, request: Request<FlowName>) -> Result<Ending> {

@@ -183,6 +183,7 @@ impl Connection {
         response
     }
 
+    /// HTTP's futures are large. They are boxed here and below, so that each layer above does not move them again.
     pub(super) async fn exchange(
         self: &Arc<Self>,
         revision: Option<&ProtocolVersion>,
@@ -216,7 +217,9 @@ impl Connection {
             }
             link => {
                 let sent = match link {
-                    Link::Streamable(link) => link.request(attempt, headers, message.into(), (&self.inbox, &id)).await,
+                    Link::Streamable(link) => {
+                        Box::pin(link.request(attempt, headers, message.into(), (&self.inbox, &id))).await
+                    }
                     _ => self.send(attempt, headers, message).await,
                 };
                 match sent {
@@ -274,9 +277,8 @@ impl Connection {
 
     async fn send(&self, attempt: &Attempt, mut headers: HeaderMap, message: Vec<u8>) -> Result<(), Fault> {
         match &self.link {
-            // Boxed, since no call comes this way.
             Link::Streamable(link) => Box::pin(link.post(attempt, &mut headers, message.into())).await.map(drop),
-            Link::Events(link) => link.send(attempt, headers, message.into()).await,
+            Link::Events(link) => Box::pin(link.send(attempt, headers, message.into())).await,
             Link::Child(process) => {
                 // Egress does this for the other two.
                 attempt.begin_write(process.mask.as_deref())?;

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use greentic_catalog::Attempt;
+use greentic_catalog::{AGENT, Attempt, CHAT, RUN_SCRIPT, SCRIPT};
 use rmcp::model::RequestId;
 use serde_json::{Value, json};
 
@@ -85,11 +85,12 @@ impl Drop for Suspended {
 pub(super) struct Held(Waiting<String, Suspended>);
 
 impl Held {
-    /// Whether the question could reach anybody. A flow has its own ways to ask, and says so only afterwards.
+    /// Whether the question could reach anybody. A flow's node can wait for an answer, and a script or an agent cannot.
     pub(super) fn can_pass_on(&self, attempt: &Attempt) -> bool {
         let context = attempt.context();
-        let is_nested = context.via.as_json().get(0).is_some();
-        (context.can_answer || is_nested) && self.0.with_all(|held| held.len() < MAX_HELD)
+        let made_by = context.via.as_json().as_array().and_then(|via| via.last()?.as_str()?.rsplit_once("__"));
+        let is_of_flow = made_by.is_some_and(|maker| ![(SCRIPT, RUN_SCRIPT), (AGENT, CHAT)].contains(&maker));
+        (context.can_answer || is_of_flow) && self.0.with_all(|held| held.len() < MAX_HELD)
     }
 
     /// Keeps the request until its time to answer is up. Returns the result that asks its question.

@@ -181,15 +181,9 @@ impl Remote {
         params: Params<'_, impl Serialize + Sync>,
         about: About<'_>,
     ) -> Result<(T, usize), Failure> {
-        let live = self.request_live(attempt, method, &params, about);
         let result = match &self.tape {
-            None => live.await?,
-            Some(gate) => {
-                let url = format!("mcp://{}/{method}", safe_name(&self.server.name, MAX_NAME_LENGTH));
-                let request =
-                    Request::post(url).body(json!(params).to_string().into()).expect("the name is safe in a URL");
-                gate.open(attempt).through_tape(request, async { live.await.map(Response::new) }).await?.into_body()
-            }
+            None => self.request_live(attempt, method, &params, about).await?,
+            Some(gate) => Box::pin(self.request_through_tape(gate, attempt, method, &params, about)).await?,
         };
         greentic_catalog::check_parsed_size("the server's result", &result, self.wire.message_limit())?;
         let malformed =
@@ -197,6 +191,20 @@ impl Remote {
         let parsed = serde_json::from_slice(&result)
             .or_else(|_| serde_json::from_slice(&results::without_half_characters(&result)));
         Ok((parsed.map_err(malformed)?, result.len()))
+    }
+
+    async fn request_through_tape(
+        &self,
+        tape: &Arc<Gate>,
+        attempt: &Attempt,
+        method: &str,
+        params: &Params<'_, impl Serialize + Sync>,
+        about: About<'_>,
+    ) -> Result<Bytes, Failure> {
+        let url = format!("mcp://{}/{method}", safe_name(&self.server.name, MAX_NAME_LENGTH));
+        let request = Request::post(url).body(json!(params).to_string().into()).expect("the name is safe in a URL");
+        let live = async { self.request_live(attempt, method, params, about).await.map(Response::new) };
+        Ok(tape.open(attempt).through_tape(request, live).await?.into_body())
     }
 
     async fn request_live(
