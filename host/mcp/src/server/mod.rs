@@ -7,6 +7,7 @@ mod elicit;
 mod http;
 mod instructions;
 mod list;
+mod long_text;
 mod outbox;
 mod pipes;
 mod progress;
