@@ -162,6 +162,30 @@ async def deletes_only_after_approval_at_a_terminal(client: Client) -> None:
     assert (entry["decision"], entry["outcome"]) == ("approved", "ok") and entry["approver"], entry
 
 
+async def script_waits_for_approval_and_repeats_nothing(client: Client, person: Person) -> None:
+    title, spam = f"Spam removed under {client.protocol_version}", new_issue("web", "Spam")
+    code = f"""
+        const web = {json.dumps(WEB)};
+        const note = await tools.gitea.issue_create_issue({{...web, title: {json.dumps(title)}}});
+        await tools.gitea.issue_delete({{...web, index: {spam}}});
+        return note.number;"""
+    result = await client.call_tool("run_script", {"code": code})
+    assert not result.is_error and isinstance(result.content[0], types.TextContent), result
+    [form] = person.shown
+    assert "gitea__issue_delete" in form and f'"index": {spam}' in form, form
+    assert issue("web", spam) is None
+    notes = [found["number"] for found in at_gitea("/api/v1/repos/acme/web/issues") if found["title"] == title]
+    assert notes == [int(result.content[0].text)], f"the write before the approval was made {len(notes)} times"
+
+
+async def check_scripts(server: Server) -> None:
+    for mode, revision in ERAS.items():
+        person = Person(approves=True)
+        async with Client(server, mode=mode, elicitation_callback=person.answer) as client:
+            await script_waits_for_approval_and_repeats_nothing(client, person)
+        print(f"  {revision}, a script that needs an approval: passed")
+
+
 @contextmanager
 def served_over_http() -> Iterator[str]:
     with subprocess.Popen([GREENTIC, *SERVE, "--http", "0"], stderr=subprocess.PIPE, text=True) as process:
@@ -198,6 +222,7 @@ async def main() -> None:
     await check(StdioServerParameters(command=GREENTIC, args=SERVE, env=env), "stdio", caller="local")
     with served_over_http() as url:
         await check(url, "HTTP", caller="http")
+    await check_scripts(StdioServerParameters(command=GREENTIC, args=[*SERVE, "--scripts"], env=env))
     kept = [file.read_bytes() for file in Path(env["GREENTIC_HOME"]).rglob("*") if file.is_file()]
     assert all(AUTHORIZATION.split()[-1].encode() not in content for content in kept), "the key was stored"
 

@@ -5,10 +5,10 @@ mod dist;
 mod fuzz;
 mod guests;
 mod interop;
-mod shell;
 mod specs;
 
 use clap::Parser;
+use xtask::shell;
 
 #[derive(Parser)]
 enum Task {

@@ -17,9 +17,9 @@ pub const PEER: &str = "rmcp-openapi-server";
 
 /// Our server for a description, and the peer's.
 pub fn servers(setup: &Setup, file: &str, origin: &str) -> Result<[(Server, String); 2]> {
-    let flags = ["serve", file, "--no-prefix", "--allow-net", origin, "--secret", "key=env:API_KEY", "--http"];
+    let flags = [file, "--no-prefix", "--allow-net", origin, "--secret", "key=env:API_KEY", "--http"];
     Ok([
-        listen(|address| setup.greentic(&[&flags[..], &[address]].concat()))?,
+        listen(|address| setup.serve_whole(&[&flags[..], &[address]].concat()))?,
         listen(|address| Ok(setup.rmcp_openapi(file, origin, address)))?,
     ])
 }

@@ -103,9 +103,8 @@ async fn whole_reply(body: Incoming, socket: &OwnedFd) -> Result<Bytes> {
 
 pub fn run(setup: &Setup, report: &mut Report) -> Result<()> {
     let origin = &setup.upstream.origin;
-    let ours = |address: &str| {
-        setup.greentic(&["serve", "probe.wasm", "--no-prefix", "--allow-net", origin, "--http", address])
-    };
+    let ours =
+        |address: &str| setup.serve_whole(&["probe.wasm", "--no-prefix", "--allow-net", origin, "--http", address]);
     let flags = [
         "serve",
         "--streamable-http",

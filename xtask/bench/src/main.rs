@@ -11,11 +11,14 @@ mod http_clients;
 mod load;
 mod oversight;
 mod report;
+mod scripts;
+mod search;
 mod setup;
 mod shell;
 mod slow;
 mod startup;
 mod stdio;
+mod tasks;
 mod upstream;
 
 use std::path::PathBuf;
@@ -31,7 +34,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 type Group = fn(&Setup, &mut Report) -> Result<()>;
 
-const GROUPS: [(&str, Group); 13] = [
+const GROUPS: [(&str, Group); 16] = [
     ("slow", slow::run),
     ("compiled", compiled::run),
     ("proxy", stdio::proxies),
@@ -41,6 +44,9 @@ const GROUPS: [(&str, Group); 13] = [
     ("stdio", stdio::components),
     ("described", stdio::descriptions),
     ("http", http_clients::run),
+    ("scripts", scripts::run),
+    ("search", search::run),
+    ("tasks", tasks::run),
     // Before the groups that leave this process's heap large.
     ("load", load::run),
     ("api", api::calls),
@@ -53,7 +59,7 @@ struct Args {
     /// Where the peers are installed
     #[arg(long)]
     peers: PathBuf,
-    /// Real API descriptions to time generation on
+    /// Real API descriptions to time generation and search on
     #[arg(long)]
     spec: Vec<PathBuf>,
     /// Write a chart of the ratios to this SVG file
@@ -77,7 +83,7 @@ fn main() -> Result<()> {
     for (name, group) in
         GROUPS.iter().filter(|(name, _)| args.groups.is_empty() || args.groups.iter().any(|it| it == name))
     {
-        println!("\n### {name}\n\n| Measure | Ours | Compared with | Its figure | Ratio |\n|---|---|---|---|---|");
+        report.start_group(name);
         if let Err(error) = group(&setup, &mut report) {
             eprintln!("error: {error:#}");
             failed.push(*name);

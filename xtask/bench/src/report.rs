@@ -1,3 +1,4 @@
+use std::cell::Cell;
 use std::time::Instant;
 
 use anyhow::Result;
@@ -9,6 +10,7 @@ pub enum Unit {
     Mebibytes,
     Kibibytes,
     Count,
+    Bytes,
 }
 
 impl Unit {
@@ -21,6 +23,7 @@ impl Unit {
             Self::PerSecond => format!("{figure:.0}/s"),
             Self::Mebibytes => digits(figure) + " MiB",
             Self::Kibibytes => digits(figure) + " KiB",
+            Self::Bytes => format!("{figure:.0} B"),
             Self::Count => format!("{figure:.0}"),
         }
     }
@@ -30,13 +33,27 @@ impl Unit {
 pub struct Report {
     /// Timed rows that have a peer.
     ratios: Vec<(String, f64)>,
+    /// Whether this group's table has its header yet. A group that prints its own tables never needs it.
+    has_header: Cell<bool>,
 }
 
 impl Report {
+    pub fn start_group(&self, name: &str) {
+        println!("\n### {name}\n");
+        self.has_header.set(false);
+    }
+
+    fn row(&self, cells: std::fmt::Arguments<'_>) {
+        if !self.has_header.replace(true) {
+            println!("| Measure | Ours | Compared with | Its figure | Ratio |\n|---|---|---|---|---|");
+        }
+        println!("{cells}");
+    }
+
     /// The ratio says how many times better ours is.
     pub fn beside_peer(&mut self, what: &str, unit: Unit, ours: f64, peer: &str, theirs: f64) {
         let ratio = if matches!(unit, Unit::PerSecond) { ours / theirs } else { theirs / ours };
-        println!("| {what} | {} | {peer} | {} | **{ratio:.1}x** |", unit.show(ours), unit.show(theirs));
+        self.row(format_args!("| {what} | {} | {peer} | {} | **{ratio:.1}x** |", unit.show(ours), unit.show(theirs)));
         if matches!(unit, Unit::Seconds | Unit::PerSecond) {
             self.ratios.push((format!("{what} ({peer})"), ratio));
         }
@@ -44,11 +61,16 @@ impl Report {
 
     /// The ratio is ours over the baseline.
     pub fn beside_baseline(&self, what: &str, unit: Unit, ours: f64, baseline: &str, figure: f64) {
-        println!("| {what} | {} | {baseline} | {} | {:.2} |", unit.show(ours), unit.show(figure), ours / figure);
+        self.row(format_args!(
+            "| {what} | {} | {baseline} | {} | {:.2} |",
+            unit.show(ours),
+            unit.show(figure),
+            ours / figure
+        ));
     }
 
     pub fn alone(&self, what: &str, unit: Unit, ours: f64) {
-        println!("| {what} | {} | | | |", unit.show(ours));
+        self.row(format_args!("| {what} | {} | | | |", unit.show(ours)));
     }
 
     pub fn chart(&self) -> String {

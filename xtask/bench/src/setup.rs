@@ -44,13 +44,21 @@ impl Setup {
             setup.write(&format!("{name}.json"), description(origin, operations).to_string())?;
         }
         setup.write("writable.json", writable_description(&setup.upstream.origin).to_string())?;
+        // Only the groups that run Wassette fail without it.
+        if setup.peers.join("wassette").exists() {
+            setup.prepare_wassette()?;
+        }
+        Ok(setup)
+    }
+
+    fn prepare_wassette(&self) -> Result<()> {
         // Linux counts more of a program as resident if it was just written than if it was read from disk.
-        let (ours, theirs) = (setup.greentic(&[])?, setup.wassette("", &[])?);
+        let (ours, theirs) = (self.greentic(&[])?, self.wassette("", &[])?);
         let files = [ours.get_program()].into_iter().chain(theirs.get_args()).map(Path::new);
         files.filter(|file| file.is_absolute() && file.is_file()).try_for_each(evict)?;
-        setup.load_into_wassette("components")?;
-        checked(&mut setup.wassette("components", &["permission", "grant", "network", "probe", "127.0.0.1"])?, "")?;
-        Ok(setup)
+        self.load_into_wassette("components")?;
+        checked(&mut self.wassette("components", &["permission", "grant", "network", "probe", "127.0.0.1"])?, "")
+            .map(drop)
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -71,6 +79,11 @@ impl Setup {
 
     pub fn greentic(&self, args: &[&str]) -> Result<Command> {
         Ok(self.command(std::env::current_exe()?.with_file_name("greentic"), args))
+    }
+
+    /// `greentic serve` with no bound on a result, so that it sends all that a peer sends.
+    pub fn serve_whole(&self, args: &[&str]) -> Result<Command> {
+        self.greentic(&[&["serve", "--max-result", "off"], args].concat())
     }
 
     /// Started as its launcher script would start it, but without a shell that would add to its times.
@@ -98,6 +111,23 @@ impl Setup {
 
     pub fn mcp_compressor(&self, args: &[&str]) -> Command {
         self.command(self.peers.join("venv/bin/mcp-compressor"), args)
+    }
+
+    /// Started without its Node launcher. It keeps its data in our folder, and fetches no list of integrations.
+    pub fn executor(&self) -> Result<Command> {
+        let home = self.path("executor");
+        fs_err::create_dir_all(&home)?;
+        let mut command = self.command(self.peers.join("npm/node_modules/executor-linux-x64/bin/executor"), &["mcp"]);
+        command.env_clear().envs(["HOME", "EXECUTOR_DATA_DIR", "EXECUTOR_SCOPE_DIR"].map(|name| (name, &home)));
+        command.env("DO_NOT_TRACK", "1").env("EXECUTOR_DISABLE_INTEGRATIONS_FETCH", "1");
+        Ok(command)
+    }
+
+    /// Runs JavaScript that can `require` the npm packages among the peers.
+    pub fn node(&self, code: &str) -> Command {
+        let mut command = self.command("node", &["--eval", code]);
+        command.current_dir(self.peers.join("npm"));
+        command
     }
 
     pub fn fastmcp(&self, args: &[&str]) -> Command {

@@ -39,14 +39,23 @@ pub struct Client {
 }
 
 /// A request without its id, and what its reply must hold.
-pub struct Exchange(String, &'static str);
+pub struct Exchange(String, String);
 
-pub fn call(tool: &str, arguments: Value) -> Exchange {
-    Exchange(format!(r#""method":"tools/call","params":{}"#, json!({"name": tool, "arguments": arguments})), LAST_WORD)
+impl Exchange {
+    pub fn expecting(self, expected: &str) -> Self {
+        Self(self.0, expected.to_owned())
+    }
 }
 
-pub fn list(expected: &'static str) -> Exchange {
-    Exchange(r#""method":"tools/list","params":{}"#.to_owned(), expected)
+pub fn call(tool: &str, arguments: Value) -> Exchange {
+    Exchange(
+        format!(r#""method":"tools/call","params":{}"#, json!({"name": tool, "arguments": arguments})),
+        LAST_WORD.to_owned(),
+    )
+}
+
+pub fn list(expected: &str) -> Exchange {
+    Exchange(r#""method":"tools/list","params":{}"#.to_owned(), expected.to_owned())
 }
 
 impl Client {
@@ -57,7 +66,7 @@ impl Client {
         let mut client =
             Self { server, input, output: BufReader::with_capacity(1 << 20, output), line: Vec::new(), sent: 0 };
         let hello = json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "bench", "version": "1"}});
-        client.exchange(&Exchange(format!(r#""method":"initialize","params":{hello}"#), "serverInfo"))?;
+        client.exchange(&Exchange(format!(r#""method":"initialize","params":{hello}"#), "serverInfo".to_owned()))?;
         client.input.write_all(b"{\"jsonrpc\":\"2.0\",\"method\":\"notifications/initialized\"}\n")?;
         let patience = Instant::now() + Duration::from_secs(5);
         while let Err(error) = client.exchange(first) {
@@ -72,21 +81,31 @@ impl Client {
         Ok(self.input.write_all(format!("{{\"jsonrpc\":\"2.0\",\"id\":{},{}}}\n", self.sent, exchange.0).as_bytes())?)
     }
 
-    fn receive(&mut self, exchange: &Exchange) -> Result<()> {
+    fn read_reply(&mut self) -> Result<()> {
         loop {
             self.line.clear();
             if self.output.read_until(b'\n', &mut self.line)? == 0 {
                 bail!("the server closed its output");
             }
             if memchr::memmem::find(&self.line, b"\"id\":").is_some() {
-                ensure!(
-                    is_success(&self.line, exchange.1),
-                    "wrong reply: {:.300}",
-                    String::from_utf8_lossy(&self.line)
-                );
                 return Ok(());
             }
         }
+    }
+
+    fn receive(&mut self, exchange: &Exchange) -> Result<()> {
+        self.read_reply()?;
+        ensure!(is_success(&self.line, &exchange.1), "wrong reply: {:.300}", String::from_utf8_lossy(&self.line));
+        Ok(())
+    }
+
+    /// The result of a request, for the caller to check.
+    pub fn result_of(&mut self, exchange: &Exchange) -> Result<Value> {
+        self.send(exchange)?;
+        self.read_reply()?;
+        let mut reply: Value = serde_json::from_slice(&self.line)?;
+        ensure!(reply["result"].is_object(), "no result: {reply}");
+        Ok(reply["result"].take())
     }
 
     pub fn exchange(&mut self, exchange: &Exchange) -> Result<()> {
@@ -94,7 +113,7 @@ impl Client {
         self.receive(exchange)
     }
 
-    fn latency(&mut self, exchange: &Exchange) -> Result<f64> {
+    pub fn latency(&mut self, exchange: &Exchange) -> Result<f64> {
         let (start, mut times) = (Instant::now(), Vec::new());
         while times.len() < 3 || start.elapsed() < SPAN {
             times.push(seconds(|| self.exchange(exchange))?);
@@ -181,7 +200,7 @@ fn compare<const MORE: usize>(
 
 pub fn components(setup: &Setup, report: &mut Report) -> Result<()> {
     let origin = &setup.upstream.origin;
-    let ours = || setup.greentic(&["serve", "probe.wasm", "--no-prefix", "--allow-net", origin]);
+    let ours = || setup.serve_whole(&["probe.wasm", "--no-prefix", "--allow-net", origin]);
     let command =
         |side| if side == 0 { ours() } else { setup.wassette("components", &["run", "--disable-builtin-tools"]) };
     let echo = |size: usize| call("echo", json!({"text": "x".repeat(size) + LAST_WORD}));
@@ -218,7 +237,7 @@ pub fn descriptions(setup: &Setup, report: &mut Report) -> Result<()> {
         let flags = ["--no-prefix", "--allow-net", origin, "--secret", "key=env:API_KEY", "--bindings", "tls.yaml"]
             .map(str::to_owned);
         move |side| {
-            let mut ours = setup.greentic(&["serve", file])?;
+            let mut ours = setup.serve_whole(&[file])?;
             ours.args(&flags);
             Ok(if side == 0 { ours } else { setup.fastmcp(&["serve", file]) })
         }
@@ -234,7 +253,7 @@ pub fn descriptions(setup: &Setup, report: &mut Report) -> Result<()> {
 
 /// One remote MCP server behind a proxy, over HTTP and as a child process.
 pub fn proxies(setup: &Setup, report: &mut Report) -> Result<()> {
-    let serve_probe = ["serve", "probe.wasm", "--no-prefix"];
+    let serve_probe = ["serve", "probe.wasm", "--no-prefix", "--max-result", "off"];
     let (_remote, url) =
         crate::http_clients::listen(|address| setup.greentic(&[&serve_probe[..], &["--http", address]].concat()))?;
     let program = setup.greentic(&[])?.get_program().to_string_lossy().into_owned();
@@ -244,7 +263,7 @@ pub fn proxies(setup: &Setup, report: &mut Report) -> Result<()> {
                "env": {"passthrough": ["GREENTIC_HOME"]}, "cwd": setup.path("")}),
     ];
     setup.write("remote.json", json!({"mcp": {"servers": servers}}).to_string())?;
-    let ours = |server: &str| setup.greentic(&["serve", server, "--no-prefix", "--bindings", "remote.json"]);
+    let ours = |server: &str| setup.serve_whole(&[server, "--no-prefix", "--bindings", "remote.json"]);
     let arguments = json!({"text": LAST_WORD});
     let echo = |_| call("echo", arguments.clone());
     let beside_fastmcp = |side| if side == 0 { ours("mcp:remote") } else { Ok(setup.fastmcp(&["proxy", &url])) };

@@ -24,6 +24,7 @@ pub struct Upstream {
     pub origin: String,
     pub slow_origin: String,
     waiting: Arc<Waiting>,
+    requests: Arc<AtomicUsize>,
     pub tls_origin: String,
     pub certificate: String,
     _runtime: tokio::runtime::Runtime,
@@ -54,6 +55,11 @@ impl Upstream {
         self.waiting.most.swap(0, Relaxed)
     }
 
+    /// How many requests have come since this was last called.
+    pub fn take_requests(&self) -> usize {
+        self.requests.swap(0, Relaxed)
+    }
+
     pub fn start() -> Result<Self> {
         let identity = rcgen::generate_simple_self_signed(["localhost".to_owned()])?;
         let key = identity.signing_key.serialize_der().try_into().map_err(anyhow::Error::msg)?;
@@ -61,25 +67,40 @@ impl Upstream {
             .with_safe_default_protocol_versions()?;
         let config = config.with_no_client_auth().with_single_cert(vec![identity.cert.der().clone()], key)?;
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+        let requests = Arc::<AtomicUsize>::default();
         let listen = |tls, slow| -> Result<u16> {
             let (_runtime, socket) = (runtime.enter(), TcpSocket::new_v4()?);
             socket.bind(([127, 0, 0, 1], 0).into())?;
             let listener = socket.listen(8192)?;
             let port = listener.local_addr()?.port();
-            runtime.spawn(serve(listener, tls, slow));
+            runtime.spawn(serve(listener, tls, slow, requests.clone()));
             Ok(port)
         };
         let origin = format!("http://127.0.0.1:{}", listen(None, None)?);
         let waiting = Arc::<Waiting>::default();
         let slow_origin = format!("http://127.0.0.1:{}", listen(None, Some(waiting.clone()))?);
         let tls_origin = format!("https://localhost:{}", listen(Some(Arc::new(config).into()), None)?);
-        Ok(Self { origin, slow_origin, waiting, tls_origin, certificate: identity.cert.pem(), _runtime: runtime })
+        Ok(Self {
+            origin,
+            slow_origin,
+            waiting,
+            requests,
+            tls_origin,
+            certificate: identity.cert.pem(),
+            _runtime: runtime,
+        })
     }
 }
 
-async fn serve(listener: TcpListener, tls: Option<TlsAcceptor>, slow: Option<Arc<Waiting>>) {
+async fn serve(
+    listener: TcpListener,
+    tls: Option<TlsAcceptor>,
+    slow: Option<Arc<Waiting>>,
+    requests: Arc<AtomicUsize>,
+) {
     let documents = Arc::new(Mutex::new(HashMap::<usize, Bytes>::new()));
     let service = hyper::service::service_fn(move |request: http::Request<Incoming>| {
+        requests.fetch_add(1, Relaxed);
         let size = request.uri().query().and_then(|query| query.strip_prefix("size=")?.parse().ok()).unwrap_or(1_000);
         let body = documents.lock().unwrap().entry(size).or_insert_with(|| document(size)).clone();
         let slow = slow.clone();

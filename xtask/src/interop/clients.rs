@@ -3,9 +3,9 @@
 use anyhow::Result;
 
 use super::Bench;
-use super::daemon::Daemon;
 use super::peers::Peers;
 use crate::shell;
+use xtask::daemon::Daemon;
 
 pub fn run(bench: &Bench) -> Result<()> {
     let (peers, guest) = (Peers::install()?, bench.guest("conformance")?);

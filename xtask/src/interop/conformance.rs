@@ -3,9 +3,9 @@
 use anyhow::{Result, ensure};
 
 use super::Bench;
-use super::daemon::Daemon;
 use super::peers::Peers;
 use crate::shell;
+use xtask::daemon::Daemon;
 
 const PACK: &str = "pack_id: conformance\nversion: 1.0.0\ncomponents: [{id: fixtures, wasm: fixtures.wasm}]\n";
 /// The suite has a tool change the server's lists. The guest does that by editing its own pack, which is then reloaded.

@@ -4,9 +4,9 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use super::Bench;
-use super::daemon::Daemon;
 use super::peers::Peers;
 use crate::shell;
+use xtask::daemon::Daemon;
 
 pub fn run(bench: &Bench) -> Result<()> {
     let peers = Peers::install()?;

@@ -9,9 +9,9 @@ use std::sync::{Arc, Barrier, Mutex};
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use super::daemon::{Daemon, free_ports};
 use super::replicas::{TOKEN, call};
 use super::{Bench, nginx};
+use xtask::daemon::{Daemon, free_ports};
 
 const AT_ONCE: usize = 100;
 /// The second server closes each connection after this many requests, with others on their way.

@@ -5,9 +5,9 @@ use std::process::{Command, Stdio};
 use anyhow::Result;
 
 use super::Bench;
-use super::daemon::{Daemon, free_ports};
 use super::peers::{Peers, programs_from_pip};
 use crate::shell;
+use xtask::daemon::{Daemon, free_ports};
 
 const VERSION: &str = "2.21.3";
 

@@ -3,7 +3,6 @@
 mod clients;
 mod conformance;
 mod console;
-mod daemon;
 mod everything;
 mod gitea;
 mod http2;

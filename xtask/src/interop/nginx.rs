@@ -5,7 +5,7 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 
 use super::Bench;
-use super::daemon::Daemon;
+use xtask::daemon::Daemon;
 
 /// `servers` is the inside of the `http` block, and listens on `port` of 127.0.0.1.
 pub fn start(bench: &Bench, port: u16, servers: &str) -> Result<Daemon> {

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
+use xtask::conda::install_from_conda_forge;
 
 use super::Bench;
 use crate::shell;
@@ -85,18 +86,6 @@ impl Peers {
     }
 }
 
-/// The folder of a package's programs, or `None` if `program` is not installed there and micromamba is absent.
-pub fn programs_from_conda_forge(package: &str, version: &str, program: &str) -> Result<Option<PathBuf>> {
-    let prefix = shell::target_dir().join(format!("{package}-{version}"));
-    if !prefix.join("bin").join(program).exists() {
-        if Command::new("micromamba").arg("--version").output().is_err() {
-            return Ok(None);
-        }
-        install_from_conda_forge(&format!("{package}={version}"), &prefix)?;
-    }
-    Ok(Some(prefix.join("bin")))
-}
-
 /// The folder of a Python package's programs. The package must have a program of its own name.
 pub fn programs_from_pip(package: &str, version: &str) -> Result<PathBuf> {
     let prefix = shell::target_dir().join(format!("{package}-{version}"));
@@ -106,11 +95,6 @@ pub fn programs_from_pip(package: &str, version: &str) -> Result<PathBuf> {
         shell::run(pip.args(["install", "--quiet", "--disable-pip-version-check", &format!("{package}=={version}")]))?;
     }
     Ok(prefix.join("bin"))
-}
-
-pub fn install_from_conda_forge(package: &str, prefix: &Path) -> Result<()> {
-    let mut create = Command::new("micromamba");
-    shell::run(create.args(["create", "--yes", "--quiet", "--channel", "conda-forge", package, "--prefix"]).arg(prefix))
 }
 
 /// Lints and type-checks the scripts that drive the official clients.

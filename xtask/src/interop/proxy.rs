@@ -5,8 +5,8 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use super::daemon::{Daemon, free_ports};
 use super::{Bench, nginx};
+use xtask::daemon::{Daemon, free_ports};
 
 const LOGIN: &str = "ann:letmein-4f1c";
 

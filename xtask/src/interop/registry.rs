@@ -7,8 +7,8 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
 
 use super::Bench;
-use super::daemon::Daemon;
 use crate::shell;
+use xtask::daemon::Daemon;
 
 const USER: &str = "tester";
 const PASSWORD: &str = "letmein";

@@ -8,8 +8,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use super::daemon::{Daemon, free_ports};
 use super::{Bench, nginx};
+use xtask::daemon::{Daemon, free_ports};
 
 const CLIENTS: usize = 16;
 const CALLS: usize = 3000;

@@ -7,8 +7,8 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use super::Bench;
-use super::daemon::{Daemon, TIME_TO_START, free_ports};
-use super::peers::programs_from_conda_forge;
+use xtask::conda::programs_from_conda_forge;
+use xtask::daemon::{Daemon, TIME_TO_START, free_ports};
 
 const VERSION: &str = "4.18";
 const KEY_ID: &str = "AKIAINTEROP";

@@ -1,0 +1,6 @@
+//! Installs and starts other programs, for the tasks and for the benchmark.
+
+pub mod conda;
+pub mod daemon;
+pub mod gitea;
+pub mod shell;
