@@ -12,11 +12,14 @@ mod http_clients;
 mod load;
 mod oversight;
 mod report;
+mod scripts;
+mod search;
 mod setup;
 mod shell;
 mod slow;
 mod startup;
 mod stdio;
+mod tasks;
 mod upstream;
 
 use std::path::PathBuf;
@@ -32,7 +35,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 type Group = fn(&Setup, &mut Report) -> Result<()>;
 
-const GROUPS: [(&str, Group); 14] = [
+const GROUPS: [(&str, Group); 17] = [
     ("slow", slow::run),
     ("compiled", compiled::run),
     ("proxy", stdio::proxies),
@@ -43,6 +46,9 @@ const GROUPS: [(&str, Group); 14] = [
     ("stdio", stdio::components),
     ("described", stdio::descriptions),
     ("http", http_clients::run),
+    ("scripts", scripts::run),
+    ("search", search::run),
+    ("tasks", tasks::run),
     // Before the groups that leave this process's heap large.
     ("load", load::run),
     ("api", api::calls),
@@ -55,7 +61,7 @@ struct Args {
     /// Where the peers are installed
     #[arg(long)]
     peers: PathBuf,
-    /// Real API descriptions to time generation on
+    /// Real API descriptions to time generation and search on
     #[arg(long)]
     spec: Vec<PathBuf>,
     /// Write a chart of the ratios to this SVG file
@@ -79,7 +85,7 @@ fn main() -> Result<()> {
     for (name, group) in
         GROUPS.iter().filter(|(name, _)| args.groups.is_empty() || args.groups.iter().any(|it| it == name))
     {
-        println!("\n### {name}\n\n| Measure | Ours | Compared with | Its figure | Ratio |\n|---|---|---|---|---|");
+        report.start_group(name);
         if let Err(error) = group(&setup, &mut report) {
             eprintln!("error: {error:#}");
             failed.push(*name);

@@ -4,7 +4,6 @@ mod clients;
 mod confined;
 mod conformance;
 mod console;
-mod daemon;
 mod everything;
 mod gitea;
 mod http2;
