@@ -7,6 +7,7 @@ mod output;
 mod program;
 mod rules;
 mod sandbox;
+mod sign_in;
 mod telemetry;
 
 pub use program::{Program, main};

@@ -4,6 +4,7 @@
 //! [`Egress`] for the process, a [`Gate`] for a component, and a [`Session`] for one attempt at a call. A [`Tape`]
 //! records or replays what passes.
 
+mod challenge;
 mod client;
 mod egress;
 mod gate;
@@ -18,6 +19,7 @@ mod signing;
 mod tape;
 mod write_back;
 
+pub use challenge::BearerChallenge;
 pub use client::{Resolver, SystemResolver, Tunnel, tls_provider};
 pub use egress::Egress;
 pub use gate::Gate;

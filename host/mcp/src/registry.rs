@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use futures::FutureExt;
 use greentic_catalog::{Failure, ToolList, Trace};
 use greentic_document::{Document, Problem, did_you_mean};
 use greentic_egress::Egress;
@@ -68,7 +69,8 @@ impl Registry {
     pub async fn check(&self, server: &ServerBinding) -> Result<Checked, Failure> {
         let remote = Remote::new(self.in_force(server.clone()), &self.home, &self.egress, &Trace::default());
         remote.forget_manners();
-        Ok(Checked { revision: remote.revision().await?, tools: remote.refresh().await? })
+        // Without the box, a caller's type is too deep for the compiler to follow.
+        async { Ok(Checked { revision: remote.revision().await?, tools: remote.refresh().await? }) }.boxed().await
     }
 
     /// Registers `server` if it lists its tools. If it does not, the error is a [`Failure`].

@@ -12,9 +12,9 @@ const SUMMARY_BYTES: usize = 200;
 /// In JSON each signature stands alone. These are the budgets of the first ones, and the last is that of all others.
 const SIGNATURE_BUDGETS: [usize; 4] = [1500, 750, 750, 300];
 
-/// About 1,000 tokens for ten hits, or for fewer in more detail.
-const TEXT_BUDGET: usize = 4000;
-const TEXT_BUDGET_FOR_EACH: usize = 400;
+/// About 750 tokens for ten hits, or for fewer in more detail.
+const TEXT_BUDGET: usize = 3000;
+const TEXT_BUDGET_FOR_EACH: usize = 300;
 
 pub struct Found<'a> {
     /// The best comes first.

@@ -105,6 +105,7 @@ impl Secrets {
                     token_url: token_url.clone(),
                     client_id: client_id.clone(),
                     client_secret: self.part(client_secret.as_ref(), |login| login.client_secret).await?,
+                    has_secret_in_form: false,
                     refresh_token,
                     scopes: scopes.clone(),
                     params: params.clone(),

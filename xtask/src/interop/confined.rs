@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use super::Bench;
-use super::daemon::{Daemon, free_ports};
+use xtask::daemon::{Daemon, free_ports};
 use super::peers::{self, Peers};
 use crate::shell;
 

@@ -1,7 +1,7 @@
 //! The official conformance suite against our server, which serves a real guest, and against a proxy in front of it.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
@@ -11,6 +11,7 @@ use super::peers::Peers;
 use crate::shell;
 use xtask::daemon::Daemon;
 
+const REVISIONS: [&str; 2] = ["2025-11-25", "2026-07-28"];
 const PACK: &str = "pack_id: conformance\nversion: 1.0.0\ncomponents: [{id: fixtures, wasm: fixtures.wasm}]\n";
 /// The suite has a tool change the server's lists. The guest does that by editing its own pack, which is then reloaded.
 const BINDINGS: &str = "dirs: [{host: pack, guest: /pack, write: true}]\n";
@@ -34,7 +35,7 @@ pub fn run(bench: &Bench) -> Result<()> {
         fs_err::write(bench.path(&file), json!({"mcp": {"servers": [server]}}).to_string())?;
         proxies.push((name, listen(bench, &["serve", "--bindings", &file, "--no-prefix", "--strict"])?));
     }
-    for revision in ["2025-11-25", "2026-07-28"] {
+    for revision in REVISIONS {
         let direct = check(&peers, &url, revision, "direct")?;
         for (name, (_, url)) in &proxies {
             let proxied = check(&peers, url, revision, &format!("proxied-{name}"))?;
@@ -53,6 +54,29 @@ pub fn run(bench: &Bench) -> Result<()> {
     Ok(())
 }
 
+/// The suite's client scenarios, in which it is the server and the OAuth provider.
+pub fn run_as_client(bench: &Bench) -> Result<()> {
+    let peers = Peers::install()?;
+    let driver = format!("python3 conformance_client.py {}", bench.program().display());
+    for revision in REVISIONS {
+        let mut suite = peers.command("node");
+        suite.arg(peers.script("conformance")).args(["client", "--command", &driver, "--requirements", revision]);
+        // The suite starts every scenario at once.
+        suite.args(["--timeout", "120000", "--expected-failures"]).arg(baseline(revision));
+        let results = peers.folder.join("results").join(format!("{revision}-client"));
+        fs_err::remove_dir_all(&results).ok();
+        let output = suite.arg("--output-dir").arg(&results).output()?;
+        let printed = String::from_utf8_lossy(&output.stdout);
+        println!(" {revision}{}", printed.split_once("SUMMARY ===").map_or(&*printed, |(_, summary)| summary));
+        ensure!(output.status.success(), "{revision} differs from its baseline; see {}", results.display());
+    }
+    Ok(())
+}
+
+fn baseline(revision: &str) -> PathBuf {
+    shell::root().join(format!("interop/baselines/{revision}.yaml"))
+}
+
 fn listen(bench: &Bench, args: &[&str]) -> Result<(Daemon, String)> {
     let mut serve = bench.greentic();
     serve.args(args).args(["--http", "0"]);
@@ -65,7 +89,7 @@ fn check(peers: &Peers, url: &str, revision: &str, route: &str) -> Result<Status
     fs_err::remove_dir_all(&results).ok();
     let mut suite = peers.command("node");
     suite.arg(peers.script("conformance")).args(["server", "--url", url, "--requirements", revision]);
-    suite.arg("--expected-failures").arg(shell::root().join(format!("interop/baselines/{revision}.yaml")));
+    suite.arg("--expected-failures").arg(baseline(revision));
     let output = suite.arg("--output-dir").arg(&results).output()?;
     let printed = String::from_utf8_lossy(&output.stdout);
     if route == "direct" || !output.status.success() {

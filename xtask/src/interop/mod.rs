@@ -33,6 +33,7 @@ const SUITES: &[(&str, Suite)] = &[
     ("everything", everything::run),
     ("confined", confined::run),
     ("conformance", conformance::run),
+    ("conformance-client", conformance::run_as_client),
     ("replicas", replicas::run),
     ("proxy", proxy::run),
     ("http2", http2::run),

@@ -21,6 +21,7 @@ use url::Url;
 use super::search::IndexArgs;
 use super::serve::stop_signal;
 use crate::grants::{GrantArgs, Workload};
+use crate::sign_in::SignInArgs;
 use crate::{Exit, output};
 use copy::Copy;
 use dialogue::{Dialogue, with_spinner};
@@ -73,6 +74,8 @@ pub(crate) struct Args {
     indexes: IndexArgs,
     #[command(flatten)]
     grants: GrantArgs,
+    #[command(flatten)]
+    sign_in: SignInArgs,
 }
 
 /// One run of the command.

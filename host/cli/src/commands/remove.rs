@@ -3,6 +3,7 @@ use greentic_policy::StoredGrants;
 use greentic_runtime::Host;
 
 use crate::grants::{GrantArgs, Workload};
+use crate::sign_in::login_name;
 use crate::{Exit, output};
 
 /// Remove an added source, with its copy, its grant, its keys and its entries in clients
@@ -45,7 +46,7 @@ pub(super) fn forget(host: &Host, name: &str, added: &Added) -> anyhow::Result<(
             Some(copies.join(name))
         }
     };
-    for stored in store.list()?.iter().filter(|stored| added.secrets.contains(&stored.name)) {
+    for stored in store.list()?.iter().filter(|stored| added.secrets.contains(&stored.name) || stored.name == login_name(name)) {
         store.remove(&stored.name)?;
     }
     for entry in &added.clients {

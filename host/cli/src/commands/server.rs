@@ -11,6 +11,7 @@ use serde_json::json;
 
 use crate::grants::{GrantArgs, Workload};
 use crate::sandbox::SandboxArgs;
+use crate::sign_in::{SignInArgs, provider_of};
 use crate::{Exit, output};
 
 /// Keep a registry of remote MCP servers
@@ -39,6 +40,13 @@ enum Action {
     /// Connect to a server and show its tools
     #[command(after_help = "Example:\n  greentic server test linear")]
     Test { name: String },
+    /// Sign in to a server by OAuth, afresh or for more rights
+    #[command(after_help = "Example:\n  greentic server login linear --scope write")]
+    Login {
+        name: String,
+        #[command(flatten)]
+        sign_in: Box<SignInArgs>,
+    },
     /// Renew the cached tool list of one server, or of all
     #[command(after_help = "Example:\n  greentic server refresh")]
     Refresh { name: Option<String> },
@@ -117,6 +125,10 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
                 checked.tools.iter().fold(summary(&server, &checked), |lines, tool| lines + "\n  " + &tool.name)
             }));
         }
+        Action::Login { name, sign_in } => match log_in(&host, &name, &sign_in).await {
+            Err(error) if !error.is::<Failure>() => return Err(error),
+            ended => results.push(ended.map_err(|error| format!("{error:#}"))),
+        },
         Action::Refresh { name } => {
             let servers = name.map_or_else(|| registry.list(), |name| Ok(vec![registry.get(&name)?]))?;
             let refresh =
@@ -127,6 +139,15 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
     }
     results.iter().for_each(|result| result.as_ref().map_or_else(output::error, output::line));
     Ok(if results.iter().all(Result::is_ok) { Exit::Success } else { Exit::Failure })
+}
+
+async fn log_in(host: &Host, name: &str, options: &SignInArgs) -> anyhow::Result<String> {
+    let mut server = host.registry().get(name)?;
+    let provider = provider_of(host, &server).await?;
+    let provider = provider.with_context(|| format!("`{name}` does not sign people in by OAuth"))?;
+    options.sign_in(host, provider, &mut server).await?;
+    host.registry().put(server.clone())?;
+    Ok(format!("signed in to {}", summary(&server, &host.registry().check(&server).await?)))
 }
 
 fn summary(server: &ServerBinding, checked: &Checked) -> String {

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use greentic_catalog::{Attempt, Failure, FailureKind};
-use greentic_egress::{Gate, Reply, Session};
+use greentic_egress::{BearerChallenge, Gate, Reply, Session};
 use greentic_policy::Header;
 use http::header::{ACCEPT, CONTENT_TYPE, LOCATION, SET_COOKIE};
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode};
@@ -111,6 +111,9 @@ impl Endpoint {
             if response.headers().contains_key(SET_COOKIE) {
                 self.route().cookies.store(response.headers());
             }
+            if response.status() == StatusCode::FORBIDDEN {
+                self.check_scopes(BearerChallenge::of(response.headers()))?;
+            }
             // The other redirects turn a POST into a GET.
             let moved = matches!(response.status(), StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT);
             match response.headers().get(LOCATION).and_then(|to| to.to_str().ok()).filter(|_| moved) {
@@ -122,6 +125,18 @@ impl Endpoint {
             }
         }
         Err(trouble(FailureKind::Network, self.server(), format!("redirected more than {MAX_REDIRECTS} times")))
+    }
+
+    /// Only a person can widen a login, so the failure gives the command for that.
+    fn check_scopes(&self, challenge: BearerChallenge) -> Result<(), Failure> {
+        if challenge.error.as_deref() != Some("insufficient_scope") {
+            return Ok(());
+        }
+        let flags: Vec<_> = challenge.scopes.iter().flat_map(|scope| ["--scope", scope]).collect();
+        let words = ["greentic", "server", "login", self.server()].into_iter().chain(flags);
+        let failure = trouble(FailureKind::Denied, self.server(), "needs more rights than its token has");
+        let fix = format!("if you want it to have them, run `{}`", shlex::try_join(words).unwrap_or_default());
+        Err(Failure { status: Some(403), ..failure.fix(fix) })
     }
 
     async fn value(&self, session: &Session, name: &str, header: &Header) -> Result<String, Failure> {
@@ -155,7 +170,7 @@ impl Endpoint {
         let quoted: String = words.join(" ").chars().take(QUOTED_CHARACTERS).collect();
         let what = format!("answered {status}{}{quoted}", if quoted.is_empty() { "" } else { ": " });
         let hint = match status.as_u16() {
-            401 | 403 => Some("check its credential: `auth` in a bindings file, or --bearer of `greentic server add`"),
+            401 | 403 => Some("check its credential: `auth` in a bindings file, or --bearer of `greentic server add`; `greentic server login` signs in by OAuth"),
             300..=399 | 404 | 405 => Some("check the endpoint's URL; its path is often /mcp or /sse"),
             _ => None,
         };

@@ -24,6 +24,9 @@ pub(crate) struct Client {
     pub token_url: String,
     pub client_id: String,
     pub client_secret: Option<String>,
+    /// Whether the provider has said that it wants the secret in the form, and not as Basic credentials.
+    #[serde(default)]
+    pub has_secret_in_form: bool,
     pub refresh_token: Option<String>,
     pub scopes: Vec<String>,
     /// Further fields of every token request.

@@ -1,4 +1,4 @@
-//! A request to a token endpoint (RFC 6749, sections 2.3 and 5), through a gate that allows that origin alone.
+//! A request to a provider, above all to its token endpoint (RFC 6749, sections 2.3 and 5), through a gate that allows that origin alone.
 
 use std::time::Duration;
 
@@ -11,7 +11,8 @@ use greentic_document::Problem;
 use greentic_egress::{Egress, Gate};
 use greentic_policy::{AllowRule, Grant, Limits, Network, Origin, Scheme};
 use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE};
-use http::{Request, StatusCode};
+use http::request::Builder;
+use http::{Request, Response, StatusCode};
 use secrecy::SecretString;
 use serde_json::Value;
 use url::form_urlencoded;
@@ -28,6 +29,7 @@ const SECRET_FIELDS: [&str; 6] =
 
 pub(super) type Form<'a> = [(&'a str, &'a str)];
 
+#[derive(Clone)]
 pub(crate) struct Endpoints {
     pub egress: Egress,
     pub network: Network,
@@ -64,7 +66,8 @@ impl Endpoints {
     }
 
     pub(super) async fn ask_as(&self, client: &Client, grant: &Form<'_>) -> anyhow::Result<Issued> {
-        let answer = self.post_as(client, &client.token_url, &client.form(grant), &mut SecretPlace::Header).await?;
+        let mut place = if client.has_secret_in_form { SecretPlace::Form } else { SecretPlace::Header };
+        let answer = self.post_as(client, &client.token_url, &client.form(grant), &mut place).await?;
         answer.into_issued(&client.token_url)
     }
 
@@ -106,11 +109,7 @@ impl Endpoints {
     }
 
     async fn post(&self, url: &str, form: &Form<'_>, basic: Option<&str>) -> anyhow::Result<Answer> {
-        let grant = Grant {
-            network: Network { allow: vec![AllowRule::Exact(self.origin(url)?)], ..self.network.clone() },
-            limits: Limits { message_mb: Some(MAX_REPLY_MB), ..Limits::default() },
-            ..Grant::default()
-        };
+        self.origin(url)?;
         let mut request = Request::post(url)
             .header(CONTENT_TYPE, "application/x-www-form-urlencoded")
             .header(ACCEPT, "application/json");
@@ -118,13 +117,24 @@ impl Endpoints {
             request = request.header(AUTHORIZATION, format!("Basic {basic}"));
         }
         let body = form_urlencoded::Serializer::new(String::new()).extend_pairs(form).finish();
-        let request = request.body(Bytes::from(body)).with_context(|| format!("`{url}` is not a URL"))?;
+        let response = self.exchange(request, Bytes::from(body)).await?;
+        let sent = form.iter().filter(|(name, _)| SECRET_FIELDS.contains(name)).map(|(_, value)| value.to_string());
+        Ok(Answer { status: response.status(), body: parse(response.body()), sent: sent.collect() })
+    }
+
+    pub(super) async fn exchange(&self, request: Builder, body: Bytes) -> anyhow::Result<Response<Bytes>> {
+        let request = request.body(body).context("an OAuth endpoint's address is not a URL")?;
+        let url = request.uri().to_string();
+        let grant = Grant {
+            network: Network { allow: vec![AllowRule::Exact(self.origin(&url)?)], ..self.network.clone() },
+            limits: Limits { message_mb: Some(MAX_REPLY_MB), ..Limits::default() },
+            ..Grant::default()
+        };
         let gate = Gate::new(self.egress.clone(), "oauth", grant, Vec::new());
         let session = gate.open(&Attempt::new(Trace::default(), TIMEOUT));
         let exchange = async {
             let (head, reply) = session.send(request).await?.into_parts();
-            let sent = form.iter().filter(|(name, _)| SECRET_FIELDS.contains(name)).map(|(_, value)| value.to_string());
-            Ok(Answer { status: head.status, body: parse(&reply.bytes().await?), sent: sent.collect() })
+            Ok(Response::from_parts(head, reply.bytes().await?))
         };
         let answer = tokio::time::timeout(TIMEOUT, exchange).await;
         answer.map_err(|_| anyhow!("{url} gave no token within {} s", TIMEOUT.as_secs()))?.map_err(unreached)
@@ -182,7 +192,7 @@ impl Answer {
     pub(super) fn into_issued(self, url: &str) -> anyhow::Result<Issued> {
         let Some(token) = self.text("access_token").filter(|_| self.status.is_success()) else {
             let hint = match self.text("error") {
-                Some("invalid_grant") => "the grant has expired or was revoked; `greentic secret login` gets a new one",
+                Some("invalid_grant") => "the grant has expired or was revoked; `greentic secret login` gets a new one, and for an MCP server `greentic server login` does",
                 Some("invalid_scope") => "check the scopes",
                 Some("invalid_target" | "invalid_resource") => "check the `resource` or `audience`",
                 _ => "check the token URL, the client's id and secret, and whether the provider wants an `audience`",

@@ -1,8 +1,9 @@
 //! Signing in: by authorization code with PKCE (RFC 7636), or by a code that the user enters on another device.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use jiff::Timestamp;
@@ -12,10 +13,11 @@ use tokio::task::spawn_blocking;
 use url::Url;
 
 use super::device::DeviceCode;
+use super::discovery::Provider;
 use super::endpoint::{Issued, printable};
 use super::redirect::Redirect;
 use super::stored::OnlyToken;
-use super::{Client, Endpoints, StoredLogin};
+use super::{Client, Endpoints, KnownClient, StoredLogin};
 use crate::{Kind, Secrets};
 
 /// Time enough to find a password and a second factor.
@@ -33,6 +35,16 @@ pub struct LoginOptions {
     pub params: Vec<(String, String)>,
     /// Further fields of every token request, renewals included.
     pub token_params: Vec<(String, String)>,
+}
+
+/// A sign-in to an MCP server, whose provider supplies the rest.
+pub struct ServerLogin {
+    /// What the login is stored as.
+    pub name: String,
+    pub client: KnownClient,
+    /// These are asked for beside the server's own, and beside those of the login that is replaced.
+    pub scopes: Vec<String>,
+    pub redirect_uri: String,
 }
 
 pub enum LoginFlow {
@@ -68,8 +80,10 @@ pub enum LoginLife {
 /// A sign-in that waits for the user to take [`Login::step`].
 pub struct Login<'a> {
     secrets: &'a Secrets,
+    endpoints: Endpoints,
     name: String,
     client: Client,
+    scopes: Vec<String>,
     waiting: Waiting,
 }
 
@@ -89,6 +103,7 @@ impl<'a> Login<'a> {
             token_url: token_url.into(),
             client_id,
             client_secret: client_secret.map(|secret| secret.expose_secret().to_owned()),
+            has_secret_in_form: false,
             refresh_token: None,
             // With no scopes, a refresh asks for exactly what the user agreed to.
             scopes: Vec::new(),
@@ -106,7 +121,30 @@ impl<'a> Login<'a> {
                 Waiting::Device(DeviceCode::ask(endpoints, &client, device_url.as_str(), &asked).await?)
             }
         };
-        Ok(Self { secrets, name, client, waiting })
+        Ok(Self { secrets, endpoints: endpoints.clone(), name, client, scopes, waiting })
+    }
+
+    pub async fn to_server(secrets: &'a Secrets, provider: Provider, login: ServerLogin) -> anyhow::Result<Self> {
+        let ServerLogin { name, client, scopes: given, redirect_uri } = login;
+        let (store, prepared) = (secrets.store().clone(), name.clone());
+        let earlier = spawn_blocking(move || {
+            store.prepare(&prepared)?;
+            anyhow::Ok(store.open(&prepared).and_then(|opened| StoredLogin::read(&opened.text)).ok())
+        });
+        let earlier = earlier.await??.map(|login| login.scopes).unwrap_or_default();
+        let lists = [&earlier, &provider.scopes, &given];
+        let scopes: BTreeSet<_> = lists.into_iter().flatten().flat_map(|it| it.split_whitespace()).collect();
+        let scopes: Vec<_> = scopes.into_iter().map(str::to_owned).collect();
+        let redirect = Redirect::open(redirect_uri).await?;
+        let client = provider.client(client, &redirect.uri).await?;
+        let scope = scopes.join(" ");
+        let mut asked = vec![("client_id", client.client_id.as_str()), ("resource", &provider.resource)];
+        asked.extend((!scope.is_empty()).then_some(("scope", scope.as_str())));
+        let metadata = provider.metadata;
+        let issuer = Issuer { name: metadata.issuer, always_says: metadata.authorization_response_iss_parameter_supported };
+        let request = Authorization::new(Url::parse(&metadata.authorization_endpoint)?, redirect, &asked);
+        let waiting = Waiting::Browser(Authorization { issuer: Some(issuer), ..request });
+        Ok(Self { secrets, endpoints: provider.endpoints, name, client, scopes, waiting })
     }
 
     pub fn step(&self) -> LoginStep<'_> {
@@ -119,10 +157,10 @@ impl<'a> Login<'a> {
 
     /// Waits for the user, gets the tokens, and stores the login. `pasted` answers [`LoginStep::OpenAndPaste`].
     pub async fn finish(self, pasted: Option<&str>) -> anyhow::Result<LoginLife> {
-        let Self { secrets, name, mut client, waiting } = self;
+        let Self { secrets, endpoints, name, mut client, scopes, waiting } = self;
         let issued = match waiting {
-            Waiting::Browser(asked) => asked.wait(&secrets.tokens.endpoints, &client, pasted).await?,
-            Waiting::Device(code) => code.wait(&secrets.tokens.endpoints, &client).await?,
+            Waiting::Browser(asked) => asked.wait(&endpoints, &client, pasted).await?,
+            Waiting::Device(code) => code.wait(&endpoints, &client).await?,
         };
         let token = issued.refresh_token.is_none().then(|| OnlyToken {
             value: issued.access_token.expose_secret().to_owned(),
@@ -134,7 +172,8 @@ impl<'a> Login<'a> {
         });
         let life = token.as_ref().map_or(LoginLife::Renewed, |token| LoginLife::OneToken(token.expiry()));
         client.refresh_token = issued.refresh_token;
-        let (store, json) = (secrets.store().clone(), serde_json::to_string(&StoredLogin::new(client, token))?);
+        let stored = StoredLogin { scopes, ..StoredLogin::new(client, token) };
+        let (store, json) = (secrets.store().clone(), serde_json::to_string(&stored)?);
         spawn_blocking(move || store.put(&name, Kind::Login, &json)).await??;
         Ok(life)
     }
@@ -146,6 +185,14 @@ struct Authorization {
     redirect: Redirect,
     state: String,
     verifier: String,
+    /// Known only where it was discovered.
+    issuer: Option<Issuer>,
+}
+
+struct Issuer {
+    name: String,
+    /// Whether it has promised to name itself in each answer.
+    always_says: bool,
 }
 
 impl Authorization {
@@ -159,12 +206,17 @@ impl Authorization {
             ("code_challenge", &URL_SAFE_NO_PAD.encode(Sha256::digest(&verifier))),
             ("code_challenge_method", "S256"),
         ]);
-        Self { url, redirect, state, verifier }
+        Self { url, redirect, state, verifier, issuer: None }
     }
 
     async fn wait(self, endpoints: &Endpoints, client: &Client, pasted: Option<&str>) -> anyhow::Result<Issued> {
         let answer = tokio::time::timeout(PATIENCE, self.redirect.receive(&self.state, pasted)).await;
         let answer = answer.ok().with_context(|| format!("nobody signed in within {} s", PATIENCE.as_secs()))??;
+        // Without this, one provider could have us hand it a code that another has issued (RFC 9207).
+        if let Some(Issuer { name, always_says }) = &self.issuer {
+            let is_from_it = answer.get("iss").map_or(!always_says, |said| said == name);
+            ensure!(is_from_it, "the answer to the sign-in does not come from {}", printable(name));
+        }
         let Some(code) = answer.get("code") else {
             let said = ["error", "error_description"].iter().filter_map(|key| answer.get(*key));
             bail!("the sign-in was refused{}", printable(&said.map(|text| format!(": {text}")).collect::<String>()));

@@ -14,10 +14,13 @@ const FORMAT_VERSION: u64 = 2;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct StoredLogin {
-    version: u64,
+    pub(super) version: u64,
     pub client: Client,
     /// Kept only where the provider gave no refresh token.
     pub token: Option<OnlyToken>,
+    /// What was asked for, so that a later sign-in to the same MCP server loses none of it.
+    #[serde(default)]
+    pub scopes: Vec<String>,
 }
 
 /// An access token that cannot be renewed.
@@ -30,7 +33,7 @@ pub(crate) struct OnlyToken {
 
 impl StoredLogin {
     pub(super) fn new(client: Client, token: Option<OnlyToken>) -> Self {
-        Self { version: FORMAT_VERSION, client, token }
+        Self { version: FORMAT_VERSION, client, token, scopes: Vec::new() }
     }
 
     /// The parser's own message may quote a secret, so it is not passed on.
@@ -53,7 +56,7 @@ impl OnlyToken {
     pub(crate) fn unexpired(self) -> anyhow::Result<SecretString> {
         if let Some(end) = self.expiry().filter(|end| *end <= Timestamp::now()) {
             let problem = Problem::new(format!("the login expired at {end}, and its provider gave no refresh token"));
-            bail!(problem.fix("run `greentic secret login` again; `--scope offline_access` may make it last"));
+            bail!(problem.fix("run `greentic secret login` or `greentic server login` again; `--scope offline_access` may make it last"));
         }
         Ok(self.value.into())
     }

@@ -76,6 +76,15 @@ impl Adding {
 
     /// Puts `value` in the secret store, as the source's own secret `key`.
     pub(super) async fn keep_secret(&self, draft: &mut Draft, key: &str, value: &str) -> anyhow::Result<SecretSource> {
+        let name = format!("added/{}/{:.80}", draft.name, plain_name(key));
+        self.prepare_secret(draft, &name).await?;
+        let (store, stored, value) = (self.host.secrets().store().clone(), name.clone(), value.into());
+        tokio::task::spawn_blocking(move || store.set(&stored, &value)).await??;
+        Ok(SecretSource::Store(name))
+    }
+
+    /// Makes sure that the store can take a secret, and records `name` as the source's own.
+    pub(super) async fn prepare_secret(&self, draft: &mut Draft, name: &str) -> anyhow::Result<()> {
         let store = self.host.secrets().store().clone();
         let probed = store.clone();
         let missing = tokio::task::spawn_blocking(move || anyhow::Ok(probed.missing_key_file()?.map(PathBuf::from)));
@@ -88,13 +97,10 @@ impl Adding {
             store.make_key_file()?;
             draft.made_key_file = Some(file);
         }
-        let (name, value) = (format!("added/{}/{:.80}", draft.name, plain_name(key)), value.into());
-        if !draft.added.secrets.contains(&name) {
-            draft.added.secrets.push(name.clone());
+        if draft.added.secrets.iter().all(|own| own != name) {
+            draft.added.secrets.push(name.to_owned());
         }
-        let stored = name.clone();
-        tokio::task::spawn_blocking(move || store.set(&stored, &value)).await??;
-        Ok(SecretSource::Store(name))
+        Ok(())
     }
 
     /// Asks what the tools may do, and records the source with that. Its grant is recorded after this, so that it is never

@@ -16,6 +16,7 @@ use super::draft::Draft;
 use crate::commands::serve::client_config::variables_of;
 use crate::commands::server::anchored;
 use crate::output;
+use crate::sign_in::{login_name, provider_of, send_as_bearer};
 
 impl Adding {
     /// Adds the first of `endpoints` that answers as an MCP server. With several, they are only guesses.
@@ -64,16 +65,17 @@ impl Adding {
         let is_refused = |checked: &Result<Checked, Failure>| checked.as_ref().is_err_and(|it| it.status == Some(401));
         let mut token = self.given_key().await?;
         if token.is_none() && is_refused(&checked) && draft.added.secrets.is_empty() {
-            output::note(format_args!("{} needs a token, which is sent to it as a bearer token.", server.location()));
-            token = self.dialogue.ask_hidden("Token (not shown):").await?;
+            if let Some(provider) = provider_of(&self.host, &server).await? {
+                self.prepare_secret(&mut draft, &login_name(&server.name)).await?;
+                self.args.sign_in.sign_in(&self.host, provider, &mut server).await?;
+                checked = self.check(&server).await;
+            } else {
+                output::note(format_args!("{} needs a token, which is sent as a bearer token.", server.location()));
+                token = self.dialogue.ask_hidden("Token (not shown):").await?;
+            }
         }
-        if let (Some(token), greentic_policy::Transport::Http { headers, .. }) = (token, &mut server.transport) {
-            let source = self.keep_secret(&mut draft, "token", token.trim_start_matches("Bearer ")).await?;
-            headers.retain(|(name, _)| !name.eq_ignore_ascii_case("authorization"));
-            headers.push((
-                "Authorization".to_owned(),
-                Header::Secret { prefix: "Bearer ".to_owned(), source, mask: true },
-            ));
+        if let Some(token) = token {
+            send_as_bearer(&mut server, self.keep_secret(&mut draft, "token", token.trim_start_matches("Bearer ")).await?);
             checked = self.check(&server).await;
         }
         let checked = checked.map_err(|failure| match (failure.status, draft.added.secrets.is_empty()) {

@@ -4,11 +4,12 @@ use anyhow::{Context, anyhow};
 use greentic_document::Document;
 use greentic_policy::{OAuth, SecretResolver, SecretSource, SecretString};
 use greentic_runtime::{Host, HostOptions};
-use greentic_secrets::{Login, LoginFlow, LoginLife, LoginOptions, LoginStep};
+use greentic_secrets::{Login, LoginFlow, LoginLife, LoginOptions};
 use greentic_storage::Home;
 use url::Url;
 
 use crate::grants::GrantArgs;
+use crate::sign_in::instruct;
 use crate::{Exit, output};
 
 /// Sign in to an OAuth provider. store:NAME then gives a current access token
@@ -134,27 +135,6 @@ fn ask_google_for_refresh_token(params: &mut Vec<(String, String)>) {
             params.push((name.to_owned(), value.to_owned()));
         }
     }
-}
-
-/// Tells the user what to do. Returns the address that they paste, where the step needs one.
-async fn instruct(step: LoginStep<'_>) -> anyhow::Result<Option<String>> {
-    match step {
-        LoginStep::Open(url) => {
-            output::note(format_args!("Open this address in a browser on this machine, and sign in:\n{url}"))
-        }
-        LoginStep::EnterCode { url, code } => {
-            output::note(format_args!("Open this address on any device, and enter the code {code}:\n{url}"))
-        }
-        LoginStep::OpenAndPaste(url) => {
-            output::note(format_args!(
-                "Open this address in a browser, and sign in:\n{url}\n\
-                 Then paste the address at which the browser ends, even if that page shows an error:"
-            ));
-            let line = tokio::task::spawn_blocking(|| std::io::stdin().lines().next().transpose()).await?;
-            return line.context("cannot read the address");
-        }
-    }
-    Ok(None)
 }
 
 impl Client {
