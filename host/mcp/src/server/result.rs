@@ -34,7 +34,7 @@ enum Block<'a> {
 impl<'a> Block<'a> {
     fn of(content: &'a Content) -> Self {
         match content {
-            Content { body: Body::Text { text }, annotations: None } => Self::text(text),
+            Content { body: Body::Text { text }, annotations: None, unknown: None } => Self::text(text),
             other => Self::Given(other),
         }
     }
