@@ -157,7 +157,7 @@ fn a_question_that_could_be_either_of_two_callers_is_put_to_neither() {
         wire.send(result(&second, refusal.clone()));
         Some(refusal)
     });
-    let (project, key) = (Project::new(), rcgen::KeyPair::generate().unwrap());
+    let (project, key) = (Project::new(), rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap());
     bind(project.write("key.pem", key.public_key_pem()), json!([fake.binding("far")]));
     let flags = ["--bindings", "b.yaml", "--jwt-keys", "key.pem", "--jwt-issuer", ISSUER, "--jwt-audience", AUDIENCE];
     let served = Served::http(&project, &flags);
