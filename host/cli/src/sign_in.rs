@@ -51,7 +51,12 @@ pub(crate) fn send_as_bearer(server: &mut ServerBinding, source: SecretSource) {
 
 impl SignInArgs {
     /// Waits for the user to sign in, stores the login, and has `server` use it.
-    pub(crate) async fn sign_in(&self, host: &Host, provider: Provider, server: &mut ServerBinding) -> anyhow::Result<()> {
+    pub(crate) async fn sign_in(
+        &self,
+        host: &Host,
+        provider: Provider,
+        server: &mut ServerBinding,
+    ) -> anyhow::Result<()> {
         let is_usable = |url: &Url| url.scheme() == "https" && url.path() != "/";
         ensure!(self.client_metadata.as_ref().is_none_or(is_usable), "--client-metadata needs https:// and a path");
         let secret = match &self.client_secret {

@@ -8,6 +8,8 @@ mod oauth;
 mod resolver;
 mod store;
 
-pub use oauth::{KnownClient, Login, LoginFlow, LoginLife, LoginOptions, LoginStep, Provider, ServerLogin, finish_refreshes};
+pub use oauth::{
+    KnownClient, Login, LoginFlow, LoginLife, LoginOptions, LoginStep, Provider, ServerLogin, finish_refreshes,
+};
 pub use resolver::Secrets;
 pub use store::{Kind, Listed, MAX_SECRET_BYTES, Store};

@@ -6,9 +6,9 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use super::Bench;
-use xtask::daemon::{Daemon, free_ports};
 use super::peers::{self, Peers};
 use crate::shell;
+use xtask::daemon::{Daemon, free_ports};
 
 const GIT_VERSION: &str = "2026.10.19";
 const FILESYSTEM_VERSION: &str = "2026.8.31";
@@ -43,7 +43,8 @@ fn from_the_marketplace(bench: &Bench, peers: &Peers) -> Result<()> {
             "registryType": kind, "identifier": package, "version": version, "transport": {"type": "stdio"},
             "packageArguments": arguments,
         });
-        let entry = json!({"server": {"name": format!("com.example/{name}"), "version": version, "packages": [package]}});
+        let entry =
+            json!({"server": {"name": format!("com.example/{name}"), "version": version, "packages": [package]}});
         let versions = bench.path(&format!("v0.1/servers/com.example/{name}/versions"));
         fs_err::create_dir_all(&versions)?;
         fs_err::write(versions.join("latest"), entry.to_string())?;

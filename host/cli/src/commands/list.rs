@@ -36,7 +36,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
                 Some(Origin::Url(place) | Origin::Oci(place)) => place.clone(),
                 Some(Origin::File(path)) => path.display().to_string(),
                 Some(Origin::Marketplace { name, version, .. }) => format!("{name} {version}"),
-                Some(Origin::Server) | None => server.map(|server| server.location()).unwrap_or_default(),
+                Some(Origin::Server) | None => server.map(|server| server.location().to_owned()).unwrap_or_default(),
             };
             json!({
                 "name": name,

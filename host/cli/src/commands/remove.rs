@@ -46,7 +46,9 @@ pub(super) fn forget(host: &Host, name: &str, added: &Added) -> anyhow::Result<(
             Some(copies.join(name))
         }
     };
-    for stored in store.list()?.iter().filter(|stored| added.secrets.contains(&stored.name) || stored.name == login_name(name)) {
+    for stored in
+        store.list()?.iter().filter(|stored| added.secrets.contains(&stored.name) || stored.name == login_name(name))
+    {
         store.remove(&stored.name)?;
     }
     for entry in &added.clients {

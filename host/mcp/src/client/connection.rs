@@ -120,7 +120,7 @@ impl Connection {
                         gate.open(attempt),
                         (command, args),
                         cwd.as_deref().unwrap_or(folder),
-(home, cwd.as_deref()),
+                        (home, cwd.as_deref()),
                         inbox.clone(),
                     );
                     let process = process.await.map_err(|failure| in_own_entry(gate, failure))?;

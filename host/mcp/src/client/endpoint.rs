@@ -170,7 +170,9 @@ impl Endpoint {
         let quoted: String = words.join(" ").chars().take(QUOTED_CHARACTERS).collect();
         let what = format!("answered {status}{}{quoted}", if quoted.is_empty() { "" } else { ": " });
         let hint = match status.as_u16() {
-            401 | 403 => Some("check its credential: `auth` in a bindings file, or --bearer of `greentic server add`; `greentic server login` signs in by OAuth"),
+            401 | 403 => Some(
+                "check its credential: `auth` in a bindings file, or --bearer of `greentic server add`; `greentic server login` signs in by OAuth",
+            ),
             300..=399 | 404 | 405 => Some("check the endpoint's URL; its path is often /mcp or /sse"),
             _ => None,
         };

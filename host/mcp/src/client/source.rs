@@ -141,8 +141,13 @@ impl Remote {
         let open = || async {
             let folder = self.home.data.join("servers").join(safe_name(&self.server.name, MAX_NAME_LENGTH));
             let (attempt, manners) = (self.own_attempt(), manners(&self.home, &self.server));
-            let opening =
-                Connection::open(&self.wire, &self.server.transport, (&self.home, &folder, &manners), &attempt, &self.changes);
+            let opening = Connection::open(
+                &self.wire,
+                &self.server.transport,
+                (&self.home, &folder, &manners),
+                &attempt,
+                &self.changes,
+            );
             // Without the box, the compiler cannot follow the type of a request down to its socket.
             self.in_time(&attempt, opening.boxed()).await.map(Listening::to)
         };

@@ -23,7 +23,7 @@ const OTHER_KEYS: [&str; 12] = [
     "cwd",
     "env",
     "headers",
-"sandbox",
+    "sandbox",
 ];
 
 /// Every client passes these on unasked, so no such file lists them, and `npx` needs them.

@@ -62,7 +62,10 @@ impl Provider {
         let endpoint = Url::parse(endpoint)?;
         let challenge = search.challenge(&endpoint).await?;
         let mut places: Vec<_> = challenge.resource_metadata.iter().cloned().collect();
-        places.extend([well_known(&endpoint, "oauth-protected-resource"), at_root(&endpoint, "oauth-protected-resource")]);
+        places.extend([
+            well_known(&endpoint, "oauth-protected-resource"),
+            at_root(&endpoint, "oauth-protected-resource"),
+        ]);
         let (resource, issuer, supported) = match search.first::<ResourceMetadata>(places).await? {
             Some(ResourceMetadata { resource, authorization_servers, scopes_supported }) => {
                 ensure!(
@@ -126,7 +129,10 @@ impl Search {
                 .fix("get a token in another way, and pass it with --key")
         );
         let ProviderMetadata { authorization_endpoint, token_endpoint, registration_endpoint, .. } = &metadata;
-        [authorization_endpoint, token_endpoint].into_iter().chain(registration_endpoint).try_for_each(|it| self.check(it))?;
+        [authorization_endpoint, token_endpoint]
+            .into_iter()
+            .chain(registration_endpoint)
+            .try_for_each(|it| self.check(it))?;
         Ok(Some(metadata))
     }
 

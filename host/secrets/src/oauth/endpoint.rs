@@ -192,7 +192,9 @@ impl Answer {
     pub(super) fn into_issued(self, url: &str) -> anyhow::Result<Issued> {
         let Some(token) = self.text("access_token").filter(|_| self.status.is_success()) else {
             let hint = match self.text("error") {
-                Some("invalid_grant") => "the grant has expired or was revoked; `greentic secret login` gets a new one, and for an MCP server `greentic server login` does",
+                Some("invalid_grant") => {
+                    "the grant has expired or was revoked; `greentic secret login` gets a new one, and for an MCP server `greentic server login` does"
+                }
                 Some("invalid_scope") => "check the scopes",
                 Some("invalid_target" | "invalid_resource") => "check the `resource` or `audience`",
                 _ => "check the token URL, the client's id and secret, and whether the provider wants an `audience`",

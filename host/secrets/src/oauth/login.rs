@@ -141,7 +141,8 @@ impl<'a> Login<'a> {
         let mut asked = vec![("client_id", client.client_id.as_str()), ("resource", &provider.resource)];
         asked.extend((!scope.is_empty()).then_some(("scope", scope.as_str())));
         let metadata = provider.metadata;
-        let issuer = Issuer { name: metadata.issuer, always_says: metadata.authorization_response_iss_parameter_supported };
+        let issuer =
+            Issuer { name: metadata.issuer, always_says: metadata.authorization_response_iss_parameter_supported };
         let request = Authorization::new(Url::parse(&metadata.authorization_endpoint)?, redirect, &asked);
         let waiting = Waiting::Browser(Authorization { issuer: Some(issuer), ..request });
         Ok(Self { secrets, endpoints: provider.endpoints, name, client, scopes, waiting })

@@ -75,7 +75,10 @@ impl Adding {
             }
         }
         if let Some(token) = token {
-            send_as_bearer(&mut server, self.keep_secret(&mut draft, "token", token.trim_start_matches("Bearer ")).await?);
+            send_as_bearer(
+                &mut server,
+                self.keep_secret(&mut draft, "token", token.trim_start_matches("Bearer ")).await?,
+            );
             checked = self.check(&server).await;
         }
         let checked = checked.map_err(|failure| match (failure.status, draft.added.secrets.is_empty()) {
