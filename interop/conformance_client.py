@@ -62,7 +62,8 @@ class Client:
                 return dict(message.get("result") or message["error"])
             if message["method"] == "elicitation/create":
                 form = message["params"]["requestedSchema"]
-                self.send(id=message["id"], result={"action": "accept", "content": required_values(form)})
+                shown = {name: field["default"] for name, field in form["properties"].items() if "default" in field}
+                self.send(id=message["id"], result={"action": "accept", "content": required_values(form) | shown})
         sys.exit("greentic serve ended")
 
     def use_everything(self) -> str:

@@ -3,6 +3,7 @@
 mod clients;
 mod marketplace;
 mod servers;
+mod sign_in;
 
 use std::sync::{Arc, Mutex};
 

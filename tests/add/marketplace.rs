@@ -9,7 +9,7 @@ use super::servers::hosted;
 use super::{add, assert_nothing_is_stored, description, forge, user};
 use crate::support::{Api, Project, json_reply, reply};
 
-/// Serves `entries` as an MCP Registry, two to a page, and a directory that has the forge's description.
+/// Serves `entries` as an MCP Registry, four to a page, and a directory that has the forge's description.
 fn index(entries: Arc<Mutex<Vec<Value>>>) -> Api {
     Api::start(move |request| {
         let entries = entries.lock().unwrap().clone();
@@ -27,9 +27,9 @@ fn index(entries: Arc<Mutex<Vec<Value>>>) -> Api {
                     (request.query("search").unwrap(), request.query("cursor").map_or(0, |it| it.parse().unwrap()));
                 let found: Vec<_> =
                     entries.iter().filter(|it| it["server"]["name"].as_str().unwrap().contains(&word)).collect();
-                let next = (start + 2 < found.len()).then(|| (start + 2).to_string());
+                let next = (start + 4 < found.len()).then(|| (start + 4).to_string());
                 json_reply(
-                    json!({"servers": found.iter().skip(start).take(2).collect::<Vec<_>>(), "metadata": {"nextCursor": next}}),
+                    json!({"servers": found.iter().skip(start).take(4).collect::<Vec<_>>(), "metadata": {"nextCursor": next}}),
                 )
             }
             ("/list.json", _) => {

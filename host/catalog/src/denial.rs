@@ -1,5 +1,7 @@
 use std::fmt;
 
+use std::sync::Arc;
+
 use serde::Serialize;
 
 use crate::Reader;
@@ -22,7 +24,7 @@ pub struct Denial {
     pub fix_is_for: Reader,
     /// What clients read, where the message names one of the operator's paths.
     #[serde(skip)]
-    pub public_message: Option<Box<str>>,
+    pub public_message: Option<Arc<String>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -52,14 +54,14 @@ impl Denial {
     }
 
     /// For a denial whose message or fix names a path. Clients get `message` in their place.
-    pub fn publicly(self, message: impl Into<Box<str>>) -> Self {
-        Self { public_message: Some(message.into()), fix_is_for: Reader::Operator, ..self }
+    pub fn publicly(self, message: impl Into<String>) -> Self {
+        Self { public_message: Some(Arc::new(message.into())), fix_is_for: Reader::Operator, ..self }
     }
 
     /// This denial without what `reader` may not see.
     pub fn for_reader(mut self, reader: Reader) -> Self {
         if let Some(message) = self.public_message.take_if(|_| reader < Reader::Operator) {
-            self.message = message.into();
+            self.message = Arc::unwrap_or_clone(message);
         }
         if reader < self.fix_is_for {
             (self.fix, self.fix_is_for) = (ASK_THE_OPERATOR.to_owned(), Reader::RemoteClient);

@@ -67,7 +67,7 @@ pub struct Failure {
     pub message: String,
     /// What clients read, where the message names one of the operator's paths.
     #[serde(skip)]
-    pub public_message: Option<Box<str>>,
+    pub public_message: Option<Arc<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hint: Option<String>,
     /// The least trusted reader who may see the hint.
@@ -125,8 +125,8 @@ impl Failure {
 
     /// Gives clients `message` in place of the operator's. Without one, clients are told nothing about a failure of the
     /// kind [`FailureKind::Unavailable`], since those often name paths.
-    pub fn publicly(self, message: impl Into<Box<str>>) -> Self {
-        Self { public_message: Some(message.into()), ..self }
+    pub fn publicly(self, message: impl Into<String>) -> Self {
+        Self { public_message: Some(Arc::new(message.into())), ..self }
     }
 
     /// A source that cannot be used, for a reason that only the operator may read.
@@ -158,7 +158,7 @@ impl Failure {
         }
         let may_see_hint = reader >= self.hint_is_for;
         match self.public_message.take() {
-            Some(message) => self.message = message.into(),
+            Some(message) => self.message = Arc::unwrap_or_clone(message),
             None if self.kind == FailureKind::Unavailable => {
                 let subject = self.subject.as_ref().map_or("the tool".to_owned(), |subject| format!("`{subject}`"));
                 (self.message, self.hint) = (format!("{subject} is unavailable, and the server's log says why"), None);
@@ -169,7 +169,7 @@ impl Failure {
             self.hint = (self.kind == FailureKind::Denied).then(|| ASK_THE_OPERATOR.to_owned());
         }
         // A second pass must not take the message for the operator's.
-        self.public_message = (self.kind == FailureKind::Unavailable).then(|| self.message.as_str().into());
+        self.public_message = (self.kind == FailureKind::Unavailable).then(|| self.message.clone().into());
         self.hint_is_for = self.hint_is_for.min(reader);
         self.denials = self.denials.into_iter().map(|denial| denial.for_reader(reader)).collect();
         self

@@ -143,7 +143,12 @@ impl Connection {
     }
 
     pub(super) async fn greet_endpoint(self: &Arc<Self>, attempt: &Attempt) -> Result<(), Fault> {
-        match self.discover(attempt).await {
+        let greeting = match self.discover(attempt).await {
+            // Replicas that are being upgraded can refuse the very revision that they list.
+            Err(Fault::Rpc(error)) if lists_latest(&error) => self.discover(attempt).await,
+            greeting => greeting,
+        };
+        match greeting {
             Err(fault) if may_be_older(&fault) => self.greet_older(attempt).await,
             greeting => greeting.map(|greeting| self.agree(greeting)),
         }
@@ -204,6 +209,11 @@ impl Connection {
     fn agree(&self, greeting: Greeting) {
         self.greeting.get_or_init(|| greeting);
     }
+}
+
+fn lists_latest(refusal: &ErrorData) -> bool {
+    let supported = refusal.data.as_ref().and_then(|data| data["supported"].as_array());
+    supported.is_some_and(|all| all.iter().any(|it| it == ProtocolVersion::V_2026_07_28.as_str()))
 }
 
 /// Older servers turn an unknown method down in many ways. Only a failure that any request would meet is final.

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use greentic_catalog::{Attempt, Trace};
 use http::HeaderMap;
 use serde_json::{Map, Value, json};
+use tokio::sync::oneshot;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::connection::{Connection, Link};
@@ -15,6 +16,11 @@ use crate::protocol::LISTS;
 /// Before a stream that has ended is opened again. The pause doubles while streams keep ending early.
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+/// Some servers send no headers until they have an event, so the first request waits no longer than this.
+const TIME_TO_OPEN: Duration = Duration::from_millis(500);
+
+/// Dropped when the first stream has been opened or refused.
+type Opening = Option<oneshot::Sender<()>>;
 
 /// A connection with its listener. They are apart, so that the listener's hold on the connection is no cycle.
 pub(super) struct Listening {
@@ -23,19 +29,22 @@ pub(super) struct Listening {
 }
 
 impl Listening {
-    pub(super) fn to(connection: Arc<Connection>) -> Arc<Self> {
-        Arc::new(Self {
-            _listener: AbortOnDropHandle::new(tokio::spawn(keep_listening(connection.clone()))),
-            connection,
-        })
+    pub(super) async fn to(connection: Arc<Connection>) -> Arc<Self> {
+        let (opening, opened) = oneshot::channel();
+        let listener = AbortOnDropHandle::new(tokio::spawn(keep_listening(connection.clone(), Some(opening))));
+        // A server with a session drops any question that it asks before this stream is open.
+        if matches!(&connection.link, Link::Streamable(link) if link.has_session()) {
+            tokio::time::timeout(TIME_TO_OPEN, opened).await.ok();
+        }
+        Arc::new(Self { _listener: listener, connection })
     }
 }
 
-async fn keep_listening(connection: Arc<Connection>) {
+async fn keep_listening(connection: Arc<Connection>, mut opening: Opening) {
     let mut pause = FIRST_PAUSE;
     loop {
         let opened = Instant::now();
-        if !connection.is_open() || !listen(&connection).await {
+        if !connection.is_open() || !listen(&connection, opening.take()).await {
             return;
         }
         pause = if opened.elapsed() > LONGEST_PAUSE { FIRST_PAUSE } else { pause };
@@ -45,7 +54,7 @@ async fn keep_listening(connection: Arc<Connection>) {
 }
 
 /// Returns when the stream ends, and says whether it is worth opening again.
-async fn listen(connection: &Arc<Connection>) -> bool {
+async fn listen(connection: &Arc<Connection>, opening: Opening) -> bool {
     let attempt = Attempt::new(Trace::default(), Duration::MAX);
     let announced = LISTS.iter().filter(|(_, list)| connection.greeting().announces_changes_of(list));
     let wanted: Map<_, _> = announced.map(|(_, list)| (format!("{list}ListChanged"), Value::Bool(true))).collect();
@@ -53,7 +62,7 @@ async fn listen(connection: &Arc<Connection>) -> bool {
         // The other transports have one stream for everything. A server with a session may ask its questions here too.
         let Link::Streamable(link) = &connection.link else { return false };
         return (link.has_session() || !wanted.is_empty())
-            && link.listen(&attempt, connection.version_header(), &connection.inbox).await;
+            && link.listen(&attempt, connection.version_header(), &connection.inbox, opening).await;
     }
     if wanted.is_empty() {
         return false;

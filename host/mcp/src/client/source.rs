@@ -149,7 +149,7 @@ impl Remote {
                 &self.changes,
             );
             // Without the box, the compiler cannot follow the type of a request down to its socket.
-            self.in_time(&attempt, opening.boxed()).await.map(Listening::to)
+            Ok(Listening::to(self.in_time(&attempt, opening.boxed()).await?).await)
         };
         self.connection.get(|listening| listening.connection.is_open(), open).await
     }

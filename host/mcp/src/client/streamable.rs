@@ -76,9 +76,17 @@ impl Streamable {
     }
 
     /// Reads the stream on which an older server says what belongs to no request. False if it offers none.
-    pub(super) async fn listen(&self, attempt: &Attempt, mut sent: HeaderMap, inbox: &Inbox) -> bool {
+    /// `opening` is dropped once the server has answered.
+    pub(super) async fn listen(
+        &self,
+        attempt: &Attempt,
+        mut sent: HeaderMap,
+        inbox: &Inbox,
+        opening: impl Send,
+    ) -> bool {
         sent.extend(self.session.get().map(|id| (headers::SESSION, id.clone())));
         let Ok(response) = self.endpoint.get_events(attempt, sent.clone()).await else { return true };
+        drop(opening);
         let (head, body) = response.into_parts();
         if !head.status.is_success() || !headers::has_type(head.headers.get(CONTENT_TYPE), EVENT_STREAM_MIME_TYPE) {
             // A conflict means that the server has yet to notice the end of the previous stream.

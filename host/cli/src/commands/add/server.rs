@@ -18,6 +18,8 @@ use crate::commands::server::anchored;
 use crate::output;
 use crate::sign_in::{login_name, provider_of, send_as_bearer};
 
+const MAX_SIGN_INS: usize = 2;
+
 impl Adding {
     /// Adds the first of `endpoints` that answers as an MCP server. With several, they are only guesses.
     pub(super) async fn add_endpoint(&self, endpoints: &[Url]) -> anyhow::Result<()> {
@@ -62,17 +64,25 @@ impl Adding {
         mut server: ServerBinding,
         mut checked: Result<Checked, Failure>,
     ) -> anyhow::Result<()> {
-        let is_refused = |checked: &Result<Checked, Failure>| checked.as_ref().is_err_and(|it| it.status == Some(401));
         let mut token = self.given_key().await?;
-        if token.is_none() && is_refused(&checked) && draft.added.secrets.is_empty() {
-            if let Some(provider) = provider_of(&self.host, &server).await? {
-                self.prepare_secret(&mut draft, &login_name(&server.name)).await?;
-                self.args.sign_in.sign_in(&self.host, provider, &mut server).await?;
-                checked = self.check(&server).await;
-            } else {
+        let mut issuers = Vec::new();
+        let lacks_key = token.is_none() && draft.added.secrets.is_empty();
+        while let Err(refusal @ Failure { status: Some(401), .. }) = &checked
+            && lacks_key
+        {
+            let Some(provider) = provider_of(&self.host, &server).await? else {
                 output::note(format_args!("{} needs a token, which is sent as a bearer token.", server.location()));
                 token = self.dialogue.ask_hidden("Token (not shown):").await?;
+                break;
+            };
+            // A second sign-in helps only if the server has moved to another provider meanwhile.
+            if issuers.len() == MAX_SIGN_INS || issuers.contains(&provider.issuer()) {
+                return Err(refusal.clone().prefixed("the server refuses its own provider's token").into());
             }
+            issuers.push(provider.issuer());
+            self.prepare_secret(&mut draft, &login_name(&server.name)).await?;
+            self.args.sign_in.sign_in(&self.host, provider, &mut server).await?;
+            checked = self.check(&server).await;
         }
         if let Some(token) = token {
             send_as_bearer(
