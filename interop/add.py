@@ -53,8 +53,8 @@ async def open_an_issue(entry: dict[str, Any]) -> list[str]:
     """Returns what the person was asked to approve."""
     asked = []
 
-    async def approve(_: ClientRequestContext, form: types.ElicitRequestParams) -> types.ElicitResult:
-        asked.append(form.message)
+    async def approve(context: ClientRequestContext, params: types.ElicitRequestParams) -> types.ElicitResult:
+        asked.append(params.message)
         return types.ElicitResult(action="accept", content={"approve": True})
 
     code = """await tools.gitea.create_current_user_repo({name: "added"});

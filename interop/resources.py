@@ -206,7 +206,9 @@ async def main() -> None:
     # Only Kinto's description names its host.
     base_url = "" if SERVER == "kinto" else ORIGIN
     env = {"GREENTIC_HOME": os.environ["GREENTIC_HOME"], "KEY": KEY, "MCP_BASE_URL": base_url}
-    server = StdioServerParameters(command=GREENTIC, args=["serve", source_of(description), *grants], env=env)
+    # The checks compare whole files, which a model would get as outlines.
+    args = ["serve", source_of(description), "--max-result", "off", *grants]
+    server = StdioServerParameters(command=GREENTIC, args=args, env=env)
     async with Client(server) as client:
         await check(client)
     print(f"  resources on {SERVER}: passed")

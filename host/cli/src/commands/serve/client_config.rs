@@ -155,8 +155,12 @@ fn absolute(path: impl AsRef<std::path::Path>) -> anyhow::Result<String> {
 }
 
 fn whereabouts() -> anyhow::Result<Map<String, Value>> {
-    let set =
-        WHEREABOUTS.into_iter().filter_map(|name| Some((name, std::env::var(name).ok().filter(|it| !it.is_empty())?)));
+    // The folders are found from HOME, and a client may pass on another or none.
+    let home = std::env::var_os("GREENTIC_HOME").is_none_or(|root| root.is_empty()).then_some("HOME");
+    let set = WHEREABOUTS
+        .into_iter()
+        .chain(home)
+        .filter_map(|name| Some((name, std::env::var(name).ok().filter(|it| !it.is_empty())?)));
     let spelt_out = |name: &str, value: String| if name.starts_with("DBUS") { Ok(value) } else { absolute(value) };
     set.map(|(name, value)| Ok((name.to_owned(), spelt_out(name, value)?.into()))).collect()
 }
