@@ -73,9 +73,9 @@ fn names(found: &Value) -> Vec<&str> {
 #[test]
 fn a_hit_comes_with_its_signature_and_the_read_that_gives_its_id() {
     let expected = format!(
-        "// films__get_cast: Lists the actors
+        "// Lists the actors
 tools.films.get_cast(args: {{film_id: number}}): Promise<string[]>
-// films__look_up (gives film_id): Finds titles
+// (gives film_id): Finds titles
 tools.films.look_up(args: {{query: string}}): Promise<Film[]>
 {FILM_TYPE}\n"
     );

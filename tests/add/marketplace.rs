@@ -117,7 +117,9 @@ chmod +x node_modules/.bin/notes-mcp
 #[test]
 fn a_package_is_installed_at_its_version_with_its_variables_and_updated() {
     let package = |identifier: &str, version: &str| {
-        let variables = json!([{"name": "API_TOKEN", "isRequired": true, "isSecret": true}, {"name": "MODE", "default": "calm"}, {"name": "UNSET"}]);
+        // The second secret has the first one's plain name, and must not take its place.
+        let variables = json!([{"name": "API_TOKEN", "isRequired": true, "isSecret": true}, {"name": "api_token", "isSecret": true, "default": "another one"},
+            {"name": "MODE", "default": "calm"}, {"name": "UNSET"}]);
         let arguments = json!([{"type": "named", "name": "--book", "isRequired": true, "choices": ["work", "home"]}]);
         json!([{"registryType": "npm", "identifier": identifier, "version": version, "transport": {"type": "stdio"},
             "environmentVariables": variables, "packageArguments": arguments}])

@@ -102,6 +102,23 @@ fn the_address_is_all_that_it_needs_and_more_rights_take_one_more_sign_in() {
 }
 
 #[test]
+fn servers_with_like_names_keep_their_own_logins() {
+    let project = user();
+    let servers = [("Team A", "write-one"), ("team_a", "write-two")].map(|it| (it, hosted(|_, _| {})));
+    for ((name, scope), server) in &servers {
+        project.write("first", format!("access-token-{scope}"));
+        let grants = ["--bearer", "file:first", "--allow-net", &server.origin];
+        project.greentic(&[&["server", "add", name, &server.url("/mcp")], &grants[..]].concat()).ok();
+        let words = ["server", "login", name, "--scope", scope];
+        assert_eq!(sign_in(&project, server, &words, Some(&server.origin)).0.finish().0, Some(0));
+    }
+    for ((name, scope), server) in &servers {
+        project.call(&format!("mcp:{name}"), "save", json!({}), &[]).ok();
+        assert!(server.requests().iter().filter_map(|it| it.header("authorization")).all(|it| it.contains(scope)));
+    }
+}
+
+#[test]
 fn a_code_from_another_issuer_is_never_spent() {
     let (server, project) = (hosted(|_, _| {}), user());
     for issuer in [None, Some("http://other.test")] {

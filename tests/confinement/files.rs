@@ -2,7 +2,7 @@ use std::os::unix::fs::symlink;
 
 use serde_json::json;
 
-use super::{ABSENT, PRIVATE_KEY, at, bind, call, call_under, only_unconfined, project, server};
+use super::{ABSENT, PRIVATE_KEY, PYTHON, at, bind, call, call_under, only_unconfined, project, script, server};
 use crate::support::Run;
 
 #[test]
@@ -92,4 +92,20 @@ fn its_working_folder_must_be_one_that_it_sees() {
     call(bind(&project, far.clone()), "read", json!({"path": "a"})).exits(1).says("under `sandbox.dirs`");
     far["sandbox"] = json!({"dirs": [{"host": "repo"}]});
     call(bind(&project, far), "read", json!({"path": "a"})).ok().prints("here");
+}
+
+#[test]
+fn no_other_server_gets_its_home() {
+    let project = project();
+    let register = |name| project.greentic(&["server", "add", name, "--sandbox", "--", PYTHON, &script()]).ok();
+    let shell = |name, script| project.call(&format!("mcp:{name}"), "shell", json!({"script": script}), &[]);
+    register("Team A");
+    register("Team_A");
+    shell("Team A", "echo token > ~/a").ok();
+    shell("Team A", "cat ~/a").ok().prints("token");
+    shell("Team_A", "cat ~/a").exits(1).says(ABSENT);
+
+    project.greentic(&["server", "remove", "Team A"]).ok().says("removed-1");
+    register("Team A");
+    shell("Team A", "cat ~/a").exits(1).says(ABSENT);
 }

@@ -53,7 +53,9 @@ pub use journal::{Journal, JournalEntry, fingerprint};
 pub use line::{Line, TooManyWaiting};
 pub use listing::{ListedMeta, ListingSize};
 pub use memory::{Holding, MemoryBudget};
-pub use naming::{MAX_NAME_LENGTH, fit_argument_name, is_fit_argument_name, qualified_name, safe_name, shortened_name};
+pub use naming::{
+    MAX_NAME_LENGTH, fit_argument_name, is_fit_argument_name, qualified_name, safe_name, shortened_name, storage_name,
+};
 pub use outcome::{Answer, Body, Content, Elicitation, Outcome, Refused, Resource, UnknownFields};
 pub use parsed_size::{check_parsed_size, parsed_size_within};
 pub use peer::{ListVersions, Peer};

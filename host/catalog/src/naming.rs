@@ -14,6 +14,13 @@ pub fn safe_name(name: &str, limit: usize) -> String {
     safe
 }
 
+/// `name` as the name of a folder or a stored secret. Unlike [`safe_name`], it never gives two names the same result.
+pub fn storage_name(name: &str) -> String {
+    let safe = safe_name(name, MAX_NAME_LENGTH);
+    // A name that is kept as it is has no dot, so it cannot pose as one that was changed.
+    if safe == name { safe } else { format!("{safe}.{}", crate::fingerprint(&[name])) }
+}
+
 /// A listed name in exactly `limit` characters: its start, a hash of the whole, and the end of the tool's `own` name.
 /// Similar tools differ at the end, as `..._list` and `..._count` do.
 pub fn shortened_name(listed: &str, own: &str, limit: usize) -> String {
@@ -68,5 +75,12 @@ mod tests {
         let [first, second] = ["a", "b"].map(|end| qualified_name("api", &("x".repeat(70) + end)));
         assert_eq!((first.len(), second.len()), (MAX_NAME_LENGTH, MAX_NAME_LENGTH));
         assert_ne!(first, second);
+    }
+
+    #[test]
+    fn names_that_look_alike_are_stored_apart() {
+        let names = ["Team A", "Team_A", "team_a", "Team.A", "Team/A", &storage_name("Team A")].map(storage_name);
+        assert_eq!(std::collections::BTreeSet::from_iter(&names).len(), names.len());
+        assert_eq!(names[1], "Team_A");
     }
 }

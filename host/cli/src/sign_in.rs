@@ -3,7 +3,7 @@
 use anyhow::{Context, anyhow, ensure};
 use greentic_catalog::Failure;
 use greentic_document::Problem;
-use greentic_policy::{Header, SecretResolver, SecretSource, ServerBinding, Transport};
+use greentic_policy::{Header, SecretResolver, SecretSource, SecretString, ServerBinding, Transport};
 use greentic_runtime::Host;
 use greentic_secrets::{KnownClient, Login, LoginStep, Provider, ServerLogin};
 use url::Url;
@@ -32,7 +32,7 @@ pub(crate) struct SignInArgs {
 
 /// The name in the secret store of a server's login.
 pub(crate) fn login_name(server: &str) -> String {
-    format!("added/{}/login", greentic_policy::plain_name(server))
+    format!("added/{}/login", greentic_catalog::storage_name(server))
 }
 
 /// `None` for a server that names no provider, and for a command.
@@ -59,13 +59,7 @@ impl SignInArgs {
     ) -> anyhow::Result<()> {
         let is_usable = |url: &Url| url.scheme() == "https" && url.path() != "/";
         ensure!(self.client_metadata.as_ref().is_none_or(is_usable), "--client-metadata needs https:// and a path");
-        let secret = match &self.client_secret {
-            Some(given) => {
-                let source = given.parse().map_err(|cause| anyhow!("--client-secret: {cause}"))?;
-                Some(host.secrets().resolve(&source).await?)
-            }
-            None => None,
-        };
+        let secret = client_secret(host, self.client_secret.as_deref()).await?;
         let metadata_url = self.client_metadata.as_ref().map(Url::to_string);
         let options = ServerLogin {
             name: login_name(&server.name),
@@ -80,6 +74,13 @@ impl SignInArgs {
         send_as_bearer(server, SecretSource::Store(login_name(&server.name)));
         Ok(())
     }
+}
+
+/// The value of the source that `--client-secret` names.
+pub(crate) async fn client_secret(host: &Host, given: Option<&str>) -> anyhow::Result<Option<SecretString>> {
+    let Some(given) = given else { return Ok(None) };
+    let source: SecretSource = given.parse().map_err(|cause| anyhow!("--client-secret: {cause}"))?;
+    host.secrets().resolve(&source).await.map(Some).map_err(|cause| anyhow!("--client-secret: {cause}"))
 }
 
 fn not_signed_in(error: anyhow::Error) -> Failure {

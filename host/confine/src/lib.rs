@@ -13,4 +13,4 @@ mod server;
 pub use elsewhere::{Confinement, check, check_system, run_if_launcher};
 #[cfg(target_os = "linux")]
 pub use linux::{Confinement, check, check_system, run_if_launcher};
-pub use server::{Launch, home_of};
+pub use server::{Launch, home_of, set_home_aside};

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use greentic_catalog::{Failure, MAX_NAME_LENGTH, safe_name};
+use greentic_catalog::{Failure, storage_name};
 use greentic_document::Problem;
 use greentic_storage::Home;
 
@@ -18,7 +18,19 @@ pub struct Launch<'a> {
 
 /// The home folder of a confined server, which is kept between its starts.
 pub fn home_of(home: &Home, server: &str) -> PathBuf {
-    home.data.join("confined").join(safe_name(server, MAX_NAME_LENGTH))
+    home.data.join("confined").join(storage_name(server))
+}
+
+/// Moves the home of a removed server, so that a later server of the same name cannot read what it kept there.
+/// Returns the new place, if there was a home.
+pub fn set_home_aside(home: &Home, server: &str) -> std::io::Result<Option<PathBuf>> {
+    let own = home_of(home, server);
+    if !own.exists() {
+        return Ok(None);
+    }
+    let mut places = (1..).map(|count| own.with_added_extension(format!("removed-{count}")));
+    let place = places.find(|place| !place.exists()).expect("the count has no end");
+    fs_err::rename(own, &place).map(|()| Some(place))
 }
 
 pub(crate) fn not_started(server: &str, cause: Problem) -> Failure {

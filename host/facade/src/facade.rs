@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use greentic_catalog::{CallContext, Failure, FailureKind, Listed, Outcome, RUN_SCRIPT, Tool, async_trait};
-use greentic_search::{DESCRIBE_BUDGET, Finder, describe, signature};
+use greentic_search::{DESCRIBE_BUDGET, Finder, describe, listed_name, signature};
 use serde_json::{Value, json};
 
 use crate::Results;
@@ -143,10 +143,4 @@ impl Facade {
             _ => Ok(Outcome::text(describe(&tools, DESCRIBE_BUDGET, &|listed| offered.name_of(listed)))),
         }
     }
-}
-
-/// A model that has read `tools.gitea.list_issues(...)` in a signature tends to give that as the name.
-fn listed_name(name: &str) -> Cow<'_, str> {
-    let in_script = name.strip_prefix("tools.").and_then(|rest| rest.split_once('.'));
-    in_script.map_or(name.into(), |(source, tool)| format!("{source}__{tool}").into())
 }

@@ -54,8 +54,9 @@ static SEARCH: Definition = LazyLock::new(|| {
     reading(SEARCH_TOOLS, description, &["query"], properties)
 });
 
-static DESCRIBE: Definition =
-    LazyLock::new(|| describing("Gives the whole TypeScript signatures of a tool, or of several `names`."));
+static DESCRIBE: Definition = LazyLock::new(|| {
+    describing("Gives the whole TypeScript signatures of one or more `names`, such as tools.SOURCE.TOOL.")
+});
 
 static DESCRIBE_AS_JSON: Definition = LazyLock::new(|| {
     describing("Gives a tool's full description and input schema, or for several `names`, their TypeScript types.")

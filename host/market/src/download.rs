@@ -38,7 +38,10 @@ impl Reply {
 }
 
 fn has_type(headers: &HeaderMap, media_type: &str) -> bool {
-    headers.get(CONTENT_TYPE).is_some_and(|given| given.as_bytes().starts_with(media_type.as_bytes()))
+    headers
+        .get(CONTENT_TYPE)
+        .and_then(|given| given.to_str().ok())
+        .is_some_and(|given| greentic_media::essence(given) == media_type)
 }
 
 impl Downloader {

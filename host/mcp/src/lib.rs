@@ -14,4 +14,4 @@ mod server;
 
 pub use client::{find_program, remote_source};
 pub use registry::{Checked, Registry};
-pub use server::{Authentication, FetchKeys, HttpOptions, HttpServer, Jwt, Server, ServerOptions};
+pub use server::{Authentication, FetchKeys, HttpOptions, HttpServer, Jwt, Server, ServerOptions, Shown};

@@ -99,14 +99,14 @@ impl Registry {
         })
     }
 
-    /// A running command denies its next call to the server.
-    pub fn remove(&self, name: &str) -> anyhow::Result<()> {
+    /// A running command denies its next call to the server. Returns where a confined server's own files now are.
+    pub fn remove(&self, name: &str) -> anyhow::Result<Option<PathBuf>> {
         self.change(|servers| {
             Remote::forget(&self.home, &servers.remove(position(servers, name)?));
             Ok(())
         })?;
         FileWatch::wait_for_readers();
-        Ok(())
+        Ok(greentic_confine::set_home_aside(&self.home, name)?)
     }
 
     fn change(&self, change: impl FnOnce(&mut Vec<ServerBinding>) -> anyhow::Result<()>) -> anyhow::Result<()> {

@@ -161,7 +161,10 @@ impl Abi {
             (_, Request::Script(port)) => {
                 store.data_mut().port = Some(port);
                 let run = instance.get_typed_func::<(), ()>(&mut *store, "run")?;
-                run.call_async(store, ()).await.map(|()| Ok(Outcome::default()))
+                run.call_async(store, ()).await?;
+                // The script has sent its result, which can now be passed on before this instance is cleared away.
+                tokio::task::yield_now().await;
+                Ok(Ok(Outcome::default()))
             }
             (Self::Router(router), Request::Json { name, arguments }) => {
                 router.call(store, instance, name, arguments).await

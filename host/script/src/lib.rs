@@ -7,6 +7,7 @@ mod calls;
 mod chance;
 mod engine;
 mod event_loop;
+mod instances;
 mod protocol;
 mod report;
 mod scripts;

@@ -12,6 +12,7 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use crate::chance::Chance;
+use crate::instances::Instances;
 use crate::report::Progress;
 use crate::source::Form;
 use crate::{Engine, event_loop};
@@ -42,7 +43,7 @@ impl Default for Limits {
 pub struct Scripts(pub(crate) Arc<Shared>);
 
 pub(crate) struct Shared {
-    pub(crate) engine: Arc<dyn Engine>,
+    pub(crate) instances: Instances,
     pub(crate) dispatcher: Arc<Dispatcher>,
     pub(crate) egress: Egress,
     pub(crate) limits: Limits,
@@ -84,12 +85,13 @@ impl<'a> Job<'a> {
 impl Scripts {
     /// `egress` is used only for its recording. A script's requests are made by the tools that it calls.
     pub fn new(engine: Arc<dyn Engine>, dispatcher: Arc<Dispatcher>, egress: Egress, limits: Limits) -> Self {
-        Self(Arc::new(Shared { engine, dispatcher, egress, limits, running: Semaphore::new(MAX_RUNNING) }))
+        let instances = Instances::new(engine, dispatcher.memory().clone());
+        Self(Arc::new(Shared { instances, dispatcher, egress, limits, running: Semaphore::new(MAX_RUNNING) }))
     }
 
     /// Compiles the engine ahead of the first script.
     pub async fn prepare(&self) -> Result<(), Failure> {
-        self.0.engine.prepare().await
+        self.0.instances.engine.prepare().await
     }
 
     /// Runs a script, once the rules that name `run_script` admit it. The outcome is one text block of JSON.

@@ -18,7 +18,8 @@ pub(crate) enum Form {
 }
 
 impl Form {
-    /// A function of the input, which runs `code`. The code starts on the first line, so it keeps its own line numbers.
+    /// A function that runs `code`. The code starts on the first line, so it keeps its own line numbers.
+    /// A script's `input` is a global and not a parameter, so that the script may declare one of its own.
     pub(crate) fn wrap(self, code: &str) -> String {
         let code = code.trim_start_matches('\u{feff}');
         // A `#!` line is legal only at the very start of a program, and models sometimes send a Markdown fence.
@@ -26,7 +27,7 @@ impl Form {
         let comment = if code.starts_with("#!") || fenced.is_some() { "//" } else { "" };
         let code = fenced.unwrap_or(code);
         match self {
-            Self::Script => format!("(input) => (async () => {{{comment}{code}\n}})()"),
+            Self::Script => format!("(async () => {{{comment}{code}\n}})"),
             Self::Check => format!("async () => void (async () => {{{comment}{code}\n}})"),
             Self::Selection => format!("async (r) => ({}\n)", code.trim_end().trim_end_matches(';')),
         }

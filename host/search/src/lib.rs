@@ -15,4 +15,4 @@ mod words;
 
 pub use finder::Finder;
 pub use found::{Found, Hit};
-pub use typescript::{DESCRIBE_BUDGET, NameOf, describe, signature};
+pub use typescript::{DESCRIBE_BUDGET, NameOf, describe, listed_name, signature};

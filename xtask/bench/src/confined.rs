@@ -10,8 +10,7 @@ use crate::setup::Setup;
 use crate::stdio::{Client, call};
 use crate::upstream::LAST_WORD;
 
-const ROUNDS: usize = 41;
-const CALLS: usize = 1_000;
+const ROUNDS: usize = 21;
 
 /// The server is this host itself. It starts and answers quickly, so the sandbox's share is as large as it gets.
 pub fn run(setup: &Setup, report: &mut Report) -> Result<()> {
@@ -28,7 +27,7 @@ pub fn run(setup: &Setup, report: &mut Report) -> Result<()> {
         let command = setup.greentic(&["serve", source, "--no-prefix", "--bindings", "confined.json"])?;
         let start = Instant::now();
         let mut client = Client::start(command, &echo)?;
-        Ok([start.elapsed().as_secs_f64(), 1.0 / client.rate(&echo, 1, CALLS)?])
+        Ok([start.elapsed().as_secs_f64(), client.latency(&echo)?])
     })?;
     for (at, what) in ["A confined server's first result", "A call to a confined server"].into_iter().enumerate() {
         report.beside_baseline(what, Unit::Seconds, confined[at], "unconfined", free[at]);

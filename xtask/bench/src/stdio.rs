@@ -287,5 +287,14 @@ pub fn proxies(setup: &Setup, report: &mut Report) -> Result<()> {
             [],
         )?;
     }
+
+    // `cat` on each side of the child only copies bytes, so no proxy can be quicker.
+    let [[ours], [relay]] = alternate(7, |side| {
+        let mut relay = Command::new("sh");
+        relay.args(["-c", r#"cat | "$@" | cat"#, "sh"]).args(&child).current_dir(setup.path(""));
+        relay.envs(setup.greentic(&[])?.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        Ok([Client::start(if side == 0 { ours("mcp:child")? } else { relay }, &echo(0))?.latency(&echo(0))?])
+    })?;
+    report.beside_baseline("stdio: echo of a child, latency", Unit::Seconds, ours, "a bare relay", relay);
     Ok(())
 }

@@ -1,3 +1,5 @@
+use std::path::{Path, PathBuf};
+
 use greentic_market::{Added, AddedSources, ClientFile};
 use greentic_policy::StoredGrants;
 use greentic_runtime::Host;
@@ -17,22 +19,25 @@ pub(crate) fn run(Args { name }: &Args) -> anyhow::Result<Exit> {
     let host = Host::new(GrantArgs::default().options(Workload::OneCall)?);
     let sources = AddedSources::read(host.home())?;
     // `greentic list` shows the servers of `greentic server add` too.
-    match sources.get(name).is_none() && host.registry().get(name).is_ok() {
+    let own_files = match sources.get(name).is_none() && host.registry().get(name).is_ok() {
         true => host.registry().remove(name)?,
         false => forget(&host, name, sources.find(name)?)?,
-    }
+    };
     output::line(format!("Removed `{name}`"));
-    let own_files = greentic_confine::home_of(host.home(), name);
-    if own_files.exists() {
-        output::note(format_args!("The files that the server wrote are still in {}.", own_files.display()));
-    }
+    own_files.inspect(|folder| note_kept_files(folder));
     Ok(Exit::Success)
 }
 
+pub(super) fn note_kept_files(folder: &Path) {
+    output::note(format_args!("The files that the server wrote are now in {}.", folder.display()));
+}
+
 /// Removes whichever parts of a source exist. Its record goes last, so a failure leaves it under its rules, and removable.
-pub(super) fn forget(host: &Host, name: &str, added: &Added) -> anyhow::Result<()> {
+/// Returns where a confined server's own files now are.
+pub(super) fn forget(host: &Host, name: &str, added: &Added) -> anyhow::Result<Option<PathBuf>> {
     let (home, copies) = (host.home(), AddedSources::copies(host.home()));
     let (grants, store) = (StoredGrants::new(home), host.secrets().store());
+    let mut own_files = None;
     let folder = match &added.copy {
         Some(copy) => {
             let identity = copies.canonicalize().unwrap_or_else(|_| copies.clone()).join(copy).display().to_string();
@@ -42,7 +47,9 @@ pub(super) fn forget(host: &Host, name: &str, added: &Added) -> anyhow::Result<(
             copy.iter().next().map(|first| copies.join(first))
         }
         None => {
-            host.registry().get(name).ok().map(|_| host.registry().remove(name)).transpose()?;
+            if host.registry().get(name).is_ok() {
+                own_files = host.registry().remove(name)?;
+            }
             Some(copies.join(name))
         }
     };
@@ -58,9 +65,9 @@ pub(super) fn forget(host: &Host, name: &str, added: &Added) -> anyhow::Result<(
         }
     }
     // The record can be edited by hand, and nothing outside the folder of copies is ever deleted.
-    let is_a_copy = |folder: &std::path::PathBuf| {
-        folder.parent() == Some(&copies) && folder.file_name().is_some() && folder.exists()
-    };
+    let is_a_copy =
+        |folder: &PathBuf| folder.parent() == Some(&copies) && folder.file_name().is_some() && folder.exists();
     folder.filter(is_a_copy).map(fs_err::remove_dir_all).transpose()?;
-    AddedSources::set(home, name, None)
+    AddedSources::set(home, name, None)?;
+    Ok(own_files)
 }

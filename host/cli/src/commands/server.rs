@@ -135,7 +135,10 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
                 async |server| Ok(summary(server, &registry.check(server).await.map_err(|it| it.to_string())?));
             results = join_all(servers.iter().map(refresh)).await;
         }
-        Action::Remove { name } => results.push(registry.remove(&name).map(|()| Ok(format!("removed {name}")))?),
+        Action::Remove { name } => {
+            registry.remove(&name)?.inspect(|folder| super::remove::note_kept_files(folder));
+            results.push(Ok(format!("removed {name}")));
+        }
     }
     results.iter().for_each(|result| result.as_ref().map_or_else(output::error, output::line));
     Ok(if results.iter().all(Result::is_ok) { Exit::Success } else { Exit::Failure })

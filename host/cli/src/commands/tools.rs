@@ -1,8 +1,7 @@
 use std::mem::ManuallyDrop;
 
-use greentic_catalog::{Annotations, Filter, Listed, ListedMeta, Schema};
+use greentic_catalog::{Filter, Listed};
 use greentic_search::Finder;
-use serde::Serialize;
 
 use crate::grants::{self, GrantArgs, Workload};
 use crate::{Exit, output};
@@ -42,37 +41,6 @@ impl FilterArgs {
     }
 }
 
-/// An item of MCP's `tools/list`, with the schemas that calls are validated against.
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Printed<'a> {
-    name: &'a str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    title: Option<&'a str>,
-    description: &'a str,
-    input_schema: &'a Schema,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    output_schema: Option<&'a Schema>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    annotations: Option<&'a Annotations>,
-    #[serde(rename = "_meta", skip_serializing_if = "Option::is_none")]
-    meta: Option<ListedMeta<'a>>,
-}
-
-impl<'a> From<&'a Listed> for Printed<'a> {
-    fn from(Listed { name, tool, .. }: &'a Listed) -> Self {
-        Self {
-            name,
-            title: tool.title.as_deref(),
-            description: &tool.description,
-            input_schema: &tool.input_schema,
-            output_schema: tool.output_schema.as_ref(),
-            annotations: Some(&tool.annotations).filter(|given| !given.is_empty()),
-            meta: tool.listed_meta(),
-        }
-    }
-}
-
 pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
     let host = greentic_runtime::Host::new(args.grants.options(Workload::OneCall)?);
     let workspace = grants::load(&host, &args.sources).await?;
@@ -88,7 +56,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
             false => output::line(found.to_text(&|listed| &listed.name)),
         }
     } else if args.json {
-        let tools: Vec<_> = listing.tools.iter().map(Printed::from).collect();
+        let tools: Vec<_> = listing.tools.iter().map(greentic_mcp::Shown::exactly).collect();
         output::json(&std::collections::BTreeMap::from([("tools", tools)]));
     } else if let Some(width) = listing.tools.iter().map(|listed| listed.name.len()).max() {
         let row = |listed: &Listed| {

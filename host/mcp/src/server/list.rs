@@ -15,10 +15,10 @@ use super::request::{Extras, Reply, Request};
 /// Some clients read only the first page, so it is as large as the TypeScript SDK's 10 MB buffer safely allows.
 const PAGE_BYTES: usize = 8 << 20;
 
-/// A tool as clients will take it. It borrows its schemas, so listing parses none in the usual form.
+/// An item of MCP's `tools/list`. It borrows its schemas, so listing parses none in the usual form.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Shown<'a> {
+pub struct Shown<'a> {
     name: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     title: Option<&'a str>,
@@ -35,14 +35,30 @@ struct Shown<'a> {
 }
 
 impl<'a> Shown<'a> {
+    /// With the schemas that calls are validated against.
+    pub fn exactly(Listed { name, tool, .. }: &'a Listed) -> Self {
+        Self::with_schemas(name, tool, &tool.input_schema, tool.output_schema.as_ref())
+    }
+
+    /// With schemas that clients will take.
     fn new(name: &'a str, tool: &'a Tool, stateless: bool) -> Self {
+        // Older clients refuse a whole listing over an output schema that does not describe an object.
+        let output = tool.listed_output().filter(|schema| stateless || describes_object(schema));
+        Self::with_schemas(name, tool, tool.listed_input(), output)
+    }
+
+    fn with_schemas(
+        name: &'a str,
+        tool: &'a Tool,
+        input_schema: &'a Schema,
+        output_schema: Option<&'a Schema>,
+    ) -> Self {
         Self {
             name,
             title: tool.title.as_deref(),
             description: &tool.description,
-            input_schema: tool.listed_input(),
-            // Older clients refuse a whole listing over an output schema that does not describe an object.
-            output_schema: tool.listed_output().filter(|schema| stateless || describes_object(schema)),
+            input_schema,
+            output_schema,
             annotations: Some(&tool.annotations).filter(|given| !given.is_empty()),
             meta: tool.listed_meta(),
             unknown: tool.unknown.as_deref(),

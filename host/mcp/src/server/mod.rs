@@ -34,6 +34,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 pub use http::{Authentication, FetchKeys, HttpOptions, HttpServer, Jwt};
+pub use list::Shown;
 
 use crate::protocol::Waiting;
 

@@ -42,14 +42,14 @@
 
   /**
    * Sends a message. The host is told first if the script has read the clock or a random number.
-   * @param {unknown} head
+   * @param {string} head It is JSON.
    */
   function send(head, body = "") {
     if (!hasToldOfChance && (hasUsedChance || hasReadClock())) {
       hasToldOfChance = true;
       sendText('"used_chance"', "");
     }
-    sendText(stringify(head), body.toWellFormed());
+    sendText(head, body.toWellFormed());
   }
 
   // ---- JSON that keeps every digit
@@ -115,7 +115,7 @@
       const body = stringify(args ?? {}, refuseLoss) ?? "null";
       waiting.set(++lastId, (isOk, value) => (isOk ? resolve(value) : reject(Object.assign(error, value))));
       callOf.set(error, lastId);
-      send({ call: { id: lastId, source, tool: tool.toWellFormed(), with_meta: withMeta } }, body);
+      send(`{"call":{"id":${lastId},"source":${stringify(source)},"tool":${stringify(tool.toWellFormed())},"with_meta":${withMeta}}}`, body);
     });
   }
 
@@ -124,7 +124,7 @@
     const id = ++lastId;
     timers.add(id);
     waiting.set(id, () => timers.delete(id) && callback(...args));
-    send({ sleep: { id, ms: Math.min(Math.max(Math.ceil(Number(milliseconds)) || 0, 0), 2 ** 31) } });
+    send(`{"sleep":{"id":${id},"ms":${Math.min(Math.max(Math.ceil(Number(milliseconds)) || 0, 0), 2 ** 31)}}}`);
     return id;
   }
 
@@ -166,7 +166,7 @@
   }
 
   /** @param {unknown[]} values */
-  const log = (...values) => send("log", values.map(show).join(" "));
+  const log = (...values) => send('"log"', values.map(show).join(" "));
 
   // ---- Helpers that browsers and Node have
 
@@ -206,7 +206,8 @@
     throw new TypeError(`a script has no \`${name}\`, since it has no network, files or modules; use \`tools\``);
   };
 
-  Object.assign(globalThis, {
+  const globals = Object.assign(globalThis, {
+    input: null,
     fetch: absent("fetch"),
     require: absent("require"),
     tools: anyMember({}, source),
@@ -236,20 +237,24 @@
   function fail(thrown) {
     const isError = thrown instanceof Error;
     const stack = isError ? String(thrown.stack).toWellFormed() : "";
-    send({ failed: { stack, call: callOf.get(thrown), has_compiled: hasCompiled } }, (isError ? "" : "uncaught ") + show(thrown));
+    send(stringify({ failed: { stack, call: callOf.get(thrown), has_compiled: hasCompiled } }), (isError ? "" : "uncaught ") + show(thrown));
   }
 
-  /** Runs the script that the host sends, and then whatever each of the host's replies lets go on. */
+  /**
+   * Runs the script that the host sends, and then whatever each of the host's replies lets go on.
+   * Messages are read by index, since taking an array apart makes an iterator, which is slow in QuickJS.
+   */
   function runScript() {
-    const [[head, code], [, input]] = [receive(), receive()];
-    const { seed, now, has_long_integers } = parse(head);
+    const start = receive();
+    const input = receive()[1];
+    const { seed, now, has_long_integers } = parse(start[0]);
     randomState.set(seed);
     setClock(now);
     /** @type {{isOk: boolean, value: unknown} | undefined} */
     let ending;
-    const script = evaluate(code, "script");
+    const script = evaluate(start[1], "script");
     hasCompiled = true;
-    script(fromJson(input, has_long_integers)).then(
+    script((globals.input = fromJson(input, has_long_integers))).then(
       (/** @type {unknown} */ value) => (ending = { isOk: true, value }),
       (/** @type {unknown} */ value) => (ending = { isOk: false, value }),
     );
@@ -259,18 +264,18 @@
       // A call that the script did not wait for still gets to finish. So does a timer, unless there is a result,
       // since the timer may then be a time limit that was not needed.
       if (waiting.size === (ending?.value === undefined ? 0 : timers.size)) break;
-      send("idle");
-      const [head, body] = receive();
-      const { id, is_ok, now, has_long_integers } = parse(head);
+      send('"idle"');
+      const message = receive();
+      const { id, is_ok, now, has_long_integers } = parse(message[0]);
       const settle = waiting.get(id);
       waiting.delete(id);
       setClock(now);
-      settle?.(is_ok, fromJson(body, has_long_integers));
+      settle?.(is_ok, fromJson(message[1], has_long_integers));
     }
     if (unhandled.size > 0) throw unhandled.values().next().value;
     if (!ending) throw new Error("the script waits for a promise that nothing can settle");
     const json = stringify(ending.value);
-    send({ returned: { has_value: json !== undefined, timers: timers.size } }, json ?? "null");
+    send(`{"returned":{"has_value":${json !== undefined},"timers":${timers.size}}}`, json ?? "null");
   }
 
   function run() {

@@ -8,28 +8,26 @@ mod ending;
 mod messages;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
-use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::{BoxFuture, FusedFuture};
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
-use greentic_catalog::{Attempt, CallContext, Entry, Failure, FailureKind, Holding, Outcome};
+use greentic_catalog::{CallContext, Entry, Failure, FailureKind, Holding, Outcome};
 use serde::Serialize;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
+use crate::Message;
 use crate::calls::{Calls, Finished};
+use crate::instances::{Guest, Instance};
 use crate::protocol::{Call, Start, has_long_integers};
 use crate::report::{Progress, Report};
 use crate::scripts::{Script, Shared};
-use crate::{Message, Port};
 
 /// For the arguments of the calls that have not ended. It is also the most that a journal holds.
 const MAX_HELD_BYTES: usize = 64 << 20;
-/// The guest is made to wait once it has sent this many messages that have not been read.
-const UNREAD_MESSAGES: usize = 4;
 /// What a thrown value may add to a failure's message.
 const MAX_THROWN_CHARACTERS: usize = 4000;
 
@@ -93,7 +91,7 @@ pub(crate) async fn run(
     context: &CallContext,
 ) -> Result<Outcome, Failure> {
     let calls = Calls { catalog: script.job.catalog, writes: std::mem::take(&mut progress.writes).into() };
-    let ((to_guest, from_host), (to_host, from_guest)) = (mpsc::unbounded_channel(), mpsc::channel(UNREAD_MESSAGES));
+    let Instance { mut guest, to_guest, mut from_guest } = shared.instances.take();
     let now = Instant::now();
     let deadline = (now + shared.limits.timeout).min(context.deadline.unwrap_or(now + shared.limits.timeout));
     let mut run = Run {
@@ -121,16 +119,15 @@ pub(crate) async fn run(
         counts: Counts::default(),
         progress,
     };
-    let ending = run.drive(Port { to_host, from_host }, from_guest).await.unwrap_or_else(Ending::Failed);
+    let ending = run.drive(&mut guest, &mut from_guest).await.unwrap_or_else(Ending::Failed);
+    shared.instances.replace(guest);
     run.let_calls_end().await;
     run.conclude(ending).await
 }
 
 impl Run<'_> {
-    async fn drive(&mut self, port: Port, mut from_guest: mpsc::Receiver<Message>) -> Result<Ending, Failure> {
-        let Shared { engine, limits, dispatcher, .. } = self.shared;
-        let attempt = Attempt::counted(self.context.trace.clone(), limits.timeout, dispatcher.memory().for_script());
-        let mut guest = pin!(engine.run(port, &attempt).fuse());
+    async fn drive(&mut self, guest: &mut Guest, from_guest: &mut mpsc::Receiver<Message>) -> Result<Ending, Failure> {
+        let mut guest = guest.map(|joined| joined.unwrap_or_else(|_| Err(garbled()))).fuse();
         let mut crash = None;
         self.start();
         loop {

@@ -8,6 +8,7 @@ mod writer;
 use greentic_catalog::Listed;
 
 use self::detail::LEVELS;
+pub use self::syntax::listed_name;
 use self::writer::Writer;
 use crate::Hit;
 use crate::prose::{shortened, split_opening};
@@ -55,8 +56,10 @@ pub fn describe(tools: &[Listed], budget: usize, name_of: NameOf<'_>) -> String 
 /// As [`describe`], but every hit is shown, and the best have the most detail.
 pub(crate) fn ranked(hits: &[Hit<'_>], budget: usize, name_of: NameOf<'_>) -> String {
     let items = hits.iter().enumerate().map(|(rank, Hit { listed, gives })| {
-        let gives = gives.as_ref().map(|argument| format!(" (gives {})", shortened(argument, SUMMARY_BYTES)));
-        let heading = Some(format!("{}{}", name_of(listed), gives.unwrap_or_default()));
+        // The signature's path serves as the tool's name wherever it spells that name.
+        let name = (listed_name(&syntax::call_path(listed)) != listed.name).then(|| name_of(listed).to_owned());
+        let gives = gives.as_ref().map(|argument| format!("(gives {})", shortened(argument, SUMMARY_BYTES)));
+        let heading = Some(name.into_iter().chain(gives).collect::<Vec<_>>().join(" "));
         Item { listed, heading, lag: (rank + 1).ilog2() as usize }
     });
     fitted(&items.collect::<Vec<_>>(), budget)
@@ -98,7 +101,10 @@ fn write(items: &[Item<'_>], levels: &[usize], budget: usize) -> Option<String> 
                 Some(limit) => shortened(&tool.description, limit),
                 None => shortened(split_opening(&tool.description).0, SUMMARY_BYTES),
             };
-            add(format!("// {heading}{}{description}", if description.is_empty() { "" } else { ": " }))?;
+            let parts: Vec<_> = [heading, &description].into_iter().filter(|part| !part.is_empty()).cloned().collect();
+            if !parts.is_empty() {
+                add(format!("// {}", parts.join(": ")))?;
+            }
         }
         let arguments = writer.write(Node::root(tool.listed_input().value()), level.arguments);
         let reply = Node::reply_of(tool).map_or_else(|| "unknown".to_owned(), |it| writer.write(it, level.reply));

@@ -1,5 +1,7 @@
 //! Names, strings and comments that stay valid TypeScript whatever a description puts in them.
 
+use std::borrow::Cow;
+
 use greentic_catalog::{Listed, qualified_name};
 use heck::ToUpperCamelCase;
 use serde_json::Value;
@@ -37,6 +39,12 @@ pub(super) fn call_path(listed: &Listed) -> String {
     let tool = if plain == own || listed.name == qualified_name(&listed.entry.prefix, own) { own } else { plain };
     let step = |name: &str| if is_identifier(name) { format!(".{name}") } else { format!("[{}]", key(name)) };
     format!("tools{}{}", step(source), step(tool))
+}
+
+/// The listed name that a path such as `tools.gitea.list_issues` spells. Any other text is returned as it is.
+pub fn listed_name(name: &str) -> Cow<'_, str> {
+    let in_script = name.strip_prefix("tools.").and_then(|rest| rest.split_once('.'));
+    in_script.map_or(name.into(), |(source, tool)| format!("{source}__{tool}").into())
 }
 
 /// It starts with a capital, so it is never a keyword.

@@ -56,8 +56,7 @@ pub(super) struct ProviderMetadata {
 impl Provider {
     /// `None` if the server at `endpoint` names no provider. `network` is the server's own.
     pub async fn of_server(secrets: &Secrets, endpoint: &str, network: &Network) -> anyhow::Result<Option<Self>> {
-        let mut endpoints = secrets.tokens.endpoints.for_component(network);
-        endpoints.network.private.extend(network.private.iter().cloned());
+        let endpoints = secrets.tokens.endpoints.for_component(network);
         let search = Search { is_private: endpoints.origin(endpoint)?.is_private(), endpoints };
         let endpoint = Url::parse(endpoint)?;
         let challenge = search.challenge(&endpoint).await?;

@@ -62,6 +62,7 @@ impl Endpoints {
         network.proxy = own.proxy.clone().or(network.proxy);
         network.client_certificate = own.client_certificate.clone().or(network.client_certificate);
         network.ca_file = network.ca_file.or_else(|| own.ca_file.clone());
+        network.private.extend(own.private.iter().cloned());
         Self { egress: self.egress.clone(), network }
     }
 
@@ -109,7 +110,6 @@ impl Endpoints {
     }
 
     async fn post(&self, url: &str, form: &Form<'_>, basic: Option<&str>) -> anyhow::Result<Answer> {
-        self.origin(url)?;
         let mut request = Request::post(url)
             .header(CONTENT_TYPE, "application/x-www-form-urlencoded")
             .header(ACCEPT, "application/json");
@@ -222,4 +222,21 @@ impl Answer {
 /// A server's text, made safe for one line of a terminal.
 pub(super) fn printable(text: &str) -> String {
     text.chars().map(|c| if c.is_control() { ' ' } else { c }).take(MAX_REASON_CHARS).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use greentic_policy::LocalSecrets;
+
+    use super::*;
+
+    #[test]
+    fn a_renewal_may_reach_the_private_ranges_that_the_sign_in_could() {
+        let endpoints = Endpoints { egress: Egress::new(Arc::new(LocalSecrets)), network: Network::default() };
+        let own = Network { private: vec!["10.1.0.0/16".parse().unwrap()], ..Network::default() };
+        assert_eq!(endpoints.for_component(&own).network.private, own.private);
+        assert!(endpoints.for_component(&Network::default()).network.private.is_empty());
+    }
 }

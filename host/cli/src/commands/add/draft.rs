@@ -76,7 +76,11 @@ impl Adding {
 
     /// Puts `value` in the secret store, as the source's own secret `key`.
     pub(super) async fn keep_secret(&self, draft: &mut Draft, key: &str, value: &str) -> anyhow::Result<SecretSource> {
-        let name = format!("added/{}/{:.80}", draft.name, plain_name(key));
+        let mut name = format!("added/{}/{:.80}", draft.name, plain_name(key));
+        // Two keys can have one plain name, as `API_KEY` and `api-key` do, and neither may replace the other.
+        if draft.added.secrets.contains(&name) {
+            name = format!("{name}.{}", draft.added.secrets.len() + 1);
+        }
         self.prepare_secret(draft, &name).await?;
         let (store, stored, value) = (self.host.secrets().store().clone(), name.clone(), value.into());
         tokio::task::spawn_blocking(move || store.set(&stored, &value)).await??;
@@ -186,8 +190,8 @@ impl Draft {
 impl Drop for Draft {
     fn drop(&mut self) {
         if !self.is_finished {
-            forget(&self.host, &self.name, &self.added).err().iter().for_each(output::report);
             self.new_home.iter().for_each(|home| _ = std::fs::remove_dir_all(home));
+            forget(&self.host, &self.name, &self.added).err().iter().for_each(output::report);
             // Another command may have stored a secret under that key meanwhile.
             let is_unused = self.host.secrets().store().list().is_ok_and(|secrets| secrets.is_empty());
             self.made_key_file.iter().filter(|_| is_unused).for_each(|file| _ = std::fs::remove_file(file));

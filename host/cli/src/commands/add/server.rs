@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use anyhow::{anyhow, ensure};
+use anyhow::ensure;
 use greentic_catalog::{Failure, FailureKind, Tool};
 use greentic_market::Origin;
 use greentic_mcp::Checked;
-use greentic_policy::{AllowRule, Header, Sandbox, SandboxDir, ServerBinding};
+use greentic_policy::{AllowRule, Header, ServerBinding};
 use url::Url;
 
 use super::Adding;
@@ -16,6 +16,7 @@ use super::draft::Draft;
 use crate::commands::serve::client_config::variables_of;
 use crate::commands::server::anchored;
 use crate::output;
+use crate::sandbox::sandbox_with;
 use crate::sign_in::{login_name, provider_of, send_as_bearer};
 
 const MAX_SIGN_INS: usize = 2;
@@ -131,15 +132,7 @@ impl Adding {
         if cfg!(target_os = "linux") && !self.args.no_sandbox {
             let unconfined = "pass --no-sandbox to run it with all of your rights";
             greentic_confine::check_system().await.map_err(|problem| problem.fix(unconfined))?;
-            Sandbox::check_allowlist(&given.network.allow).map_err(|cause| anyhow!("--allow-net: {cause}"))?;
-            let folders = self
-                .args
-                .allow_read
-                .iter()
-                .map(|it| (it, false))
-                .chain(self.args.allow_write.iter().map(|it| (it, true)));
-            let dirs = folders.map(|(folder, write)| Ok(SandboxDir { host: std::path::absolute(folder)?, write }));
-            let sandbox = Sandbox { dirs: dirs.collect::<anyhow::Result<_>>()? };
+            let sandbox = sandbox_with(&self.args.allow_read, &self.args.allow_write, &given.network.allow)?;
             let dirs = sandbox
                 .dirs
                 .iter()

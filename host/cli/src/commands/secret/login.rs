@@ -2,14 +2,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow};
 use greentic_document::Document;
-use greentic_policy::{OAuth, SecretResolver, SecretSource, SecretString};
+use greentic_policy::{OAuth, SecretString};
 use greentic_runtime::{Host, HostOptions};
 use greentic_secrets::{Login, LoginFlow, LoginLife, LoginOptions};
 use greentic_storage::Home;
 use url::Url;
 
 use crate::grants::GrantArgs;
-use crate::sign_in::instruct;
+use crate::sign_in::{client_secret, instruct};
 use crate::{Exit, output};
 
 /// Sign in to an OAuth provider. store:NAME then gives a current access token
@@ -139,13 +139,7 @@ fn ask_google_for_refresh_token(params: &mut Vec<(String, String)>) {
 
 impl Client {
     async fn from_flags(args: &Args, host: &Host) -> anyhow::Result<Self> {
-        let resolve = async |given: &str| {
-            host.secrets().resolve(&given.parse::<SecretSource>()?).await.map_err(|problem| problem.to_string())
-        };
-        let client_secret = match &args.client_secret {
-            Some(given) => Some(resolve(given).await.map_err(|cause| anyhow!("--client-secret: {cause}"))?),
-            None => None,
-        };
+        let client_secret = client_secret(host, args.client_secret.as_deref()).await?;
         Ok(Self {
             auth_url: args.auth_url.clone(),
             token_url: args.token_url.clone().context("--token-url is needed")?,
