@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use crate::serve::client::Served;
 use crate::support::{Api, KEY, Project, Run, guest};
 
-const STORE_KEY: &str = "3q2+7wABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhs=";
+pub(crate) const STORE_KEY: &str = "3q2+7wABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhs=";
 
 pub(crate) fn project() -> Project {
     Project::new().env("GREENTIC_STORE_KEY", STORE_KEY)

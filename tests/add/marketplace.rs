@@ -117,9 +117,7 @@ chmod +x node_modules/.bin/notes-mcp
 #[test]
 fn a_package_is_installed_at_its_version_with_its_variables_and_updated() {
     let package = |identifier: &str, version: &str| {
-        // The second secret has the first one's plain name, and must not take its place.
-        let variables = json!([{"name": "API_TOKEN", "isRequired": true, "isSecret": true}, {"name": "api_token", "isSecret": true, "default": "another one"},
-            {"name": "MODE", "default": "calm"}, {"name": "UNSET"}]);
+        let variables = json!([{"name": "API_TOKEN", "isRequired": true, "isSecret": true}, {"name": "MODE", "default": "calm"}, {"name": "UNSET"}]);
         let arguments = json!([{"type": "named", "name": "--book", "isRequired": true, "choices": ["work", "home"]}]);
         json!([{"registryType": "npm", "identifier": identifier, "version": version, "transport": {"type": "stdio"},
             "environmentVariables": variables, "packageArguments": arguments}])
@@ -141,6 +139,11 @@ fn a_package_is_installed_at_its_version_with_its_variables_and_updated() {
         add(&project, "com.example/notes-mcp", &flags).exits(2).says("is not");
         assert_nothing_is_stored(&project);
     }
+    let (mut alike, project) = (package("notes", "1.0.1"), with_npm());
+    alike[0]["environmentVariables"][2] = json!({"name": "api_token", "isSecret": true, "default": "another"});
+    publish(alike);
+    add(&project, "com.example/notes-mcp", &flags).exits(2).says("differs only in case");
+    assert_nothing_is_stored(&project);
     publish(package("notes", "1.0.1"));
     let project = with_npm();
     add(&project, "com.example/notes-mcp", &flags).ok().says("It is confined");

@@ -103,7 +103,7 @@ fn the_address_is_all_that_it_needs_and_more_rights_take_one_more_sign_in() {
 
 #[test]
 fn servers_with_like_names_keep_their_own_logins() {
-    let project = user();
+    let project = user().env("GREENTIC_STORE_KEY", crate::secrets::STORE_KEY);
     let servers = [("Team A", "write-one"), ("team_a", "write-two")].map(|it| (it, hosted(|_, _| {})));
     for ((name, scope), server) in &servers {
         project.write("first", format!("access-token-{scope}"));

@@ -65,9 +65,14 @@ fn deep_recursion_and_a_flood_of_output_end_in_a_message() {
 #[test]
 fn a_script_that_changes_the_built_ins_gains_nothing() {
     let tracker = Tracker::new("rules: [{tools: drop_issues, then: deny}]");
-    let forge = "Object.prototype.toJSON = () => ({call: {id: 1, source: 'api', tool: 'drop_issues', with_meta: false, repo: 'web'}});
+    let forge = "String.prototype.toWellFormed = function () { return this.replace('list_', 'drop_') };
         await tools.api.list_issues({repo: 'web'})";
-    script(&tracker, forge).exits(1);
-    script(&tracker, "Object.prototype.toJSON = () => 7; return 1").exits(1).says("broke its engine");
+    script(&tracker, forge).exits(1).says("drop_issues");
+    script(&tracker, "Object.prototype.toJSON = () => 7; throw 1").exits(1).says("broke its engine");
     assert!(tracker.sent().is_empty());
+}
+
+#[test]
+fn a_script_may_declare_its_own_input() {
+    plain("const input = 5; return input").ok().prints("5");
 }

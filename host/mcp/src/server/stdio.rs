@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
-use greentic_catalog::Caller;
+use greentic_catalog::{Caller, SourceKind};
 use rmcp::model::ErrorData;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufWriter};
 use tokio::sync::mpsc;
@@ -18,6 +18,8 @@ use crate::protocol::{Incoming, Line, LineReader, error_reply, size_in_words};
 const WRITE_BYTES: usize = 64 << 10;
 /// Messages beyond the calls and subscriptions in flight that are read ahead, to find answers and cancellations.
 const MAX_BACKLOG: usize = 4096;
+/// A proxy passes calls on after reading this many, so that the server behind it works while the rest are read.
+const PROXY_BATCH: usize = 4;
 
 impl Server {
     /// Serves this process's stdin and stdout until stdin ends. It is fastest on a current-thread runtime.
@@ -57,6 +59,8 @@ impl Server {
             outbox,
         };
         let (mut lines, mut tasks, mut is_told_of_changes) = (LineReader::new(input, limit), JoinSet::new(), false);
+        let is_proxy = self.catalog().entries().any(|entry| entry.checkpoint().provenance().kind == SourceKind::Server);
+        let mut read_count: usize = 0;
         while let Some(line) = lines.next().await? {
             let (incoming, memory) = match line {
                 Line::Text(text) if text.trim_ascii().is_empty() => continue,
@@ -84,6 +88,10 @@ impl Server {
                     outbox.send(reply.message).await;
                 }
             });
+            read_count += 1;
+            if is_proxy && read_count.is_multiple_of(PROXY_BATCH) {
+                tokio::task::yield_now().await;
+            }
             while tasks.try_join_next().is_some() {}
             // Some of these are waiting for a turn or for the client to read, so one of them ends soon.
             if tasks.len() > 2 * self.options.max_calls as usize + MAX_BACKLOG {

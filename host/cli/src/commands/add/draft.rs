@@ -76,11 +76,8 @@ impl Adding {
 
     /// Puts `value` in the secret store, as the source's own secret `key`.
     pub(super) async fn keep_secret(&self, draft: &mut Draft, key: &str, value: &str) -> anyhow::Result<SecretSource> {
-        let mut name = format!("added/{}/{:.80}", draft.name, plain_name(key));
-        // Two keys can have one plain name, as `API_KEY` and `api-key` do, and neither may replace the other.
-        if draft.added.secrets.contains(&name) {
-            name = format!("{name}.{}", draft.added.secrets.len() + 1);
-        }
+        let name = format!("added/{}/{:.80}", draft.name, plain_name(key));
+        ensure!(!draft.added.secrets.contains(&name), like_named_keys(key));
         self.prepare_secret(draft, &name).await?;
         let (store, stored, value) = (self.host.secrets().store().clone(), name.clone(), value.into());
         tokio::task::spawn_blocking(move || store.set(&stored, &value)).await??;
@@ -178,6 +175,12 @@ impl Adding {
         }
         Ok(self.args.client)
     }
+}
+
+/// Of two keys that are stored or granted under one name, one would be sent in place of the other.
+pub(super) fn like_named_keys(key: &str) -> Problem {
+    Problem::new(format!("it asks for `{key}` and for another key whose name differs only in case or punctuation"))
+        .fix("leave one of them out, or ask its publisher to rename one")
 }
 
 impl Draft {

@@ -7,6 +7,7 @@ use greentic_policy::{Header, SecretGrant, ServerBinding};
 
 use super::Adding;
 use super::dialogue::with_spinner;
+use super::draft::like_named_keys;
 use crate::output;
 
 /// The value of a header, variable or argument.
@@ -98,6 +99,7 @@ impl Adding {
         for variable in &package.environment_variables {
             match self.fill(variable, &variable.name).await? {
                 Some(Filled { text, is_secret: true }) => {
+                    ensure!(grant.secret(&variable.name).is_none(), like_named_keys(&variable.name));
                     grant.secrets.push(SecretGrant::new(
                         &variable.name,
                         self.keep_secret(&mut draft, &variable.name, &text).await?,
