@@ -113,6 +113,7 @@ fn one_command_at_a_terminal_goes_from_a_bare_address_to_a_working_tool() {
     project.call("forge", "open_issue", json!({}), &[]).exits(1).says("needs a person's approval");
     project.call("forge", "list_tokens", json!({}), &[]).exits(1).says("needs a person's approval");
     project.greentic(&["doctor", "forge"]).ok().never_shows(TOKEN);
+    project.greentic(&["serve", "forge", "--print-config"]).ok().never_shows("will lack");
     for file in WalkDir::new(project.home()).into_iter().flatten() {
         assert!(!String::from_utf8_lossy(&std::fs::read(file.path()).unwrap_or_default()).contains(TOKEN));
     }

@@ -18,7 +18,7 @@ struct Page {
 
 impl Page {
     fn all() -> Vec<Self> {
-        let files = ["", "docs"].into_iter().flat_map(|folder| std::fs::read_dir(repo(folder)).unwrap());
+        let files = ["", "docs", "docs/guides"].into_iter().flat_map(|folder| std::fs::read_dir(repo(folder)).unwrap());
         let paths = files.map(|file| file.unwrap().path());
         paths.filter(|path| path.extension().is_some_and(|it| it == "md")).map(Self::read).collect()
     }

@@ -10,7 +10,7 @@ use super::peers::{self, Peers};
 use crate::shell;
 use xtask::daemon::{Daemon, free_ports};
 
-const GIT_VERSION: &str = "2026.10.19";
+pub(super) const GIT_VERSION: &str = "2026.10.19";
 const FILESYSTEM_VERSION: &str = "2026.8.31";
 const UV_VERSION: &str = "0.14.0";
 /// A sandbox always shows this one.

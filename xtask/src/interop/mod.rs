@@ -6,6 +6,7 @@ mod conformance;
 mod console;
 mod everything;
 mod gitea;
+mod guides;
 mod http2;
 mod jupyter;
 mod kinto;
@@ -44,6 +45,7 @@ const SUITES: &[(&str, Suite)] = &[
     ("jupyter", jupyter::run),
     ("console", console::run),
     ("template", template::run),
+    ("guides", guides::run),
 ];
 
 #[derive(clap::Args)]

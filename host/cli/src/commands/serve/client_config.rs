@@ -173,7 +173,10 @@ async fn report_missing_grants(host: &Host, workspace: &Workspace) -> anyhow::Re
         for (component, asks) in loaded.asks().await {
             let grant = &component.grant().await.map_err(greentic_catalog::Failure::from)?;
             variables.extend(variables_of(grant));
-            let missing = asks.beyond(grant);
+            let mut missing = asks.beyond(grant);
+            // Once an API has one of its ways of signing in, the others are not missing.
+            let has_a_secret = missing.secrets.len() < asks.secrets.len();
+            missing.secrets.retain(|secret| secret.required || !has_a_secret);
             let origins = missing.network.iter().map(|origin| format!("access to {origin}"));
             let secrets = missing.secrets.iter().map(|secret| format!("the secret `{}`", secret.name));
             let lacks: Vec<_> =
