@@ -15,7 +15,6 @@ fn a_mistake_is_located_and_corrected_before_any_tool_runs() {
         ("lab.big: {n: parameters.word}", "invalid-argument", "`n` is not of type"),
         ("mcp.exce: {component: lab}", "unsupported-node", "did you mean `mcp.exec`?"),
         ("type: mcp-tool, tool: echo", "unsupported-node", "`mcp.exec: {component: NAME, action: TOOL, args: {...}}`"),
-        ("state.get: {key: a}", "unsupported-node", "nothing is kept between runs"),
         ("lab.echo: {}, emit.log: 1", "invalid-node", "a node has one operation"),
         ("lab.echo: {}, routng: out", "unknown-key", "did you mean `routing`?"),
         ("lab.echo: {}, routing: [{to: frist}]", "unknown-node", "did you mean `first`?"),

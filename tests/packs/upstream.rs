@@ -101,11 +101,11 @@ fn a_manifest_rewritten_with_its_lock_file_is_a_warning_and_alone_is_refused() {
 #[test]
 fn the_doctor_names_what_cannot_run() {
     let (project, mut manifest) = (Project::new(), manifest());
-    manifest["symbols"]["component_ids"][2] = "state.set".into();
+    manifest["symbols"]["component_ids"][2] = "provider.invoke".into();
     manifest["extensions"]["greentic.pack.component_sources@v1"]["inline"]["components"][0]["resolved"]["digest"] =
         sha256(b"").into();
     let run = project.write("a.gtpack", zip(&entries(&manifest))).greentic(&["doctor", "a.gtpack"]);
-    run.exits(1).says("`state.set` nodes cannot run here").says("but the pack's manifest says");
+    run.exits(1).says("`provider.invoke`").says("but the pack's manifest says");
 }
 
 #[test]

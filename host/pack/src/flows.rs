@@ -76,7 +76,7 @@ pub(crate) fn operation_key(node: &Value) -> Option<&str> {
 
 /// Whether an operation key is one that Greentic's runner knows, and so does not name a component.
 pub(crate) fn is_node_kind(key: &str) -> bool {
-    const KINDS: [&str; 15] = [
+    const KINDS: [&str; 16] = [
         "mcp",
         "mcp.exec",
         "component.exec",
@@ -89,6 +89,7 @@ pub(crate) fn is_node_kind(key: &str) -> bool {
         "flow.goto",
         "flow.return",
         "session.wait",
+        "state.delete",
         "state.get",
         "state.set",
         "var.set",

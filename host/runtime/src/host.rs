@@ -15,6 +15,7 @@ use greentic_sandbox::{Sandbox, ScriptEngine};
 use greentic_script::{Limits, Scripts};
 use greentic_secrets::Secrets;
 use greentic_storage::Home;
+use greentic_store::{State, Store};
 
 use crate::servers::Server;
 use crate::stored::Stored;
@@ -48,6 +49,7 @@ struct Shared {
     home: Home,
     bindings: Bindings,
     dispatcher: Arc<Dispatcher>,
+    state: Store,
     egress: Egress,
     secrets: Arc<Secrets>,
     stored: Stored,
@@ -66,7 +68,10 @@ impl Host {
         let egress = egress.unwrap_or_else(|| Egress::new(Arc::new(LocalSecrets)));
         let secrets = Arc::new(Secrets::new(&home, &egress, &bindings.grant_for("", |_| false).network));
         let egress = tape.into_iter().fold(egress.with_secrets(secrets.clone(), &home), Egress::with_tape);
-        let (dispatcher, sandbox) = (crate::oversight::dispatcher(&home, &bindings), Sandbox::new(&home, slots));
+        let store = Store::new(&home);
+        // A replayed write never happens, so it must not leave the state saying that it did.
+        let state = if egress.is_replaying() { Store::in_memory() } else { store.clone() };
+        let (dispatcher, sandbox) = (crate::oversight::dispatcher(&home, store, &bindings), Sandbox::new(&home, slots));
         let limits = script_limits(&bindings.scripts);
         let engine = Arc::new(ScriptEngine::new(sandbox.clone(), limits.memory_mb));
         Self(Arc::new(Shared {
@@ -77,6 +82,7 @@ impl Host {
                 greentic_market::AddedSources::path(&home),
             ])),
             dispatcher,
+            state,
             sandbox,
             home,
             bindings,
@@ -125,6 +131,11 @@ impl Host {
     /// The rules, the approvals and the audit log.
     pub fn dispatcher(&self) -> &Arc<Dispatcher> {
         &self.0.dispatcher
+    }
+
+    /// What is kept between the runs and calls of the source that has this [`Source::identity`].
+    pub fn state_of(&self, identity: &str) -> State {
+        self.0.state.state_of(identity)
     }
 
     pub fn scripts(&self) -> &Scripts {

@@ -246,7 +246,7 @@ async fn finish(
     let catalog = Catalog::new(in_flows.chain([built_in]).chain(remote));
     let agent_gate = agent.lasting_gate().await.map_err(|fault| Problem { message: fault.message, fix: fault.fix })?;
     let runner = Runner::new(flows.clone(), catalog.clone(), agent_gate, flow_checkpoint.clone());
-    let runner = Arc::new(runner.with_scripts(host.scripts().clone()));
+    let runner = Arc::new(runner.with_scripts(host.scripts().clone()).with_state(host.state_of(&source.identity)));
 
     let mut entries: Vec<_> =
         components.iter().map(|component| component.entry(&source.name, provenance(component), None)).collect();

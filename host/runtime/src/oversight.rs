@@ -18,10 +18,10 @@ use crate::{Host, LoadedSource, Workspace};
 /// A server that takes longer to list its tools does not hold up the others. Its patterns are checked when it answers.
 const TIME_TO_LIST: Duration = Duration::from_secs(3);
 
-pub(crate) fn dispatcher(home: &Home, bindings: &Bindings) -> Arc<Dispatcher> {
+pub(crate) fn dispatcher(home: &Home, store: Store, bindings: &Bindings) -> Arc<Dispatcher> {
     let megabytes = bindings.grant_for("", |_| false).limits.total_memory_mb;
     let memory = megabytes.map_or_else(MemoryBudget::default, MemoryBudget::new);
-    Dispatcher::new(bindings.rules.clone(), Arc::new(Store::new(home)), audit_log(home, &bindings.audit), memory)
+    Dispatcher::new(bindings.rules.clone(), Arc::new(store), audit_log(home, &bindings.audit), memory)
 }
 
 /// Where the settings of several files disagree, the ones that keep more win.

@@ -11,7 +11,9 @@ use greentic_storage::{Home, check_version, create_private_dir, private_options}
 use rusqlite::{Connection, Transaction, TransactionBehavior};
 
 /// The format's version is the number of these that have been applied. Never edit a released one: add another.
-const MIGRATIONS: [&str; 1] = ["
+const MIGRATIONS: [&str; 2] = [APPROVALS, STATE];
+
+const APPROVALS: &str = "
     CREATE TABLE approvals (
         id TEXT PRIMARY KEY,
         key TEXT NOT NULL UNIQUE,
@@ -30,7 +32,42 @@ const MIGRATIONS: [&str; 1] = ["
         state TEXT NOT NULL
     );
     CREATE INDEX stopped_runs_by_key ON stopped_runs (key);
-"];
+";
+
+/// The triggers keep each owner's `bytes` at the sum of its rows, so that a write need not add them up.
+const STATE: &str = "
+    CREATE TABLE state_owners (
+        id INTEGER PRIMARY KEY,
+        source TEXT NOT NULL,
+        caller TEXT NOT NULL,
+        bytes INTEGER NOT NULL,
+        UNIQUE (source, caller)
+    );
+    CREATE TABLE state (
+        owner INTEGER NOT NULL,
+        space TEXT NOT NULL,
+        key TEXT NOT NULL,
+        bytes INTEGER NOT NULL,
+        expires_at INTEGER, -- in milliseconds since 1970
+        writer TEXT,
+        value BLOB NOT NULL,
+        PRIMARY KEY (owner, space, key)
+    );
+    CREATE INDEX state_by_expiry ON state (expires_at) WHERE expires_at IS NOT NULL;
+    CREATE TRIGGER state_added AFTER INSERT ON state BEGIN
+        UPDATE state_owners SET bytes = bytes + NEW.bytes WHERE id = NEW.owner;
+    END;
+    CREATE TRIGGER state_changed AFTER UPDATE ON state BEGIN
+        UPDATE state_owners SET bytes = bytes + NEW.bytes - OLD.bytes WHERE id = NEW.owner;
+    END;
+    CREATE TRIGGER state_deleted AFTER DELETE ON state BEGIN
+        UPDATE state_owners SET bytes = bytes - OLD.bytes WHERE id = OLD.owner;
+        DELETE FROM state_owners WHERE id = OLD.owner AND bytes = 0;
+    END;
+";
+
+/// SQLite's name for a database that has no file.
+const IN_MEMORY: &str = ":memory:";
 
 /// How long to wait for another process's transaction, each of which takes milliseconds.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
@@ -50,9 +87,14 @@ impl Store {
         Self(Arc::new(Shared { path: home.data.join("store.sqlite"), connection: Mutex::default() }))
     }
 
+    /// A store that ends with this process.
+    pub fn in_memory() -> Self {
+        Self(Arc::new(Shared { path: IN_MEMORY.into(), connection: Mutex::default() }))
+    }
+
     /// False until something has been stored, so that a reader need not create the file.
     pub(crate) fn exists(&self) -> bool {
-        self.0.path.exists()
+        self.0.exists()
     }
 
     /// Runs `work` on a blocking thread, as one transaction that no other process can interleave with.
@@ -64,17 +106,20 @@ impl Store {
         let done = tokio::task::spawn_blocking(move || shared.transaction(work)).await;
         done.map_err(anyhow::Error::from).flatten().map_err(|error| {
             let problem = Problem::of(&error.context(format!("cannot use {}", self.0.path.display())));
-            Failure::unavailable(problem)
-                .publicly("the store of approvals cannot be used, and the server's log says why")
+            Failure::unavailable(problem).publicly("the store cannot be used, and the server's log says why")
         })
     }
 }
 
 impl Shared {
+    fn exists(&self) -> bool {
+        self.path == Path::new(IN_MEMORY) || self.path.exists()
+    }
+
     fn transaction<T>(&self, work: impl FnOnce(&Transaction<'_>) -> anyhow::Result<T>) -> anyhow::Result<T> {
         let mut kept = self.connection.lock().unwrap_or_else(PoisonError::into_inner);
         // A connection to a file that was deleted would go on seeing its old rows.
-        let mut connection = kept.take().filter(|_| self.path.exists()).map_or_else(|| open(&self.path), Ok)?;
+        let mut connection = kept.take().filter(|_| self.exists()).map_or_else(|| open(&self.path), Ok)?;
         let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
         let result = work(&transaction)?;
         transaction.commit()?;
@@ -83,7 +128,7 @@ impl Shared {
     }
 }
 
-fn open(path: &Path) -> anyhow::Result<Connection> {
+fn create_file(path: &Path) -> anyhow::Result<()> {
     create_private_dir(path.parent().context("it has no folder")?)?;
     // SQLite would create the file readable by everybody. It gives its journal the file's own permissions.
     if let Err(error) = private_options().write(true).create_new(true).open(path)
@@ -91,7 +136,13 @@ fn open(path: &Path) -> anyhow::Result<Connection> {
     {
         return Err(error.into());
     }
+    Ok(())
+}
 
+fn open(path: &Path) -> anyhow::Result<Connection> {
+    if path != Path::new(IN_MEMORY) {
+        create_file(path)?;
+    }
     let mut connection = Connection::open(path)?;
     connection.busy_timeout(BUSY_TIMEOUT)?;
     // A request holds its exact arguments, which must not linger in free pages once it has been used.

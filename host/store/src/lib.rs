@@ -1,9 +1,14 @@
-//! What running calls share, across processes: approvals, and the flows that wait for one.
+//! What running calls share, across processes: state, approvals, and the flows that wait for one.
 //!
 //! Start at [`Store`]. It is a SQLite file in the data folder, and is opened on first use, so a plain call pays nothing.
 
 mod approvals;
 mod database;
+mod state;
 
 pub use approvals::WaitingApproval;
 pub use database::Store;
+pub use state::{
+    MAX_STATE_VALUE_BYTES, Precondition, State, StateAction, StateReply, StateRequest, StateSpace,
+    state_value_too_large,
+};

@@ -12,7 +12,7 @@ use serde::Deserialize;
 use super::{Condition, Exit, Flow, Formula, Mapping, Question, Target, Template};
 
 /// The operation keys that are not the name of a tool.
-pub(crate) const KINDS: [&str; 20] = [
+pub(crate) const KINDS: [&str; 23] = [
     "mcp.exec",
     "mcp",
     "component.exec",
@@ -27,6 +27,9 @@ pub(crate) const KINDS: [&str; 20] = [
     "logic.if",
     "logic.switch",
     "var.set",
+    "state.get",
+    "state.set",
+    "state.delete",
     AGENT,
     SCRIPT,
     HTTP_REQUEST,
@@ -49,6 +52,7 @@ pub(crate) enum Action {
     Transform(Arc<Transform>),
     Emit(Arc<Emit>),
     SetVariable(Arc<SetVariable>),
+    State(Arc<StateAccess>),
     Return(Arc<Return>),
 }
 
@@ -150,6 +154,17 @@ pub(crate) struct Emit(pub(crate) Mapping);
 pub(crate) struct SetVariable {
     pub(crate) name: String,
     pub(crate) value: Mapping,
+}
+
+pub(crate) struct StateAccess {
+    pub(crate) key: Mapping,
+    pub(crate) verb: StateVerb,
+}
+
+pub(crate) enum StateVerb {
+    Get { default: Option<Mapping> },
+    Set { value: Mapping, ttl: Option<Duration>, if_absent: bool },
+    Delete,
 }
 
 pub(crate) struct Return(pub(crate) Option<Mapping>);

@@ -14,7 +14,7 @@ mod template;
 
 pub(crate) use action::{
     Action, Agent, Ask, Branch, Call, Confirm, Emit, FanOut, KINDS, OnError, Places, Return, Script, SetVariable,
-    Subflow, Test, Text, Transform, Wait,
+    StateAccess, StateVerb, Subflow, Test, Text, Transform, Wait,
 };
 pub(crate) use condition::{Condition, Form, Formula};
 pub(crate) use data::{Data, MAX_VALUE_BYTES};

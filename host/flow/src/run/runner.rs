@@ -8,6 +8,7 @@ use greentic_document::{Diagnostic, did_you_mean};
 use greentic_egress::Gate;
 use greentic_facade::Results;
 use greentic_script::Scripts;
+use greentic_store::State;
 use serde_json::{Map, Value};
 
 use super::driver::{Calls, Services, drive};
@@ -84,7 +85,8 @@ impl Runner {
     pub fn new(flows: Flows, catalog: Catalog, agent_gate: Arc<Gate>, checkpoint: Checkpoint) -> Self {
         let results = Results::new(None, None, checkpoint.dispatcher().memory().clone());
         let (agents, finder) = (checkpoint.for_agent(), Arc::default());
-        let services = Services { flows, catalog, agent_gate, agents, checkpoint, scripts: None, results, finder };
+        let services =
+            Services { flows, catalog, agent_gate, agents, checkpoint, scripts: None, state: None, results, finder };
         Self { services, checked: Mutex::default() }
     }
 
@@ -93,6 +95,12 @@ impl Runner {
         let memory = self.services.checkpoint.dispatcher().memory().clone();
         self.services.results = Results::new(None, Some(scripts.clone()), memory);
         self.services.scripts = Some(scripts);
+        self
+    }
+
+    /// Lets its flows keep values between runs.
+    pub fn with_state(mut self, state: State) -> Self {
+        self.services.state = Some(state);
         self
     }
 

@@ -7,6 +7,7 @@ mod call;
 mod fan_out;
 mod limits;
 mod script;
+mod state;
 mod subflow;
 mod values;
 
@@ -16,13 +17,12 @@ use greentic_document::did_you_mean;
 
 use super::reader::{Reader, Spot};
 use crate::model::{
-    Action, Agent, Ask, Branch, Call, Confirm, Emit, KINDS, Return, Script, SetVariable, Subflow, Text, Transform, Wait,
+    Action, Agent, Ask, Branch, Call, Confirm, Emit, KINDS, Return, Script, SetVariable, StateAccess, Subflow, Text,
+    Transform, Wait,
 };
 
 /// Greentic's kinds that need what this host does not have, with what to do instead.
-const UNSUPPORTED: [(&str, &str); 5] = [
-    ("state.get", "nothing is kept between runs; use `vars`, or `file.read`"),
-    ("state.set", "nothing is kept between runs; use `var.set`, or `file.write`"),
+const UNSUPPORTED: [(&str, &str); 3] = [
     ("flow.goto", "use `flow.call` with no route after it"),
     ("questions", "it belongs to Greentic's authoring tools; a running flow asks with `qa.process`"),
     ("template", "it belongs to Greentic's authoring tools; a running flow uses `templating.handlebars`"),
@@ -63,6 +63,7 @@ impl Action {
             "logic.if" => Self::Branch(Branch::read_if(reader, at)?.into()),
             "logic.switch" => Self::Branch(Branch::read_switch(reader, at)?.into()),
             "var.set" => Self::SetVariable(SetVariable::read(reader, at)?.into()),
+            "state.get" | "state.set" | "state.delete" => Self::State(StateAccess::read(reader, kind, at)?.into()),
             AGENT => Self::Agent(Agent::read(reader, at, node)?.into()),
             SCRIPT if node.get("operation").is_none() => Self::Script(Script::read(reader, at, node)?.into()),
             DATA_TRANSFORM => Self::Transform(Transform::read(reader, at)?.into()),
@@ -76,6 +77,7 @@ impl Action {
             Self::Call(_) => &[],
             Self::Agent(_) => &["operation"],
             Self::Subflow(_) | Self::Script(_) => &["operation", "retry"],
+            Self::State(_) => &["operation", "retry", "timeout"],
             Self::Branch(_) | Self::Confirm(_) => &["operation", "retry", "timeout", "for_each", "out_map", "output"],
             _ => &["operation", "retry", "timeout", "for_each"],
         };

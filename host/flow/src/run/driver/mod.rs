@@ -3,6 +3,7 @@
 mod calls;
 mod model_calls;
 mod perform;
+mod state;
 mod stations;
 
 use std::task::Poll;

@@ -7,6 +7,7 @@ use greentic_chat::Endpoint;
 use greentic_egress::Gate;
 use greentic_facade::{Facade, Finder, Results};
 use greentic_script::{Job, Scripts};
+use greentic_store::State;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
@@ -31,6 +32,7 @@ pub(in crate::run) struct Services {
     /// Judges each agent as a whole.
     pub(in crate::run) agents: Checkpoint,
     pub(in crate::run) scripts: Option<Scripts>,
+    pub(in crate::run) state: Option<State>,
     /// These two outlast an agent's wait for an approval, and serve every run.
     pub(in crate::run) results: Results,
     pub(in crate::run) finder: Arc<Finder>,
@@ -92,6 +94,7 @@ impl Services {
             Request::Confirm { flow, text, token } => {
                 Response::Confirmed(Box::pin(self.checkpoint.confirm(flow, &text, &token, &context)).await)
             }
+            Request::State(request) => Response::State(Box::pin(self.state(*request, &context, calls)).await),
             Request::Timer(limit) => {
                 tokio::time::sleep(limit).await;
                 Response::Elapsed

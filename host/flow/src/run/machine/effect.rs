@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use greentic_catalog::{Answer, Failure, Outcome};
 use greentic_chat::{Reply, ToolCall};
+use greentic_store::StateRequest;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::model::{Agent, Call, Data, Node, Script};
@@ -104,6 +106,8 @@ pub(in crate::run) enum Request<'f> {
         text: String,
         token: String,
     },
+    /// It goes to the state of the run's source and caller, and is safe to repeat after a crash.
+    State(Box<StateRequest>),
     Timer(Duration),
     Evaluate(Evaluation),
 }
@@ -115,8 +119,18 @@ pub(in crate::run) enum Response {
     Called(Result<Outcome, Failure>),
     Replied(Result<Reply, Failure>),
     Confirmed(Result<(), Failure>),
+    State(Result<Kept, Failure>),
     Elapsed,
     Evaluated(Evaluated),
+}
+
+/// The state's answer to a request.
+#[derive(Serialize, Deserialize)]
+pub(in crate::run) struct Kept {
+    /// The key's value before the request.
+    pub(in crate::run) earlier: Option<Data>,
+    /// Whether the request was a change, and its precondition held.
+    pub(in crate::run) is_applied: bool,
 }
 
 /// A computation that is too costly for an async thread. It has no side effects, and can block for seconds.

@@ -14,6 +14,7 @@ mod effect;
 mod fan_out;
 mod flow;
 mod script;
+mod state;
 mod step;
 mod subflow;
 mod task;
@@ -25,7 +26,7 @@ use std::time::SystemTime;
 
 use greentic_catalog::Failure;
 
-pub(super) use effect::{Address, Effect, Evaluated, Evaluation, Place, Request, Response, Subject, TaskId};
+pub(super) use effect::{Address, Effect, Evaluated, Evaluation, Kept, Place, Request, Response, Subject, TaskId};
 pub(super) use step::Audience;
 pub(super) use timeout::RAISE_TIMEOUT;
 

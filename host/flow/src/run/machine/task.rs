@@ -11,6 +11,7 @@ use super::call::CallTask;
 use super::fan_out::FanOutTask;
 use super::flow::FlowTask;
 use super::script::ScriptTask;
+use super::state::StateTask;
 use super::step::Step;
 use super::subflow::SubflowTask;
 use super::timeout::TimeoutTask;
@@ -26,6 +27,7 @@ pub(super) enum Task<'f> {
     Subflow(SubflowTask<'f>),
     Agent(Box<AgentTask<'f>>),
     Script(ScriptTask<'f>),
+    State(StateTask<'f>),
     Confirm(ConfirmTask<'f>),
     Timeout(TimeoutTask<'f>),
 }
@@ -77,6 +79,7 @@ impl<'f> Task<'f> {
         match &site.node().action {
             Action::Call(call) => Self::Call(CallTask::new(call, site, resume)),
             Action::Script(script) => Self::Script(ScriptTask::new(script, site, resume)),
+            Action::State(access) => Self::State(StateTask::new(access, site)),
             Action::Confirm(confirm) => Self::Confirm(ConfirmTask::new(confirm, site, resume)),
             Action::Subflow(subflow) => Self::Subflow(SubflowTask::new(subflow, site, resume)).within(subflow.timeout),
             Action::Agent(agent) => Self::Agent(AgentTask::new(agent, site, resume).into()).within(agent.timeout),
@@ -92,6 +95,7 @@ impl<'f> Task<'f> {
             Self::Subflow(task) => task.advance(message, step),
             Self::Agent(task) => task.advance(message, step),
             Self::Script(task) => task.advance(message, step),
+            Self::State(task) => task.advance(message, step),
             Self::Confirm(task) => task.advance(message, step),
             Self::Timeout(task) => task.advance(message, step),
         }

@@ -1,0 +1,35 @@
+//! Carries a request to the state of the run's source and caller.
+
+use greentic_catalog::{CallContext, Failure, Outcome};
+use greentic_store::{StateAction, StateReply, StateRequest, StateSpace};
+use serde_json::Value;
+
+use super::{Calls, Services};
+use crate::model::{Data, invalid};
+use crate::run::machine::Kept;
+
+impl Services {
+    pub(super) async fn state(
+        &self,
+        request: StateRequest,
+        context: &CallContext,
+        calls: &Calls,
+    ) -> Result<Kept, Failure> {
+        let state = self.state.as_ref().ok_or_else(|| invalid("this runner was given no state"))?;
+        let (is_get, space) = (matches!(request.action, StateAction::Get), request.space);
+        let StateReply { earlier, is_applied } = state.apply(&context.caller, request).await?;
+        if is_applied && space == StateSpace::Values {
+            calls.count(true, async { Ok(Outcome { may_have_written: true, ..Outcome::default() }) }).await?;
+        }
+        let earlier = match earlier.as_deref().map(value_of) {
+            Some(None) if is_get => return Err(invalid("a component has kept bytes under this key that are not text")),
+            earlier => earlier.map(|value| Data::of(value.unwrap_or_default())),
+        };
+        Ok(Kept { earlier, is_applied })
+    }
+}
+
+/// A component may keep any bytes, so text that is not JSON is taken as a string.
+fn value_of(bytes: &[u8]) -> Option<Value> {
+    serde_json::from_slice(bytes).ok().or_else(|| str::from_utf8(bytes).ok().map(Value::from))
+}

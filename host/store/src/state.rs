@@ -1,0 +1,220 @@
+//! Values that outlast a run, each of which belongs to one source and one caller.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use greentic_catalog::{Caller, Failure, FailureKind};
+use rusqlite::{OptionalExtension, Transaction, params};
+
+use crate::Store;
+
+const MAX_KEY_BYTES: usize = 1024;
+pub const MAX_STATE_VALUE_BYTES: usize = 1 << 20;
+/// For one source and caller, so that neither can use up the room of the others.
+const MAX_OWNER_BYTES: i64 = 64 << 20;
+const MAX_TOTAL_BYTES: i64 = 4 << 30;
+/// About what a row takes beside its key and value. Without it, tiny values could fill the disk.
+const ROW_BYTES: usize = 64;
+
+/// The state of one source. It is cheap to clone.
+#[derive(Clone)]
+pub struct State {
+    store: Store,
+    source: Arc<str>,
+}
+
+/// A key means nothing outside its space, so no flow or component can touch what the host keeps for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StateSpace {
+    /// What `state.set` nodes and components have written.
+    Values,
+    /// The keys that `once` has seen.
+    Once,
+    /// Agents' conversations.
+    Conversations,
+}
+
+#[derive(Clone, Debug)]
+pub struct StateRequest {
+    pub space: StateSpace,
+    pub key: String,
+    pub action: StateAction,
+}
+
+#[derive(Clone, Debug)]
+pub enum StateAction {
+    Get,
+    /// With no `ttl`, the value stays until it is deleted.
+    Set {
+        value: Vec<u8>,
+        ttl: Option<Duration>,
+        only_if: Precondition,
+    },
+    Delete {
+        only_if: Precondition,
+    },
+}
+
+/// It is tested in the same transaction that makes the change.
+#[derive(Clone, Debug)]
+pub enum Precondition {
+    Always,
+    /// The key has no value, or has the one that this same `writer` set. A request that is repeated after a crash
+    /// therefore gets the answer that it got before.
+    Absent {
+        writer: String,
+    },
+    Holds(Vec<u8>),
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub struct StateReply {
+    /// The key's value before the request.
+    pub earlier: Option<Vec<u8>>,
+    /// Whether the request was a change, and its precondition held.
+    pub is_applied: bool,
+}
+
+impl Store {
+    /// `source` is a canonical path or an OCI repository, and never the name that a source gives itself.
+    pub fn state_of(&self, source: &str) -> State {
+        State { store: self.clone(), source: source.into() }
+    }
+}
+
+impl State {
+    pub async fn apply(&self, caller: &Caller, request: StateRequest) -> Result<StateReply, Failure> {
+        request.check_sizes()?;
+        if !matches!(request.action, StateAction::Set { .. }) && !self.store.exists() {
+            return Ok(StateReply::default());
+        }
+        let (source, caller) = (self.source.clone(), caller.id().to_owned());
+        self.store.transaction(move |rows| Ok(apply(rows, &source, &caller, request)?)).await?
+    }
+}
+
+impl StateSpace {
+    fn as_str(self) -> &'static str {
+        match self {
+            Self::Values => "values",
+            Self::Once => "once",
+            Self::Conversations => "conversations",
+        }
+    }
+}
+
+impl StateRequest {
+    fn check_sizes(&self) -> Result<(), Failure> {
+        if self.key.is_empty() {
+            return Err(Failure::new(FailureKind::InvalidArguments, "a key of the state cannot be empty"));
+        }
+        if self.key.len() > MAX_KEY_BYTES {
+            let message = format!("a key of the state has {} bytes, and the limit is {MAX_KEY_BYTES}", self.key.len());
+            return Err(Failure::new(FailureKind::Limit, message).hint("use an id as the key"));
+        }
+        match &self.action {
+            StateAction::Set { value, .. } if value.len() > MAX_STATE_VALUE_BYTES => Err(state_value_too_large()),
+            _ => Ok(()),
+        }
+    }
+}
+
+pub fn state_value_too_large() -> Failure {
+    let message = format!("a value of the state is larger than the limit of {} MiB", MAX_STATE_VALUE_BYTES >> 20);
+    Failure::new(FailureKind::Limit, message).hint("keep only the fields that are needed, or use several keys")
+}
+
+struct Row {
+    value: Vec<u8>,
+    writer: Option<String>,
+    bytes: i64,
+}
+
+impl Precondition {
+    fn holds(&self, row: Option<&Row>) -> bool {
+        match self {
+            Self::Always => true,
+            Self::Absent { writer } => row.is_none_or(|row| row.writer.as_ref() == Some(writer)),
+            Self::Holds(value) => row.is_some_and(|row| row.value == *value),
+        }
+    }
+}
+
+/// The inner error is a refusal, after which the transaction is still committed.
+fn apply(
+    rows: &Transaction<'_>,
+    source: &str,
+    caller: &str,
+    StateRequest { space, key, action }: StateRequest,
+) -> rusqlite::Result<Result<StateReply, Failure>> {
+    let (space, now) = (space.as_str(), milliseconds(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()));
+    rows.prepare("DELETE FROM state WHERE expires_at <= ?")?.execute([now])?;
+    let owner: Option<(i64, i64)> = rows
+        .prepare("SELECT id, bytes FROM state_owners WHERE source = ? AND caller = ?")?
+        .query_row([source, caller], |row| row.try_into())
+        .optional()?;
+    let (owner, owned_bytes) = owner.unzip();
+    let row = rows
+        .prepare("SELECT value, writer, bytes FROM state WHERE owner = ? AND space = ? AND key = ?")?
+        .query_row(params![owner, space, key], |row| {
+            Ok(Row { value: row.get(0)?, writer: row.get(1)?, bytes: row.get(2)? })
+        })
+        .optional()?;
+
+    let is_applied = match action {
+        StateAction::Delete { only_if } if row.is_some() && only_if.holds(row.as_ref()) => {
+            rows.prepare("DELETE FROM state WHERE owner = ? AND space = ? AND key = ?")?
+                .execute(params![owner, space, key])?;
+            true
+        }
+        StateAction::Set { value, ttl, only_if } if only_if.holds(row.as_ref()) => {
+            let writer = if let Precondition::Absent { writer } = only_if { Some(writer) } else { None };
+            let bytes = (ROW_BYTES + key.len() + value.len() + writer.as_ref().map_or(0, String::len)) as i64;
+            let growth = bytes - row.as_ref().map_or(0, |row| row.bytes);
+            if let Some(refusal) = lack_of_room(rows, owned_bytes.unwrap_or(0), growth)? {
+                return Ok(Err(refusal));
+            }
+            let owner = owner.map_or_else(|| add_owner(rows, source, caller), Ok)?;
+            let expires_at = ttl.map(|ttl| now.saturating_add(milliseconds(ttl)));
+            rows.prepare(
+                "INSERT INTO state (owner, space, key, bytes, expires_at, writer, value) VALUES (?, ?, ?, ?, ?, ?, ?)
+                 ON CONFLICT (owner, space, key) DO UPDATE SET
+                     bytes = excluded.bytes, expires_at = excluded.expires_at,
+                     writer = excluded.writer, value = excluded.value",
+            )?
+            .execute(params![owner, space, key, bytes, expires_at, writer, value])?;
+            true
+        }
+        _ => false,
+    };
+    Ok(Ok(StateReply { earlier: row.map(|row| row.value), is_applied }))
+}
+
+fn add_owner(rows: &Transaction<'_>, source: &str, caller: &str) -> rusqlite::Result<i64> {
+    let insert = "INSERT INTO state_owners (source, caller, bytes) VALUES (?, ?, 0) RETURNING id";
+    rows.query_row(insert, [source, caller], |row| row.get(0))
+}
+
+/// Nothing is dropped to make room, since a lost key of `once` would repeat a write.
+fn lack_of_room(rows: &Transaction<'_>, owned_bytes: i64, growth: i64) -> rusqlite::Result<Option<Failure>> {
+    let total = || rows.query_row("SELECT coalesce(sum(bytes), 0) FROM state_owners", [], |row| row.get::<_, i64>(0));
+    let message = if growth <= 0 {
+        return Ok(None);
+    } else if owned_bytes + growth > MAX_OWNER_BYTES {
+        format!("the state of this source and caller is full, at {} MiB", MAX_OWNER_BYTES >> 20)
+    } else if total()? + growth > MAX_TOTAL_BYTES {
+        format!("the state of all sources together is full, at {} GiB", MAX_TOTAL_BYTES >> 30)
+    } else {
+        return Ok(None);
+    };
+    Ok(Some(
+        Failure::new(FailureKind::Limit, message).hint("delete keys that are no longer needed, or give them a `ttl`"),
+    ))
+}
+
+fn milliseconds(time: Duration) -> i64 {
+    time.as_millis().try_into().unwrap_or(i64::MAX)
+}
+
+#[cfg(test)]
+mod tests;
