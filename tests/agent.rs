@@ -1,5 +1,9 @@
 //! The `agent` node, against a scripted endpoint.
 
+mod providers;
+mod results;
+mod sessions;
+
 use std::io::Write;
 use std::sync::Barrier;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -17,24 +21,30 @@ fn chunk(delta: &Value) -> String {
 }
 
 fn stream(deltas: &[Value]) -> Response<Bytes> {
-    reply(
-        200,
-        &[("content-type", "text/event-stream")],
-        deltas.iter().map(chunk).collect::<String>() + "data: [DONE]\n\n",
-    )
+    ending_with(deltas, &[])
 }
 
-fn says(text: &str) -> Response<Bytes> {
+/// A stream of `deltas`, and then of these whole events.
+pub(crate) fn ending_with(deltas: &[Value], last: &[Value]) -> Response<Bytes> {
+    let events = deltas.iter().map(chunk).chain(last.iter().map(|event| format!("data: {event}\n\n")));
+    reply(200, &[("content-type", "text/event-stream")], events.collect::<String>() + "data: [DONE]\n\n")
+}
+
+pub(crate) fn finish(reason: &str) -> Value {
+    json!({"choices": [{"index": 0, "delta": {}, "finish_reason": reason}]})
+}
+
+pub(crate) fn says(text: &str) -> Response<Bytes> {
     stream(&[json!({"content": text})])
 }
 
-fn asks(calls: &[(&str, &str)]) -> Response<Bytes> {
+pub(crate) fn asks(calls: &[(&str, &str)]) -> Response<Bytes> {
     let call = |(index, (name, arguments))| json!({"tool_calls": [{"index": index, "id": format!("c{index}"), "function": {"name": name, "arguments": arguments}}]});
     stream(&calls.iter().copied().enumerate().map(call).collect::<Vec<_>>())
 }
 
 /// Gives these replies in turn, and then the last for ever.
-fn scripted(replies: impl Into<Vec<Response<Bytes>>>) -> Api {
+pub(crate) fn scripted(replies: impl Into<Vec<Response<Bytes>>>) -> Api {
     let (replies, turn) = (replies.into(), AtomicUsize::new(0));
     Api::start(move |_| replies[turn.fetch_add(1, Ordering::SeqCst).min(replies.len() - 1)].clone())
 }
@@ -52,7 +62,7 @@ fn run_agent(origin: &str, settings: &str, flags: &[&str]) -> Run {
 }
 
 /// What the tools said, as the model was told in its last request.
-fn told(model: &Api) -> Vec<String> {
+pub(crate) fn told(model: &Api) -> Vec<String> {
     let request = model.requests().pop().unwrap().json();
     let results = request["messages"].as_array().unwrap().iter().filter(|message| message["role"] == "tool");
     results.map(|message| message["content"].as_str().unwrap().to_owned()).collect()

@@ -1,25 +1,30 @@
 //! Sends one request to a model, and reads its reply, streamed or whole.
 
+use std::future::ready;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use futures::StreamExt;
 use greentic_builtin::{authorize, status_failure};
 use greentic_catalog::{
-    AGENT, Attempt, CHAT, CallContext, CallPolicy, Checkpoint, Entry, Failure, FailureKind, Outcome, Schema, Tool,
-    ToolList, ToolSource, Trace, async_trait,
+    AGENT, Attempt, CHAT, CallContext, CallPolicy, Checkpoint, Entry, Failure, FailureKind, Notice, Outcome, Schema,
+    Tool, ToolList, ToolSource, Trace, async_trait,
 };
-use greentic_egress::{Gate, Session};
+use greentic_egress::{Gate, Session, retry_after};
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue, Request};
 use serde_json::{Value, json};
 use sse_stream::SseStream;
 use url::Url;
 
-use crate::Reply;
+use crate::assembly::{may_pass, unreadable};
+use crate::{Assembly, Extras, Reply};
 
 /// The time limit of a request, unless the operator sets another. A model takes far longer than a tool.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
+
+/// How long a stream is given to close after its last event. Some proxies never close it.
+const TIME_TO_CLOSE: Duration = Duration::from_secs(2);
 
 static TOOL: LazyLock<Arc<Tool>> = LazyLock::new(|| Arc::new(Tool::new(CHAT, "", Schema::open())));
 
@@ -52,13 +57,23 @@ impl Endpoint {
     pub async fn complete(
         self,
         request: &Value,
+        extras: &Extras,
         checkpoint: Checkpoint,
         context: &CallContext,
     ) -> Result<Reply, Failure> {
         let policy = self.gate.grant().call_policy(CallPolicy { timeout: DEFAULT_TIMEOUT, ..CallPolicy::default() });
+        let is_replaying = self.gate.egress().is_replaying();
         let exchange = Exchange { endpoint: self, trace: context.trace.clone() };
         let entry = Entry::new(AGENT, Arc::new(exchange)).with_policy(policy).behind(checkpoint);
-        serde_json::from_value(entry.call(&TOOL, request, context).await?.into_payload()).map_err(unreadable)
+        loop {
+            match entry.call(&TOOL, &extras.added_to(request), context).await {
+                Ok(outcome) => return serde_json::from_value(outcome.into_payload()).map_err(unreadable),
+                Err(failure) if extras.yield_to(&failure) => {}
+                // A recording that was written by hand, or by release 0.1, has requests without these fields.
+                Err(failure) if is_replaying && failure.kind == FailureKind::Network && extras.clear() => {}
+                Err(failure) => return Err(failure),
+            }
+        }
     }
 }
 
@@ -70,14 +85,26 @@ impl ToolSource for Exchange {
 
     async fn call(&self, _: &Tool, request: &Value, attempt: &Attempt) -> Result<Outcome, Failure> {
         let session = self.endpoint.gate.open(attempt);
-        let mut result = self.send(&session, request).await.map(|reply| Outcome::json(json!(reply)));
+        let mut assembly = Assembly::default();
+        let received = self.send(&session, request, &mut assembly, attempt).await;
+        // Asking a model changes nothing, so it may be asked again unless its text has begun to go out.
+        if !assembly.has_text() {
+            attempt.write_had_no_effect();
+        }
+        let mut result = received.and_then(|()| assembly.finish()).map(|reply| Outcome::json(json!(reply)));
         session.scrub(&mut result);
         result
     }
 }
 
 impl Exchange {
-    async fn send(&self, session: &Session, body: &Value) -> Result<Reply, Failure> {
+    async fn send(
+        &self,
+        session: &Session,
+        body: &Value,
+        assembly: &mut Assembly,
+        attempt: &Attempt,
+    ) -> Result<(), Failure> {
         let mut url = self.endpoint.url.clone();
         let mut headers = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
         if let Some(secret) = &self.endpoint.secret {
@@ -89,29 +116,52 @@ impl Exchange {
         *request.headers_mut() = headers;
         let (parts, body) = session.send(request).await?.into_parts();
         if !parts.status.is_success() {
-            let origin = url.origin().ascii_serialization();
-            return Err(status_failure(&origin, parts.status, &String::from_utf8_lossy(&body.bytes().await?)));
+            if may_pass(parts.status.as_u16()) {
+                attempt.note_transient(retry_after(&parts.headers));
+            }
+            let text = String::from_utf8_lossy(&body.bytes().await?).into_owned();
+            let failure = status_failure(&url.origin().ascii_serialization(), parts.status, &text);
+            return Err(Failure { outcome: Some(Box::new(Outcome::text(text))), ..failure });
         }
-        let mut reply = Reply::default();
-        if !parts.headers.get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream")) {
-            let whole: Value = serde_json::from_slice(&body.bytes().await?).map_err(unreadable)?;
-            reply.add(&whole, "message", &self.trace)?;
-            return whole["choices"][0].get("message").map(|_| reply).ok_or_else(|| unreadable("it holds no message"));
+        if parts.headers.get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream")) {
+            return self.read_stream(body, assembly).await;
         }
-        let (mut events, mut is_whole) = (SseStream::new(body), false);
-        // It is read to its end, so that a recording is saved and the connection can be used again.
+        // Some proxies give a stream the wrong label.
+        match body.bytes().await? {
+            bytes if bytes.starts_with(b"data:") => self.read_stream(bytes.into(), assembly).await,
+            bytes => self.add(&bytes, assembly),
+        }
+    }
+
+    async fn read_stream(&self, body: greentic_egress::Reply, assembly: &mut Assembly) -> Result<(), Failure> {
+        let mut events = SseStream::new(body);
         while let Some(event) = events.next().await {
-            match event.map_err(unreadable)?.data.as_deref().map(str::trim) {
-                None | Some("") => {}
-                Some("[DONE]") => is_whole = true,
-                Some(data) => reply.add(&serde_json::from_str(data).map_err(unreadable)?, "delta", &self.trace)?,
+            let event = event.map_err(unreadable)?;
+            match (event.event.as_deref(), event.data.as_deref().map(str::trim)) {
+                (_, None | Some("")) | (Some("ping"), _) => {}
+                (_, Some("[DONE]")) => {
+                    // It is read to its end, so that a recording is saved and the connection can be used again.
+                    tokio::time::timeout(TIME_TO_CLOSE, events.take_while(|event| ready(event.is_ok())).count())
+                        .await
+                        .ok();
+                    return Ok(());
+                }
+                (Some("error"), Some(data)) => {
+                    let error: Value = serde_json::from_str(data).unwrap_or_else(|_| data.into());
+                    assembly.add(&json!({"error": error.get("error").unwrap_or(&error)}))?;
+                }
+                (_, Some(data)) => self.add(data.as_bytes(), assembly)?,
             }
         }
         // Half a reply must not pass for the whole, nor half a call be made.
-        if is_whole || reply.finish_reason.is_some() { Ok(reply) } else { Err(unreadable("it broke off")) }
+        if assembly.has_ended() { Ok(()) } else { Err(unreadable("it broke off").transient()) }
     }
-}
 
-fn unreadable(cause: impl std::fmt::Display) -> Failure {
-    Failure::new(FailureKind::Tool, format!("the model's reply cannot be read: {cause}"))
+    fn add(&self, chunk: &[u8], assembly: &mut Assembly) -> Result<(), Failure> {
+        let text = assembly.add(&serde_json::from_slice(chunk).map_err(unreadable)?)?;
+        if !text.is_empty() {
+            self.trace.notice(Notice::Delta { text });
+        }
+        Ok(())
+    }
 }

@@ -1,109 +1,84 @@
-//! A model's reply, put together from the pieces of a stream.
+//! A model's whole reply. Saved runs hold these types.
 
-use greentic_catalog::{Failure, FailureKind, Notice, Trace};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
-/// How many tool calls one reply may hold.
-const MAX_CALLS: usize = 128;
+use crate::Usage;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Reply {
+    /// What the model says, without its reasoning.
     pub text: String,
     pub calls: Vec<ToolCall>,
     pub finish_reason: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub usage: Option<Usage>,
+    /// Fields of the message that hold reasoning. A server that sends them refuses a later request that lacks them.
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    pub(crate) repeated: Map<String, Value>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct ToolCall {
-    /// The number by which later pieces of the stream find this call.
-    #[serde(skip)]
-    index: Option<u64>,
     pub id: String,
     pub name: String,
     pub arguments: String,
     /// Gemini wants its thought signatures back.
     #[serde(default, skip_serializing_if = "Value::is_null")]
-    extra_content: Value,
+    pub(crate) extra_content: Value,
 }
 
+/// The `finish_reason` of a reply that ran out of tokens. Other servers' words for that are changed to this one.
+pub(crate) const LENGTH: &str = "length";
+
 impl Reply {
-    /// Adds a whole `message`, or one `delta` of a stream.
-    pub(crate) fn add(&mut self, chunk: &Value, part: &str, trace: &Trace) -> Result<(), Failure> {
-        if let Some(error) = chunk.get("error").filter(|error| !error.is_null()) {
-            let cause = error["message"].as_str().map_or_else(|| error.to_string(), str::to_owned);
-            return Err(Failure::new(FailureKind::Tool, format!("the model's server reports an error: {cause}")));
-        }
-        let choice = &chunk["choices"][0];
-        if let Some(reason) = choice["finish_reason"].as_str().filter(|reason| !reason.is_empty()) {
-            self.finish_reason = Some(reason.to_owned());
-        }
-        for text in
-            ["content", "refusal"].iter().filter_map(|key| choice[part][key].as_str()).filter(|text| !text.is_empty())
-        {
-            self.text += text;
-            trace.notice(Notice::Delta { text });
-        }
-        choice[part]["tool_calls"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .try_for_each(|piece| self.add_call(piece, part == "message"))
-    }
-
-    fn add_call(&mut self, piece: &Value, is_whole: bool) -> Result<(), Failure> {
-        let (index, id) = (piece["index"].as_u64(), piece["id"].as_str().unwrap_or_default());
-        // Some servers give every call the same index, or none, and tell them apart by id alone.
-        let continues = |call: &ToolCall| {
-            !is_whole && call.index == index && (id.is_empty() || call.id.is_empty() || call.id == id)
-        };
-        let position = self.calls.iter().rposition(continues).unwrap_or(self.calls.len());
-        if position == MAX_CALLS {
-            return Err(Failure::new(
-                FailureKind::Limit,
-                format!("the model asks for more than {MAX_CALLS} calls at once"),
-            ));
-        }
-        if position == self.calls.len() {
-            self.calls.push(ToolCall { index, ..ToolCall::default() });
-        }
-        let call = &mut self.calls[position];
-        if !id.is_empty() {
-            id.clone_into(&mut call.id);
-        }
-        if let Some(name) = piece["function"]["name"].as_str().filter(|name| *name != call.name) {
-            call.name += name;
-        }
-        match &piece["function"]["arguments"] {
-            Value::Null => {}
-            Value::String(text) => call.arguments += text,
-            parsed => call.arguments = parsed.to_string(),
-        }
-        if let Some(extra) = piece.get("extra_content") {
-            call.extra_content = extra.clone();
-        }
-        Ok(())
-    }
-
     /// The reply as later requests repeat it.
     pub fn to_message(&self) -> Value {
-        let calls = self.calls.iter().map(|call| {
-            // Servers parse these again, and refuse the whole conversation if they cannot.
-            let arguments =
-                call.parsed().ok().filter(Value::is_object).map_or("{}".to_owned(), |parsed| parsed.to_string());
-            let mut message =
-                json!({"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments}});
-            if !call.extra_content.is_null() {
-                message["extra_content"] = call.extra_content.clone();
+        let mut message = Map::from_iter([("role".to_owned(), "assistant".into())]);
+        // Servers refuse an empty list of calls, and a message that has neither calls nor content.
+        let content =
+            if self.text.is_empty() { self.calls.is_empty().then_some("(no reply)") } else { Some(&*self.text) };
+        message.insert("content".to_owned(), content.into());
+        if !self.calls.is_empty() {
+            message.insert("tool_calls".to_owned(), self.calls.iter().map(ToolCall::to_json).collect());
+        }
+        message.extend(self.repeated.clone());
+        message.into()
+    }
+
+    /// Whether the model ran out of tokens before it had finished.
+    pub fn is_cut_short(&self) -> bool {
+        self.finish_reason.as_deref() == Some(LENGTH)
+    }
+
+    /// Gives an id to each call that has none of its own, since results are matched to calls by id. `number` tells
+    /// this reply from the others of its conversation.
+    pub fn complete_ids(&mut self, number: usize) {
+        for position in 0..self.calls.len() {
+            let id = &self.calls[position].id;
+            if id.is_empty() || self.calls[..position].iter().any(|earlier| earlier.id == *id) {
+                self.calls[position].id = format!("call_{number}_{position}");
             }
-            message
-        });
-        json!({"role": "assistant", "content": Some(&self.text).filter(|text| !text.is_empty()), "tool_calls": calls.collect::<Value>()})
+        }
     }
 }
 
 impl ToolCall {
     pub fn parsed(&self) -> serde_json::Result<Value> {
-        serde_json::from_str(if self.arguments.trim().is_empty() { "{}" } else { &self.arguments })
+        match self.arguments.trim() {
+            "" | "null" => Ok(json!({})),
+            arguments => serde_json::from_str(arguments),
+        }
+    }
+
+    fn to_json(&self) -> Value {
+        // Servers parse these again, and refuse the whole conversation if they cannot.
+        let arguments = self.parsed().ok().filter(Value::is_object).unwrap_or_else(|| json!({})).to_string();
+        let mut call =
+            json!({"id": self.id, "type": "function", "function": {"name": self.name, "arguments": arguments}});
+        if !self.extra_content.is_null() {
+            call["extra_content"] = self.extra_content.clone();
+        }
+        call
     }
 }

@@ -24,5 +24,5 @@ pub use client::{Resolver, SystemResolver, Tunnel, tls_provider};
 pub use egress::Egress;
 pub use gate::Gate;
 pub use reply::Reply;
-pub use session::Session;
+pub use session::{Session, retry_after};
 pub use tape::Tape;

@@ -16,6 +16,7 @@ use greentic_policy::{IpNet, Origin};
 use http::header::{CONTENT_LENGTH, HOST, TRANSFER_ENCODING};
 use http::{Request, Response, Uri};
 
+pub use self::wire::retry_after;
 use crate::handle::Outgoing;
 use crate::mask::Masker;
 use crate::tape::{Take, cut_short};

@@ -14,6 +14,7 @@ mod run;
 mod tests;
 
 pub use greentic_catalog::{AGENT, SCRIPT};
+pub use greentic_chat::Usage;
 pub use model::{Edge, Graph, GraphNode, Question};
 pub use read::{Faults, Flows, NODE_KEYS, Uses};
 pub use run::{

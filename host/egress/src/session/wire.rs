@@ -179,7 +179,8 @@ fn mask_headers(headers: &mut HeaderMap, masker: &Masker) -> bool {
     has_masked
 }
 
-fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+/// The pause that a reply asks for.
+pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let text = headers.get(RETRY_AFTER)?.to_str().ok()?;
     let until_date = || httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok();
     text.parse().ok().map(Duration::from_secs).or_else(until_date)

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use greentic_builtin::{DATA_TRANSFORM, FILE_READ, FILE_WRITE, HTTP_REQUEST, LOCAL};
-use greentic_catalog::{AGENT, Filter, Retry, SCRIPT};
+use greentic_catalog::{AGENT, Filter, Retry, SCRIPT, Schema};
 use greentic_facade::Listing;
 use indexmap::IndexMap;
 use serde::Deserialize;
@@ -101,8 +101,19 @@ pub(crate) struct Agent {
     /// In characters. With none, the model reads results whole.
     pub(crate) max_result: Option<usize>,
     pub(crate) max_rounds: u32,
+    /// With a schema, the model's reply is JSON that fits it.
+    pub(crate) result: Option<Schema>,
+    pub(crate) session: Option<Session>,
     pub(crate) retry: Option<Retry>,
     pub(crate) timeout: Option<Duration>,
+}
+
+/// The conversation that an agent goes on with.
+pub(crate) struct Session {
+    pub(crate) key: Mapping,
+    /// In bytes of JSON.
+    pub(crate) max_history: usize,
+    pub(crate) ttl: Duration,
 }
 
 pub(crate) struct Script {

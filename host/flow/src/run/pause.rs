@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use greentic_catalog::{Answer, ApprovalRequest, Failure};
-use greentic_chat::Reply;
+use greentic_chat::{Reply, Usage};
 use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
@@ -100,6 +100,12 @@ pub(super) struct Conversation {
     /// The journal of each of those calls that is a script and waits for an approval, by the call's position.
     #[serde(default)]
     pub(super) waiting_scripts: BTreeMap<usize, String>,
+    /// The tokens of its rounds so far.
+    pub(super) usage: Option<Usage>,
+    /// The key of the session that this exchange is a turn of.
+    pub(super) session: Option<String>,
+    /// How many of the request's messages came from that session. It is absent until they have been read.
+    pub(super) recalled: Option<usize>,
 }
 
 /// A pause, with the input that came for it.

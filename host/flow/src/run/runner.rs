@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use greentic_catalog::{CallContext, Catalog, Checkpoint, Failure};
+use greentic_chat::Usage;
 use greentic_document::{Diagnostic, did_you_mean};
 use greentic_egress::Gate;
 use greentic_facade::Results;
@@ -77,6 +78,11 @@ impl Run {
     /// Whether one of its calls may have changed something, before or after any wait.
     pub fn may_have_written(&self) -> bool {
         self.calls.may_have_written()
+    }
+
+    /// The tokens that its agents have used, before and after any wait. It is absent if no server has given a count.
+    pub fn usage(&self) -> Option<Usage> {
+        self.calls.usage()
     }
 }
 

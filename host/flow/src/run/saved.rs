@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, bail};
+use greentic_chat::Usage;
 use greentic_document::Problem;
 use greentic_storage::{Home, check_version, read_if_present, write_private};
 use serde::{Deserialize, Serialize};
@@ -65,6 +66,7 @@ struct Saved<F, P, N> {
     nodes: N,
     /// Absent in version 1, whose runs are taken to have written.
     may_have_written: Option<bool>,
+    usage: Option<Usage>,
 }
 
 impl SavedRuns {
@@ -127,6 +129,7 @@ pub(super) fn encode(source: &str, runner: &Runner, run: &Run) -> anyhow::Result
         pause,
         nodes: &run.nodes,
         may_have_written: Some(run.may_have_written()),
+        usage: run.usage(),
     };
     let mut bytes = Capped(Vec::new());
     serde_json::to_writer(&mut bytes, &saved).context("cannot save the run")?;
@@ -145,6 +148,7 @@ pub(super) fn decode(id: &str, bytes: &[u8], source: &str, runner: &Runner, flow
     }
     anyhow::ensure!(saved.version <= VERSION && saved.frame.fits(runner.flows().get(flow)?), damaged(id));
     let calls = Calls::after(saved.may_have_written != Some(false));
+    saved.usage.into_iter().for_each(|usage| calls.spend(usage));
     Ok(Run { nodes: saved.nodes, calls, ..Run::new(saved.frame, Some(saved.pause)) })
 }
 

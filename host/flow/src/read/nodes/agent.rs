@@ -1,15 +1,26 @@
 //! `agent`.
 
-use greentic_catalog::Filter;
+use std::time::Duration;
+
+use greentic_catalog::{Filter, Schema};
 use greentic_facade::{DEFAULT_MAX_RESULT, LEAST_MAX_RESULT, Listing};
 
 use super::limits::{read_retry, read_timeout};
-use crate::model::{Agent, Mapping};
+use super::state::read_ttl;
+use crate::model::{Agent, Mapping, Session};
 use crate::read::reader::{Reader, Spot};
 
 const DEFAULT_ROUNDS: u64 = 8;
 
 const MAX_ROUNDS: u64 = 64;
+
+/// In bytes. The default is about 25,000 tokens, and the most is what one value of the state can hold.
+const DEFAULT_HISTORY: u64 = 100_000;
+const LEAST_HISTORY: u64 = 1000;
+const MOST_HISTORY: u64 = 1_000_000;
+
+/// Nobody deletes a conversation that was abandoned, so without an expiry they would fill the state.
+const DEFAULT_SESSION_TTL: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 
 /// The fields of a request that the node sets itself.
 const OWN_FIELDS: [&str; 5] = ["model", "messages", "tools", "stream", "n"];
@@ -30,6 +41,8 @@ impl Agent {
                 "max_result",
                 "max_rounds",
                 "options",
+                "result",
+                "session",
             ],
         )?;
         let mut required = |key| reader.required(at, &[key]).and_then(|spot| Mapping::read(reader, &spot));
@@ -61,6 +74,8 @@ impl Agent {
             Some,
         );
         Some(Self {
+            result: at.get("result").and_then(|spot| read_result(reader, &spot)),
+            session: at.get("session").and_then(|spot| read_session(reader, &spot)),
             listing: read_listing(reader, at, !include.is_empty())?,
             max_result: match at.get("max_result") {
                 None => Some(DEFAULT_MAX_RESULT),
@@ -84,6 +99,29 @@ impl Agent {
             tools_pointer: tools.pointer,
         })
     }
+}
+
+fn read_result(reader: &mut Reader<'_>, at: &Spot<'_>) -> Option<Schema> {
+    let schema = Schema::from(at.value.clone());
+    let message = match schema.fault() {
+        Some(fault) => format!("this is not a valid JSON Schema: {fault}"),
+        None if at.value["type"] != "object" => "a result is an object, so its schema needs `type: object`".to_owned(),
+        None => return Some(schema),
+    };
+    reader.fail("invalid-value", at, message, "write `result: {type: object, properties: {NAME: {type: string}}}`")
+}
+
+fn read_session<'a>(reader: &mut Reader<'a>, at: &Spot<'a>) -> Option<Session> {
+    let key = match at.value.is_object() {
+        true => reader.keys(at, &["key", "max_history", "ttl"]).and_then(|()| reader.required(at, &["key"]))?,
+        false => at.clone(),
+    };
+    let max_history = at.get("max_history").and_then(|spot| reader.count(&spot, LEAST_HISTORY, MOST_HISTORY));
+    Some(Session {
+        max_history: max_history.unwrap_or(DEFAULT_HISTORY) as usize,
+        ttl: at.get("ttl").and_then(|spot| read_ttl(reader, &spot)).unwrap_or(DEFAULT_SESSION_TTL),
+        key: Mapping::read(reader, &key)?,
+    })
 }
 
 fn read_listing<'a>(reader: &mut Reader<'a>, at: &Spot<'a>, has_tools: bool) -> Option<Listing> {

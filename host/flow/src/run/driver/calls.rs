@@ -1,10 +1,11 @@
-//! Keeps count of what a run's calls may have done.
+//! Keeps count of what a run's calls may have done, and of the tokens that its agents have used.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use greentic_builtin::{HTTP_REQUEST, LOCAL};
 use greentic_catalog::{CallContext, Entry, Failure, FailureKind, Outcome, Tool};
+use greentic_chat::Usage;
 use serde_json::Value;
 
 /// A call is counted from its start, so that one which is dropped in flight stays counted.
@@ -14,12 +15,21 @@ pub(in crate::run) struct Calls {
     made: AtomicUsize,
     /// The calls of the whole run that may have changed something.
     writes: AtomicUsize,
+    usage: Mutex<Option<Usage>>,
 }
 
 impl Calls {
     /// For a run that is loaded after a wait.
     pub(in crate::run) fn after(may_have_written: bool) -> Self {
-        Self { made: AtomicUsize::new(0), writes: AtomicUsize::new(may_have_written.into()) }
+        Self { writes: AtomicUsize::new(may_have_written.into()), ..Self::default() }
+    }
+
+    pub(in crate::run) fn spend(&self, usage: Usage) {
+        usage.add_to(&mut self.usage.lock().unwrap_or_else(PoisonError::into_inner));
+    }
+
+    pub(in crate::run) fn usage(&self) -> Option<Usage> {
+        *self.usage.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(in crate::run) fn has_called(&self) -> bool {

@@ -59,6 +59,7 @@ pub(super) async fn drive(
                     context.trace.notice(Notice::Log { source, text: &failure.to_string() });
                 }
                 Effect::Visited(summary) => nodes.push(summary),
+                Effect::Spent(usage) => calls.spend(usage),
             }
         }
         if let Some(ending) = ending {

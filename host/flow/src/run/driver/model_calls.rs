@@ -1,16 +1,17 @@
-//! The tools that an agent's model is offered, its calls of them, and the text that it reads of each result.
+//! An agent's requests to its model, the tools that the model is offered, its calls of them, and the text that it reads of each result.
 
 use greentic_catalog::{
-    AGENT, CallContext, End, Failure, Listed, Outcome, RUN_SCRIPT, Reader, SCRIPT, Start, Tool, async_trait,
+    AGENT, Body, CallContext, End, Failure, Listed, Outcome, RUN_SCRIPT, Reader, Resource, SCRIPT, Start, Tool,
+    async_trait,
 };
-use greentic_chat::ToolCall;
+use greentic_chat::{Endpoint, Extras, Reply, ToolCall};
 use greentic_facade::{Facade, Listing, Offered, Routed, script_result_for_model};
 use greentic_script::Job;
 use serde_json::{Value, json};
 
 use super::{Calls, Services};
 use crate::check::{MAX_TOOLS, Toolbox};
-use crate::model::{Data, invalid};
+use crate::model::{Agent, Data, invalid};
 
 /// In events, the tool of [`AGENT`] that stands for a call that could not be made. Its arguments are the `name` and
 /// `arguments` that the model gave: the model's own text must not become a label of metrics.
@@ -19,9 +20,23 @@ pub const INVALID_CALL: &str = "invalid_call";
 pub(super) struct ModelTools {
     pub(super) toolbox: Toolbox,
     pub(super) facade: Facade,
+    pub(super) extras: Extras,
 }
 
 impl ModelTools {
+    pub(super) async fn ask(
+        &self,
+        agent: &Agent,
+        endpoint: &str,
+        body: &Value,
+        context: CallContext,
+        services: &Services,
+    ) -> Result<Reply, Failure> {
+        let endpoint = Endpoint::new(services.agent_gate.clone(), endpoint, agent.secret.clone())?;
+        let context = CallContext { retry: agent.retry, ..context };
+        endpoint.complete(body, &self.extras, services.agents.clone(), &context).await
+    }
+
     /// The tools as a chat request describes them.
     pub(super) fn described(&self) -> Vec<Value> {
         let offered = &self.toolbox.offered;
@@ -113,11 +128,27 @@ impl ModelTools {
         let mut notes: Vec<_> = notes.chain(outcome.reply_summary().map(|summary| summary + "\n\n")).collect();
         self.facade.results().cut_remarks(&mut notes);
         let notes = notes.concat();
-        outcome.content.iter_mut().for_each(|block| block.body.make_readable());
+        outcome.content.iter_mut().for_each(|block| make_textual(&mut block.body));
         let payload = Data::of(outcome.into_payload()).text()?.to_string();
         let payload = self.facade.results().bound_text(payload, notes.len(), context).await;
         Ok(notes + &payload)
     }
+}
+
+/// A tool's message holds only text, and base64 would cost thousands of tokens that tell a model nothing.
+fn make_textual(body: &mut Body) {
+    body.make_readable();
+    let (media_type, base64) = match &*body {
+        Body::Image { data, mime_type } | Body::Audio { data, mime_type } => (Some(mime_type), data),
+        Body::Resource { resource: Resource { mime_type, blob: Some(blob), .. } } => (mime_type.as_ref(), blob),
+        _ => return,
+    };
+    let bytes = base64.trim_end_matches('=').len() * 3 / 4;
+    let text = format!(
+        "The tool gave {bytes} bytes of {}, which cannot be shown here.",
+        media_type.map_or("binary data", String::as_str)
+    );
+    *body = Body::Text { text };
 }
 
 /// What the agent puts around a failure's message and hint.

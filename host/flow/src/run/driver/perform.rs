@@ -2,8 +2,8 @@
 
 use std::sync::{Arc, LazyLock};
 
-use greentic_catalog::{Answer, CHAT, CallContext, Catalog, Checkpoint, Failure, FailureKind, Outcome};
-use greentic_chat::Endpoint;
+use greentic_catalog::{Answer, CHAT, CallContext, Catalog, Checkpoint, Failure, FailureKind, Outcome, Schema};
+use greentic_chat::Extras;
 use greentic_egress::Gate;
 use greentic_facade::{Facade, Finder, Results};
 use greentic_script::{Job, Scripts};
@@ -78,11 +78,8 @@ impl Services {
                 }),
             ),
             Request::Chat { agent, endpoint, body } => {
-                let context = CallContext { retry: agent.retry, ..context };
-                Response::Replied(match Endpoint::new(self.agent_gate.clone(), &endpoint, agent.secret.clone()) {
-                    Ok(endpoint) => Box::pin(endpoint.complete(&body, self.agents.clone(), &context)).await,
-                    Err(failure) => Err(failure),
-                })
+                let toolbox = toolbox.expect("an agent asks its model only after it has been admitted");
+                Response::Replied(Box::pin(toolbox.ask(agent, &endpoint, &body, context, self)).await)
             }
             Request::ModelCall { call, waited } => {
                 let toolbox = toolbox.expect("an agent makes calls only after it has been admitted");
@@ -131,7 +128,8 @@ impl Services {
         let context = admit(&self.agents, CHAT, input, context).await?;
         let toolbox = Toolbox::of(agent, &self.catalog, &context).await?;
         let facade = Facade::new(agent.listing, self.results.clone().with_limit(agent.max_result), self.finder.clone());
-        Ok((context, ModelTools { toolbox, facade }))
+        let extras = Extras::new(agent.result.as_ref().map(Schema::value));
+        Ok((context, ModelTools { toolbox, facade, extras }))
     }
 
     async fn script_node(

@@ -1,18 +1,25 @@
 //! `agent`: a model that may call the tools that the node names, round after round, until it has a reply.
 
+mod history;
+mod session;
+mod typed;
+
 use std::sync::Arc;
 
 use greentic_catalog::{Failure, Outcome, Reader};
 use greentic_chat::Reply;
 use serde_json::{Value, json};
 
+use super::state::key_of;
 use super::step::Step;
 use super::task::{Halt, Message, Site};
-use super::{Request, Response, Subject};
+use super::{Effect, Kept, Request, Response, Subject};
 use crate::model::{Agent, Data, invalid, over_limit};
 use crate::run::evaluate::Scope;
 use crate::run::frame::Record;
 use crate::run::pause::{Conversation, Progress, Resume};
+use history::{History, Turn};
+use session::Keeping;
 
 const PARALLEL_CALLS: usize = 8;
 
@@ -27,6 +34,8 @@ pub(super) struct AgentTask<'f> {
     running: usize,
     /// The earliest call of this round that needs an approval.
     refused: Option<(usize, Failure)>,
+    /// The node's record, while its turn is being added to the session.
+    ending: Option<(Record, Keeping)>,
 }
 
 impl<'f> AgentTask<'f> {
@@ -35,7 +44,7 @@ impl<'f> AgentTask<'f> {
             Some(Progress::Agent(conversation)) => conversation,
             _ => Box::default(),
         };
-        Self { agent, site, conversation, is_admitted: false, next_call: 0, running: 0, refused: None }
+        Self { agent, site, conversation, is_admitted: false, next_call: 0, running: 0, refused: None, ending: None }
     }
 
     pub(super) fn advance(&mut self, message: Message, step: &mut Step<'_, 'f>) -> Result<Record, Halt> {
@@ -45,10 +54,18 @@ impl<'f> AgentTask<'f> {
                 (self.is_admitted, self.conversation.unjudged) = (true, None);
                 step.enter();
                 self.offer(tools);
-                return Err(step.defer());
+                let Some(key) = self.conversation.session.as_ref().filter(|_| self.conversation.recalled.is_none())
+                else {
+                    return Err(step.defer());
+                };
+                step.request(0, session::recall(key));
+                return Err(Halt::Pending);
             }
             _ if !self.is_admitted => return self.seek_admission(step),
-            Message::Response(_, Response::Replied(reply)) => self.take_reply(reply, step),
+            Message::Response(_, Response::State(kept)) => return self.take_history(kept?, step),
+            Message::Response(_, Response::Replied(reply)) => {
+                reply.map_err(Halt::from).and_then(|reply| self.take_reply(reply, step))
+            }
             Message::Response(position, Response::Called(result)) => {
                 self.take_result(position, result, step);
                 self.make_calls(step).map(|()| None)
@@ -59,7 +76,8 @@ impl<'f> AgentTask<'f> {
             }
         };
         step.end_span(round.as_ref().map(|_| None));
-        round?.ok_or_else(|| step.defer())
+        let record = round?.ok_or_else(|| step.defer())?;
+        self.conclude(record, step)
     }
 
     fn seek_admission(&mut self, step: &mut Step<'_, 'f>) -> Result<Record, Halt> {
@@ -93,28 +111,85 @@ impl<'f> AgentTask<'f> {
         Err(Halt::Pending)
     }
 
-    /// Gives the node's record if the model has replied in words.
-    fn take_reply(&mut self, reply: Result<Reply, Failure>, step: &mut Step<'_, 'f>) -> Result<Option<Record>, Halt> {
-        let (mut reply, round) = (reply?, self.conversation.round);
-        if reply.calls.is_empty() {
-            let calls = Data::list(std::mem::take(&mut self.conversation.log)).into_value()?;
-            let meta = json!({"rounds": round, "finish_reason": reply.finish_reason, "tool_calls": calls});
-            return Ok(Some(Record {
-                meta: Some(Data::of(meta)),
-                ..Record::of(Data::of(json!({"text": reply.text})))
-            }));
+    /// Gives the node's record if this is the model's final reply.
+    fn take_reply(&mut self, mut reply: Reply, step: &mut Step<'_, 'f>) -> Result<Option<Record>, Halt> {
+        if let Some(usage) = reply.usage {
+            usage.add_to(&mut self.conversation.usage);
+            step.effects.push(Effect::Spent(usage));
         }
+        if reply.calls.is_empty() {
+            return Ok(self.take_words(&reply)?);
+        }
+        let round = self.conversation.round;
         // The calls of the last round are not made, since the model would never see their results.
         if round >= self.agent.max_rounds {
             let message = format!("the model still calls tools after {round} rounds");
             return Err(over_limit(message, "raise `max_rounds`, or say in the instructions when to stop").into());
         }
-        for (position, call) in reply.calls.iter_mut().enumerate().filter(|(_, call)| call.id.is_empty()) {
-            call.id = format!("call_{round}_{position}");
-        }
+        reply.complete_ids(self.conversation.recalled.unwrap_or_default() + round as usize);
         self.conversation.results = vec![None; reply.calls.len()];
         self.conversation.reply = Some(reply);
         self.make_calls(step).map(|()| None)
+    }
+
+    /// Gives the node's record, unless the reply lacks the form of its `result` and the model gets another round.
+    fn take_words(&mut self, reply: &Reply) -> Result<Option<Record>, Failure> {
+        let (round, conversation) = (self.conversation.round, &mut *self.conversation);
+        add_messages(conversation, [reply.to_message()]);
+        let payload = match self.agent.result.as_ref().map(|schema| typed::read(schema, &reply.text)) {
+            None => json!({"text": reply.text}),
+            Some(Ok(result)) => result,
+            Some(Err(_)) if reply.is_cut_short() => {
+                let message = "the model ran out of tokens before it had finished its result".to_owned();
+                return Err(over_limit(message, "raise `max_tokens` in the agent's `options`"));
+            }
+            Some(Err(fault)) if round >= self.agent.max_rounds => {
+                let message = format!("the model's reply does not fit `result` in round {round}, the last: {fault}");
+                return Err(over_limit(message, "raise `max_rounds`, or describe the fields in the schema"));
+            }
+            Some(Err(fault)) => {
+                add_messages(conversation, [json!({"role": "user", "content": typed::correction(&fault)})]);
+                conversation.round += 1;
+                return Ok(None);
+            }
+        };
+        let (calls, usage) = (Data::list(std::mem::take(&mut conversation.log)).into_value()?, conversation.usage);
+        let meta = json!({"rounds": round, "finish_reason": reply.finish_reason, "tool_calls": calls, "usage": usage});
+        Ok(Some(Record { meta: Some(Data::of(meta)), ..Record::of(Data::of(payload)) }))
+    }
+
+    /// Ends the task, once the session has the turn if there is one.
+    fn conclude(&mut self, record: Record, step: &mut Step<'_, 'f>) -> Result<Record, Halt> {
+        let Some(key) = self.conversation.session.take() else { return Ok(record) };
+        let start = self.history_start() + self.conversation.recalled.unwrap_or_default();
+        let messages = self.conversation.request["messages"].as_array().and_then(|messages| messages.get(start..));
+        let turn = Turn::new(step.token(), messages.ok_or_else(Halt::mismatch)?.to_vec());
+        step.request(0, session::recall(&key));
+        self.ending = Some((record, Keeping::new(key, turn)));
+        Err(Halt::Pending)
+    }
+
+    /// The state has answered, before the first round or after the last.
+    fn take_history(&mut self, kept: Kept, step: &mut Step<'_, 'f>) -> Result<Record, Halt> {
+        let session = self.agent.session.as_ref().ok_or_else(Halt::mismatch)?;
+        if let Some((record, keeping)) = &mut self.ending {
+            let Some(request) = keeping.after(kept, session, step.token())? else { return Ok(std::mem::take(record)) };
+            step.request(0, request);
+            return Err(Halt::Pending);
+        }
+        let earlier: Vec<_> =
+            History::read(kept.earlier.as_ref())?.bounded(session.max_history).into_messages().collect();
+        let start = self.history_start();
+        self.conversation.recalled = Some(earlier.len());
+        if let Some(Value::Array(messages)) = Arc::make_mut(&mut self.conversation.request).get_mut("messages") {
+            messages.splice(start..start, earlier);
+        }
+        Err(step.defer())
+    }
+
+    /// The system message comes first, and is no part of a session.
+    fn history_start(&self) -> usize {
+        usize::from(self.conversation.request["messages"][0]["role"] == "system")
     }
 
     /// Starts the calls that have no result yet, a few at a time. It succeeds once the round is over.
@@ -164,8 +239,10 @@ impl<'f> AgentTask<'f> {
 fn open(agent: &Agent, scope: Scope<'_>) -> Result<Conversation, Failure> {
     let (model, endpoint, prompt) = (agent.model.text(scope)?, agent.endpoint.text(scope)?, agent.prompt.text(scope)?);
     let instructions = agent.instructions.as_ref().map(|instructions| instructions.text(scope)).transpose()?;
-    let system = instructions.iter().map(|text| json!({"role": "system", "content": text}));
-    let messages = system.chain([json!({"role": "user", "content": prompt})]).collect();
+    // Many chat templates take only one system message.
+    let system: Vec<_> = instructions.iter().cloned().chain(agent.result.as_ref().map(typed::instructions)).collect();
+    let system = (!system.is_empty()).then(|| json!({"role": "system", "content": system.join("\n\n")}));
+    let messages = system.into_iter().chain([json!({"role": "user", "content": prompt})]).collect();
     let mut request = agent.options.evaluate(scope)?.into_value()?;
     request.as_object_mut().ok_or_else(|| invalid("`options` must be a map"))?.extend([
         ("model".to_owned(), model.as_str().into()),
@@ -174,8 +251,12 @@ fn open(agent: &Agent, scope: Scope<'_>) -> Result<Conversation, Failure> {
     ]);
     let instructions = instructions.unwrap_or_default();
     let arguments = json!({"endpoint": endpoint, "model": model, "instructions": instructions, "prompt": prompt});
+    let session = agent.session.as_ref().map(|session| session.key.evaluate(scope)).transpose()?;
+    // Those who give no key must not all share one conversation.
+    let session = session.filter(|key| !key.is_null() && key.json().is_none_or(|key| key != ""));
     Ok(Conversation {
         endpoint,
+        session: session.map(|key| key_of(&key).map_err(|failure| failure.prefixed("`session`"))).transpose()?,
         unjudged: Some(Data::of(arguments)),
         request: request.into(),
         round: 1,
@@ -192,10 +273,14 @@ fn close_round(conversation: &mut Conversation) {
         let (Ok(content) | Err(content)) = result;
         messages.push(json!({"role": "tool", "tool_call_id": call.id, "content": content}));
     }
-    if let Some(Value::Array(earlier)) = Arc::make_mut(&mut conversation.request).get_mut("messages") {
-        earlier.append(&mut messages);
-    }
+    add_messages(conversation, messages);
     conversation.round += 1;
+}
+
+fn add_messages(conversation: &mut Conversation, messages: impl IntoIterator<Item = Value>) {
+    if let Some(Value::Array(earlier)) = Arc::make_mut(&mut conversation.request).get_mut("messages") {
+        earlier.extend(messages);
+    }
 }
 
 fn told_to_model(failure: Failure) -> String {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use greentic_catalog::{Answer, Failure, Outcome};
-use greentic_chat::{Reply, ToolCall};
+use greentic_chat::{Reply, ToolCall, Usage};
 use greentic_store::StateRequest;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -62,6 +62,8 @@ pub(in crate::run) enum Effect<'f> {
     Log(Box<Failure>),
     /// A node of the outermost flow has run.
     Visited(NodeSummary),
+    /// A model's reply, at any depth, has cost these tokens.
+    Spent(Usage),
 }
 
 pub(in crate::run) enum Subject<'f> {
