@@ -4,6 +4,7 @@ pub(crate) mod approvals;
 mod as_tools;
 mod chains;
 mod checking;
+mod conditions;
 mod costly;
 mod fan_out;
 mod grammar;

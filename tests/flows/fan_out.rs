@@ -77,3 +77,60 @@ fn the_list_may_be_empty_or_long_but_must_be_a_list() {
     assert_eq!(with_items(2000).ok().json(), Value::from_iter((0..2000).map(|n| n * 2)));
     with_items(100_001).exits(1).says("the limit is 100000");
 }
+
+/// An API that refuses to book `bob`, and breaks on `eve`.
+fn bookings() -> Api {
+    Api::start(|request| match request.target.as_str() {
+        "/bob" => reply(422, &[], "card declined"),
+        "/eve" => reply(500, &[], "broken"),
+        _ => json_reply(json!({})),
+    })
+}
+
+const BOOK: &str = "http.request: {method: POST, url: '{{in.url}}/{{item}}'}";
+
+fn report(api: &Api, flows: &[(&str, &str)], people: Value) -> crate::support::Run {
+    run(&pack(flows), json!({"url": api.origin, "people": people}), &["--allow-net", &api.origin, "--json"])
+}
+
+#[test]
+fn a_report_shows_the_items_that_were_passed_over() {
+    let (api, flow) = (bookings(), format!("nodes: {{book: {{for_each: {{items: in.people, on_error: continue}}, {BOOK}}}}}"));
+    let clean = report(&api, &[("main", &flow)], json!(["ann", "cy"])).ok().never_shows("failed").json();
+    assert_eq!(clean["status"], "Success");
+    let partial = report(&api, &[("main", &flow)], json!(["ann", "bob", "cy"])).ok();
+    let partial = partial.says("1 item of the node `book` failed, such as item 1: ").json();
+    assert_eq!(partial["status"], "PartialFailure");
+    assert!(partial["failures"]["book"]["message"].as_str().unwrap().ends_with("card declined"), "{partial:#}");
+    let items = json!({"succeeded": [0, 2], "failed": [1], "wrote": [0, 2], "may_have_written": []});
+    assert_eq!(partial["node_summaries"][0]["items"], items);
+}
+
+#[test]
+fn a_failed_fan_out_says_which_items_wrote() {
+    let flow = format!("nodes: {{book: {{for_each: {{items: in.people, concurrency: 1}}, {BOOK}}}}}");
+    let failed = report(&bookings(), &[("main", &flow)], json!(["ann", "cy", "eve", "dee"])).exits(1);
+    let items = json!({"succeeded": [0, 1], "failed": [2], "wrote": [0, 1], "may_have_written": [2]});
+    assert_eq!(failed.says("(items 0, 1 wrote; item 2 may have written)").json()["node_summaries"][0]["items"], items);
+}
+
+#[test]
+fn what_a_sub_flow_passed_over_is_in_the_report_even_after_a_wait() {
+    let inner = format!(
+        "nodes:
+  book: {{for_each: {{items: in.people, on_error: continue}}, {BOOK}, routing: again}}
+  again: {{http.request: '{{{{in.url}}}}/bob', routing: [{{status: 422, to: pause}}]}}
+  pause: {{session.wait: Go on?, routing: done}}
+  done: {{flow.return: {{payload: done}}}}"
+    );
+    let (api, main) = (bookings(), "nodes: {all: {flow.call: {flow: inner, input: '{{in}}'}}}");
+    let project = pack(&[("main", main), ("inner", &inner)]);
+    let flags = ["--allow-net", &api.origin, "--json"];
+    let waiting = run(&project, json!({"url": api.origin, "people": ["ann", "bob"]}), &flags).exits(3).json();
+    let resume = [&flags[..], &["--resume", waiting["session_id"].as_str().unwrap()]].concat();
+    let report = run(&project, json!({}), &resume).ok().json();
+    assert_eq!(report["status"], "PartialFailure");
+    let listed = report["node_summaries"][0]["inner_failures"].as_array().unwrap();
+    let places: Vec<_> = listed.iter().map(|it| it["message"].as_str().unwrap().split(" http").next().unwrap()).collect();
+    assert_eq!(places, ["node `book` of the flow `inner`: item 1: POST", "node `again` of the flow `inner`: GET"]);
+}

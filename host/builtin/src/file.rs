@@ -66,7 +66,7 @@ pub(crate) async fn read(gate: &Gate, target: Target<'_>, attempt: &Attempt) -> 
     Ok(Outcome::json(match target.format.unwrap_or(Format::Text) {
         Format::Base64 => BASE64_STANDARD.encode(&bytes).into(),
         Format::Json => {
-            serde_json::from_slice(unmarked).map_err(|cause| unreadable(format!("not valid JSON: {cause}")))?
+            greentic_catalog::parse_json(unmarked).map_err(|cause| unreadable(format!("not valid JSON: {cause}")))?
         }
         Format::Text => {
             let not_text = |_| unreadable("not UTF-8 text".to_owned()).hint("read it with `format: base64`");

@@ -140,6 +140,12 @@ impl Failure {
         Self { message: format!("{context}: {}", self.message), public_message, ..self }
     }
 
+    /// Puts `remark`, which every reader may see, after the message.
+    pub fn suffixed(self, remark: &str) -> Self {
+        let public_message = self.public_message.as_ref().map(|message| format!("{message} {remark}").into());
+        Self { message: format!("{} {remark}", self.message), public_message, ..self }
+    }
+
     pub(crate) fn about(mut self, subject: &str) -> Self {
         self.subject.get_or_insert_with(|| Arc::new(subject.to_owned()));
         self

@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::Denial;
+use crate::{Denial, parse_json};
 
 /// The fields of a remote server's object that mean nothing to the host, and go on to clients as they are.
 pub type UnknownFields = Option<Box<Map<String, Value>>>;
@@ -47,7 +47,7 @@ impl Outcome {
             (Some(value), _) => value,
             (None, []) => Value::Null,
             (None, [Content { body: Body::Text { text }, .. }]) => {
-                serde_json::from_str(text).unwrap_or_else(|_| Value::String(std::mem::take(text)))
+                parse_json(text.as_bytes()).unwrap_or_else(|_| Value::String(std::mem::take(text)))
             }
             (None, blocks) => serde_json::json!(blocks),
         }

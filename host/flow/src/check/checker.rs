@@ -28,7 +28,7 @@ impl Flows {
 impl Checker<'_> {
     /// Checks one flow and its sub-flows or, with no flow named, all of them.
     pub(crate) async fn check(&self, flow: Option<&str>) -> Vec<Diagnostic> {
-        let mut faults = Vec::new();
+        let mut faults = Vec::from_iter(flow.and_then(|id| self.check_has_nodes(id)));
         // A source that cannot be loaded is tried, and reported, once.
         let mut unlisted = self.unlisted.to_vec();
         for parsed in self.flows.with_subflows(flow) {
@@ -51,6 +51,13 @@ impl Checker<'_> {
             }
         }
         faults
+    }
+
+    /// Published packs hold flows with no nodes, so such a flow is a fault only when somebody runs it.
+    fn check_has_nodes(&self, id: &str) -> Option<Diagnostic> {
+        let flow = self.flows.get(id).ok().filter(|flow| flow.nodes.is_empty())?;
+        let fault = flow.document.key_error("empty-flow", "/nodes", format!("the flow `{id}` has no nodes to run"));
+        Some(fault.fix("add one, such as `greet: {emit.response: {text: Hello}}`"))
     }
 
     /// Fails if the flow is sure to stop at a source that cannot be loaded, so that it is not left half done.

@@ -7,8 +7,10 @@ use greentic_catalog::{Failure, FailureKind};
 use greentic_expression::member;
 use indexmap::IndexMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use serde_json::Value;
+use serde_json::{Value, json};
 use serde_json::value::RawValue;
+
+use super::Origin;
 
 /// Sharing lets a loop double a value at no cost, so its size is checked whenever it is written out.
 pub(crate) const MAX_VALUE_BYTES: usize = 256 << 20;
@@ -27,30 +29,51 @@ pub(crate) enum Data {
     Json {
         whole: Arc<Value>,
         path: Arc<[String]>,
+        origin: Origin,
     },
     Map {
         entries: Arc<IndexMap<String, Data>>,
         depth: usize,
+        origin: Origin,
     },
     List {
         items: Arc<[Data]>,
         depth: usize,
+        origin: Origin,
     },
 }
 
 impl Data {
     pub(crate) fn map<K: Into<String>>(entries: impl IntoIterator<Item = (K, Self)>) -> Self {
         let entries: IndexMap<_, _> = entries.into_iter().map(|(key, value)| (key.into(), value)).collect();
-        Self::Map { depth: depth_over(entries.values()), entries: entries.into() }
+        Self::Map { depth: depth_over(entries.values()), origin: Self::origin_of(entries.values()), entries: entries.into() }
     }
 
     pub(crate) fn list(items: impl IntoIterator<Item = Self>) -> Self {
         let items: Arc<[Self]> = items.into_iter().collect();
-        Self::List { depth: depth_over(items.iter()), items }
+        Self::List { depth: depth_over(items.iter()), origin: Self::origin_of(items.iter()), items }
     }
 
+    /// It counts as a program's output, which is the origin that conditions are strict about.
     pub(crate) fn of(value: impl Into<Value>) -> Self {
-        Self::Json { whole: Arc::new(value.into()), path: Arc::default() }
+        Self::Json { whole: Arc::new(value.into()), path: Arc::default(), origin: Origin::Program }
+    }
+
+    pub(crate) fn origin(&self) -> Origin {
+        let (Self::Json { origin, .. } | Self::Map { origin, .. } | Self::List { origin, .. }) = self;
+        *origin
+    }
+
+    /// The origin of a value that is made from `parts`.
+    pub(crate) fn origin_of<'a>(parts: impl IntoIterator<Item = &'a Self>) -> Origin {
+        parts.into_iter().map(Self::origin).max().unwrap_or_default()
+    }
+
+    /// The parts of a map or list that the flow put together keep their own origins.
+    pub(crate) fn with_origin(mut self, new: Origin) -> Self {
+        let (Self::Json { origin, .. } | Self::Map { origin, .. } | Self::List { origin, .. }) = &mut self;
+        *origin = new;
+        self
     }
 
     pub(crate) fn check_wrapping(&self) -> Result<(), Failure> {
@@ -80,7 +103,7 @@ impl Data {
 
     /// The value, unless it is a map or list that the flow put together.
     pub(crate) fn json(&self) -> Option<&Value> {
-        let Self::Json { whole, path } = self else { return None };
+        let Self::Json { whole, path, .. } = self else { return None };
         path.iter().try_fold(&**whole, |value, step| member(value, step))
     }
 
@@ -105,10 +128,10 @@ impl Data {
         let found = match self {
             Self::Map { entries, .. } => entries.get(first.as_ref()).and_then(|entry| entry.at(rest)),
             Self::List { items, .. } => first.as_ref().parse().ok().and_then(|at: usize| items.get(at)?.at(rest)),
-            Self::Json { whole, path } => {
+            Self::Json { whole, path, origin } => {
                 steps.iter().try_fold(self.json()?, |value, step| member(value, step.as_ref())).map(|_| {
                     let path = path.iter().cloned().chain(steps.iter().map(|step| step.as_ref().to_owned()));
-                    Self::Json { whole: whole.clone(), path: path.collect() }
+                    Self::Json { whole: whole.clone(), path: path.collect(), origin: *origin }
                 })
             }
         };
@@ -164,7 +187,7 @@ impl Data {
 
     pub(crate) fn into_value(self) -> Result<Value, Failure> {
         match self {
-            Self::Json { whole, path } if path.is_empty() => Ok(Arc::unwrap_or_clone(whole)),
+            Self::Json { whole, path, .. } if path.is_empty() => Ok(Arc::unwrap_or_clone(whole)),
             other => other.value().map(Cow::into_owned),
         }
     }
@@ -208,6 +231,27 @@ impl Data {
         }
     }
 
+    /// The origins of its parts, in the shape of the value, or one origin if they all share it.
+    fn origins(&self) -> Value {
+        let own = json!(self.origin());
+        let parts: Value = match self {
+            Self::Json { .. } => return own,
+            Self::Map { entries, .. } => entries.values().map(Self::origins).collect(),
+            Self::List { items, .. } => items.iter().map(Self::origins).collect(),
+        };
+        if parts.as_array().into_iter().flatten().all(|part| *part == own) { own } else { parts }
+    }
+
+    /// Undoes [`Self::origins`].
+    fn with_origins(self, origins: &Value) -> serde_json::Result<Self> {
+        let Value::Array(origins) = origins else { return Ok(self.with_origin(Origin::deserialize(origins)?)) };
+        if self.is_map() {
+            let entries = self.entries().zip(origins).map(|((key, part), own)| Ok((key, part.with_origins(own)?)));
+            return entries.collect::<Result<Vec<_>, _>>().map(Self::map);
+        }
+        self.items().zip(origins).map(|(part, own)| part.with_origins(own)).collect::<Result<Vec<_>, _>>().map(Self::list)
+    }
+
     fn assemble(&self) -> Value {
         match self {
             Self::Json { .. } => self.json().cloned().unwrap_or_default(),
@@ -239,29 +283,34 @@ fn add(total: &mut usize, text_bytes: usize, limit: usize) -> bool {
 
 impl Default for Data {
     fn default() -> Self {
-        Self::of(serde_json::Map::new())
+        Self::of(serde_json::Map::new()).with_origin(Origin::Author)
     }
 }
 
 impl Serialize for Data {
-    /// In a list of one, so that a null stays apart from an absent value.
+    /// As a list of the value and its origins. The list also keeps a null apart from an absent value.
     fn serialize<S: Serializer>(&self, writer: S) -> Result<S::Ok, S::Error> {
-        [self.value().map_err(serde::ser::Error::custom)?].serialize(writer)
+        (self.value().map_err(serde::ser::Error::custom)?, self.origins()).serialize(writer)
     }
 }
 
 impl<'de> Deserialize<'de> for Data {
     fn deserialize<D: Deserializer<'de>>(reader: D) -> Result<Self, D::Error> {
         // Parsed apart, so that what it is saved in does not count towards the limit on nesting.
-        let [text] = <[Box<RawValue>; 1]>::deserialize(reader)?;
-        serde_json::from_str::<Value>(text.get()).map(Self::of).map_err(serde::de::Error::custom)
+        let texts = Vec::<Box<RawValue>>::deserialize(reader)?;
+        let parse = |text: &RawValue| serde_json::from_str::<Value>(text.get()).map_err(serde::de::Error::custom);
+        match &texts[..] {
+            // Runs that were saved without origins go on comparing loosely, as they did when they started.
+            [value] => Ok(Self::of(parse(value)?).with_origin(Origin::Person)),
+            [value, origins] => Self::of(parse(value)?).with_origins(&parse(origins)?).map_err(serde::de::Error::custom),
+            _ => Err(serde::de::Error::invalid_length(texts.len(), &"a value and its origins")),
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use serde_json::json;
 
     #[test]
     fn a_part_that_is_wrapped_and_taken_out_again_is_the_same_memory() {

@@ -7,7 +7,8 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use crate::model::{Data, Flow};
+use super::tally::Tally;
+use crate::model::{Data, Flow, Origin};
 
 /// One flow's state. Every root of a reference is a view of it.
 #[derive(Clone, Serialize, Deserialize)]
@@ -35,6 +36,9 @@ pub(super) struct Frame {
     pub(super) emitted_bytes: usize,
     /// How many of `emitted` a sub-flow has shown while it waited. They stay, since they are part of its result.
     pub(super) shown: usize,
+    /// What the node that waits has done so far.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) tally: Option<Box<Tally>>,
 }
 
 /// What a node left behind. It is empty until the node has run.
@@ -65,12 +69,19 @@ impl Frame {
             emitted: Vec::new(),
             emitted_bytes: 0,
             shown: 0,
+            tally: None,
         }
     }
 
     /// Whether a frame that was read from disk can be indexed by the positions of this flow's nodes.
     pub(super) fn fits(&self, flow: &Flow) -> bool {
         self.flow == flow.id && self.records.len() == flow.nodes.len() && self.at.is_none_or(|at| at < flow.nodes.len())
+    }
+
+    /// Says who gave the input that the flow starts with.
+    pub(super) fn mark_input(&mut self, origin: Origin) {
+        self.input = self.input.clone().with_origin(origin);
+        self.response = self.response.clone().with_origin(origin);
     }
 
     pub(super) fn add_input(&mut self, more: impl IntoIterator<Item = (String, Data)>) {
@@ -85,7 +96,7 @@ impl Frame {
     pub(super) fn receive(&mut self, reply: Map<String, Value>) {
         self.answered.retain(|id| !reply.contains_key(id));
         self.chosen.clear();
-        self.response = Data::of(reply);
+        self.response = Data::of(reply).with_origin(Origin::Person);
         self.add_input(self.response.clone().entries());
     }
 }

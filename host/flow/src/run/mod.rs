@@ -12,6 +12,7 @@ mod pause;
 mod runner;
 mod saved;
 mod summary;
+mod tally;
 mod text;
 
 pub use as_tools::FlowTools;
@@ -20,4 +21,5 @@ pub use pause::Waiting;
 pub use runner::{Run, Runner, Stop};
 pub use saved::{SavedRuns, Taken};
 pub use summary::{NodeStatus, NodeSummary};
+pub use tally::{InnerFailure, Items};
 pub use text::as_text;

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use greentic_catalog::Failure;
 use serde::{Deserialize, Serialize};
 
+use super::{InnerFailure, Items};
+
 /// A node of the flow itself that has run. Sub-flows' nodes are in the trace.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct NodeSummary {
@@ -15,6 +17,19 @@ pub struct NodeSummary {
     pub duration_ms: u64,
     #[serde(skip)]
     pub failure: Option<Box<Failure>>,
+    /// The first hundred of its items that failed, and of the failures that its sub-flows went on from.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub inner_failures: Vec<InnerFailure>,
+    /// Set for a fan-out in which an item failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub items: Option<Box<Items>>,
+}
+
+impl NodeSummary {
+    /// Whether it failed, or went on from a failure inside it.
+    pub fn has_failures(&self) -> bool {
+        self.status == NodeStatus::Error || !self.inner_failures.is_empty()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -23,14 +23,14 @@ fn any_rule(random: &mut StdRng, from: usize, is_plain: bool) -> Rule {
         2 => (json!({"condition": format!("n >= {bound}")}), Box::new(move |output| number(output) >= bound)),
         3 => (
             json!({"condition": format!("status == {word}")}),
-            Box::new(move |output| status(output).to_lowercase() == word),
+            Box::new(move |output| status(output) == word),
         ),
-        4 => (json!({"condition": "prev.status contains \"EE\""}), Box::new(move |output| status(output) == "green")),
+        4 => (json!({"condition": "prev.status contains \"ee\""}), Box::new(move |output| status(output) == "green")),
         5 => (
             json!({"condition": format!("n != {bound} && status == '{word}'")}),
             Box::new(move |output| number(output) != bound && status(output) == word),
         ),
-        6 => (json!({"condition": "absent != x"}), Box::new(|_| true)),
+        6 => (json!({"condition": "n != x"}), Box::new(|_| true)),
         _ => (
             pick(random, &[json!({"condition": "event == \"on_error\""}), json!({"status": "error"})]),
             Box::new(|_| false),
@@ -78,16 +78,19 @@ async fn a_run_visits_the_nodes_that_the_grammar_says() {
 async fn one_comparison_keeps_its_meaning_and_the_rest_is_cel() {
     let output = json!({"city": "New York", "id": 9007199254740993u64, "count": "12", "temp": 20.0, "tags": ["A"], "state": "open", "none": null});
     for (condition, expected) in [
-        ("city == new york", true),
-        ("city == \"NEW YORK\"", true),
+        ("city == New York", true),
+        ("in.city == new york", true),
+        ("city == \"NEW YORK\"", false),
         ("city == 'NEW YORK'", false),
-        ("city contains york", true),
+        ("city contains York", true),
+        ("city contains york", false),
+        ("in.city contains york", true),
         ("count > 9", true),
         ("id > 9007199254740992", true),
         ("id == 9007199254740992", false),
         ("temp == 20", true),
-        ("absent > 1", false),
-        ("absent == x", false),
+        ("in.absent > 1", false),
+        ("in.absent == x", false),
         ("state == open", true),
         ("temp > parameters.limit", true),
         ("city == in.city", true),

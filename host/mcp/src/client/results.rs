@@ -229,20 +229,3 @@ impl Round {
         Some(Ok(Outcome { elicitation: Some(Box::new(question)), ..Outcome::default() }))
     }
 }
-
-/// A server in JavaScript that cuts a text short can leave half of an emoji. That is no reason to lose the result.
-pub(super) fn without_half_characters(json: &[u8]) -> Vec<u8> {
-    let unit =
-        |at: usize| u16::from_str_radix(str::from_utf8(json.get(at..at + 6)?).ok()?.strip_prefix("\\u")?, 16).ok();
-    let (mut mended, mut at) = (json.to_vec(), 0);
-    while let Some(offset) = json.get(at..).and_then(|rest| memchr::memchr(b'\\', rest)) {
-        at += offset;
-        match (unit(at), unit(at + 6)) {
-            (Some(0xd800..0xdc00), Some(0xdc00..0xe000)) => at += 6,
-            (Some(0xd800..0xe000), _) => mended[at..at + 6].copy_from_slice(b"\\ufffd"),
-            _ => {}
-        }
-        at += 2;
-    }
-    mended
-}

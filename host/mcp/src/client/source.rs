@@ -193,9 +193,7 @@ impl Remote {
         greentic_catalog::check_parsed_size("the server's result", &result, self.wire.message_limit())?;
         let malformed =
             |error| trouble(FailureKind::Tool, &self.server.name, format!("gave a malformed result: {error}"));
-        let parsed = serde_json::from_slice(&result)
-            .or_else(|_| serde_json::from_slice(&results::without_half_characters(&result)));
-        Ok((parsed.map_err(malformed)?, result.len()))
+        Ok((greentic_catalog::parse_json(&result).map_err(malformed)?, result.len()))
     }
 
     async fn request_through_tape(

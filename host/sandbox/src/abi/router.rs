@@ -103,7 +103,7 @@ pub(super) fn check_result(store: &Store, json: &str) -> Result<(), Failure> {
 
 /// Guests do put plain text where the interface says JSON, and an answer is never thrown away over that.
 pub(super) fn lenient_json(text: String) -> Value {
-    serde_json::from_str(&text).unwrap_or(Value::String(text))
+    greentic_catalog::parse_json(text.as_bytes()).unwrap_or(Value::String(text))
 }
 
 pub(super) fn content(block: wit::ContentBlock) -> Content {

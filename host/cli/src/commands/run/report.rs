@@ -45,6 +45,7 @@ impl<'a> Report<'a> {
                 if is_plain {
                     print_value(&result);
                 }
+                nodes.iter().for_each(warn_of_failed_items);
                 (Exit::Success, "result", Map::from_iter([("result".to_owned(), result)]).into())
             }
             Ending::Waiting(waiting) => {
@@ -115,14 +116,17 @@ impl<'a> Report<'a> {
     /// `fields` are those of the last event.
     fn to_json(&self, exit: Exit, mut fields: Value, nodes: &[NodeSummary]) -> Value {
         let status = match exit {
-            Exit::Success if nodes.iter().any(|node| node.status == NodeStatus::Error) => "PartialFailure",
+            Exit::Success if nodes.iter().any(NodeSummary::has_failures) => "PartialFailure",
             Exit::Success => "Success",
             Exit::Waiting => "Waiting",
             _ => "Failure",
         };
         let failures = nodes.iter().filter_map(|node| {
-            let failure = node.failure.as_ref()?;
-            Some((&*node.node_id, json!({"code": failure.kind, "message": failure.message, "details": failure})))
+            let entry = match &node.failure {
+                Some(failure) => json!({"code": failure.kind, "message": failure.message, "details": failure}),
+                None => json!(node.inner_failures.first()?),
+            };
+            Some((&*node.node_id, entry))
         });
         let mut report = json!({
             "session_id": self.id,
@@ -143,6 +147,13 @@ impl<'a> Report<'a> {
             report["waiting"] = fields;
         }
         report
+    }
+}
+
+fn warn_of_failed_items(node: &NodeSummary) {
+    if let (Some(items), Some(first)) = (&node.items, node.inner_failures.first()) {
+        let count = output::counted(items.failed.len(), "item");
+        output::warning(format_args!("{count} of the node `{}` failed, such as {}", node.node_id, first.message));
     }
 }
 

@@ -34,7 +34,7 @@ impl Helper {
         read_whole.iter().try_for_each(|value| effort.read(value).map(drop))?;
         let order = || compare_numbers(values[0].json()?, values[1].json()?);
         Ok(match self {
-            Self::Json => Data::of(values[0].value()?.to_string()),
+            Self::Json => Data::of(values[0].value()?.to_string()).with_origin(values[0].origin()),
             Self::Len => {
                 let characters = values[0].as_str().map(|text| text.chars().count());
                 let length =

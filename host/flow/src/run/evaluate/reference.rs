@@ -7,17 +7,47 @@ use greentic_document::{closest, name_list};
 use serde_json::json;
 
 use super::Scope;
-use crate::model::{Data, RECORD_FIELDS, Reference, Root, invalid};
+use crate::model::{Data, Origin, RECORD_FIELDS, Reference, Root, invalid};
 use crate::run::frame::Record;
 
 impl Reference {
-    /// `at_hand` is a section's item, or the output that a condition is about.
-    pub(in crate::run) fn find(&self, scope: Scope<'_>, at_hand: Option<&Data>) -> Option<Data> {
-        self.follow(&self.steps, scope, at_hand)
+    /// `at_hand` is a section's item, or the output that a condition is about. A path into JSON that could
+    /// not be parsed is an error, since nobody can say that it is absent.
+    pub(in crate::run) fn find(&self, scope: Scope<'_>, at_hand: Option<&Data>) -> Result<Option<Data>, Failure> {
+        let found = self.follow(&self.steps, scope, at_hand);
+        if found.is_none()
+            && let Some((known, parent)) = self.last_found(scope, at_hand)
+            && is_unparsed_json(&parent)
+        {
+            let name = if known.is_empty() { "the output".to_owned() } else { format!("`{}`", known.join(".")) };
+            let message = format!("`{}` cannot be read: {name} is JSON that came as text", self.steps.join("."));
+            return Err(invalid(message).hint("a `script` node can mend it, and parse it with `JSON.parse`"));
+        }
+        Ok(found)
+    }
+
+    /// Whether a path that is missing is one that a person has left out, or may still give.
+    pub(super) fn is_left_out(&self, scope: Scope<'_>, at_hand: Option<&Data>) -> bool {
+        let root = self.root.filter(|_| !self.is_field(at_hand));
+        self.last_found(scope, at_hand).is_some_and(|(known, parent)| match (root, parent.origin()) {
+            // The flow itself names its variables and the fields of a node's record.
+            (Some((Root::Vars | Root::Record(_), length)), _) if known.len() == length && self.namesake.is_none() => false,
+            (_, Origin::Person) | (Some((Root::Input | Root::Response, _)), Origin::Author) => true,
+            // A sub-flow's `response` is its input at first, and its menu must still be able to wait.
+            (Some((Root::Response, length)), _) => known.len() == length,
+            _ => false,
+        })
+    }
+
+    /// The longest start of a missing path that is there, with its value.
+    fn last_found(&self, scope: Scope<'_>, at_hand: Option<&Data>) -> Option<(&[String], Data)> {
+        let shortest = if self.is_field(at_hand) { 0 } else { 1 };
+        let mut prefixes = (shortest..self.steps.len()).rev().map(|length| &self.steps[..length]);
+        prefixes.find_map(|known| Some((known, self.follow(known, scope, at_hand)?)))
     }
 
     pub(in crate::run) fn require(&self, scope: Scope<'_>, at_hand: Option<&Data>) -> Result<Data, Failure> {
-        self.find(scope, at_hand).ok_or_else(|| self.missing(scope, at_hand, "the previous output", None))
+        self.find(scope, at_hand)?.ok_or_else(|| self.missing(scope, at_hand, "the previous output", None))
     }
 
     /// Says which step is missing and what is there instead. `label` names the value at hand, and `advice` replaces
@@ -39,10 +69,7 @@ impl Reference {
                 return invalid(format!("{missing}: the node `{id}` {why}")).hint(advice());
             }
         }
-        let shortest = if is_field { 0 } else { 1 };
-        let mut prefixes = (shortest..self.steps.len()).rev().map(|length| &self.steps[..length]);
-        let Some((known, parent)) = prefixes.find_map(|known| Some((known, self.follow(known, scope, at_hand)?)))
-        else {
+        let Some((known, parent)) = self.last_found(scope, at_hand) else {
             return invalid(missing).hint(advice());
         };
         let name = if known.is_empty() { label.to_owned() } else { format!("`{}`", known.join(".")) };
@@ -79,7 +106,7 @@ impl Reference {
         match root {
             Root::Input => in_input(&frame.input, steps),
             Root::Response => in_input(&frame.response, steps),
-            Root::Parameters => scope.flow.parameters.at(steps),
+            Root::Parameters => scope.flow.parameters.at(steps).map(|value| value.with_origin(Origin::Author)),
             Root::Prev => in_output(scope, &frame.prev, steps),
             Root::Output(node) => {
                 in_output(scope, Some(&frame.records[node]).filter(|record| record.has_run())?, steps)
@@ -104,6 +131,13 @@ impl Reference {
             .at(steps),
         }
     }
+}
+
+/// Whether `data` is a program's text that starts as a JSON object does, or as a list of them.
+fn is_unparsed_json(data: &Data) -> bool {
+    let text = data.as_str().filter(|_| data.origin() == Origin::Program).unwrap_or_default();
+    let object = text.trim_start_matches(|c: char| c.is_whitespace() || c == '[').strip_prefix('{');
+    object.is_some_and(|inside| inside.trim_start().starts_with('"'))
 }
 
 /// As in Greentic, `in.input` is the input itself, and the fields of `metadata` show through.

@@ -3,7 +3,7 @@
 use greentic_catalog::{Failure, FailureKind};
 
 use super::Scope;
-use crate::model::{Condition, Data, Route, Routing, Target, invalid};
+use crate::model::{Condition, Origin, Reference, Route, Routing, Target, invalid};
 
 pub(in crate::run) enum Next {
     Go(Target),
@@ -17,13 +17,7 @@ impl Routing {
     /// The route after a node that succeeded or was skipped.
     pub(in crate::run) fn next(&self, scope: Scope<'_>) -> Result<Next, Failure> {
         for route in &self.routes {
-            let has_status = |wanted: &String| {
-                let status = scope.frame.prev.output().get("status");
-                status.is_some_and(|status| {
-                    scope.effort.read(&status).and_then(Data::text).is_ok_and(|status| status == *wanted)
-                })
-            };
-            if route.status.as_ref().is_none_or(has_status) && route.allows(scope)? {
+            if route.fits_output(scope)? && route.allows(scope)? {
                 let is_choice = route.condition.as_ref().is_some_and(Condition::reads_only_response)
                     && !self.routes.iter().any(Route::is_plain);
                 return Ok(if is_choice { Next::Choice(route.target) } else { Next::Go(route.target) });
@@ -65,6 +59,21 @@ impl Routing {
 }
 
 impl Route {
+    /// Whether the output has the `status` that the route names, if it names one.
+    fn fits_output(&self, scope: Scope<'_>) -> Result<bool, Failure> {
+        let Some(wanted) = &self.status else { return Ok(true) };
+        let output = scope.frame.prev.output();
+        match output.get("status") {
+            Some(status) => Ok(scope.effort.read(&status)?.text()? == *wanted),
+            None if self.takes_failures() || output.origin() != Origin::Program => Ok(false),
+            None => {
+                let advice = format!("the HTTP status of a success is at `{}.meta.status`", scope.node.id);
+                let path = Reference::field(vec!["status".to_owned()]);
+                Err(path.missing(scope, Some(&output), "the output", Some(&advice)))
+            }
+        }
+    }
+
     fn allows(&self, scope: Scope<'_>) -> Result<bool, Failure> {
         self.condition.as_ref().map_or(Ok(true), |condition| condition.holds(scope))
     }

@@ -5,7 +5,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::Scope;
 use super::helpers::is_true;
-use crate::model::{BlockKind, Data, Helper, Piece, Position, Reference, Template, Term, invalid};
+use crate::model::{BlockKind, Data, Helper, Origin, Piece, Position, Reference, Template, Term, invalid};
 
 /// The effort of one tag or one round of a section, apart from the data that it writes.
 const PIECE_UNITS: usize = 64;
@@ -22,6 +22,8 @@ struct Renderer<'a> {
     is_url: bool,
     rounds: usize,
     text: String,
+    /// Of all that has been inserted.
+    origin: Origin,
 }
 
 struct Section<'a> {
@@ -38,12 +40,17 @@ impl Template {
     pub(in crate::run) fn evaluate(&self, scope: Scope<'_>) -> Result<Data, Failure> {
         match &self.pieces[..] {
             [Piece::Insert { term, .. }] => Renderer::new(scope, None, false).require(term),
-            _ => self.render(scope, None).map(Data::of),
+            _ => self.render_with_origin(scope, None).map(|(text, origin)| Data::of(text).with_origin(origin)),
         }
     }
 
     pub(in crate::run) fn render(&self, scope: Scope<'_>, at_hand: Option<Data>) -> Result<String, Failure> {
-        Renderer::new(scope, at_hand, self.is_url).finish(&self.pieces)
+        self.render_with_origin(scope, at_hand).map(|(text, _)| text)
+    }
+
+    pub(super) fn render_with_origin(&self, scope: Scope<'_>, at_hand: Option<Data>) -> Result<(String, Origin), Failure> {
+        let mut renderer = Renderer::new(scope, at_hand, self.is_url);
+        renderer.write(&self.pieces).map(|()| (renderer.text, renderer.origin))
     }
 }
 
@@ -51,11 +58,8 @@ impl<'a> Renderer<'a> {
     fn new(scope: Scope<'a>, at_hand: Option<Data>, is_url: bool) -> Self {
         let outermost =
             at_hand.map(|value| Section { value: Some(value), subject: None, key: None, index: 0, count: 1 });
-        Self { scope, sections: outermost.into_iter().collect(), is_url, rounds: 0, text: String::new() }
-    }
-
-    fn finish(mut self, pieces: &'a [Piece]) -> Result<String, Failure> {
-        self.write(pieces).map(|()| self.text)
+        let sections = outermost.into_iter().collect();
+        Self { scope, sections, is_url, rounds: 0, text: String::new(), origin: Origin::Author }
     }
 
     fn write(&mut self, pieces: &'a [Piece]) -> Result<(), Failure> {
@@ -64,7 +68,9 @@ impl<'a> Renderer<'a> {
             match piece {
                 Piece::Text(text) => self.text += text,
                 Piece::Insert { term, is_raw } => {
-                    self.insert(&self.scope.effort.read(&self.require(term)?)?.text()?, *is_raw)?
+                    let value = self.require(term)?;
+                    self.origin = self.origin.max(value.origin());
+                    self.insert(&self.scope.effort.read(&value)?.text()?, *is_raw)?
                 }
                 Piece::Block { kind: kind @ (BlockKind::If | BlockKind::Unless), subject, body, otherwise } => {
                     self.write(if self.test(subject)? == (*kind == BlockKind::If) { body } else { otherwise })?;
@@ -146,7 +152,7 @@ impl<'a> Renderer<'a> {
     /// As [`Self::require`], where a path may be missing.
     fn find(&self, term: &Term) -> Result<Option<Data>, Failure> {
         match term {
-            Term::Path { up, reference } => Ok(reference.find(self.scope, self.at_hand(*up))),
+            Term::Path { up, reference } => reference.find(self.scope, self.at_hand(*up)),
             Term::Call(Helper::Lookup, terms) => {
                 Ok(self.require(&terms[0])?.get(&self.scope.effort.read(&self.require(&terms[1])?)?.text()?))
             }
@@ -173,7 +179,7 @@ impl<'a> Renderer<'a> {
 
     fn require(&self, term: &Term) -> Result<Data, Failure> {
         match term {
-            Term::Literal(value) => Ok(value.clone()),
+            Term::Literal(value) => Ok(value.clone().with_origin(Origin::Author)),
             Term::Path { up, reference } => self.find(term)?.ok_or_else(|| self.missing(*up, reference)),
             Term::Position { up, position } => {
                 let section = self.section(*up).ok_or_else(|| invalid("a position needs a section around it"))?;

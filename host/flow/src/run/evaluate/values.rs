@@ -3,12 +3,12 @@
 use greentic_catalog::Failure;
 
 use super::Scope;
-use crate::model::{Branch, Data, Mapping, Return, Target, Test, Text, Transform};
+use crate::model::{Branch, Data, Mapping, Origin, Return, Target, Test, Text, Transform};
 
 impl Mapping {
     pub(in crate::run) fn evaluate(&self, scope: Scope<'_>) -> Result<Data, Failure> {
         match self {
-            Self::Constant(data) => Ok(data.clone()),
+            Self::Constant(data) => Ok(data.clone().with_origin(Origin::Author)),
             Self::Reference(reference) => reference.require(scope, None),
             Self::Template(template) => template.evaluate(scope),
             Self::Map(entries) => {
@@ -41,15 +41,15 @@ impl Mapping {
 impl Text {
     pub(in crate::run) fn value(&self, scope: Scope<'_>) -> Result<Data, Failure> {
         let data = self.data.as_ref().map(|data| data.evaluate(scope)).transpose()?;
-        let text = self.template.render(scope, data)?;
-        Ok(Data::of(serde_json::Map::from_iter([("text".to_owned(), text.into())])))
+        let (text, origin) = self.template.render_with_origin(scope, data)?;
+        Ok(Data::of(serde_json::Map::from_iter([("text".to_owned(), text.into())])).with_origin(origin))
     }
 }
 
 impl Transform {
     pub(in crate::run) fn value(&self, scope: Scope<'_>) -> Result<Data, Failure> {
         let data = self.data.as_ref().map(|data| data.evaluate(scope)).transpose()?;
-        self.formula.evaluate(scope, data.map(|data| Data::map([("data", data)])).as_ref()).map(Data::of)
+        self.formula.evaluate(scope, data.map(|data| Data::map([("data", data)])).as_ref())
     }
 }
 
@@ -64,7 +64,7 @@ impl Branch {
         let chosen = match &self.test {
             Test::If { condition, then } => condition.holds(scope)?.then_some(*then),
             Test::Switch { value, cases } => {
-                let value = Data::of(value.evaluate(scope, Some(&scope.frame.prev.output()))?);
+                let value = value.evaluate(scope, Some(&scope.frame.prev.output()))?;
                 cases.get(if value.is_null() { "null".into() } else { value.text()? }.as_ref()).copied()
             }
         };

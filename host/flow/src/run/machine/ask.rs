@@ -3,12 +3,11 @@
 use std::sync::Arc;
 
 use greentic_catalog::Failure;
-use serde_json::Value;
 
 use super::step::Step;
 use super::task::{Halt, Message, Site};
 use super::{Request, Response};
-use crate::model::{Ask, Confirm, Data, Question, Template, Wait, must_ask, sort_out};
+use crate::model::{Ask, Confirm, Data, Origin, Question, Template, Wait, must_ask, sort_out};
 use crate::run::Waiting;
 use crate::run::evaluate::{Scope, in_input};
 use crate::run::frame::Record;
@@ -32,7 +31,7 @@ pub(super) fn ask<'f>(
     if ask.questions.is_empty() {
         let ask = ask.clone();
         let welcome = step.evaluate(site, move |scope| wording(&ask.welcome, scope))?;
-        return Ok(Data::map(welcome.map(|text| ("text", Data::of(text)))));
+        return Ok(Data::map(welcome.map(|text| ("text", Data::of(text).with_origin(Origin::Author)))));
     }
     let given = |id: &str| in_input(&frame.input, &[id]).filter(|_| !frame.answered.contains(id))?.into_value().ok();
     let (mut answers, open) = sort_out(ask.questions(), given);
@@ -40,9 +39,11 @@ pub(super) fn ask<'f>(
         let ask = ask.clone();
         return Err(Halt::pause(step.evaluate(site, move |scope| put_questions(&ask, &open, scope))?, Progress::Input));
     }
-    let mut answer =
-        |question: &Question| answers.remove(&question.id).unwrap_or_else(|| question.schema["default"].clone());
-    let payload = Data::of(ask.questions().map(|question| (question.id.clone(), answer(question))).collect::<Value>());
+    let payload = Data::map(ask.questions().map(|Question { id, schema, .. }| {
+        // A sub-flow's input can answer a question with what a tool returned.
+        let origin = Data::origin_of(&in_input(&frame.input, &[id])).max(Origin::Person);
+        (id, Data::of(answers.remove(id).unwrap_or_else(|| schema["default"].clone())).with_origin(origin))
+    }));
     frame.answered.extend(ask.questions().map(|question| question.id.clone()));
     frame.add_input(payload.entries());
     Ok(payload)

@@ -8,6 +8,7 @@ use super::task::{Halt, Message, Site, Task};
 use crate::model::{Data, FanOut, OnError, invalid, over_limit};
 use crate::run::frame::Record;
 use crate::run::pause::{Item, Progress, Resume};
+use crate::run::tally::Items;
 
 const MAX_ITEMS: usize = 100_000;
 
@@ -29,6 +30,8 @@ pub(super) struct FanOutTask<'f> {
     /// The failure of the earliest item that has failed.
     failed: Option<(usize, Failure)>,
     result_bytes: usize,
+    /// Its `succeeded` is filled in at the end, and only if an item has failed.
+    outcomes: Items,
 }
 
 impl<'f> FanOutTask<'f> {
@@ -38,6 +41,7 @@ impl<'f> FanOutTask<'f> {
             _ => (Vec::new(), None),
         };
         let (next, running, result_bytes) = (0, 0, 0);
+        let outcomes = site.frame.tally.as_ref().and_then(|tally| tally.items.as_deref()).cloned().unwrap_or_default();
         Self {
             settings,
             site,
@@ -50,6 +54,7 @@ impl<'f> FanOutTask<'f> {
             is_stopping: false,
             failed: None,
             result_bytes,
+            outcomes,
         }
     }
 
@@ -59,13 +64,14 @@ impl<'f> FanOutTask<'f> {
         }
         if let Message::Ended(position, result) = message {
             (self.running, self.is_resuming) = (self.running - 1, false);
+            self.account_for(position, &result, step);
             self.settle(position, result, step);
         }
         match self.start_items(step) {
             Err(Halt::Failed(failure)) => self.fail(self.next, failure),
             started => started?,
         }
-        if self.running > 0 { Err(Halt::Pending) } else { self.finish() }
+        if self.running > 0 { Err(Halt::Pending) } else { self.finish(step) }
     }
 
     fn evaluate_list(&mut self, step: &mut Step<'_, 'f>) -> Result<Data, Halt> {
@@ -114,6 +120,18 @@ impl<'f> FanOutTask<'f> {
         step.spawn(position, Task::of_action(Site { item: Some((item, position)), ..self.site.clone() }, resume));
     }
 
+    /// Notes whether the item wrote and whether it failed, for the run's report.
+    fn account_for(&mut self, position: usize, result: &Result<Record, Halt>, step: &mut Step<'_, 'f>) {
+        let mut tally = step.child_tally.take().unwrap_or_default();
+        self.outcomes.wrote.extend(tally.has_written.then_some(position));
+        self.outcomes.may_have_written.extend(tally.is_in_doubt.then_some(position));
+        if let Err(Halt::Failed(failure)) = result {
+            self.outcomes.failed.insert(position);
+            tally.note_failure(&failure.clone().for_reader(step.shared.audience.reader));
+        }
+        step.tally.absorb(tally.prefixed(|| format!("item {position}")));
+    }
+
     fn settle(&mut self, position: usize, result: Result<Record, Halt>, step: &mut Step<'_, 'f>) {
         let output = match result {
             Ok(record) => record.output(),
@@ -138,9 +156,18 @@ impl<'f> FanOutTask<'f> {
         self.failed = self.failed.take().filter(|(first, _)| *first < position).or(Some((position, failure)));
     }
 
-    fn finish(&mut self) -> Result<Record, Halt> {
+    fn finish(&mut self, step: &mut Step<'_, 'f>) -> Result<Record, Halt> {
+        let mut outcomes = std::mem::take(&mut self.outcomes);
+        if self.failed.is_some() || !outcomes.failed.is_empty() {
+            let done = (0..self.items.len()).filter(|position| matches!(self.items[*position], Item::Done(_)));
+            outcomes.succeeded = done.filter(|position| !outcomes.failed.contains(position)).collect();
+        }
+        let outcomes = step.tally.items.insert(outcomes.into());
         if let Some((_, failure)) = self.failed.take() {
-            return Err(failure.into());
+            return Err(match outcomes.describe_writes() {
+                Some(writes) => failure.suffixed(&format!("({writes})")).into(),
+                None => failure.into(),
+            });
         }
         let mut items = std::mem::take(&mut self.items);
         if let Some(first) =

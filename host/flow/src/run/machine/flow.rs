@@ -8,7 +8,7 @@ use super::step::Step;
 use super::task::{Halt, Message, Site, Task};
 use super::visit::Visit;
 use super::{Audience, Request, Response, Subject};
-use crate::model::{Data, Flow, MAX_NODES, over_limit};
+use crate::model::{Data, Flow, MAX_NODES, Origin, over_limit};
 use crate::run::frame::{Frame, Record};
 use crate::run::pause::{Pause, Progress, Resume};
 
@@ -43,6 +43,9 @@ impl<'f> FlowTask<'f> {
     }
 
     fn begin(&mut self, step: &mut Step<'_, 'f>) -> Halt {
+        if self.site.depth == 0 && !self.site.frame.is_admitted {
+            self.site.frame_mut().mark_input(Origin::Person);
+        }
         let (id, frame) = (self.site.flow.id.as_str(), &self.site.frame);
         self.has_begun = true;
         step.begin_span(|| Subject::Flow { id, input: frame.input.clone() });

@@ -33,6 +33,7 @@ pub(super) use timeout::RAISE_TIMEOUT;
 use super::Waiting;
 use super::frame::{Frame, Record};
 use super::pause::{Pause, Progress, Resume};
+use super::tally::Tally;
 use crate::model::{Data, Flow};
 use crate::read::Flows;
 use flow::FlowTask;
@@ -53,6 +54,7 @@ struct Slot<'f> {
     parent: Option<Address>,
     place: Place,
     task: Task<'f>,
+    tally: Tally,
 }
 
 pub(super) enum Ending {
@@ -92,6 +94,7 @@ impl<'f> Machine<'f> {
     ) -> Option<Ending> {
         (self.shared.now, self.shared.has_counted) = (now, false);
         let mut delivery = response.map(|(to, response)| (to.task, Message::Response(to.part, response)));
+        let mut child_tally = None;
         loop {
             let (id, message) = match delivery.take() {
                 Some(delivery) => delivery,
@@ -100,7 +103,7 @@ impl<'f> Machine<'f> {
                     Work::Continue(id) => (id, Message::Go),
                 },
             };
-            match self.deliver(id, message, effects) {
+            match self.deliver(id, message, &mut child_tally, effects) {
                 Some((Some(parent), result)) => delivery = Some((parent.task, Message::Ended(parent.part, result))),
                 Some((None, result)) => return Some(Ending::of(result)),
                 None => {}
@@ -115,48 +118,63 @@ impl<'f> Machine<'f> {
         });
         let id = TaskId { slot, serial: self.next_serial };
         self.next_serial += 1;
-        self.slots[slot] = Some(Slot { id, parent, place, task });
+        self.slots[slot] = Some(Slot { id, parent, place, task, tally: Tally::default() });
         id
     }
 
     /// Gives the task's parent and result if the message ends the task. A message for a task that has gone is dropped.
+    /// `child_tally` comes with a child's result, and is left holding the tally that goes with this task's.
     fn deliver(
         &mut self,
         id: TaskId,
         message: Message,
+        child_tally: &mut Option<Tally>,
         effects: &mut Vec<Effect<'f>>,
     ) -> Option<(Option<Address>, Result<Record, Halt>)> {
-        let Slot { parent, place, task, .. } = self.slots[id.slot].as_mut().filter(|slot| slot.id == id)?;
+        let handed_up = child_tally.take();
+        let Slot { parent, place, task, tally, .. } = self.slots[id.slot].as_mut().filter(|slot| slot.id == id)?;
         let (message, evaluated) = match message {
             Message::Response(_, Response::Evaluated(evaluated)) => (Message::Go, Some(evaluated)),
             other => (other, None),
         };
         let has_timed_out = matches!(message, Message::Response(_, Response::Elapsed));
-        let result = task.advance(message, &mut Step { task: id, place, evaluated, shared: &mut self.shared, effects });
+        if let Message::Response(_, Response::Called(result)) = &message {
+            tally.note_call(result);
+        }
+        let shared = &mut self.shared;
+        let mut step = Step { task: id, place, evaluated, tally, child_tally: handed_up, shared, effects };
+        let result = task.advance(message, &mut step);
+        if let Some(untaken) = step.child_tally {
+            tally.absorb(untaken);
+        }
         if matches!(result, Err(Halt::Pending)) {
             return None;
         }
-        let parent = *parent;
+        let (parent, mut tally) = (*parent, std::mem::take(tally));
         if has_timed_out {
-            self.cancel_below(id, effects);
+            self.cancel_below(id, &mut tally, effects);
         }
         self.remove(id);
+        *child_tally = Some(tally);
         Some((parent, result))
     }
 
-    fn remove(&mut self, id: TaskId) {
-        self.slots[id.slot] = None;
+    fn remove(&mut self, id: TaskId) -> Option<Slot<'f>> {
         self.free.push(id.slot);
+        self.slots[id.slot].take()
     }
 
-    /// Cancels every task under `top`, children before their parents.
-    fn cancel_below(&mut self, top: TaskId, effects: &mut Vec<Effect<'f>>) {
+    /// Cancels every task under `top`, children before their parents, and adds what they did to `tally`.
+    fn cancel_below(&mut self, top: TaskId, tally: &mut Tally, effects: &mut Vec<Effect<'f>>) {
         let parent = |id: &TaskId| Some(self.slots[id.slot].as_ref()?.parent?.task);
         let is_below = |id: &TaskId| std::iter::successors(parent(id), parent).any(|ancestor| ancestor == top);
         let mut below: Vec<_> = self.slots.iter().flatten().map(|slot| slot.id).filter(is_below).collect();
         below.sort_by_key(|id| std::cmp::Reverse(id.serial));
         for id in below {
-            self.remove(id);
+            if let Some(slot) = self.remove(id) {
+                tally.absorb(slot.tally);
+                tally.is_in_doubt |= matches!(slot.task, Task::Call(_) | Task::Script(_) | Task::Agent(_));
+            }
             effects.push(Effect::Cancel(id));
         }
     }

@@ -11,6 +11,7 @@ use crate::model::{Data, over_limit};
 use crate::read::Flows;
 use crate::run::evaluate::{Effort, Scope};
 use crate::run::frame::Record;
+use crate::run::tally::Tally;
 
 /// How many nodes, items and rounds a run may start between two waits. Sub-flows and fan-outs would otherwise multiply.
 const MAX_TOTAL_STEPS: usize = 1_000_000;
@@ -64,6 +65,10 @@ pub(super) struct Step<'s, 'f> {
     pub(super) place: &'s mut Place,
     /// The result of the evaluation that the task has been waiting for.
     pub(super) evaluated: Option<Evaluated>,
+    /// The task's own.
+    pub(super) tally: &'s mut Tally,
+    /// That of the child which has just ended. Unless the task takes it, it is added to the task's own.
+    pub(super) child_tally: Option<Tally>,
     pub(super) shared: &'s mut Shared<'f>,
     pub(super) effects: &'s mut Vec<Effect<'f>>,
 }

@@ -12,6 +12,7 @@ use crate::model::{Action, Data, Mapping, Node, Target};
 use crate::run::evaluate::Next;
 use crate::run::frame::Record;
 use crate::run::pause::{Progress, Resume};
+use crate::run::tally::Tally;
 use crate::run::{NodeStatus, NodeSummary, Waiting};
 
 pub(super) struct Visit {
@@ -19,6 +20,8 @@ pub(super) struct Visit {
     resume: Option<Box<Resume>>,
     is_resumed: bool,
     started: SystemTime,
+    /// That of the node's task, once it has ended.
+    tally: Tally,
 }
 
 /// A phase is entered again after a costly evaluation, so each has at most one, and changes nothing before it.
@@ -46,7 +49,7 @@ impl Visit {
             site.frame_mut().receive(resume.reply);
             phase = Phase::Route;
         }
-        Self { phase, is_resumed: resume.is_some(), resume, started: step.shared.now }
+        Self { phase, is_resumed: resume.is_some(), resume, started: step.shared.now, tally: Tally::default() }
     }
 
     /// Gives the node to go to next.
@@ -56,6 +59,9 @@ impl Visit {
         message: Message,
         step: &mut Step<'_, 'f>,
     ) -> Result<Target, Halt> {
+        if let Some(tally) = step.child_tally.take() {
+            self.take_tally(tally, site);
+        }
         if matches!(self.phase, Phase::When | Phase::Act | Phase::MapOutput) {
             let done = self.work(site, message, step);
             if !matches!(done, Ok(Done::Skipped)) {
@@ -172,15 +178,38 @@ impl Visit {
         }
     }
 
-    fn summarise(&self, site: &Site<'_>, done: &Result<Done, Halt>, step: &mut Step<'_, '_>) {
+    /// Adds the tally of the node's task to what the node had done before it waited.
+    fn take_tally(&mut self, mut tally: Tally, site: &mut Site<'_>) {
+        if let Some(earlier) = site.frame_mut().tally.take() {
+            self.tally = *earlier;
+        }
+        self.tally.items = tally.items.take();
+        self.tally.absorb(tally);
+    }
+
+    /// Reports a node of the outermost flow. One of a sub-flow is counted with the node that called that flow.
+    fn summarise(&mut self, site: &mut Site<'_>, done: &Result<Done, Halt>, step: &mut Step<'_, '_>) {
         let (status, failure) = match done {
-            _ if site.depth > 0 => return,
             Ok(Done::Skipped) => (NodeStatus::Skipped, None),
             Ok(_) => (NodeStatus::Ok, None),
             Err(Halt::Failed(failure)) => (NodeStatus::Error, Some(Box::new(failure.clone()))),
-            Err(Halt::Pending | Halt::Paused(_)) => return,
+            Err(Halt::Pending) => return,
+            Err(Halt::Paused(_)) => {
+                // The writes count at once, since a failure elsewhere may end the run before this node goes on.
+                step.tally.absorb(Tally { failures: Vec::new(), items: None, ..self.tally });
+                site.frame_mut().tally = Some(std::mem::take(&mut self.tally).into());
+                return;
+            }
         };
-        let node = site.node();
+        let (node, mut tally) = (site.node(), std::mem::take(&mut self.tally));
+        site.frame_mut().tally = None;
+        if site.depth > 0 {
+            let place = || format!("node `{}` of the flow `{}`", node.id, site.flow.id);
+            if let Some(failure) = failure.filter(|_| node.routing.takes_failures()) {
+                tally.note_failure(&failure.for_reader(step.shared.audience.reader));
+            }
+            return step.tally.absorb(tally.prefixed(place));
+        }
         let component = if let Action::Call(call) = &node.action { &call.label } else { &node.kind }.clone();
         let duration_ms = step.shared.now.duration_since(self.started).unwrap_or_default().as_millis() as u64;
         step.effects.push(Effect::Visited(NodeSummary {
@@ -188,6 +217,8 @@ impl Visit {
             component,
             status,
             duration_ms,
+            items: tally.items.filter(|items| failure.is_some() || !items.failed.is_empty()),
+            inner_failures: tally.failures,
             failure,
         }));
     }
