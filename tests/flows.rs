@@ -2,6 +2,7 @@
 
 pub(crate) mod approvals;
 mod as_tools;
+mod branches;
 mod chains;
 mod checking;
 mod conditions;

@@ -9,11 +9,11 @@ use crate::support::{Api, Run, reply};
 fn after_fetching(body: &str, nodes: &str) -> Run {
     let body = body.to_owned();
     let api = Api::start(move |_| reply(200, &[("content-type", "application/json")], body.clone()));
-    let ends = "  yes: {flow.return: {payload: 'yes'}}\n  no: {flow.return: {payload: 'no'}}\n";
-    let main = format!("nodes:\n  fetch: {{http.request: '{{{{in.url}}}}', routing: next}}\n  {nodes}\n{ends}");
-    let inner = format!("nodes:\n  pause: {{logic.if: {{condition: in.who == ANN, then: 'yes', else: 'no'}}}}\n{ends}");
-    let quoted = |flow: &str| flow.replace("  yes:", "  'yes':").replace("  no:", "  'no':");
-    let project = pack(&[("main", &quoted(&main)), ("inner", &quoted(&inner))]);
+    let ends = "  'yes': {flow.return: {payload: 'yes'}}\n  'no': {flow.return: {payload: 'no'}}\n";
+    let main =
+        format!("nodes:\n  fetch: {{http.request: {{url: '{{{{in.url}}}}'}}, routing: next}}\n  {nodes}\n{ends}");
+    let inner = format!("nodes:\n  test: {{logic.if: {{condition: in.who == ANN, then: 'yes', else: 'no'}}}}\n{ends}");
+    let project = pack(&[("main", &main), ("inner", &inner)]);
     let flags = ["--allow-net", &api.origin];
     let first = run(&project, json!({"url": api.origin, "owner": "ann"}), &flags);
     match first.stdout.lines().find_map(|line| line.strip_prefix("Run id: ")) {
@@ -62,14 +62,19 @@ fn a_value_keeps_its_origin_wherever_it_goes() {
             format!("next: {{{set}, routing: t}}\n  {}", test("t", "vars.v.a == ANN")),
             format!("next: {{{set}, routing: w}}\n  w: {{{wait}, routing: t}}\n  {}", test("t", "vars.v.a == ANN")),
             format!("next: {{data.transform: \"{{'a': FROM}}\", routing: t}}\n  {}", test("t", "prev.a == ANN")),
-            format!("next: {{templating.handlebars: {{text: 'x{{{{FROM}}}}'}}, routing: t}}\n  {}", test("t", "text == xANN")),
+            format!(
+                "next: {{templating.handlebars: {{text: 'x{{{{FROM}}}}'}}, routing: t}}\n  {}",
+                test("t", "text == xANN")
+            ),
             "next: {flow.call: {flow: inner, input: {who: '{{FROM}}', other: fetch.payload}}}".to_owned(),
         ] {
             let nodes = nodes.replace("FROM", from);
             assert_eq!(after_fetching(r#"{"owner": "ann"}"#, &nodes).ok().stdout.trim(), branch, "{nodes}");
         }
     }
-    after_fetching(r#"{"whom": "ann"}"#, "next: {flow.call: {flow: inner, input: fetch.payload}}").exits(1).says("`in.who`");
+    after_fetching(r#"{"whom": "ann"}"#, "next: {flow.call: {flow: inner, input: fetch.payload}}")
+        .exits(1)
+        .says("`in.who`");
 }
 
 #[test]
@@ -86,7 +91,7 @@ fn json_that_came_as_text_picks_no_branch() {
 
 #[test]
 fn a_route_by_status_needs_a_status() {
-    let nodes = "next: {http.request: '{{in.url}}', routing: [{status: 404, out: true}, {status: open, to: 'yes'}, {to: 'no'}]}";
+    let nodes = "next: {http.request: {url: '{{in.url}}'}, routing: [{status: 404, out: true}, {status: open, to: 'yes'}, {to: 'no'}]}";
     after_fetching(r#"{"status": "shut"}"#, nodes).ok().prints("no");
     after_fetching(r#"{"state": "open"}"#, nodes).exits(1).says("`status` is missing");
 }

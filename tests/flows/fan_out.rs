@@ -95,7 +95,8 @@ fn report(api: &Api, flows: &[(&str, &str)], people: Value) -> crate::support::R
 
 #[test]
 fn a_report_shows_the_items_that_were_passed_over() {
-    let (api, flow) = (bookings(), format!("nodes: {{book: {{for_each: {{items: in.people, on_error: continue}}, {BOOK}}}}}"));
+    let (api, flow) =
+        (bookings(), format!("nodes: {{book: {{for_each: {{items: in.people, on_error: continue}}, {BOOK}}}}}"));
     let clean = report(&api, &[("main", &flow)], json!(["ann", "cy"])).ok().never_shows("failed").json();
     assert_eq!(clean["status"], "Success");
     let partial = report(&api, &[("main", &flow)], json!(["ann", "bob", "cy"])).ok();
@@ -119,7 +120,7 @@ fn what_a_sub_flow_passed_over_is_in_the_report_even_after_a_wait() {
     let inner = format!(
         "nodes:
   book: {{for_each: {{items: in.people, on_error: continue}}, {BOOK}, routing: again}}
-  again: {{http.request: '{{{{in.url}}}}/bob', routing: [{{status: 422, to: pause}}]}}
+  again: {{http.request: {{url: '{{{{in.url}}}}/bob'}}, routing: [{{status: 422, to: pause}}]}}
   pause: {{session.wait: Go on?, routing: done}}
   done: {{flow.return: {{payload: done}}}}"
     );
@@ -131,6 +132,7 @@ fn what_a_sub_flow_passed_over_is_in_the_report_even_after_a_wait() {
     let report = run(&project, json!({}), &resume).ok().json();
     assert_eq!(report["status"], "PartialFailure");
     let listed = report["node_summaries"][0]["inner_failures"].as_array().unwrap();
-    let places: Vec<_> = listed.iter().map(|it| it["message"].as_str().unwrap().split(" http").next().unwrap()).collect();
+    let places: Vec<_> =
+        listed.iter().map(|it| it["message"].as_str().unwrap().split(" http").next().unwrap()).collect();
     assert_eq!(places, ["node `book` of the flow `inner`: item 1: POST", "node `again` of the flow `inner`: GET"]);
 }

@@ -157,7 +157,12 @@ export function drawGraph(graph) {
       element.setAttribute("class", `node ${states.get(id) ?? ""}`);
       element.setAttribute("aria-label", `${id} ${states.get(id) ?? ""}`);
     });
-    edges.forEach(({ from, to, element }) => element.classList.toggle("taken", taken.has(JSON.stringify([from, to]))));
+    // The visits of parallel branches are interleaved, so there an edge is taken if its end ran after its start.
+    const [order, hasBranches] = [visits.map(({ id }) => id), edges.some((edge) => edge.parallel)];
+    for (const { from, to, element } of edges) {
+      const isInOrder = states.has(from) && order.indexOf(from) < order.lastIndexOf(to ?? "");
+      element.classList.toggle("taken", hasBranches ? isInOrder : taken.has(JSON.stringify([from, to])));
+    }
   }
   return {
     element: h("div", { class: "card graph", tabindex: 0, role: "group", "aria-label": "Graph" }, picture),

@@ -82,7 +82,7 @@ export interface Graph {
   input_schema: Schema;
   nodes: { id: string; kind: string; detail: string | null }[];
   /** An edge without `to` ends the flow. */
-  edges: { from: string; to: string | null; label: string | null; on_failure: boolean }[];
+  edges: { from: string; to: string | null; label: string | null; on_failure: boolean; parallel: boolean }[];
 }
 
 export interface Source {

@@ -18,5 +18,6 @@ pub use greentic_chat::Usage;
 pub use model::{Edge, Graph, GraphNode, Question};
 pub use read::{Faults, Flows, NODE_KEYS, Uses};
 pub use run::{
-    FlowTools, INVALID_CALL, InnerFailure, Items, NodeStatus, NodeSummary, Run, Runner, SavedRuns, Stop, Taken, Waiting, as_text,
+    FlowTools, INVALID_CALL, InnerFailure, Items, NodeStatus, NodeSummary, Run, Runner, SavedRuns, Stop, Taken,
+    Waiting, as_text,
 };

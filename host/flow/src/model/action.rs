@@ -250,6 +250,6 @@ impl Branch {
             Test::Switch { cases, .. } => cases.iter().map(|(case, target)| (case.as_str(), *target)).collect(),
         };
         let labelled = labelled.into_iter().chain(self.otherwise.map(|target| ("else", target)));
-        labelled.map(|(label, target)| Exit { target, label: Some(label.to_owned()), on_failure: false }).collect()
+        labelled.map(|(label, target)| Exit::new(target, Some(label.to_owned()))).collect()
     }
 }

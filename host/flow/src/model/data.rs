@@ -7,8 +7,8 @@ use greentic_catalog::{Failure, FailureKind};
 use greentic_expression::member;
 use indexmap::IndexMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use serde_json::{Value, json};
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
 
 use super::Origin;
 
@@ -46,7 +46,11 @@ pub(crate) enum Data {
 impl Data {
     pub(crate) fn map<K: Into<String>>(entries: impl IntoIterator<Item = (K, Self)>) -> Self {
         let entries: IndexMap<_, _> = entries.into_iter().map(|(key, value)| (key.into(), value)).collect();
-        Self::Map { depth: depth_over(entries.values()), origin: Self::origin_of(entries.values()), entries: entries.into() }
+        Self::Map {
+            depth: depth_over(entries.values()),
+            origin: Self::origin_of(entries.values()),
+            entries: entries.into(),
+        }
     }
 
     pub(crate) fn list(items: impl IntoIterator<Item = Self>) -> Self {
@@ -249,7 +253,11 @@ impl Data {
             let entries = self.entries().zip(origins).map(|((key, part), own)| Ok((key, part.with_origins(own)?)));
             return entries.collect::<Result<Vec<_>, _>>().map(Self::map);
         }
-        self.items().zip(origins).map(|(part, own)| part.with_origins(own)).collect::<Result<Vec<_>, _>>().map(Self::list)
+        self.items()
+            .zip(origins)
+            .map(|(part, own)| part.with_origins(own))
+            .collect::<Result<Vec<_>, _>>()
+            .map(Self::list)
     }
 
     fn assemble(&self) -> Value {
@@ -302,7 +310,9 @@ impl<'de> Deserialize<'de> for Data {
         match &texts[..] {
             // Runs that were saved without origins go on comparing loosely, as they did when they started.
             [value] => Ok(Self::of(parse(value)?).with_origin(Origin::Person)),
-            [value, origins] => Self::of(parse(value)?).with_origins(&parse(origins)?).map_err(serde::de::Error::custom),
+            [value, origins] => {
+                Self::of(parse(value)?).with_origins(&parse(origins)?).map_err(serde::de::Error::custom)
+            }
             _ => Err(serde::de::Error::invalid_length(texts.len(), &"a value and its origins")),
         }
     }

@@ -7,7 +7,7 @@ use greentic_document::{Document, child};
 use indexmap::{IndexMap, IndexSet};
 use serde_json::{Value, json};
 
-use super::{Action, Condition, Data, Exit, FanOut, Mapping, Routing, Target, schema_of};
+use super::{Action, Condition, Data, Exit, FanOut, Join, Mapping, Route, Routing, Target, schema_of};
 
 /// How many nodes a flow may have, and how many it may run between two waits, as in Greentic.
 pub(crate) const MAX_NODES: usize = 10_000;
@@ -19,6 +19,7 @@ pub(crate) struct Flow {
     pub(crate) nodes: Vec<Node>,
     pub(crate) start: Target,
     pub(crate) entrypoints: IndexMap<String, usize>,
+    pub(crate) joins: Vec<Join>,
     pub(crate) input: InputUse,
     /// For each component that every run calls with no route for a failure, the first node that does.
     pub(crate) certain_calls: Vec<usize>,
@@ -30,6 +31,8 @@ pub(crate) struct Node {
     pub(crate) kind: Arc<str>,
     pub(crate) action: Action,
     pub(crate) routing: Routing,
+    /// The nodes whose branches it waits for.
+    pub(crate) after: Vec<usize>,
     pub(crate) when: Option<Condition>,
     pub(crate) fan_out: Option<FanOut>,
     pub(crate) out_map: Option<Mapping>,
@@ -48,6 +51,15 @@ impl Flow {
     /// A title or description, unless it is only the key of a translation.
     pub(crate) fn wording(&self, key: &str) -> Option<String> {
         self.document.value[key].as_str().filter(|text| !text.starts_with("i18n:")).map(str::to_owned)
+    }
+
+    /// The nodes that a run can start at.
+    pub(crate) fn starts(&self) -> impl Iterator<Item = usize> {
+        self.start.into_iter().chain(self.entrypoints.values().copied())
+    }
+
+    pub(crate) fn has_forks(&self) -> bool {
+        self.nodes.iter().flat_map(|node| &node.routing.routes).any(|route| route.destination.nodes().len() > 1)
     }
 
     /// The nodes that every run goes through, in order, for as long as none fails.
@@ -118,19 +130,17 @@ impl Node {
     }
 
     pub(crate) fn exits(&self) -> Vec<Exit> {
-        let branch = if let Action::Branch(branch) = &self.action { Some(branch) } else { None };
-        let mut exits = branch.map(|branch| branch.exits()).unwrap_or_default();
-        let falls_through = branch.is_none_or(|branch| !branch.is_exhaustive()) || self.when.is_some();
-        let routes = &self.routing.routes;
-        exits.extend(routes.iter().map(|route| Exit {
-            target: route.target,
-            label: route.label(),
-            on_failure: route.takes_failures(),
-        }));
-        if falls_through && !routes.iter().any(|route| route.is_plain() || route.is_condition_on_success()) {
-            exits.push(Exit { target: None, label: None, on_failure: false });
-        }
+        let mut exits = if let Action::Branch(branch) = &self.action { branch.exits() } else { Vec::new() };
+        exits.extend(self.routing.routes.iter().flat_map(Route::exits));
+        exits.extend(self.falls_off().then(|| Exit::new(None, None)));
         exits
+    }
+
+    /// Whether the flow can end here for want of a route.
+    pub(crate) fn falls_off(&self) -> bool {
+        let always_chooses =
+            matches!(&self.action, Action::Branch(branch) if branch.is_exhaustive()) && self.when.is_none();
+        !always_chooses && !self.routing.routes.iter().any(|route| route.is_plain() || route.is_condition_on_success())
     }
 
     pub(crate) fn successors(&self) -> impl Iterator<Item = usize> {

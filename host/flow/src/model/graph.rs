@@ -26,6 +26,8 @@ pub struct GraphNode {
     /// The tool or flow that it calls.
     pub detail: Option<String>,
     pub for_each: bool,
+    /// The nodes whose branches it waits for.
+    pub after: Vec<String>,
     /// With their prompts as they are written.
     pub questions: Vec<Question>,
 }
@@ -37,6 +39,8 @@ pub struct Edge {
     pub to: Option<String>,
     pub label: Option<String>,
     pub on_failure: bool,
+    /// Whether it starts one of several branches that run at once.
+    pub parallel: bool,
 }
 
 impl Graph {
@@ -53,6 +57,7 @@ impl Graph {
                 _ => None,
             },
             for_each: node.fan_out.is_some(),
+            after: node.after.iter().copied().map(id).collect(),
             questions: node.action.questions().cloned().collect(),
         });
         let edges = flow.nodes.iter().flat_map(|node| {
@@ -61,6 +66,7 @@ impl Graph {
                 to: exit.target.map(id),
                 label: exit.label,
                 on_failure: exit.on_failure,
+                parallel: exit.is_parallel,
             })
         });
         Self {

@@ -27,5 +27,5 @@ pub(crate) use origin::Origin;
 pub use question::Question;
 pub(crate) use question::{must_ask, schema_of, sort_out};
 pub(crate) use reference::{RECORD_FIELDS, Reference, Root};
-pub(crate) use routing::{Exit, Route, Routing, Target};
+pub(crate) use routing::{Destination, Exit, Join, Route, Routing, Target};
 pub(crate) use template::{BlockKind, Helper, Piece, Position, Template, Term};

@@ -6,6 +6,7 @@ use greentic_document::{Diagnostic, Document, did_you_mean, name_list};
 use indexmap::IndexMap;
 use serde_json::Value;
 
+use super::branches::{link_branches, read_nodes};
 use super::order::check_order;
 use super::reader::{Reader, Spot};
 use super::{has_errors, nodes};
@@ -32,8 +33,9 @@ const FLOW_TYPES: [&str; 10] =
     ["messaging", "event", "events", "component-config", "job", "http", "webhook", "timer", "websocket", "pubsub"];
 
 /// A node's keys other than its operation.
-pub const NODE_KEYS: [&str; 13] = [
+pub const NODE_KEYS: [&str; 14] = [
     "routing",
+    "after",
     "telemetry",
     "operation",
     "output",
@@ -65,6 +67,7 @@ pub(super) fn parse(id: &str, document: &Arc<Document>) -> Parsed {
         nodes: Vec::new(),
         start: None,
         entrypoints: IndexMap::new(),
+        joins: Vec::new(),
         input: Default::default(),
         certain_calls: Vec::new(),
     };
@@ -73,6 +76,9 @@ pub(super) fn parse(id: &str, document: &Arc<Document>) -> Parsed {
         for (position, (id, spot)) in nodes.entries().enumerate() {
             (reader.node, reader.item) = (position, None);
             flow.nodes.extend(read_node(&mut reader, id, &spot));
+        }
+        if !has_errors(&reader.faults) {
+            link_branches(&mut reader, &mut flow);
         }
         if !has_errors(&reader.faults) {
             check_order(&mut reader, &flow);
@@ -151,6 +157,7 @@ fn read_node<'a>(reader: &mut Reader<'a>, id: &str, at: &Spot<'a>) -> Option<Nod
         let fix = "remove it: every node is a span, named after its id";
         reader.fail::<()>("unsupported-key", &telemetry, "a node's `telemetry` settings are not supported", fix);
     }
+    let after = at.get("after").and_then(|spot| read_nodes(reader, &spot)).unwrap_or_default();
     let when = at.get("when").and_then(|spot| Condition::read(reader, &spot));
     reader.is_after_node = true;
     let routing = at.get("routing").map_or(Some(Routing::default()), |spot| Routing::read(reader, &spot));
@@ -172,7 +179,17 @@ fn read_node<'a>(reader: &mut Reader<'a>, id: &str, at: &Spot<'a>) -> Option<Nod
     if matches!(action, Action::Wait(_)) && routing.routes.is_empty() {
         reader.fail::<()>("invalid-route", at, "`session.wait` has nowhere to go on to", "add `routing: [{to: NODE}]`");
     }
-    Some(Node { id: id.into(), kind: kind.into(), action, routing, when, fan_out: fan_out.flatten(), out_map, err_map })
+    Some(Node {
+        id: id.into(),
+        kind: kind.into(),
+        action,
+        routing,
+        after,
+        when,
+        fan_out: fan_out.flatten(),
+        out_map,
+        err_map,
+    })
 }
 
 /// Compilers write out unset settings as empty ones.

@@ -1,7 +1,9 @@
 //! Turns `.ygtc` documents into flows, and reports every fault that can be found without knowing the tools.
 
+mod branches;
 mod collection;
 mod condition;
+mod dominators;
 mod faults;
 mod flow;
 mod mapping;

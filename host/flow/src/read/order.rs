@@ -7,8 +7,7 @@ use crate::model::Flow;
 
 /// Finds nodes that never run, and references to nodes that cannot have run yet.
 pub(super) fn check_order(reader: &mut Reader<'_>, flow: &Flow) {
-    let starts = || flow.start.into_iter().chain(flow.entrypoints.values().copied());
-    let (mut rank, mut pending, mut next_rank) = (vec![None; flow.nodes.len()], Vec::from_iter(starts()), 0);
+    let (mut rank, mut pending, mut next_rank) = (vec![None; flow.nodes.len()], Vec::from_iter(flow.starts()), 0);
     // For each node, the first and last rank of the nodes that were first reached through it.
     let mut leaving = Vec::new();
     while let Some(node) = pending.pop() {
@@ -32,8 +31,9 @@ pub(super) fn check_order(reader: &mut Reader<'_>, flow: &Flow) {
         });
         if !is_earlier {
             let (of, by) = (&flow.nodes[need.of].id, &flow.nodes[need.by].id);
+            let or_join = if flow.has_forks() { ", or wait for its branch with `after`" } else { "" };
             let (message, fix) =
-                (format!("`{of}` never runs before `{by}`"), format!("route the flow through `{of}` first"));
+                (format!("`{of}` never runs before `{by}`"), format!("route the flow through `{of}` first{or_join}"));
             reader.report(|document| document.error("dangling-reference", &need.pointer, message).fix(fix));
         }
     }

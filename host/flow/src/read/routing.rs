@@ -2,8 +2,9 @@
 
 use serde_json::Value;
 
+use super::branches::read_nodes;
 use super::reader::{Reader, Spot};
-use crate::model::{Condition, Route, Routing, Target};
+use crate::model::{Condition, Destination, Route, Routing, Target};
 
 const FAILURE_EVENTS: [&str; 3] = ["on_error", "on_timeout", "on_cancel"];
 
@@ -27,7 +28,8 @@ impl Routing {
             let is_hidden = |route: &Route| route.status.is_none() && !route.takes_failures();
             if let Some(hidden) = routes[first + 1..].iter().position(is_hidden) {
                 let message = "this route is never taken, since one before it always matches";
-                return reader.fail("invalid-route", &spots[first + 1 + hidden], message, "put the plain route last");
+                let fix = "put the plain route last, or start several nodes at once with `to: [a, b]`";
+                return reader.fail("invalid-route", &spots[first + 1 + hidden], message, fix);
             }
             routes[first..].rotate_left(1);
         }
@@ -38,14 +40,15 @@ impl Routing {
 impl Route {
     fn read<'a>(reader: &mut Reader<'a>, at: &Spot<'a>) -> Option<Self> {
         if at.value.is_string() {
-            return Some(Self { status: None, condition: None, target: read_target(reader, at)?, events: Vec::new() });
+            return read_target(reader, at).map(|target| Self::plain(Destination::One(target)));
         }
         reader.keys(at, &["to", "next", "out", "reply", "status", "condition"])?;
         let mut ends = ["out", "reply"].into_iter().filter_map(|key| at.get(key));
         let ends = ends.try_fold(false, |ends, spot| Some(reader.typed::<bool>(&spot)? || ends))?;
-        let target = match (reader.optional(at, &["to", "next"]), ends) {
-            (Some(to), false) => read_target(reader, &to),
-            (None, true) => Some(None),
+        let destination = match (reader.optional(at, &["to", "next"]), ends) {
+            (Some(to), false) if to.value.is_array() => read_nodes(reader, &to).map(Destination::of),
+            (Some(to), false) => read_target(reader, &to).map(Destination::One),
+            (None, true) => Some(Destination::One(None)),
             _ => reader.fail(
                 "invalid-route",
                 at,
@@ -65,6 +68,6 @@ impl Route {
                 || *event == "on_error" && status.as_deref().is_some_and(is_failure)
         };
         let events = FAILURE_EVENTS.into_iter().filter(takes).collect();
-        Some(Self { status, condition, target: target?, events })
+        Some(Self { status, condition, destination: destination?, events })
     }
 }

@@ -7,6 +7,7 @@ mod as_tools;
 mod driver;
 mod evaluate;
 mod frame;
+mod lanes;
 mod machine;
 mod pause;
 mod runner;

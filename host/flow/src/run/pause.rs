@@ -11,6 +11,7 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use super::frame::Frame;
+use super::lanes::Lanes;
 use crate::model::{Data, Question};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -70,6 +71,8 @@ pub(super) enum Progress {
         inner: Box<Pause>,
     },
     Items(Vec<Item>),
+    /// One of the flow's parallel branches waits, and the others have gone as far as they can.
+    Branches(#[serde(deserialize_with = "apart")] Box<Lanes>),
     /// The flow as a whole waits for an approval. A run from version 1 was waiting for something else by then.
     Admission(Option<Box<Pause>>),
 }

@@ -6,6 +6,7 @@ use greentic_catalog::Failure;
 use serde::{Deserialize, Serialize};
 
 use super::{InnerFailure, Items};
+use crate::model::{Action, Node};
 
 /// A node of the flow itself that has run. Sub-flows' nodes are in the trace.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -26,6 +27,13 @@ pub struct NodeSummary {
 }
 
 impl NodeSummary {
+    /// For a node that took no time, and in which nothing failed.
+    pub(super) fn of(node: &Node, status: NodeStatus) -> Self {
+        let component = if let Action::Call(call) = &node.action { &call.label } else { &node.kind }.clone();
+        let node_id = node.id.clone();
+        Self { node_id, component, status, duration_ms: 0, failure: None, inner_failures: Vec::new(), items: None }
+    }
+
     /// Whether it failed, or went on from a failure inside it.
     pub fn has_failures(&self) -> bool {
         self.status == NodeStatus::Error || !self.inner_failures.is_empty()

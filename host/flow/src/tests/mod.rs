@@ -1,5 +1,6 @@
 //! Seeded property tests of the logic, over tools that are closures. The commands are tested end to end.
 
+mod branches;
 mod costly;
 mod folders;
 mod published;

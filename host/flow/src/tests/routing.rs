@@ -21,10 +21,7 @@ fn any_rule(random: &mut StdRng, from: usize, is_plain: bool) -> Rule {
         0 => (json!({}), Box::new(|_| true)),
         1 => (json!({"status": word}), Box::new(move |output| status(output) == word)),
         2 => (json!({"condition": format!("n >= {bound}")}), Box::new(move |output| number(output) >= bound)),
-        3 => (
-            json!({"condition": format!("status == {word}")}),
-            Box::new(move |output| status(output) == word),
-        ),
+        3 => (json!({"condition": format!("status == {word}")}), Box::new(move |output| status(output) == word)),
         4 => (json!({"condition": "prev.status contains \"ee\""}), Box::new(move |output| status(output) == "green")),
         5 => (
             json!({"condition": format!("n != {bound} && status == '{word}'")}),

@@ -25,7 +25,7 @@ use super::kept::Kept;
 use super::listening::Listening;
 use super::lists::{LIST_GOOD_FOR, Lists, MISS_GOOD_FOR};
 use super::questions::Held;
-use super::results::{self, CallResult, Retry, Round};
+use super::results::{CallResult, Retry, Round};
 use super::trouble;
 use crate::protocol::headers;
 

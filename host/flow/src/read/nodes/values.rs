@@ -60,7 +60,7 @@ impl Return {
         reader.keys(at, &["payload"])?;
         let goes_on = |route: &Spot<'_>| {
             let to = route.get("to").or(route.get("next")).map_or(route.value, |to| to.value);
-            to.as_str().is_some_and(|to| !["out", "reply"].contains(&to))
+            to.is_array() && !route.value.is_array() || to.as_str().is_some_and(|to| !["out", "reply"].contains(&to))
         };
         let routing = node.get("routing").filter(|_| node.get("when").is_none());
         if let Some(route) = routing.and_then(|routing| routing.items().chain([routing.clone()]).find(goes_on)) {

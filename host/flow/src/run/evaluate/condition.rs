@@ -104,14 +104,16 @@ impl Formula {
         });
         let values = values.collect::<Result<Vec<_>, _>>()?;
         let result = scope.effort.evaluate(&self.expression, values.iter().map(Option::as_deref))?;
-        result.map(|value| Data::of(value).with_origin(Data::origin_of(found.iter().flatten()))).map_err(|error| match error {
-            EvaluationError::Missing(position) => {
-                self.references[position].missing(scope, at_hand, "the value at hand", Some(TEST_FIRST))
+        result.map(|value| Data::of(value).with_origin(Data::origin_of(found.iter().flatten()))).map_err(|error| {
+            match error {
+                EvaluationError::Missing(position) => {
+                    self.references[position].missing(scope, at_hand, "the value at hand", Some(TEST_FIRST))
+                }
+                EvaluationError::OverBudget(why) => {
+                    Failure::new(FailureKind::Limit, format!("`{}` is stopped: {why}", self.source))
+                }
+                EvaluationError::Other(why) => invalid(format!("`{}` cannot be worked out: {why}", self.source)),
             }
-            EvaluationError::OverBudget(why) => {
-                Failure::new(FailureKind::Limit, format!("`{}` is stopped: {why}", self.source))
-            }
-            EvaluationError::Other(why) => invalid(format!("`{}` cannot be worked out: {why}", self.source)),
         })
     }
 }

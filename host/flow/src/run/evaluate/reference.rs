@@ -31,7 +31,9 @@ impl Reference {
         let root = self.root.filter(|_| !self.is_field(at_hand));
         self.last_found(scope, at_hand).is_some_and(|(known, parent)| match (root, parent.origin()) {
             // The flow itself names its variables and the fields of a node's record.
-            (Some((Root::Vars | Root::Record(_), length)), _) if known.len() == length && self.namesake.is_none() => false,
+            (Some((Root::Vars | Root::Record(_), length)), _) if known.len() == length && self.namesake.is_none() => {
+                false
+            }
             (_, Origin::Person) | (Some((Root::Input | Root::Response, _)), Origin::Author) => true,
             // A sub-flow's `response` is its input at first, and its menu must still be able to wait.
             (Some((Root::Response, length)), _) => known.len() == length,

@@ -3,12 +3,12 @@
 use greentic_catalog::{Failure, FailureKind};
 
 use super::Scope;
-use crate::model::{Condition, Origin, Reference, Route, Routing, Target, invalid};
+use crate::model::{Condition, Destination, Origin, Reference, Route, Routing, invalid};
 
 pub(in crate::run) enum Next {
-    Go(Target),
+    Go(Destination),
     /// A menu's route, picked by the latest input alone.
-    Choice(Target),
+    Choice(Destination),
     /// No route matches, and new input may change that.
     AwaitInput,
 }
@@ -20,13 +20,14 @@ impl Routing {
             if route.fits_output(scope)? && route.allows(scope)? {
                 let is_choice = route.condition.as_ref().is_some_and(Condition::reads_only_response)
                     && !self.routes.iter().any(Route::is_plain);
-                return Ok(if is_choice { Next::Choice(route.target) } else { Next::Go(route.target) });
+                let destination = route.destination.clone();
+                return Ok(if is_choice { Next::Choice(destination) } else { Next::Go(destination) });
             }
         }
         let conditions =
             self.routes.iter().filter(|route| route.is_condition_on_success()).flat_map(|route| &route.condition);
         match conditions.collect::<Vec<_>>() {
-            conditions if conditions.is_empty() => Ok(Next::Go(None)),
+            conditions if conditions.is_empty() => Ok(Next::Go(Destination::One(None))),
             conditions if conditions.iter().any(|condition| condition.reads_input()) => Ok(Next::AwaitInput),
             _ => Err(invalid("none of its routes matches").hint("end `routing` with a route that has no condition")),
         }
@@ -38,7 +39,7 @@ impl Routing {
         scope: Scope<'_>,
         kind: FailureKind,
         status: Option<u16>,
-    ) -> Result<Option<Target>, Failure> {
+    ) -> Result<Option<Destination>, Failure> {
         let specific = match kind {
             FailureKind::Timeout => Some("on_timeout"),
             FailureKind::Cancelled => Some("on_cancel"),
@@ -50,7 +51,7 @@ impl Routing {
                 if route.status.as_ref().is_none_or(has_status)
                     && route.allows(Scope { event: Some(event), ..scope })?
                 {
-                    return Ok(Some(route.target));
+                    return Ok(Some(route.destination.clone()));
                 }
             }
         }

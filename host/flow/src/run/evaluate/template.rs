@@ -48,7 +48,11 @@ impl Template {
         self.render_with_origin(scope, at_hand).map(|(text, _)| text)
     }
 
-    pub(super) fn render_with_origin(&self, scope: Scope<'_>, at_hand: Option<Data>) -> Result<(String, Origin), Failure> {
+    pub(super) fn render_with_origin(
+        &self,
+        scope: Scope<'_>,
+        at_hand: Option<Data>,
+    ) -> Result<(String, Origin), Failure> {
         let mut renderer = Renderer::new(scope, at_hand, self.is_url);
         renderer.write(&self.pieces).map(|()| (renderer.text, renderer.origin))
     }

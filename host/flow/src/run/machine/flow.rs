@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use greentic_catalog::Failure;
 
+use super::branches::Branches;
 use super::step::Step;
 use super::task::{Halt, Message, Site, Task};
 use super::visit::Visit;
 use super::{Audience, Request, Response, Subject};
-use crate::model::{Data, Flow, MAX_NODES, Origin, over_limit};
+use crate::model::{Data, Destination, Flow, MAX_NODES, Origin, over_limit};
 use crate::run::frame::{Frame, Record};
 use crate::run::pause::{Pause, Progress, Resume};
 
@@ -18,13 +19,15 @@ pub(super) struct FlowTask<'f> {
     resume: Option<Box<Resume>>,
     has_begun: bool,
     visit: Option<Visit>,
+    /// From its first fork onwards, this runs its nodes.
+    branches: Option<Box<Branches>>,
     visits: usize,
 }
 
 impl<'f> FlowTask<'f> {
     pub(super) fn task(flow: &'f Flow, frame: Arc<Frame>, resume: Option<Box<Resume>>, depth: usize) -> Task<'f> {
         let site = Site { flow, position: 0, frame, item: None, depth };
-        Task::Flow(Box::new(Self { site, resume, has_begun: false, visit: None, visits: 0 }))
+        Task::Flow(Box::new(Self { site, resume, has_begun: false, visit: None, branches: None, visits: 0 }))
     }
 
     pub(super) fn advance(&mut self, message: Message, step: &mut Step<'_, 'f>) -> Result<Record, Halt> {
@@ -70,28 +73,31 @@ impl<'f> FlowTask<'f> {
     }
 
     fn run_nodes(&mut self, mut message: Message, step: &mut Step<'_, 'f>) -> Result<Data, Halt> {
-        while let Some(position) = self.site.frame.at {
+        if let Some(resume) = self.resume.take_if(|resume| matches!(resume.pause.progress, Progress::Branches(_)))
+            && let Progress::Branches(lanes) = resume.pause.progress
+        {
+            self.branches = Some(Branches::resume(self.site.flow, *lanes, resume.reply)?.into());
+        }
+        while let Some(position) = self.site.frame.at.filter(|_| self.branches.is_none()) {
             let visit = match &mut self.visit {
                 Some(visit) => visit,
                 None => {
                     self.site.position = position;
-                    self.count(step).map_err(|halt| halt.at(&self.site))?;
+                    count_node(&mut self.visits, step).map_err(|halt| halt.at(&self.site))?;
                     self.visit.insert(Visit::new(&mut self.site, self.resume.take(), step))
                 }
             };
             let next = visit.advance(&mut self.site, std::mem::replace(&mut message, Message::Go), step);
-            self.site.frame_mut().at = next.map_err(|halt| halt.at(&self.site))?;
+            match next.map_err(|halt| halt.at(&self.site))? {
+                Destination::One(target) => self.site.frame_mut().at = target,
+                fork => self.branches = Some(Branches::new(&self.site, &fork).into()),
+            }
             self.visit = None;
         }
-        Ok(result_of(self.site.frame_mut()))
-    }
-
-    fn count(&mut self, step: &mut Step<'_, 'f>) -> Result<(), Halt> {
-        if self.visits == MAX_NODES {
-            let message = format!("the flow has run {MAX_NODES} nodes without ending, which is the limit");
-            return Err(over_limit(message, "give the loop a way out").into());
+        if let Some(branches) = &mut self.branches {
+            branches.advance(&mut self.site, &mut self.visits, message, step)?;
         }
-        step.count().map(|()| self.visits += 1)
+        Ok(result_of(self.site.frame_mut()))
     }
 
     /// Wraps a node's pause with the flow's state, and hands up what the flow has emitted since it last waited.
@@ -112,6 +118,15 @@ impl<'f> FlowTask<'f> {
         };
         Ok(Halt::pause(waiting, Progress::Flow { frame: self.site.frame.clone(), inner }))
     }
+}
+
+/// Call before starting a node. `visits` counts the flow's nodes since it last waited.
+pub(super) fn count_node(visits: &mut usize, step: &mut Step<'_, '_>) -> Result<(), Halt> {
+    if *visits == MAX_NODES {
+        let message = format!("the flow has run {MAX_NODES} nodes without ending, which is the limit");
+        return Err(over_limit(message, "give the loop a way out").into());
+    }
+    step.count().map(|()| *visits += 1)
 }
 
 /// As in Greentic: the last output or, if anything was emitted, a list of that and then the last output.

@@ -3,16 +3,19 @@
 //! The machine does no I/O, never waits, and is handed its clock and its randomness. The same state and the same steps
 //! therefore give the same effects, which is what a driver needs in order to replay a run from a journal.
 //!
-//! A run is a tree of tasks: a flow, the call or fan-out of its present node, the items of that fan-out, and so on. Any
+//! A run is a tree of tasks: a flow, the call or fan-out of its present node, the items of that fan-out, and so on. A
+//! flow with parallel branches has a task for the present node of each. Any
 //! number of them may wait for responses at once. When the run has to wait for a person, each task ends with its
 //! `Progress`, and those fold into one `Pause`, from which the same tree grows again.
 
 mod agent;
 mod ask;
+mod branches;
 mod call;
 mod effect;
 mod fan_out;
 mod flow;
+mod node;
 mod script;
 mod state;
 mod step;

@@ -5,6 +5,7 @@ use std::time::SystemTime;
 
 use greentic_catalog::{Failure, FailureKind, Reader};
 
+use super::node::Handback;
 use super::task::{Halt, Site, Task};
 use super::{Address, Effect, Evaluated, Place, Request, Subject, TaskId};
 use crate::model::{Data, over_limit};
@@ -45,6 +46,8 @@ pub(super) struct Shared<'f> {
     pub(super) deferred: VecDeque<TaskId>,
     /// Whether the present step has started its one node, item or round.
     pub(super) has_counted: bool,
+    /// Left by a branch's node as it ends, for its flow, which gets the next message.
+    pub(super) handback: Option<Handback>,
     counted: usize,
     seed: u128,
 }
@@ -52,7 +55,17 @@ pub(super) struct Shared<'f> {
 impl<'f> Shared<'f> {
     pub(super) fn new(flows: &'f Flows, audience: Audience, seed: u128) -> Self {
         let (due, deferred) = (Vec::new(), VecDeque::new());
-        Self { flows, audience, now: SystemTime::UNIX_EPOCH, due, deferred, has_counted: false, counted: 0, seed }
+        Self {
+            flows,
+            audience,
+            now: SystemTime::UNIX_EPOCH,
+            due,
+            deferred,
+            has_counted: false,
+            handback: None,
+            counted: 0,
+            seed,
+        }
     }
 
     pub(super) fn next_work(&mut self) -> Option<Work<'f>> {

@@ -10,6 +10,7 @@ use super::ask::ConfirmTask;
 use super::call::CallTask;
 use super::fan_out::FanOutTask;
 use super::flow::FlowTask;
+use super::node::NodeTask;
 use super::script::ScriptTask;
 use super::state::StateTask;
 use super::step::Step;
@@ -22,6 +23,7 @@ use crate::run::pause::{Pause, Progress, Resume};
 
 pub(super) enum Task<'f> {
     Flow(Box<FlowTask<'f>>),
+    Node(Box<NodeTask<'f>>),
     FanOut(Box<FanOutTask<'f>>),
     Call(CallTask<'f>),
     Subflow(SubflowTask<'f>),
@@ -90,6 +92,7 @@ impl<'f> Task<'f> {
     pub(super) fn advance(&mut self, message: Message, step: &mut Step<'_, 'f>) -> Result<Record, Halt> {
         match self {
             Self::Flow(task) => task.advance(message, step),
+            Self::Node(task) => task.advance(message, step),
             Self::FanOut(task) => task.advance(message, step),
             Self::Call(task) => task.advance(message, step),
             Self::Subflow(task) => task.advance(message, step),

@@ -8,7 +8,7 @@ use super::fan_out::FanOutTask;
 use super::step::Step;
 use super::task::{Halt, Message, Site, Task};
 use super::{Effect, Subject, ask};
-use crate::model::{Action, Data, Mapping, Node, Target};
+use crate::model::{Action, Data, Destination, Mapping, Node, Target};
 use crate::run::evaluate::Next;
 use crate::run::frame::Record;
 use crate::run::pause::{Progress, Resume};
@@ -31,7 +31,7 @@ enum Phase {
     MapOutput,
     Route,
     Rescue(Box<Failure>),
-    MapError(Target),
+    MapError(Destination),
 }
 
 /// How a node's own work ended.
@@ -52,13 +52,13 @@ impl Visit {
         Self { phase, is_resumed: resume.is_some(), resume, started: step.shared.now, tally: Tally::default() }
     }
 
-    /// Gives the node to go to next.
+    /// Gives where to go to next.
     pub(super) fn advance<'f>(
         &mut self,
         site: &mut Site<'f>,
         message: Message,
         step: &mut Step<'_, 'f>,
-    ) -> Result<Target, Halt> {
+    ) -> Result<Destination, Halt> {
         if let Some(tally) = step.child_tally.take() {
             self.take_tally(tally, site);
         }
@@ -69,7 +69,7 @@ impl Visit {
             }
             self.summarise(site, &done, step);
             self.phase = match done {
-                Ok(Done::Chose(target)) => return Ok(target),
+                Ok(Done::Chose(target)) => return Ok(Destination::One(target)),
                 Ok(Done::Ran | Done::Skipped) => Phase::Route,
                 Err(Halt::Failed(failure)) if site.node().routing.takes_failures() => {
                     let record = step.record_of(failure.clone());
@@ -85,8 +85,8 @@ impl Visit {
             let target = step.evaluate(site, move |scope| scope.node.routing.rescue(scope, kind, status))?;
             self.phase = Phase::MapError(target.ok_or_else(|| Failure::clone(failure))?);
         }
-        match self.phase {
-            Phase::MapError(target) => map_payload(site, |node| node.err_map.as_ref(), step).map(|()| target),
+        match &self.phase {
+            Phase::MapError(target) => map_payload(site, |node| node.err_map.as_ref(), step).map(|()| target.clone()),
             _ => follow_routes(site, step),
         }
     }
@@ -210,16 +210,13 @@ impl Visit {
             }
             return step.tally.absorb(tally.prefixed(place));
         }
-        let component = if let Action::Call(call) = &node.action { &call.label } else { &node.kind }.clone();
         let duration_ms = step.shared.now.duration_since(self.started).unwrap_or_default().as_millis() as u64;
         step.effects.push(Effect::Visited(NodeSummary {
-            node_id: node.id.clone(),
-            component,
-            status,
             duration_ms,
             items: tally.items.filter(|items| failure.is_some() || !items.failed.is_empty()),
             inner_failures: tally.failures,
             failure,
+            ..NodeSummary::of(node, status)
         }));
     }
 }
@@ -252,7 +249,7 @@ fn map_payload<'f>(
     Ok(site.frame.prev.payload.iter().try_for_each(Data::check_wrapping)?)
 }
 
-fn follow_routes<'f>(site: &mut Site<'f>, step: &mut Step<'_, 'f>) -> Result<Target, Halt> {
+fn follow_routes<'f>(site: &mut Site<'f>, step: &mut Step<'_, 'f>) -> Result<Destination, Halt> {
     let position = site.position;
     match step.evaluate(site, |scope| scope.node.routing.next(scope))? {
         Next::Go(target) => Ok(target),
