@@ -128,7 +128,8 @@ fn fault_of_join(flow: &Flow, join: &Join, forks: &[Fork], paths: &Dominators) -
                 format!("add `{other}` to the `to` that starts the branches"),
             );
         }
-        if !join.feeders[awaited] && !(paths.is_reached(join.node) && paths.dominates(awaited, join.node)) {
+        let is_before_the_fork = paths.dominates(awaited, join.node);
+        if !join.feeders[awaited] && !is_before_the_fork {
             let fix = format!("name the branch's last node in `after`, or give that node `routing: [{{to: {name}}}]`");
             return never(format!("the branch of `{other}` does not lead to it"), fix);
         }
