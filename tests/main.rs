@@ -34,6 +34,7 @@ mod scripts;
 mod search;
 mod secrets;
 mod serve;
+mod state;
 mod telemetry;
 mod toolmaps;
 mod weather;

@@ -1,6 +1,8 @@
 //! Pack folders, archives, signatures and registries.
 
 mod archives;
+mod bundles;
+mod cards;
 mod folders;
 mod registry;
 mod trust;

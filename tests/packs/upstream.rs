@@ -105,7 +105,7 @@ fn the_doctor_names_what_cannot_run() {
     manifest["extensions"]["greentic.pack.component_sources@v1"]["inline"]["components"][0]["resolved"]["digest"] =
         sha256(b"").into();
     let run = project.write("a.gtpack", zip(&entries(&manifest))).greentic(&["doctor", "a.gtpack"]);
-    run.exits(1).says("`provider.invoke`").says("but the pack's manifest says");
+    run.exits(1).says("no component or MCP server `provider`").says("but the pack's manifest says");
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! `cargo xtask`: whatever needs more than a Rust toolchain, or a release build.
 
 mod bench;
+mod demos;
 mod dist;
 mod fuzz;
 mod guests;
@@ -14,6 +15,8 @@ use xtask::shell;
 enum Task {
     /// Time every interface in release mode, beside Wassette and FastMCP
     Bench(bench::Args),
+    /// Check the demo archives of Greentic in a folder, and press the buttons of their cards
+    Demos(demos::Args),
     /// Make the release archive
     Dist(dist::Args),
     /// Fuzz the readers of flows, pack manifests and API descriptions
@@ -29,6 +32,7 @@ enum Task {
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Bench(args) => bench::run(&args),
+        Task::Demos(args) => demos::run(&args),
         Task::Dist(args) => dist::run(&args),
         Task::Fuzz(args) => fuzz::run(&args),
         Task::Guests(args) => guests::run(&args),

@@ -29,6 +29,9 @@ pub(crate) struct GrantArgs {
     /// Let components see this environment variable
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     pub(crate) allow_env: Vec<String>,
+    /// Let components keep state between calls
+    #[arg(long)]
+    pub(crate) allow_state: bool,
     /// Bind a secret to env:VAR, file:PATH or store:NAME. Write COMPONENT:NAME or end in @ORIGIN where there is a choice
     // Parsed later, since clap's errors repeat the argument, which may be a key given by mistake.
     #[arg(long, value_name = "NAME=SOURCE")]
@@ -88,6 +91,7 @@ impl GrantArgs {
         flags.network.allow.extend(self.allow_net().cloned());
         flags.servers.clone_from(&self.allow_server);
         flags.env.passthrough.clone_from(&self.allow_env);
+        flags.state = self.allow_state;
         flags.limits.timeout_ms = self.timeout_ms;
         bindings.grants.push((None, flags));
         for given in &self.secret {

@@ -14,7 +14,7 @@ pub struct Access {
 
 #[derive(Serialize)]
 pub struct Permission {
-    /// `network`, `private`, `secret`, `env`, `dir` or `server`.
+    /// `network`, `private`, `secret`, `env`, `dir`, `state` or `server`.
     pub kind: &'static str,
     pub name: String,
     pub asked: bool,
@@ -88,6 +88,9 @@ fn compare(asks: &Hints, grant: &Grant) -> Vec<Permission> {
         let mode = if dir.write { "writable" } else { "read-only" };
         Permission::new("dir", format!("{} as {}, {mode}", dir.host.display(), dir.guest), false, true)
     }));
+    rows.extend(
+        (asks.state || grant.state).then(|| Permission::new("state", "of its source", asks.state, grant.state)),
+    );
     rows
 }
 
@@ -159,7 +162,8 @@ fn not_granted(file: &str, component: &str, lacking: &Hints) -> Vec<Diagnostic> 
             .fix(format!("record a grant with `greentic allow`, or pass {flag}"))
             .warning()
     };
-    network.chain(secrets).chain(env).map(warn).collect()
+    let state = lacking.state.then(|| ("to keep state".to_owned(), "--allow-state".to_owned()));
+    network.chain(secrets).chain(env).chain(state).map(warn).collect()
 }
 
 fn code_changed(file: &str, holder: &str) -> Diagnostic {

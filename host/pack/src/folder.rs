@@ -10,7 +10,7 @@ use serde_json::Value;
 use crate::component::{Declared, Origin};
 use crate::manifest::{HINTS_NAMES, texts};
 use crate::root::{Reach, Root, parent, stem};
-use crate::{Component, FlowFile, Kind, Result, Source, flows, manifest, toolmap};
+use crate::{Assets, Component, FlowFile, Kind, Result, Source, flows, manifest, toolmap};
 
 pub(crate) const FILE_NAMES: [&str; 2] = ["pack.yaml", "pack.yml"];
 
@@ -41,6 +41,7 @@ pub(crate) fn open(path: &Path) -> Result<Source> {
     }
     read_flows(&mut source, &root, &document);
     source.refuse_duplicates();
+    source.assets = Assets::in_folder(root);
     source.manifest = Some(document);
     Ok(source)
 }

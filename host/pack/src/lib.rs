@@ -1,7 +1,10 @@
-//! Everything that can be named as a source: pack folders, `.gtpack` archives, tool maps, lone files and OCI
+//! Everything that can be named as a source: pack folders, `.gtpack` archives, bundles, tool maps, lone files and OCI
 //! references. Opening one reads what it declares. A component is read only when its bytes are asked for.
 
 mod archive;
+mod assets;
+mod bundle;
+mod cards;
 mod component;
 mod digest;
 mod flows;
@@ -17,6 +20,8 @@ mod toolmap;
 mod trust;
 
 pub use archive::{Archive, PublicKey, SigningKey, build};
+pub use assets::Assets;
+pub use cards::CardCall;
 pub use component::Component;
 pub use digest::Sha256;
 pub use flows::FlowFile;

@@ -8,7 +8,8 @@ use greentic_storage::Home;
 use crate::lookup::{self, Found};
 use crate::root::Root;
 use crate::{
-    Archive, Component, FlowFile, Reference, Result, ToolMap, archive, flows, folder, lone, oci, toolmap, trust,
+    Archive, Assets, Component, FlowFile, Reference, Result, ToolMap, archive, bundle, flows, folder, lone, oci,
+    toolmap, trust,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
@@ -33,6 +34,7 @@ pub struct Source {
     pub components: Vec<Component>,
     pub flows: Vec<FlowFile>,
     pub hints: Hints,
+    pub assets: Assets,
     /// The files whose change makes this source out of date. Some may not exist yet.
     pub watched: Vec<PathBuf>,
     /// What is wrong with its files. After [`Self::open`] these are only warnings.
@@ -60,9 +62,10 @@ impl Source {
     /// Reads as much as it can without the network, and leaves the faults in [`Self::findings`].
     /// What it returns is for checking, and must not be run.
     pub fn inspect(reference: &str, home: &Home, trust: &Trust) -> Result<Self> {
-        let mut source = match Reference::detect(reference)? {
-            Some(remote) => oci::open(&remote, home)?,
-            None => match lookup::find(reference)? {
+        let mut source = match (Reference::detect(reference)?, bundle::split(reference)) {
+            (Some(remote), _) => oci::open(&remote, home)?,
+            (_, Some((file, name))) => bundle::open(file, name, home)?,
+            _ => match lookup::find(reference)? {
                 Found::Folder(manifest) => folder::open(&manifest)?,
                 Found::Archive(path) => archive::open(&path, path.display(), home)?,
                 Found::Map(path) => toolmap::open(&path)?,
@@ -80,6 +83,9 @@ impl Source {
 
     /// The file or folder that a local reference leads to, even if it cannot be read.
     pub fn locate(reference: &str) -> Option<PathBuf> {
+        if let Some((file, Some(name))) = bundle::split(reference) {
+            return Some(format!("{}#{name}", file.canonicalize().ok()?.display()).into());
+        }
         lookup::locate(reference).ok().and_then(|path| path.canonicalize().ok())
     }
 
@@ -92,6 +98,7 @@ impl Source {
             components: Vec::new(),
             flows: Vec::new(),
             hints: Hints::default(),
+            assets: Assets::default(),
             watched: Vec::new(),
             findings: Vec::new(),
             map: None,

@@ -14,8 +14,8 @@ use serde_json::{Map, Value, json};
 
 use crate::{AllowRule, Dir, Env, Grant, Limits, Network, Origin, Place, SecretGrant, SecretSource};
 
-pub(crate) const GRANT_KEYS: [&str; 10] =
-    ["network", "headers", "secrets", "env", "dirs", "args", "limits", "idempotent", "read_only", "servers"];
+pub(crate) const GRANT_KEYS: [&str; 11] =
+    ["network", "headers", "secrets", "env", "dirs", "state", "args", "limits", "idempotent", "read_only", "servers"];
 const SOURCE_KEYS: [&str; 5] = ["env", "file", "store", "oauth", "aws"];
 
 /// A value that is written as text.
@@ -87,6 +87,7 @@ impl Reader<'_> {
             secrets,
             env: self.env(&child(at, "env"))?,
             dirs: dirs.into_iter().map(|dir| Dir { host: self.path(&dir.host), ..dir }).collect(),
+            state: self.document.typed_at::<Option<bool>>(&child(at, "state"))?.unwrap_or(false),
             args: self.document.typed_at(&child(at, "args"))?,
             limits: self.limits(&child(at, "limits"))?,
             idempotent: self.idempotent(&child(at, "idempotent"))?,
@@ -261,6 +262,7 @@ impl Grant {
             "secrets": self.secrets.iter().map(|secret| (secret.name.clone(), secret.to_json())).collect::<Map<_, _>>(),
             "env": without_empty(json!({"passthrough": env.passthrough, "set": env.set})),
             "dirs": self.dirs,
+            "state": self.state.then_some(true),
             "args": self.args,
             "limits": self.limits,
             "read_only": self.read_only,

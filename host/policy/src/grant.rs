@@ -19,6 +19,8 @@ pub struct Grant {
     pub unassigned_secrets: Vec<SecretGrant>,
     pub env: Env,
     pub dirs: Vec<Dir>,
+    /// Whether it may read and change the state of its source.
+    pub state: bool,
     /// Set for a stdio server that is confined.
     pub sandbox: Option<Sandbox>,
     pub args: Map<String, Value>,
@@ -88,6 +90,7 @@ impl Grant {
         self.env.set.extend(more.env.set);
         self.dirs.retain(|old| !more.dirs.iter().any(|new| new.guest == old.guest));
         self.dirs.extend(more.dirs);
+        self.state |= more.state;
         self.sandbox = more.sandbox.or(self.sandbox.take());
         self.args.extend(more.args);
         add_new(&mut self.idempotent, more.idempotent);

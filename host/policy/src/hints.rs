@@ -13,6 +13,8 @@ pub struct Hints {
     pub network: Vec<String>,
     pub secrets: Vec<DeclaredSecret>,
     pub env: Vec<String>,
+    /// Set for a component that imports the interface to its state.
+    pub state: bool,
     /// The names of MCP servers.
     pub servers: Vec<String>,
     /// Each tag that one of those servers must be bound with, after that server's name.
@@ -82,6 +84,7 @@ impl Hints {
             network: texts("/network/allow")?.iter().enumerate().map(rule).collect::<Result<_, _>>()?,
             secrets: DeclaredSecret::list(document, "/secrets/required")?,
             env: texts("/env/passthrough")?,
+            state: false,
             server_caps: server_caps.collect(),
             servers: servers.into_iter().map(|server| server.name).collect(),
         })
@@ -108,6 +111,7 @@ impl Hints {
     pub fn add(&mut self, more: &Self) {
         add_new(&mut self.network, more.network.iter().cloned());
         add_new(&mut self.env, more.env.iter().cloned());
+        self.state |= more.state;
         add_new(&mut self.servers, more.servers.iter().cloned());
         add_new(&mut self.server_caps, more.server_caps.iter().cloned());
         let mut known = std::collections::HashMap::<_, Vec<usize>>::new();
@@ -126,7 +130,7 @@ impl Hints {
         }
     }
 
-    /// The network rules, secrets and variables that `grant` does not cover. A route covers its origin.
+    /// The network rules, secrets, variables and state that `grant` does not cover. A route covers its origin.
     pub fn beyond(&self, grant: &Grant) -> Self {
         let allowed = |text: &str| match AllowRule::from_hint(text) {
             Ok(AllowRule::Exact(origin)) => grant.network.check(&origin).is_ok(),
@@ -138,6 +142,7 @@ impl Hints {
             network: self.network.iter().filter(|rule| !allowed(rule)).cloned().collect(),
             secrets: self.secrets.iter().filter(|secret| grant.secret(&secret.name).is_none()).cloned().collect(),
             env: self.env.iter().filter(|name| !passed(name)).cloned().collect(),
+            state: self.state && !grant.state,
             ..Self::default()
         }
     }

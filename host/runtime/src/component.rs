@@ -9,6 +9,7 @@ use greentic_catalog::{
 };
 use greentic_egress::Gate;
 use greentic_generator::BASE_URL_VARIABLE;
+use greentic_pack::CardCall;
 use greentic_policy::{DeclaredSecret, Grant, Hints, SecretGrant};
 use greentic_sandbox::{Component, Fault, World};
 use serde_json::Value;
@@ -228,7 +229,16 @@ impl ToolSource for Bound {
 
     async fn call(&self, tool: &Tool, arguments: &Value, attempt: &Attempt) -> Result<Outcome, Failure> {
         let session = self.gate_for_work().await?.open(attempt);
-        self.component()?.call(tool, arguments, session).await
+        let component = self.component()?;
+        match CardCall::of(arguments) {
+            Some(card) if component.world().await? == World::Node => {
+                let assets = self.party.assets.clone();
+                let read = tokio::task::spawn_blocking(move || card.with_files(&assets));
+                let arguments = read.await.expect("reading a card does not panic")?;
+                CardCall::conclude(Box::pin(component.call(tool, &arguments, session)).await?)
+            }
+            _ => component.call(tool, arguments, session).await,
+        }
     }
 
     async fn query(&self, query: &Query, attempt: &Attempt) -> Result<Option<Value>, Failure> {

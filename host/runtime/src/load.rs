@@ -43,7 +43,11 @@ impl Host {
         for reference in &references {
             match reference.strip_prefix("mcp:") {
                 Some(server) => servers.push(server),
-                None => sources.push(self.open(reference).await?),
+                None => {
+                    for member in Source::members(reference)? {
+                        sources.push(self.open(&member).await?);
+                    }
+                }
             }
         }
         self.load_with_servers(sources, &servers).await
@@ -179,8 +183,18 @@ impl Host {
             let holder = Holder { host: self.clone(), source: identity, name: own_name };
             let recorded = holder.record()?.map(|record| record.grant).unwrap_or_default();
             let (flows, opened) = (code.clone(), OnceLock::new());
-            let replies = Arc::default();
-            anyhow::Ok(Arc::new(Party { name, holder, recorded, flows, declaration, attributed, opened, replies }))
+            let (assets, replies) = (source.assets.clone(), Arc::default());
+            anyhow::Ok(Arc::new(Party {
+                name,
+                holder,
+                recorded,
+                flows,
+                declaration,
+                attributed,
+                assets,
+                opened,
+                replies,
+            }))
         };
         let built_in = |name: &str| party(name.to_owned(), source.identity.clone(), None);
         let (local, agent) = (built_in(LOCAL)?, built_in(AGENT)?);

@@ -24,6 +24,8 @@ pub(crate) struct Party {
     pub(crate) declaration: Option<greentic_pack::Component>,
     /// What others say that it asks for: its flows, or the hints of a source that holds nothing else.
     pub(crate) attributed: Hints,
+    /// Those of the source that it is used in.
+    pub(crate) assets: greentic_pack::Assets,
     pub(crate) opened: OnceLock<Result<(Component, Hints), Fault>>,
     /// Set when its component is read, if that is a generated one.
     pub(crate) replies: Arc<OnceLock<Option<Arc<Replies>>>>,
@@ -43,6 +45,7 @@ impl Party {
                 location: declaration.location(),
                 entry: declaration.entry.clone(),
                 operations: declaration.operations.clone(),
+                state: Some(self.holder.host.state_of(&self.holder.source)),
             };
             let (hints, home) = (declaration.hints.clone(), self.holder.host.home().clone());
             let (trace, source) = (self.holder.host.trace().clone(), self.name.clone());

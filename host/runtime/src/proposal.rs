@@ -65,6 +65,7 @@ impl Proposal {
             }
         }
         grant.env.passthrough.extend(missing.env);
+        grant.state |= missing.state;
         // These belong to the rules and to the pack's flows, and not to a component's record.
         (grant.read_only, grant.servers) = (Vec::new(), Vec::new());
         let code = proposed_code(&party.holder, party.code().await?.get(), basis)?;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use greentic_catalog::{Catalog, Denial, Entry, SourceKind, qualified_name};
-use greentic_document::Diagnostic;
+use greentic_document::{Diagnostic, Problem};
 use greentic_flow::{Flows, Runner};
 use greentic_pack::Source;
 use greentic_policy::{Hints, normal_name};
@@ -36,6 +36,17 @@ pub struct LoadedSource {
     pub(crate) local: LoadedComponent,
     pub(crate) agent: LoadedComponent,
     pub(crate) servers: Arc<PackServers>,
+}
+
+impl Workspace {
+    /// For a command that works on one pack, where its reference may have been a bundle of several.
+    pub fn check_is_one_source(&self) -> Result<(), Problem> {
+        if self.sources.len() < 2 {
+            return Ok(());
+        }
+        let identities: Vec<_> = self.sources.iter().map(|loaded| loaded.source.identity.as_str()).collect();
+        Err(Problem::new("this bundle holds several packs").fix(format!("name one of {}", identities.join(", "))))
+    }
 }
 
 impl LoadedSource {

@@ -26,6 +26,8 @@ pub struct Usage {
     pub entry: Option<String>,
     /// From a manifest, for a node component that cannot list its own.
     pub operations: Vec<Tool>,
+    /// The state of its source, which it reaches if its grant allows that.
+    pub state: Option<greentic_store::State>,
 }
 
 /// Some wasm under a name. Nothing is read until it is asked something.
@@ -157,7 +159,7 @@ impl Component {
         let request = abi.request(listing.world(), name, answered.as_ref().unwrap_or(arguments), as_json)?;
         // A generated tool leaves redirects and decoding to the host. Other components have HTTP clients of their own.
         let session = if tool.operation.is_some() { session.fetching() } else { session };
-        let mut outcome = session.settle(program.run(session.clone(), request).await)?;
+        let mut outcome = session.settle(program.run(session.clone(), self.usage.state.clone(), request).await)?;
         if let Some(question) = outcome.elicitation.as_mut().filter(|_| !answers.is_empty()) {
             question.state = Some(Value::Object(answers).to_string());
         }
@@ -169,7 +171,12 @@ impl Component {
         if !matches!(self.open().await?, (listing, View::AsListed) if listing.world() == World::Router) {
             return Ok(None);
         }
-        Ok(self.program().await?.run(session, Request::Query(query.clone())).await?.structured)
+        Ok(self
+            .program()
+            .await?
+            .run(session, self.usage.state.clone(), Request::Query(query.clone()))
+            .await?
+            .structured)
     }
 
     async fn program(&self) -> Result<&Arc<Program>, Fault> {

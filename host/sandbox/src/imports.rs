@@ -1,8 +1,10 @@
 //! Everything that a guest can import.
 
+mod config;
 mod generated;
 mod greentic;
 mod script;
+mod state;
 mod wasi_http;
 
 use greentic_document::name_list;
@@ -10,13 +12,14 @@ use wasmtime::Engine;
 use wasmtime::component::types::ComponentItem;
 use wasmtime::component::{Component, Linker};
 
+pub(crate) use state::is_imported_by as imports_state;
 pub(crate) use wasi_http::{Outbound, drop_oversized_targets};
 
 use crate::Fault;
 use crate::instance::State;
 
 /// What an import's name starts with, and what its version must start with.
-const OFFERED: [(&str, &[&str]); 11] = [
+const OFFERED: [(&str, &[&str]); 14] = [
     ("wasi:cli/", &["0.2."]),
     ("wasi:clocks/", &["0.2."]),
     ("wasi:filesystem/", &["0.2."]),
@@ -25,6 +28,9 @@ const OFFERED: [(&str, &[&str]); 11] = [
     ("wasi:random/", &["0.2."]),
     ("wasi:sockets/", &["0.2."]),
     ("wasi:logging/logging", &["0.1.0-draft"]),
+    ("wasi:config/store", &["0.2.0-rc.1", "0.2.0-draft"]),
+    ("wasi:config/runtime", &["0.2.0-draft"]),
+    (state::INTERFACE, &["1.0."]),
     ("greentic:secrets-store/secrets-store", &["1.0."]),
     ("greentic:http/http-client", &["1.0."]),
     ("greentic:component/control", &["0.4.", "0.5.", "0.6."]),
@@ -35,6 +41,8 @@ pub(crate) fn linker(engine: &Engine) -> wasmtime::Result<Linker<State>> {
     wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
     wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
     greentic::add_to_linker(&mut linker)?;
+    config::add_to_linker(&mut linker)?;
+    state::add_to_linker(&mut linker)?;
     generated::add_to_linker(&mut linker)?;
     script::add_to_linker(&mut linker)?;
     Ok(linker)

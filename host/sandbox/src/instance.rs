@@ -39,6 +39,8 @@ pub(crate) struct State {
     pub(crate) output: Output,
     /// Set only for the script engine.
     pub(crate) port: Option<Box<greentic_script::Port>>,
+    /// The state of the component's source. Only its grant says whether it may be used.
+    pub(crate) kept: Option<greentic_store::State>,
     memory: Memory,
 }
 
@@ -46,8 +48,13 @@ fn may_write_files(session: &Session) -> bool {
     !session.attempt().is_held_to_reading() && !session.attempt().is_rehearsal()
 }
 
-pub(crate) async fn run(linked: Arc<Linked>, session: Session, request: Request) -> Result<Outcome, Failure> {
-    let state = State::new(linked.pre.engine(), session)?;
+pub(crate) async fn run(
+    linked: Arc<Linked>,
+    session: Session,
+    kept: Option<greentic_store::State>,
+    request: Request,
+) -> Result<Outcome, Failure> {
+    let state = State::new(linked.pre.engine(), session, kept)?;
     let session = state.session().clone();
     // The host cannot see what a guest does in a writable folder, so having one counts as a write.
     if session.gate().grant().dirs.iter().any(|dir| dir.write) && may_write_files(&session) {
@@ -72,7 +79,7 @@ pub(crate) async fn run(linked: Arc<Linked>, session: Session, request: Request)
 }
 
 impl State {
-    fn new(engine: &Engine, session: Session) -> Result<Self, Failure> {
+    fn new(engine: &Engine, session: Session, kept: Option<greentic_store::State>) -> Result<Self, Failure> {
         let (gate, output) = (session.gate(), Output::default());
         let mut wasi = WasiCtx::builder();
         wasi.stdout(output.clone()).stderr(output.clone()).max_random_size(MAX_RANDOM_BYTES);
@@ -94,7 +101,7 @@ impl State {
         http.set_field_size_limit(MAX_HEADER_BYTES);
         let limit = (gate.grant().limits.memory_mb.unwrap_or(DEFAULT_MEMORY_MB) as usize) << 20;
         let memory = Memory { engine: engine.clone(), attempt: session.attempt().clone(), limit, used: 0 };
-        Ok(Self { wasi: wasi.build(), http, table, outbound: Outbound::new(session), output, port: None, memory })
+        Ok(Self { wasi: wasi.build(), http, table, outbound: Outbound::new(session), output, port: None, kept, memory })
     }
 
     pub(crate) fn session(&self) -> &Session {

@@ -21,6 +21,8 @@ struct Summary {
     /// Exports that take one string, which a tool map may call with JSON.
     plain_functions: Vec<String>,
     hints: Vec<String>,
+    #[serde(default)]
+    imports_state: bool,
     /// From the meta of Greentic's generated tools.
     secret_requirements: Vec<Value>,
 }
@@ -33,7 +35,13 @@ pub(crate) struct Listing {
 }
 
 impl Listing {
-    pub(crate) fn write(world: World, plain_functions: Vec<String>, wasm: &[u8], tools: &[Tool]) -> String {
+    pub(crate) fn write(
+        world: World,
+        plain_functions: Vec<String>,
+        imports_state: bool,
+        wasm: &[u8],
+        tools: &[Tool],
+    ) -> String {
         let sections = wasmparser::Parser::new(0).parse_all(wasm).filter_map(|payload| match payload {
             Ok(Payload::CustomSection(section)) if section.name() == HINTS_SECTION => Some(section.data()),
             _ => None,
@@ -42,7 +50,7 @@ impl Listing {
         let requirements = tools.iter().filter_map(|tool| tool.meta.get("secret_requirements")?.as_array());
         let mut seen = HashSet::new();
         let secret_requirements = requirements.flatten().filter(|secret| seen.insert(*secret)).cloned().collect();
-        let summary = Summary { world, plain_functions, hints, secret_requirements };
+        let summary = Summary { world, plain_functions, hints, imports_state, secret_requirements };
         let summary = serde_json::to_string(&summary).expect("a summary serialises");
         [summary].into_iter().chain(tools.iter().map(line_of)).map(|line| line + "\n").collect()
     }
@@ -61,7 +69,7 @@ impl Listing {
     }
 
     pub(crate) fn hints(&self) -> Result<Hints, Fault> {
-        let mut hints = Hints::default();
+        let mut hints = Hints { state: self.summary.imports_state, ..Hints::default() };
         for section in &self.summary.hints {
             let read =
                 Document::from_bytes(HINTS_SECTION, section.as_str()).and_then(|hints| Hints::from_document(&hints));

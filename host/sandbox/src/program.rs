@@ -116,7 +116,12 @@ impl Program {
     }
 
     /// Runs `request` in a fresh instance.
-    pub(crate) async fn run(self: &Arc<Self>, session: Session, request: Request) -> Result<Outcome, Failure> {
+    pub(crate) async fn run(
+        self: &Arc<Self>,
+        session: Session,
+        kept: Option<greentic_store::State>,
+        request: Request,
+    ) -> Result<Outcome, Failure> {
         let first = self.linked().await?;
         let take = |slots: &Arc<Semaphore>| slots.clone().try_acquire_many_owned(first.weight).ok();
         let (linked, slots) = match take(&self.share).and_then(|share| Some((take(&self.sandbox.slots)?, Some(share))))
@@ -124,7 +129,7 @@ impl Program {
             Some(slots) => (first.clone(), slots),
             None => Box::pin(self.slots_elsewhere(first)).await,
         };
-        let running = Box::pin(instance::run(linked, session, request));
+        let running = Box::pin(instance::run(linked, session, kept, request));
         // The slots are free only once the instance is gone, on whichever thread that happens.
         first.ticker.run(&self.slow_turns, Occupying { running, _slots: slots }).await
     }
@@ -178,7 +183,7 @@ impl Program {
                 Gate::new(Egress::new(Arc::new(LocalSecrets)), "the component", Grant::default(), Vec::new());
             let session = no_grants.open(&Attempt::new(Trace::default(), LISTING_TIMEOUT));
             let late = Failure::new(FailureKind::Timeout, format!("no answer in {} s", LISTING_TIMEOUT.as_secs()));
-            tokio::time::timeout(LISTING_TIMEOUT, self.run(session, request)).await.unwrap_or(Err(late))
+            tokio::time::timeout(LISTING_TIMEOUT, self.run(session, None, request)).await.unwrap_or(Err(late))
         };
         let (world, tools) = linked.abi.list(ask).await.map_err(|failure| {
             let fix = "a component must list its tools with no network, secrets or files, under the default limits";
@@ -188,7 +193,9 @@ impl Program {
     }
 
     fn keep_listing(&self, world: World, plain_functions: Vec<String>, tools: &[Tool]) -> Result<Listing, Fault> {
-        let text = Listing::write(world, plain_functions, &self.wasm(), tools);
+        let linked = self.linked.get().and_then(|linked| linked.as_ref().ok());
+        let imports_state = linked.is_some_and(|linked| crate::imports::imports_state(linked.pre.component()));
+        let text = Listing::write(world, plain_functions, imports_state, &self.wasm(), tools);
         self.sandbox.cache.store_listing(&self.digest, &text);
         Listing::read(text).ok_or_else(|| Fault::new("listing-failed", "its metadata nests too deeply", "flatten it"))
     }

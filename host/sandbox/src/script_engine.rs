@@ -41,7 +41,7 @@ impl Engine for ScriptEngine {
 
     async fn run(&self, port: Port, attempt: &Attempt) -> Result<(), Failure> {
         let (program, gate) = self.loaded();
-        let ran = program.run(gate.open(attempt), Request::Script(Box::new(port))).await;
+        let ran = program.run(gate.open(attempt), None, Request::Script(Box::new(port))).await;
         // The usual advice is about a component's bindings, which a script does not have.
         ran.map(drop).map_err(|failure| match failure.kind {
             FailureKind::Limit => failure.fix(

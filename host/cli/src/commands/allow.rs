@@ -58,6 +58,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
     }
     check_unrecorded(host.bindings())?;
     let workspace = grants::load(&host, &[&args.source]).await?;
+    workspace.check_is_one_source()?;
     let source = &workspace.sources[0];
     let mut faults = Vec::new();
     for component in &source.components {
@@ -131,7 +132,7 @@ pub(crate) async fn offer(host: &Host, source: &LoadedSource, will_run: impl Fn(
             lacking.network.iter().any(|rule| proposal.refused.iter().all(|(refused, _)| refused.to_string() != *rule));
         // One of several declared secrets is usually all that an API needs.
         let lacks_secret = in_force.secrets.is_empty() && lacking.secrets.iter().any(|secret| secret.required);
-        if in_force.has_lapsed || lacks_network || lacks_secret || !lacking.env.is_empty() {
+        if in_force.has_lapsed || lacks_network || lacks_secret || lacking.state || !lacking.env.is_empty() {
             has_lapsed |= in_force.has_lapsed;
             proposals.push(proposal);
         }

@@ -40,6 +40,7 @@ fn flags(grants: &GrantArgs) -> Vec<String> {
         each("--allow-net", grants.allow_net()),
         each("--allow-server", &grants.allow_server),
         each("--allow-env", &grants.allow_env),
+        Vec::from_iter(grants.allow_state.then(|| "--allow-state".to_owned())),
         each("--secret", &grants.secret),
         each("--timeout-ms", grants.timeout_ms),
         each("--component", &grants.component),

@@ -130,6 +130,7 @@ impl Args {
 /// The pack and the id of its flow. On a terminal, it offers to record the grants that the flow lacks.
 async fn load(host: &Host, pack: &str, wanted: Option<&str>) -> anyhow::Result<(LoadedSource, String)> {
     let only = |workspace: greentic_runtime::Workspace| {
+        workspace.check_is_one_source()?;
         workspace
             .sources
             .into_iter()

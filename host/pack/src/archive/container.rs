@@ -196,7 +196,7 @@ pub(super) fn entry_name(relative: &Path) -> String {
 }
 
 /// Other tools do extract packs, on every platform.
-pub(super) fn stays_inside(name: &str) -> bool {
+pub(crate) fn stays_inside(name: &str) -> bool {
     let has_drive = name.split('/').next().is_some_and(|first| first.contains(':'));
     !has_drive
         && !name.contains(|c: char| c == '\\' || c.is_control())

@@ -19,7 +19,7 @@ use greentic_storage::{Home, write_cache};
 use crate::{Result, Sha256};
 use container::Container;
 
-pub(crate) use container::MAX_ARCHIVE_BYTES;
+pub(crate) use container::{MAX_ARCHIVE_BYTES, stays_inside};
 pub(crate) use read::open;
 pub use signature::{PublicKey, SigningKey};
 pub use write::build;
@@ -145,6 +145,10 @@ impl Archive {
             hasher.update(&(entry.len() as u64).to_le_bytes()).update(entry.as_bytes()).update(hash.as_bytes());
         }
         hasher.finalize()
+    }
+
+    pub(crate) fn has(&self, entry: &str) -> bool {
+        self.container.has(entry)
     }
 
     pub(crate) fn read(&self, entry: &str) -> Result<Vec<u8>> {

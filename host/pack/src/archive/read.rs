@@ -17,7 +17,7 @@ use super::{Archive, EXTENSION, SOURCES_EXTENSION};
 use crate::component::{Origin, Pin};
 use crate::manifest::{self, HINTS_NAMES, items, texts};
 use crate::root::stem;
-use crate::{Component, FlowFile, Kind, Result, Sha256, Source};
+use crate::{Assets, Component, FlowFile, Kind, Result, Sha256, Source};
 
 const ROUTES: &str = "assets/mcp-routes.json";
 
@@ -44,6 +44,7 @@ pub(crate) fn open(path: &Path, label: impl Display, home: &Home) -> Result<Sour
         source.flows.extend(flow);
     }
     source.refuse_duplicates();
+    source.assets = Assets::in_archive(archive.clone());
     source.archive = Some(archive);
     Ok(source)
 }

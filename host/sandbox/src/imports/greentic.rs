@@ -27,12 +27,9 @@ pub(super) fn add_to_linker(linker: &mut Linker<State>) -> wasmtime::Result<()> 
     linker.instance("greentic:http/http-client@1.0.0")?.func_new_async("send", |store, _, parameters, results| {
         let session = store.data().session().clone();
         Box::new(async move {
-            let reply = send(&session, parameters.first()).await.map_err(|failure| {
-                record([
-                    ("code", Val::String(failure.kind.as_str().to_owned())),
-                    ("message", Val::String(failure.for_reader(Reader::RemoteClient).message)),
-                ])
-            });
+            let reply = send(&session, parameters.first())
+                .await
+                .map_err(|failure| host_error(failure.kind.as_str(), failure.for_reader(Reader::RemoteClient).message));
             let reply = reply.map(|reply| Some(Box::new(reply))).map_err(|error| Some(Box::new(error)));
             results.fill(Val::Result(reply));
             Ok(())
@@ -87,6 +84,10 @@ async fn send(session: &Session, request: Option<&Val>) -> Result<Val, Failure> 
         ("headers", Val::List(head.headers.iter().map(header).collect())),
         ("body", Val::Option(Some(Box::new(Val::List(body.into_iter().map(Val::U8).collect()))))),
     ]))
+}
+
+pub(super) fn host_error(code: &str, message: String) -> Val {
+    record([("code", Val::String(code.to_owned())), ("message", Val::String(message))])
 }
 
 fn record<const N: usize>(fields: [(&str, Val); N]) -> Val {

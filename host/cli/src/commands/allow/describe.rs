@@ -82,6 +82,7 @@ fn granted(grant: &Grant) -> Vec<(&'static str, String)> {
             format!("{} as {}, {}", dir.host.display(), dir.guest, if dir.write { "writable" } else { "read-only" }),
         )
     }));
+    rows.extend(grant.state.then(|| ("state", "values that its source keeps between calls".to_owned())));
     rows.extend(grant.args.iter().map(|(name, value)| ("argument", format!("{name} = {value}"))));
     let limits = grant.to_json()["limits"].take();
     rows.extend(limits.as_object().into_iter().flatten().map(|(name, value)| ("limit", format!("{name} = {value}"))));

@@ -2,6 +2,7 @@
 
 use greentic_builtin::{DATA_TRANSFORM, FILE_READ, FILE_WRITE, HTTP_REQUEST, LOCAL};
 
+use super::card::add_card_choices;
 use super::limits::{read_retry, read_timeout};
 use crate::model::{Call, Data, Mapping, Places};
 use crate::read::condition::compile;
@@ -9,6 +10,9 @@ use crate::read::reader::{Reader, Spot};
 
 /// The keys of `component.exec` that are not arguments.
 const EXEC_KEYS: [&str; 5] = ["component", "operation", "op", "input", "config"];
+
+/// Sire's way to name a built-in tool, as in `sire:local/http.request`.
+const SIRE_LOCAL: &str = "sire:local/";
 
 /// A name, and where it stands.
 type Named<'a> = (&'a str, String);
@@ -35,6 +39,7 @@ impl Call {
             _ if kind.starts_with("local.") => {
                 (Some(here(LOCAL)), Some(here(&kind["local.".len()..])), Some(at.clone()))
             }
+            _ if kind.starts_with(SIRE_LOCAL) => (Some(here(kind)), None, Some(at.clone())),
             _ => match kind.rsplit_once('.').filter(|_| !kind.starts_with("mcp:") && node.get("operation").is_none()) {
                 Some((component, action)) => (Some(here(component)), Some(here(action)), Some(at.clone())),
                 None => (Some(here(kind)), None, Some(at.clone())),
@@ -47,13 +52,20 @@ impl Call {
             }
             (inner, outer) => inner.or(outer),
         };
-        let is_address = |(name, _): &Named<'_>| name.starts_with("mcp:");
+        let is_address = |(name, _): &Named<'_>| name.starts_with("mcp:") || name.starts_with(SIRE_LOCAL);
         let (component, action) = match (component, action) {
             (None, action) if action.as_ref().is_some_and(is_address) => (action?, None),
             (None, _) => return reader.required(at, &[if kind == "mcp" { "server" } else { "component" }]).and(None),
             (Some(component), action) => (component, action),
         };
-        let is_remote = kind == "mcp" || is_address(&component);
+        let is_remote = kind == "mcp" && !component.0.starts_with(SIRE_LOCAL) || component.0.starts_with("mcp:");
+        let (component, action) = match (component.0.strip_prefix(SIRE_LOCAL), action) {
+            (Some(_), Some(_)) => {
+                return reader.fail("invalid-node", at, "the tool is named twice", "`sire:local/TOOL` needs no action");
+            }
+            (Some(tool), None) => ((LOCAL, component.1.clone()), Some((tool, component.1))),
+            (None, action) => (component, action),
+        };
         let (component, action) = match component
             .0
             .strip_prefix("mcp:")
@@ -71,6 +83,7 @@ impl Call {
         let mut mapping = read_arguments(reader, local_tool, arguments.as_ref())?;
         if kind == "component.exec" {
             mapping = add_loose_arguments(reader, at, mapping)?;
+            mapping = add_card_choices(reader, at, mapping)?;
         }
         Some(Self {
             component: component.0.to_owned(),

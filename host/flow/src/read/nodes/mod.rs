@@ -4,6 +4,7 @@ mod agent;
 mod ask;
 mod branch;
 mod call;
+mod card;
 mod fan_out;
 mod limits;
 mod script;

@@ -146,7 +146,10 @@ fn is_unparsed_json(data: &Data) -> bool {
 pub(in crate::run) fn in_input<S: AsRef<str>>(input: &Data, steps: &[S]) -> Option<Data> {
     input.at(steps).or_else(|| match steps.split_first()? {
         (first, _) if input.get(first.as_ref()).is_some() => None,
-        (first, rest) if first.as_ref() == "input" => in_input(input, rest),
+        // Greentic's messages always have metadata, so its flows do not allow for its absence.
+        (first, rest) if first.as_ref() == "input" => {
+            in_input(input, rest).or_else(|| matches!(rest, [last] if last.as_ref() == "metadata").then(Data::default))
+        }
         _ => input.get("metadata")?.at(steps),
     })
 }
