@@ -1,5 +1,6 @@
 //! The `agent` node, against a scripted endpoint.
 
+mod embedded;
 mod providers;
 mod results;
 mod sessions;

@@ -4,10 +4,14 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use greentic_catalog::{
-    Attempt, Catalog, Entry, Failure, FailureKind, Outcome, SourceKind, Tool, ToolList, ToolSource, async_trait,
+    AGENT, Attempt, Catalog, Checkpoint, Entry, Failure, FailureKind, Outcome, SourceKind, Tool, ToolList, ToolSource,
+    async_trait,
 };
 use greentic_document::{Diagnostic, Document, child};
-use greentic_runtime::LoadedSource;
+use greentic_policy::Grant;
+use greentic_runtime::egress::Gate;
+use greentic_runtime::flow::{Flows, Runner};
+use greentic_runtime::{Host, LoadedSource};
 use serde_json::Value;
 
 use crate::components::Inspected;
@@ -37,6 +41,17 @@ pub(crate) async fn check(loaded: &LoadedSource, seen: &[Option<Inspected>]) -> 
     // A flow with errors has no graph to walk, but a node that nothing mentions is certainly never reached.
     let faulty = loaded.source.flows.iter().filter(|flow| loaded.flows.graph(&flow.id).is_err());
     findings.extend(faulty.filter_map(|flow| flow.document().ok()).flat_map(|flow| unmentioned_nodes(&flow)));
+    findings
+}
+
+/// The findings about a flow that is in no source yet. `flows` holds only `document`, which may call what `catalog` lists.
+pub async fn check_unsaved(host: &Host, flows: &Flows, document: &Document, catalog: &Catalog) -> Vec<Diagnostic> {
+    let closed = Gate::new(host.egress().clone(), AGENT, Grant::default(), Vec::new());
+    let runner = Runner::new(flows.clone(), catalog.clone(), closed, Checkpoint::unguarded(document.file()));
+    let mut findings = runner.with_scripts(host.scripts().clone()).check_all(catalog, &[]).await;
+    if flows.ids().any(|id| flows.graph(id).is_err()) {
+        findings.extend(unmentioned_nodes(document));
+    }
     findings
 }
 

@@ -14,5 +14,6 @@ mod toolmap;
 
 pub use access::{Access, Permission, access};
 pub use examine::{check, check_content, examine};
+pub use flows::check_unsaved;
 pub use report::{Finding, Report, ToolReport};
 pub use toolchain::Generator;

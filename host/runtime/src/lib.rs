@@ -1,9 +1,10 @@
 //! Sources and bindings into a ready catalog. This is the crate that a Rust program embeds; see `examples/embed.rs`.
 //!
 //! Start at [`Host::load_references`], which opens sources, puts each component under its grant and returns a
-//! [`Workspace`]. A [`Proposal`] is what `greentic allow` shows and records.
+//! [`Workspace`]. A [`Proposal`] is what `greentic allow` shows and records. [`Host::agent`] builds an [`Agent`].
 
 mod added;
+mod agent;
 mod component;
 mod described;
 mod holder;
@@ -29,6 +30,7 @@ pub use greentic_sandbox::{Fault, World};
 pub use greentic_script as script;
 pub use greentic_storage::Home;
 
+pub use agent::{Agent, AgentBuilder, AgentReply};
 pub use component::LoadedComponent;
 pub use host::{Host, HostOptions};
 pub use proposal::{Basis, Proposal, Refusal, ServerProposal};

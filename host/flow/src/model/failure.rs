@@ -15,8 +15,11 @@ pub(crate) fn over_limit(message: String, hint: &str) -> Failure {
 }
 
 impl Flow {
-    /// The failure of a node, with where that node stands.
+    /// The failure of a node, with where that node stands. A flow that a program has built has no file to point into.
     pub(crate) fn locate(&self, node: &Node, failure: Failure) -> Failure {
+        if self.document.file().is_empty() {
+            return failure;
+        }
         let failure = failure.prefixed(&format!("node `{}` failed", node.id));
         let located = self.document.key_error("", &node.pointer(), &failure.message);
         let public_message = match &failure.public_message {

@@ -1,0 +1,24 @@
+//! The grant for an endpoint that the operator has typed, and that no stranger's flow has chosen.
+
+use anyhow::anyhow;
+use greentic_catalog::AGENT;
+use greentic_policy::{Bindings, Grant, Origin, SecretGrant, SecretSource};
+
+/// The name of the secret that holds the model's key.
+pub(super) const KEY: &str = "key";
+
+/// It allows the endpoint's origin, and lets the key go only there. The rest is what the bindings give to `agent`.
+pub(super) fn for_endpoint(bindings: &Bindings, endpoint: &str, key: Option<SecretSource>) -> anyhow::Result<Grant> {
+    let origin = Origin::of_url(endpoint).map_err(|cause| {
+        anyhow!("the endpoint cannot be used: {cause}\nhint: it looks like https://api.openai.com/v1")
+    })?;
+    let mut grant = bindings.grant_for(AGENT, |_| false);
+    if grant.network.check(&origin).is_err() {
+        grant.network.allow = vec![origin.to_string().parse().map_err(anyhow::Error::msg)?];
+        // These were meant for other origins, and may hold their keys.
+        grant.headers.clear();
+    }
+    grant.secrets =
+        Vec::from_iter(key.map(|source| SecretGrant { origins: vec![origin], ..SecretGrant::new(KEY, source) }));
+    Ok(grant)
+}
