@@ -14,6 +14,11 @@ const COVERAGE_FLAGS: &str = "-Cpasses=sancov-module -Cllvm-args=-sanitizer-cove
     -Cllvm-args=-sanitizer-coverage-inline-8bit-counters -Cllvm-args=-sanitizer-coverage-pc-table \
     -Cllvm-args=-sanitizer-coverage-trace-compares";
 
+/// One event on each line.
+const CHAT_REPLY: &str = r#"{"choices":[{"delta":{"content":"<think>a</think>b","reasoning_details":[{"type":"t","text":"a"}]}}]}
+{"choices":[{"delta":{"tool_calls":[{"index":0,"id":"c","function":{"name":"f","arguments":"{\"a\":"}}]}}]}
+{"choices":[{"delta":{"content":[{"type":"text","text":"\n```\n1\n```"}]},"finish_reason":"length"}],"usage":{"prompt_tokens":1}}"#;
+
 #[derive(clap::Args)]
 pub struct Args {
     /// Only this target
@@ -33,6 +38,7 @@ enum Target {
     PackYaml,
     PackCbor,
     Bindings,
+    ChatReply,
 }
 
 pub fn run(args: &Args) -> Result<()> {
@@ -80,6 +86,7 @@ impl Target {
             Self::PackYaml => Ok(texts_with(&["pack_id:"])),
             Self::PackCbor => built_manifests(scratch),
             Self::Bindings => Ok(texts_with(&["network:", "rules:", "then:", "mcpServers", "tenant:", "/**"])),
+            Self::ChatReply => Ok(vec![CHAT_REPLY.into()]),
         }
     }
 }

@@ -96,20 +96,17 @@ impl Turn {
 
 #[cfg(test)]
 mod tests {
-    use rand::{RngExt, SeedableRng};
-
     use super::*;
 
     #[test]
     fn a_bounded_history_fits_keeps_the_latest_turn_and_splits_no_call_from_its_result() {
-        let mut random = rand::rngs::StdRng::seed_from_u64(16);
-        for _ in 0..50 {
-            let (max_bytes, mut history) = (random.random_range(1000..6000), History::read(None).unwrap());
+        let mut lengths = [0, 3, 40, 399, 7, 120, 260].into_iter().cycle();
+        for max_bytes in (1000..6000).step_by(97) {
+            let mut history = History::read(None).unwrap();
             for number in 0..10 {
-                let calls = random.random_range(0..4);
-                let mut text = || "é\"".repeat(random.random_range(0..400));
+                let mut text = || "é\"".repeat(lengths.next().unwrap());
                 let mut messages = vec![json!({"role": "user", "content": format!("{number} {}", text())})];
-                for _ in 0..calls {
+                for _ in 0..number % 4 {
                     messages.push(json!({"role": "assistant", "tool_calls": [{"id": "c"}]}));
                     messages.push(json!({"role": "tool", "content": text()}));
                 }
