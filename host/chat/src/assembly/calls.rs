@@ -82,8 +82,9 @@ impl Calls {
             return Err(Failure::new(FailureKind::Limit, message));
         }
         // Its name came alone, and was taken for the earlier call's, repeated.
-        let namesake = earlier.filter(|_| piece.name.is_empty() && piece.id.is_empty());
-        let name = namesake.map(|position| self.0[position].call.name.clone()).unwrap_or_default();
+        let is_namesake = |known: &&ToolCall| piece.name.is_empty() && (piece.id.is_empty() || piece.id == known.id);
+        let namesake = earlier.map(|position| &self.0[position].call).filter(is_namesake);
+        let name = namesake.map(|known| known.name.clone()).unwrap_or_default();
         self.0.push(Growing {
             call: ToolCall { name, ..ToolCall::default() },
             index: piece.index,
