@@ -6,7 +6,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::Stdio;
 
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 use serde_json::{Value, json};
 
 use crate::serve::client::{Held, Served, call, eventually, initialize, text};
@@ -19,18 +19,23 @@ enum Fault {
     FullDisk,
     /// The kernel ends the process part of the way through a write, with no chance to tidy up.
     Crash,
-    /// `kill -9` once the process is seen writing. It may have finished by then.
+    /// `kill -9` while the process is frozen with the unfinished file open.
     Kill,
 }
 
-const FAULTS: [Fault; 3] = [Fault::FullDisk, Fault::Crash, Fault::Kill];
+/// Runs `test` with each fault. It gives `None` if its command ended before the kill could land, and is then run afresh.
+fn with_each_fault(test: impl Fn(Fault) -> Option<()>) {
+    for fault in [Fault::FullDisk, Fault::Crash, Fault::Kill] {
+        assert!((0..100).any(|_| test(fault).is_some()), "no kill landed in the write");
+    }
+}
 
 const ASKING: &str =
     "nodes: {ask: {qa.process: {questions: [{id: size, prompt: 'Size?'}]}, out_map: [in.size, in.note]}}";
 
 impl Fault {
     /// Runs `greentic ARGS`, which writes a file of more than `blocks` of 512 bytes in the home's `folder`.
-    fn strike(self, project: &Project, blocks: u32, folder: &str, args: &[&str], stdin: Stdio) -> Run {
+    fn strike(self, project: &Project, blocks: u32, folder: &str, args: &[&str], stdin: Stdio) -> Option<Run> {
         let limit = match self {
             Self::FullDisk => format!("trap '' XFSZ; ulimit -f {blocks};"),
             Self::Crash => format!("ulimit -c 0; ulimit -f {blocks};"),
@@ -41,22 +46,25 @@ impl Fault {
         // Nobody drains a pipe while we watch for the write.
         let stdout = if self == Self::Kill { Stdio::null() } else { Stdio::piped() };
         let mut child = shell.stdin(stdin).stdout(stdout).stderr(Stdio::piped()).spawn().unwrap();
+        let (pid, folder) = (Pid::from_child(&child), project.home().join(folder));
         while self == Self::Kill && child.try_wait().unwrap().is_none() {
-            if is_writing(child.id(), &project.home().join(folder)) {
-                child.kill().unwrap();
+            if is_writing(child.id(), &folder) {
+                kill_process(pid, Signal::STOP).unwrap();
+                let frozen_or_ended = WaitIdOptions::STOPPED | WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+                waitid(WaitId::Pid(pid), frozen_or_ended).unwrap();
+                kill_process(pid, if is_writing(child.id(), &folder) { Signal::KILL } else { Signal::CONT }).unwrap();
             }
             std::thread::sleep(std::time::Duration::from_micros(50));
         }
         let output = child.wait_with_output().unwrap();
         assert!(self != Self::Crash || output.status.signal() == Some(Signal::XFSZ.as_raw()), "{output:?}");
-        output.into()
+        (self != Self::Kill || output.status.signal() == Some(Signal::KILL.as_raw())).then(|| output.into())
     }
 
     /// The write of `file` left the old content or the new, and the command told the truth about which.
     #[track_caller]
     fn check(self, run: Run, file: &str, [found, old, new]: [&str; 3]) {
         match self {
-            Self::Kill if run.code == 0 => assert_eq!(found, new),
             Self::Kill => assert!(found == old || found == new, "{found}"),
             Self::Crash => assert_eq!(found, old),
             Self::FullDisk => {
@@ -78,37 +86,39 @@ fn is_writing(pid: u32, folder: &Path) -> bool {
 fn an_interrupted_write_of_the_cache_costs_only_a_compilation() {
     let typed = guest("typed");
     let greet = ["call", &typed, "greet", "--args", r#"{"name": "Ada"}"#];
-    for fault in FAULTS {
+    with_each_fault(|fault| {
         let project = Project::with_cold_cache();
-        let run = fault.strike(&project, 128, "cache", &greet, Stdio::null());
+        let run = fault.strike(&project, 128, "cache", &greet, Stdio::null())?;
         if fault == Fault::FullDisk {
             run.ok().prints("Hello, Ada");
         }
         project.greentic(&greet).ok().prints("Hello, Ada");
-    }
+        Some(())
+    });
 }
 
 #[test]
 fn an_interrupted_write_of_grants_leaves_the_old_or_the_new() {
     let lab = guest("lab");
     let many = (0..2000).map(|index| format!("VARIABLE_{index}")).collect::<Vec<_>>().join(",");
-    for fault in FAULTS {
+    with_each_fault(|fault| {
         let project = Project::new().env("OLD", "1").env("VARIABLE_1999", "1");
         let passed = || project.call(&lab, "inspect", json!({}), &[]).ok().json()["env"]["VARIABLE_1999"].to_string();
         project.greentic(&["allow", &lab, "--yes", "--allow-env", "OLD"]).ok();
         let allow = ["allow", &lab, "--yes", "--allow-env", "OLD", "--allow-env", &many];
-        let run = fault.strike(&project, 32, "config", &allow, Stdio::null());
+        let run = fault.strike(&project, 32, "config", &allow, Stdio::null())?;
         fault.check(run, "grants.json", [&passed(), "null", r#""1""#]);
         project.call(&lab, "inspect", json!({}), &[]).ok().prints("OLD");
         project.greentic(&allow).ok();
         assert_eq!(passed(), r#""1""#);
-    }
+        Some(())
+    });
 }
 
 #[test]
 fn an_interrupted_write_of_a_secret_leaves_the_old_or_the_new() {
     let (old, new) = ("the-old-value", &"the-new-value".repeat(100));
-    for fault in FAULTS {
+    with_each_fault(|fault| {
         let (project, api) = (secrets::project(), Api::replying(json!({})));
         let stored = || {
             secrets::send(&project, &api, &["--secret", "K=store:key"]).ok();
@@ -116,20 +126,21 @@ fn an_interrupted_write_of_a_secret_leaves_the_old_or_the_new() {
         };
         secrets::set(&project, "key", old).ok();
         let value = std::fs::File::open(project.write("value", new).path("value")).unwrap();
-        let run = fault.strike(&project, 1, "data", &["secret", "set", "key"], value.into());
+        let run = fault.strike(&project, 1, "data", &["secret", "set", "key"], value.into())?;
         fault.check(run, "secrets.json", [&stored(), old, new]);
         secrets::set(&project, "key", new).ok();
         assert_eq!(&stored(), new);
-    }
+        Some(())
+    });
 }
 
 #[test]
 fn an_interrupted_write_of_a_run_leaves_only_runs_that_can_go_on() {
     let input = json!({"note": "n".repeat(2000)});
-    for fault in FAULTS {
+    with_each_fault(|fault| {
         let project = flows::pack(&[("main", ASKING)]);
         flows::run(&project, input.clone(), &[]).exits(3);
-        let run = fault.strike(&project, 1, "data", &["run", ".", "--input", &input.to_string()], Stdio::null());
+        let run = fault.strike(&project, 1, "data", &["run", ".", "--input", &input.to_string()], Stdio::null())?;
         if fault == Fault::FullDisk {
             run.exits(1).says("File too large").never_shows("Run id");
         }
@@ -140,7 +151,8 @@ fn an_interrupted_write_of_a_run_leaves_only_runs_that_can_go_on() {
             let resumed = flows::run(&project, json!({"size": "large"}), &["--resume", &id]).ok();
             assert_eq!(resumed.json(), json!(["large", input["note"]]));
         }
-    }
+        Some(())
+    });
 }
 
 #[test]
@@ -150,6 +162,7 @@ fn a_resumed_run_that_cannot_be_saved_again_still_waits() {
     let resume = ["run", ".", "--resume", waiting["waiting"]["run_id"].as_str().unwrap()];
     Fault::FullDisk
         .strike(&project, 1, "data", &resume, Stdio::null())
+        .unwrap()
         .exits(1)
         .says("File too large")
         .says("still waits");

@@ -29,6 +29,7 @@ mod remote;
 mod results;
 mod routes;
 mod rules;
+mod runs;
 mod sandbox;
 mod scripts;
 mod search;

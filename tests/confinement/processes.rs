@@ -49,7 +49,7 @@ fn everything_in_it_ends_with_the_host_even_in_a_session_of_its_own() {
         let lock = std::fs::File::open(lock).unwrap();
         assert!(lock.try_lock().is_err());
         signal.inspect(|signal| served.signal(*signal));
-        served.finish();
+        assert_eq!(served.finish().0, (signal != Some(Signal::KILL)).then_some(0), "after {signal:?}");
         eventually("the daemon ended", || lock.try_lock().is_ok());
     }
 }

@@ -124,5 +124,7 @@ fn ctrl_c_cancels_what_is_in_flight_and_names_what_finished() {
     kill_process(Pid::from_child(&child), Signal::INT).unwrap();
     let rest: String = lines.collect();
     assert!(rest.contains("\"status\":\"cancelled\"") && !rest.contains("never"), "{rest}");
-    Run::from(child.wait_with_output().unwrap()).exits(130).says("cancelled after these nodes had finished: `first`\n");
+    Run::from(child.wait_with_output().unwrap())
+        .exits(130)
+        .says("cancelled after these nodes had finished: `first`, while in `slow`\n");
 }

@@ -92,7 +92,7 @@ fn a_saved_run_is_private_versioned_and_holds_no_secret() {
     assert!(saved.contains("Bearer ") && !saved.contains(KEY), "{saved}");
 
     for (text, fault) in
-        [(saved.replace("\"version\":3", "\"version\":4"), "upgrade greentic"), (saved[..99].to_owned(), "is damaged")]
+        [(saved.replace("\"version\":4", "\"version\":99"), "upgrade greentic"), (saved[..99].to_owned(), "is damaged")]
     {
         std::fs::write(&file, text).unwrap();
         shop.run(json!({"count": 1}), &["--resume", &id]).exits(2).says(fault);

@@ -58,7 +58,12 @@ fn a_build_that_finds_an_error_leaves_the_last_archive_alone() {
 fn a_build_that_is_killed_while_writing_leaves_no_file() {
     let project = with_archive();
     let script = format!("ulimit -c 0; ulimit -f 8; exec {} pack build pack", env!("CARGO_BIN_EXE_greentic"));
-    assert_ne!(Run::of(project.command("/bin/sh").args(["-c", &script])).code, 0);
+    let ended = project.command("/bin/sh").args(["-c", &script]).output().unwrap();
+    // The kernel sends this signal only inside a write.
+    assert_eq!(
+        std::os::unix::process::ExitStatusExt::signal(&ended.status),
+        Some(rustix::process::Signal::XFSZ.as_raw())
+    );
     let left: Vec<_> =
         std::fs::read_dir(project.path("pack/dist")).unwrap().map(|entry| entry.unwrap().path()).collect();
     assert!(left.is_empty(), "{left:?}");

@@ -52,7 +52,7 @@ fn children_and_grandchildren_end_with_us_however_we_end() {
         let lock = std::fs::File::open(project.path("lock")).unwrap();
         assert!(lock.try_lock().is_err());
         signal.inspect(|signal| served.signal(*signal));
-        served.finish();
+        assert_eq!(served.finish().0, (signal != Some(Signal::KILL)).then_some(0), "after {signal:?}");
         eventually("the grandchild ended", || lock.try_lock().is_ok());
     }
 }

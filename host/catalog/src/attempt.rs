@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use crate::dispatch::Audited;
+use crate::dispatch::{Audited, Witnessed};
 use crate::{Answer, Body, CallContext, Denial, Failure, FailureKind, Holding, Mask, Notice, Outcome, Trace};
 
 /// One try at a call: what a source needs to know, and what it and egress tell the catalog in return.
@@ -33,6 +33,7 @@ pub(crate) struct Terms {
     pub(crate) is_held_to_reading: bool,
     pub(crate) is_rehearsal: bool,
     pub(crate) audit: Option<Arc<Audited>>,
+    pub(crate) witnessed: Option<Arc<Witnessed>>,
     /// Absent where nothing is counted, as for a handshake.
     pub(crate) memory: Option<Holding>,
 }
@@ -46,6 +47,7 @@ impl Terms {
             is_held_to_reading: false,
             is_rehearsal: false,
             audit: None,
+            witnessed: None,
             memory: None,
         }
     }
@@ -240,11 +242,14 @@ impl Attempt {
         self.0.context.answer.as_ref()
     }
 
-    /// Call before anything that may change the world, and do not go on if it fails. It writes the audit entry, with
-    /// what `mask` hides left out, and the attempt is then never repeated.
-    pub fn begin_write(&self, mask: Option<&dyn Mask>) -> Result<(), Failure> {
+    /// Call before anything that may change the world, and do not go on if it fails. It tells the run's journal, if
+    /// there is one, and writes the audit entry, with what `mask` hides left out. The attempt is then never repeated.
+    pub async fn begin_write(&self, mask: Option<&dyn Mask>) -> Result<(), Failure> {
         if self.is_rehearsal() {
             return Err(Failure::new(FailureKind::Cancelled, "the write was held back"));
+        }
+        if let Some(witnessed) = &self.0.terms.witnessed {
+            Box::pin(witnessed.announce()).await?;
         }
         self.0.terms.audit.iter().try_for_each(|audit| audit.open(mask))?;
         self.begin_unaudited_write()
@@ -449,7 +454,7 @@ mod tests {
     #[test]
     fn an_attempt_either_writes_or_gives_way_to_another() {
         let [replaced, writing] = [(); 2].map(|()| Attempt::new(Trace::default(), Duration::MAX));
-        assert!(replaced.give_way() && replaced.begin_write(None).is_err());
-        assert!(writing.begin_write(None).is_ok() && !writing.give_way());
+        assert!(replaced.give_way() && replaced.begin_unaudited_write().is_err());
+        assert!(writing.begin_unaudited_write().is_ok() && !writing.give_way());
     }
 }

@@ -4,10 +4,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use tokio::time::Instant;
 
-use crate::{Answer, ApprovalRequest, Retry, Trace};
+use crate::{Answer, ApprovalRequest, Retry, Trace, Witness};
 
 /// The default is a call by the operator, with no deadline and no listener.
 #[derive(Clone, Default)]
@@ -41,7 +42,7 @@ impl CallContext {
 }
 
 /// Who reads a failure's text. Each reader may see all that the ones before it may.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Reader {
     /// A client on the network, which is told neither the operator's paths nor the flags that widen a grant.
     RemoteClient,
@@ -52,7 +53,7 @@ pub enum Reader {
 }
 
 /// Who makes a call. It is cheap to clone, and the default is the operator at a shell.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Caller {
     /// What rules see as `caller`. It is absent for `local`.
     facts: Option<Arc<Value>>,
@@ -92,6 +93,7 @@ pub struct Via {
     /// Set by any write at any depth, for the outermost flow to read.
     has_seen_write: Option<Arc<AtomicBool>>,
     awaited: Option<Arc<ApprovalRequest>>,
+    pub(crate) witness: Option<Arc<dyn Witness>>,
 }
 
 impl Via {
@@ -110,6 +112,10 @@ impl Via {
     /// that a run which is resumed without `--ask` cannot make a call that a person rejected.
     pub fn awaiting(&self, request: &ApprovalRequest) -> Self {
         Self { awaited: Some(Arc::new(request.clone())), ..self.clone() }
+    }
+
+    pub fn witnessed_by(&self, witness: Arc<dyn Witness>) -> Self {
+        Self { witness: Some(witness), ..self.clone() }
     }
 
     pub(crate) fn awaited_for(&self, tool: &str) -> Option<&ApprovalRequest> {

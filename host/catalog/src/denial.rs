@@ -2,7 +2,7 @@ use std::fmt;
 
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::Reader;
 
@@ -27,7 +27,7 @@ pub struct Denial {
     pub public_message: Option<Arc<String>>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum DenialKind {
     /// The component has no grant for it.

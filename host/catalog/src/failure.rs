@@ -2,17 +2,19 @@ use std::fmt;
 use std::sync::Arc;
 
 use greentic_document::Problem;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::denial::ASK_THE_OPERATOR;
 use crate::{ApprovalRequest, Denial, Outcome, Reader};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum FailureKind {
     /// No such source, tool, resource or prompt.
     NotFound,
     InvalidArguments,
     /// The tool ran and reported an error.
+    #[serde(rename = "tool_error")]
     Tool,
     Denied,
     /// The call was not made, and waits for a person.

@@ -40,7 +40,7 @@ impl ToolSource for Functions {
         let unknown = || Failure::new(FailureKind::NotFound, format!("there is no function `{}`", tool.name));
         let function = self.functions.get(&tool.name).ok_or_else(unknown)?;
         if !tool.is_read_only() {
-            attempt.begin_write(None)?;
+            attempt.begin_write(None).await?;
         }
         function(arguments.clone()).await
     }

@@ -14,7 +14,7 @@ pub struct Journal {
     position: usize,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct JournalEntry {
     /// The run's own number for the call or timer.
     pub id: u32,
@@ -22,8 +22,9 @@ pub struct JournalEntry {
     pub request: String,
     /// What the run's clock was set to, in milliseconds since 1970.
     pub at: u64,
+    /// Whether `result` is the value that the run was given.
     pub is_ok: bool,
-    /// JSON: the value, or the error.
+    /// JSON: the value, or else a script's error, or a flow's note of a write that has no result yet.
     pub result: String,
 }
 
@@ -43,6 +44,12 @@ impl Journal {
 
     pub fn entries(&self) -> &[JournalEntry] {
         &self.entries
+    }
+}
+
+impl From<Vec<JournalEntry>> for Journal {
+    fn from(entries: Vec<JournalEntry>) -> Self {
+        Self { entries, position: 0 }
     }
 }
 

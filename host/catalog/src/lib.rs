@@ -42,7 +42,7 @@ pub use context::{CallContext, Caller, Reader, Via};
 pub use denial::{Denial, DenialKind};
 pub use dispatch::{
     AGENT, ApprovalRequest, Approvals, AuditLog, AuditRecord, AuditStream, AuditedDecision, CHAT, Checkpoint,
-    Dispatcher, Ending, Explanation, ItemList, KeptRun, Mask, RUN_SCRIPT, Ruling, SCRIPT, Standing,
+    Dispatcher, Ending, Explanation, ItemList, KeptRun, Mask, RUN_SCRIPT, Ruling, SCRIPT, Standing, Witness,
 };
 pub use entry::{CallPolicy, Entry, MAX_MESSAGE_BYTES, Retry};
 pub use event::{End, Event, EventKind, Listener, Notice, Span, Start, Trace};

@@ -13,6 +13,7 @@ pub(crate) mod new;
 pub(crate) mod pack;
 pub(crate) mod remove;
 pub(crate) mod run;
+pub(crate) mod runs;
 pub(crate) mod script;
 pub(crate) mod search;
 pub(crate) mod secret;

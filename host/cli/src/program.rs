@@ -3,7 +3,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::commands::{
-    add, allow, approvals, audit, call, console, doctor, generate, list, new, pack, remove, run, script, search,
+    add, allow, approvals, audit, call, console, doctor, generate, list, new, pack, remove, run, runs, script, search,
     secret, serve, server, tools, update,
 };
 use crate::output;
@@ -59,6 +59,7 @@ enum Command {
     Update(update::Args),
     Remove(remove::Args),
     Run(run::Args),
+    Runs(runs::Args),
     Call(call::Args),
     Script(script::Args),
     Tools(tools::Args),
@@ -145,6 +146,7 @@ impl Command {
             Self::Update(args) => Box::pin(update::run(args)).await,
             Self::Remove(args) => remove::run(&args),
             Self::Run(args) => Box::pin(run::run(args)).await,
+            Self::Runs(args) => Box::pin(runs::run(args)).await,
             Self::Call(args) => Box::pin(call::run(args)).await,
             Self::Script(args) => Box::pin(script::run(args)).await,
             Self::Tools(args) => Box::pin(tools::run(args)).await,

@@ -18,6 +18,6 @@ pub use greentic_chat::Usage;
 pub use model::{Edge, Graph, GraphNode, Question};
 pub use read::{Faults, Flows, NODE_KEYS, Uses};
 pub use run::{
-    FlowTools, INVALID_CALL, InnerFailure, Items, NodeStatus, NodeSummary, Run, Runner, SavedRuns, Stop, Taken,
-    Waiting, as_text,
+    Doubt, FlowTools, INVALID_CALL, InnerFailure, Interruption, Items, JournalSink, NodeStatus, NodeSummary, Recorded,
+    Run, RunJournal, Runner, SavedRun, SavedRuns, Settlement, Stop, Taken, Waiting, WriteNote, as_text, doubts_in,
 };

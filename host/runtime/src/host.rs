@@ -13,7 +13,7 @@ use greentic_policy::{
 };
 use greentic_sandbox::{Sandbox, ScriptEngine};
 use greentic_script::{Limits, Scripts};
-use greentic_secrets::Secrets;
+use greentic_secrets::{Sealer, Secrets};
 use greentic_storage::Home;
 use greentic_store::{State, Store};
 
@@ -49,6 +49,7 @@ struct Shared {
     home: Home,
     bindings: Bindings,
     dispatcher: Arc<Dispatcher>,
+    store: Store,
     state: Store,
     egress: Egress,
     secrets: Arc<Secrets>,
@@ -68,10 +69,11 @@ impl Host {
         let egress = egress.unwrap_or_else(|| Egress::new(Arc::new(LocalSecrets)));
         let secrets = Arc::new(Secrets::new(&home, &egress, &bindings.grant_for("", |_| false).network));
         let egress = tape.into_iter().fold(egress.with_secrets(secrets.clone(), &home), Egress::with_tape);
-        let store = Store::new(&home);
+        let store = open_store(&home);
         // A replayed write never happens, so it must not leave the state saying that it did.
         let state = if egress.is_replaying() { Store::in_memory() } else { store.clone() };
-        let (dispatcher, sandbox) = (crate::oversight::dispatcher(&home, store, &bindings), Sandbox::new(&home, slots));
+        let (dispatcher, sandbox) =
+            (crate::oversight::dispatcher(&home, store.clone(), &bindings), Sandbox::new(&home, slots));
         let limits = script_limits(&bindings.scripts);
         let engine = Arc::new(ScriptEngine::new(sandbox.clone(), limits.memory_mb));
         Self(Arc::new(Shared {
@@ -82,6 +84,7 @@ impl Host {
                 greentic_market::AddedSources::path(&home),
             ])),
             dispatcher,
+            store,
             state,
             sandbox,
             home,
@@ -136,6 +139,10 @@ impl Host {
     /// What is kept between the runs and calls of the source that has this [`Source::identity`].
     pub fn state_of(&self, identity: &str) -> State {
         self.0.state.state_of(identity)
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.0.store
     }
 
     pub fn scripts(&self) -> &Scripts {
@@ -194,6 +201,11 @@ impl Host {
     pub(crate) fn supplied_components(&self) -> &[(String, String)] {
         &self.0.components
     }
+}
+
+/// The user's store, in which runs are sealed with the secret store's key.
+pub fn open_store(home: &Home) -> Store {
+    Store::sealed(home, Sealer::new(home))
 }
 
 fn script_limits(set: &ScriptLimits) -> Limits {

@@ -32,7 +32,7 @@ pub use greentic_storage::Home;
 
 pub use agent::{Agent, AgentBuilder, AgentReply};
 pub use component::LoadedComponent;
-pub use host::{Host, HostOptions};
+pub use host::{Host, HostOptions, open_store};
 pub use proposal::{Basis, Proposal, Refusal, ServerProposal};
 pub use stored::Revoked;
 pub use workspace::{LoadedSource, Workspace};

@@ -59,7 +59,7 @@ pub(crate) async fn run(
     // The host cannot see what a guest does in a writable folder, so having one counts as a write.
     if session.gate().grant().dirs.iter().any(|dir| dir.write) && may_write_files(&session) {
         let mask = Box::pin(session.audit_mask()).await;
-        session.attempt().begin_write(mask.as_deref())?;
+        session.attempt().begin_write(mask.as_deref()).await?;
     }
     let mut store = Store::new(linked.pre.engine(), state);
     store.limiter_async(|state| &mut state.memory);

@@ -6,10 +6,12 @@ mod cipher;
 mod key;
 mod oauth;
 mod resolver;
+mod sealer;
 mod store;
 
 pub use oauth::{
     KnownClient, Login, LoginFlow, LoginLife, LoginOptions, LoginStep, Provider, ServerLogin, finish_refreshes,
 };
 pub use resolver::Secrets;
+pub use sealer::Sealer;
 pub use store::{Kind, Listed, MAX_SECRET_BYTES, Store};

@@ -206,20 +206,28 @@ impl Store {
         Ok(cipher)
     }
 
+    pub(crate) fn existing_cipher(&self) -> anyhow::Result<Option<Cipher>> {
+        self.cipher_at_hand(&mut self.read()?)
+    }
+
     /// An empty store takes whichever key is at hand.
-    fn cipher_for_writing(&self, contents: &mut Contents) -> anyhow::Result<Cipher> {
+    fn cipher_at_hand(&self, contents: &mut Contents) -> anyhow::Result<Option<Cipher>> {
         if !contents.secrets.is_empty() {
-            return self.cipher(contents);
+            return self.cipher(contents).map(Some);
         }
         if let Some(cipher) = key::from_operator()? {
             contents.keyring = None;
-            return Ok(cipher);
+            return Ok(Some(cipher));
         }
         if self.key_file.exists() {
             contents.keyring = None;
-            return key::from_file(&self.key_file);
+            return key::from_file(&self.key_file).map(Some);
         }
-        if let Some(cipher) = contents.keyring.as_deref().map(key::from_keyring).transpose()?.flatten() {
+        Ok(contents.keyring.as_deref().map(key::from_keyring).transpose()?.flatten())
+    }
+
+    fn cipher_for_writing(&self, contents: &mut Contents) -> anyhow::Result<Cipher> {
+        if let Some(cipher) = self.cipher_at_hand(contents)? {
             return Ok(cipher);
         }
         let (account, cipher) = key::create_in_keyring()?;

@@ -4,10 +4,12 @@
 
 mod home;
 mod reserve;
+mod seal;
 mod write;
 
 pub use home::Home;
 pub use reserve::{Reservation, is_out_of_space};
+pub use seal::Seal;
 pub use write::{
     check_version, create_private_dir, lock, private_options, read_if_present, write_cache, write_output,
     write_private, write_public,

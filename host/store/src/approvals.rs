@@ -88,8 +88,9 @@ impl Approvals for Store {
     }
 
     async fn keep_run(&self, key: &str, state: String) -> Result<(), Failure> {
-        let key = key.to_owned();
+        let (store, key) = (self.clone(), key.to_owned());
         let is_kept = self.transaction(move |rows| {
+            let state = store.seal(&run_label(&key), &state)?;
             let (count, bytes): (i64, i64) = rows.query_row(
                 "SELECT count(*), coalesce(sum(octet_length(state)), 0) FROM stopped_runs",
                 [],
@@ -112,7 +113,7 @@ impl Approvals for Store {
         if !self.exists() {
             return Ok(KeptRun::None);
         }
-        let key = key.to_owned();
+        let (store, key) = (self.clone(), key.to_owned());
         self.transaction(move |rows| {
             let oldest = "SELECT ticket, underway_until IS NOT NULL, state FROM stopped_runs
                           WHERE key = ? AND coalesce(underway_until, expires_at) > ? ORDER BY 2, 1";
@@ -124,7 +125,7 @@ impl Approvals for Store {
                         "UPDATE stopped_runs SET underway_until = ? WHERE ticket = ?",
                         [now() + SECONDS_UNDERWAY, ticket],
                     )?;
-                    KeptRun::Taken { ticket, state }
+                    KeptRun::Taken { ticket, state: store.open(&run_label(&key), state)? }
                 }
             })
         })
@@ -138,6 +139,10 @@ impl Approvals for Store {
         };
         self.transaction(move |rows| Ok(rows.execute(release, [ticket]).map(drop)?)).await
     }
+}
+
+fn run_label(key: &str) -> String {
+    format!("waiting call {key}")
 }
 
 fn delete_expired(rows: &Transaction<'_>) -> rusqlite::Result<()> {

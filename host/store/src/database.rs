@@ -7,11 +7,13 @@ use std::time::{Duration, SystemTime};
 use anyhow::Context;
 use greentic_catalog::Failure;
 use greentic_document::Problem;
-use greentic_storage::{Home, check_version, create_private_dir, private_options};
+use greentic_storage::{Home, Seal, check_version, create_private_dir, private_options};
 use rusqlite::{Connection, Transaction, TransactionBehavior};
 
+use crate::group::Queue;
+
 /// The format's version is the number of these that have been applied. Never edit a released one: add another.
-const MIGRATIONS: [&str; 2] = [APPROVALS, STATE];
+const MIGRATIONS: [&str; 3] = [APPROVALS, STATE, include_str!("runs/schema.sql")];
 
 const APPROVALS: &str = "
     CREATE TABLE approvals (
@@ -66,6 +68,7 @@ const STATE: &str = "
     END;
 ";
 
+const FILE: &str = "store.sqlite";
 /// SQLite's name for a database that has no file.
 const IN_MEMORY: &str = ":memory:";
 
@@ -79,17 +82,28 @@ pub struct Store(Arc<Shared>);
 struct Shared {
     path: PathBuf,
     connection: Mutex<Option<Connection>>,
+    queue: Queue,
+    seal: Option<Box<dyn Seal>>,
 }
 
 impl Store {
     /// Opens nothing.
     pub fn new(home: &Home) -> Self {
-        Self(Arc::new(Shared { path: home.data.join("store.sqlite"), connection: Mutex::default() }))
+        Self::at(home.data.join(FILE), None)
+    }
+
+    /// As [`Self::new`], for a process that stores or reads runs.
+    pub fn sealed(home: &Home, seal: impl Seal + 'static) -> Self {
+        Self::at(home.data.join(FILE), Some(Box::new(seal)))
+    }
+
+    fn at(path: PathBuf, seal: Option<Box<dyn Seal>>) -> Self {
+        Self(Arc::new(Shared { path, connection: Mutex::default(), queue: Queue::default(), seal }))
     }
 
     /// A store that ends with this process.
     pub fn in_memory() -> Self {
-        Self(Arc::new(Shared { path: IN_MEMORY.into(), connection: Mutex::default() }))
+        Self::at(IN_MEMORY.into(), None)
     }
 
     /// False until something has been stored, so that a reader need not create the file.
@@ -102,12 +116,41 @@ impl Store {
         &self,
         work: impl FnOnce(&Transaction<'_>) -> anyhow::Result<T> + Send + 'static,
     ) -> Result<T, Failure> {
-        let shared = self.0.clone();
-        let done = tokio::task::spawn_blocking(move || shared.transaction(work)).await;
-        done.map_err(anyhow::Error::from).flatten().map_err(|error| {
-            let problem = Problem::of(&error.context(format!("cannot use {}", self.0.path.display())));
-            Failure::unavailable(problem).publicly("the store cannot be used, and the server's log says why")
-        })
+        let store = self.clone();
+        let done = tokio::task::spawn_blocking(move || store.blocking_transaction(work)).await;
+        done.map_err(|error| self.failure(error.into())).flatten()
+    }
+
+    pub(crate) fn blocking_transaction<T>(
+        &self,
+        work: impl FnOnce(&Transaction<'_>) -> anyhow::Result<T>,
+    ) -> Result<T, Failure> {
+        self.0.transaction(work).map_err(|error| self.failure(error))
+    }
+
+    pub(crate) fn failure(&self, error: anyhow::Error) -> Failure {
+        let problem = Problem::of(&error.context(format!("cannot use {}", self.0.path.display())));
+        Failure::unavailable(problem).publicly("the store cannot be used, and the server's log says why")
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.0.path
+    }
+
+    pub(crate) fn queue(&self) -> &Queue {
+        &self.0.queue
+    }
+
+    /// This and [`Self::open`] may block, so call them inside a transaction.
+    pub(crate) fn seal(&self, label: &str, text: &str) -> anyhow::Result<String> {
+        self.0.seal.as_ref().map_or_else(|| Ok(text.to_owned()), |seal| seal.seal(label, text))
+    }
+
+    pub(crate) fn open(&self, label: &str, stored: String) -> anyhow::Result<String> {
+        match &self.0.seal {
+            Some(seal) => seal.open(label, stored),
+            None => Ok(stored),
+        }
     }
 }
 

@@ -8,6 +8,7 @@ mod auth;
 mod body;
 mod checks;
 mod cors;
+mod events;
 mod guard;
 mod response;
 mod server;
@@ -16,6 +17,7 @@ mod workers;
 
 pub use auth::{Authentication, FetchKeys, Jwt};
 pub use body::{ALWAYS_READ_BYTES, Bodies, ReadBody, size_in_words};
+pub use events::{COMMENT, KEEP_ALIVE, event_stream, reads_events};
 pub use guard::Hosts;
 pub use response::{Refusal, whole};
 pub use server::WebServer;

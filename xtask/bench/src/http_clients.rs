@@ -1,5 +1,6 @@
 //! MCP over Streamable HTTP, stateless and with JSON replies on both sides.
 
+use std::cell::Cell;
 use std::net::{TcpListener, TcpStream};
 use std::os::fd::{AsFd, OwnedFd};
 use std::process::{Command, Stdio};
@@ -36,7 +37,7 @@ pub fn listen(command: impl FnOnce(&str) -> Result<Command>) -> Result<(Server, 
 
 type Request = http::Request<Full<Bytes>>;
 
-fn address_of(url: &str) -> &str {
+pub fn address_of(url: &str) -> &str {
     url.trim_start_matches("http://").trim_end_matches("/mcp")
 }
 
@@ -62,27 +63,39 @@ pub fn requests_per_second(
     request: &Request,
     is_right: impl Fn(&[u8]) -> bool,
 ) -> Result<f64> {
-    let (address, start) = (address_of(url), Instant::now());
-    let connection = async || -> Result<usize> {
+    let start = Instant::now();
+    let sent = send_repeatedly(url, connections, request, |_| start.elapsed() < span, is_right)?;
+    Ok(sent as f64 / start.elapsed().as_secs_f64())
+}
+
+/// Each connection repeats `request` while `goes_on`, which is told how many have been sent. Gives that number at the end.
+pub fn send_repeatedly(
+    url: &str,
+    connections: usize,
+    request: &Request,
+    goes_on: impl Fn(usize) -> bool,
+    is_right: impl Fn(&[u8]) -> bool,
+) -> Result<usize> {
+    let (address, sent) = (address_of(url), Cell::new(0));
+    let connection = async || -> Result<()> {
         let stream = tokio::net::TcpStream::connect(address).await?;
         stream.set_nodelay(true)?;
         let socket = stream.as_fd().try_clone_to_owned()?;
         let (mut sender, driver) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
         tokio::spawn(driver);
-        let mut calls = 0;
-        while start.elapsed() < span {
+        while goes_on(sent.get()) {
+            sent.set(sent.get() + 1);
             sender.ready().await?;
             let body = sender.send_request(request.clone()).await?.into_body();
             let reply = whole_reply(body, &socket).await?;
             ensure!(is_right(&reply), "wrong reply: {:.300}", String::from_utf8_lossy(&reply));
-            calls += 1;
         }
-        Ok(calls)
+        Ok(())
     };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let all: futures::stream::FuturesUnordered<_> = (0..connections).map(|_| connection()).collect();
-    let calls: Vec<usize> = runtime.block_on(futures::TryStreamExt::try_collect(all))?;
-    Ok(calls.iter().sum::<usize>() as f64 / start.elapsed().as_secs_f64())
+    runtime.block_on(futures::TryStreamExt::try_collect::<()>(all))?;
+    Ok(sent.get())
 }
 
 /// A server that streams its reply without `TCP_NODELAY` waits 40 ms for each acknowledgement, which says nothing about

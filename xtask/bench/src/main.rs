@@ -12,6 +12,7 @@ mod http_clients;
 mod load;
 mod oversight;
 mod report;
+mod runs;
 mod scripts;
 mod search;
 mod setup;
@@ -35,7 +36,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 type Group = fn(&Setup, &mut Report) -> Result<()>;
 
-const GROUPS: [(&str, Group); 17] = [
+const GROUPS: [(&str, Group); 18] = [
     ("slow", slow::run),
     ("compiled", compiled::run),
     ("proxy", stdio::proxies),
@@ -46,6 +47,7 @@ const GROUPS: [(&str, Group); 17] = [
     ("stdio", stdio::components),
     ("described", stdio::descriptions),
     ("http", http_clients::run),
+    ("runs", runs::run),
     ("scripts", scripts::run),
     ("search", search::run),
     ("tasks", tasks::run),

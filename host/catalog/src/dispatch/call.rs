@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::Witnessed;
 use super::checkpoint::{Admission, Case};
-use crate::{CallContext, End, Entry, Failure, Outcome, SourceKind, Start, Tool, Trace, Verdict};
+use crate::{CallContext, End, Entry, Failure, Outcome, SourceKind, Start, Tool, Trace, Verdict, redacted};
 
 /// What the dispatcher would do with a call.
 pub struct Explanation {
@@ -80,7 +81,11 @@ impl Entry {
         if let Some(answered) = &answered {
             verdict = verdict.and(Box::pin(plan.judge(answered, context)).await);
         }
-        let admission = self.checkpoint.admit(&case, verdict).await?;
+        let mut admission = self.checkpoint.admit(&case, verdict).await?;
+        if let Some(witness) = context.via.witness.as_ref().filter(|_| !self.is_idempotent(&tool)) {
+            let arguments = redacted(case.arguments, schema);
+            admission.witnessed = Some(Witnessed::new(witness.clone(), plan.whole_name.clone(), arguments));
+        }
         let result = self.attempts(&tool, &arguments, context, trace, &admission).await;
         self.checkpoint.close(&case, admission.audit, result.as_ref()).await;
         result
@@ -119,7 +124,7 @@ impl Entry {
     }
 }
 
-pub(super) const UNJUDGED: Admission = Admission { is_held_to_reading: false, audit: None };
+pub(super) const UNJUDGED: Admission = Admission { is_held_to_reading: false, audit: None, witnessed: None };
 
 /// A component gets the answers to its questions as more arguments, so they are judged, shown and audited with the rest.
 pub(super) fn with_answers(arguments: &Value, context: &CallContext) -> Option<Value> {

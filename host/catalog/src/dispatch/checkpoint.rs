@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::approval::{key_of, waiting};
 use super::audit::CloseOnDrop;
 use super::in_flight::InFlight;
-use super::{ApprovalRequest, AuditRecord, Audited, AuditedDecision, Dispatcher, Ending, Ruling, Standing};
+use super::{ApprovalRequest, AuditRecord, Audited, AuditedDecision, Dispatcher, Ending, Ruling, Standing, Witnessed};
 use crate::redact::holds_credential;
 use crate::rules::{Identity, Offer, Plan};
 use crate::{
@@ -56,6 +56,7 @@ pub(super) struct Case<'a> {
 pub(super) struct Admission {
     pub(super) is_held_to_reading: bool,
     pub(super) audit: Option<CloseOnDrop>,
+    pub(super) witnessed: Option<Arc<Witnessed>>,
 }
 
 impl Checkpoint {
@@ -176,7 +177,7 @@ impl Checkpoint {
                 Box::pin(self.seek_approval(case, request, "", rule.map(|rule| rule.written.to_string()))).await?
             }
         };
-        Ok(Admission { is_held_to_reading: verdict.is_held_to_reading, audit })
+        Ok(Admission { is_held_to_reading: verdict.is_held_to_reading, audit, witnessed: None })
     }
 
     pub(super) async fn deny(&self, case: &Case<'_>, verdict: &Verdict) -> Failure {

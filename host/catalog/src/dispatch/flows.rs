@@ -52,11 +52,16 @@ impl Entry {
             result = Err(Failure { may_have_written: *may_have_written, ..failure });
         }
         if let Some(resumed) = resumed {
-            let may_pass = |failure: &Failure| matches!(failure.kind, FailureKind::Unavailable | FailureKind::Busy);
             resumed.release(result.as_ref().is_err_and(may_pass) && !context.via.has_seen_write()).await;
         }
         result
     }
+}
+
+/// Whether a later try may get further. Any other failure ends the run, or it would catch every repeat of its call.
+fn may_pass(failure: &Failure) -> bool {
+    use FailureKind::{Busy, Network, Timeout, Unavailable};
+    matches!(failure.kind, Busy | Network | Timeout | Unavailable) || matches!(failure.status, Some(429 | 500..))
 }
 
 /// A kept run that this call is going on with.

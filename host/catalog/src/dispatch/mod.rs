@@ -8,6 +8,7 @@ mod flows;
 mod in_flight;
 mod queries;
 mod retry;
+mod witness;
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -19,6 +20,8 @@ pub use audit::{AuditLog, AuditRecord, AuditStream, AuditedDecision, Ending, Mas
 pub use call::Explanation;
 pub use checkpoint::{AGENT, CHAT, Checkpoint, RUN_SCRIPT, SCRIPT};
 pub use queries::ItemList;
+pub use witness::Witness;
+pub(crate) use witness::Witnessed;
 
 use crate::rules::{Offer, Unconfirmed};
 use crate::{Failure, MemoryBudget, Provenance, RuleList, SourceKind};

@@ -140,6 +140,11 @@ impl Entry {
         Failure { may_have_written: self.checkpoint.provenance().kind == SourceKind::Flows, ..failure }
     }
 
+    /// Whether the operator declares the tool safe to repeat after a write.
+    pub(super) fn is_idempotent(&self, tool: &Tool) -> bool {
+        self.policy.idempotent.iter().any(|name| name == "*" || *name == tool.name)
+    }
+
     fn retry_delay(
         &self,
         tool: &Tool,
@@ -154,9 +159,8 @@ impl Entry {
         let chosen = context.retry.or(self.policy.retry);
         let may_pass =
             failure.transient || chosen.is_some() && matches!(failure.kind, FailureKind::Timeout | FailureKind::Trap);
-        let idempotent = self.policy.idempotent.iter().any(|name| name == "*" || *name == tool.name);
         let retry = chosen.unwrap_or_default();
-        let is_safe = || attempt.give_way() && !failure.may_have_written || idempotent;
+        let is_safe = || attempt.give_way() && !failure.may_have_written || self.is_idempotent(tool);
         if !may_pass || attempt.number() > retry.max_retries || !is_safe() {
             return None;
         }
@@ -169,6 +173,7 @@ impl Entry {
 impl Admission {
     pub(super) fn terms(&self, timeout: Duration) -> Terms {
         let audit = self.audit.as_ref().map(|audit| audit.0.clone());
-        Terms { is_held_to_reading: self.is_held_to_reading, audit, ..Terms::lasting(timeout) }
+        let witnessed = self.witnessed.clone();
+        Terms { is_held_to_reading: self.is_held_to_reading, audit, witnessed, ..Terms::lasting(timeout) }
     }
 }

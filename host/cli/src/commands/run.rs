@@ -1,14 +1,14 @@
-mod events;
 mod questions;
 mod report;
 
 use std::sync::Arc;
 
 use anyhow::Context;
-use greentic_catalog::{CallContext, DenialKind, Failure, FailureKind};
+use greentic_catalog::{CallContext, Failure, FailureKind, Reader};
 use greentic_document::Problem;
 use greentic_flow::{Faults, Run, Runner, SavedRuns, Stop, Waiting};
 use greentic_runtime::{Host, LoadedSource};
+use greentic_service::Events;
 use serde_json::{Map, Value};
 
 use super::{allow, json_argument};
@@ -57,7 +57,7 @@ enum Ending {
     Failed(Failure),
     /// It did not pass its check.
     Refused(Faults),
-    Cancelled,
+    Cancelled(Failure),
 }
 
 pub(crate) async fn run(mut args: Args) -> anyhow::Result<Exit> {
@@ -82,35 +82,37 @@ pub(crate) async fn run(mut args: Args) -> anyhow::Result<Exit> {
     };
     let (mut run, reply, original) = match begun {
         Ok(begun) => begun,
-        Err(faults) => return Ok(report.print(Ending::Refused(faults), &[])),
+        Err(faults) => return Ok(report.print(Ending::Refused(faults), None)),
     };
 
     let trace = match args.events {
-        true => host.trace().with_listener(Arc::new(events::Printer::default())),
+        true => host.trace().with_listener(Arc::new(Events::new(Reader::Operator, report::print_event))),
         false => host.trace().clone(),
     };
     let context = CallContext { trace, ..CallContext::default() };
     run.is_attended = output::is_interactive();
-    let mut ending = tokio::select! {
+    let ending = tokio::select! {
         biased;
-        Ok(()) = tokio::signal::ctrl_c() => Ending::Cancelled,
-        ending = converse(&host, runner, &mut run, reply, &context, &report) => ending,
+        Ok(()) = tokio::signal::ctrl_c() => None,
+        ending = converse(&host, runner, &mut run, reply, &context, &report) => Some(ending),
     };
-    if matches!(ending, Ending::Waiting(_))
-        && let Err(error) = saved.save(&report.id, identity, runner, &run)
-    {
-        ending = Ending::Failed(Failure::new(FailureKind::Unavailable, format!("{error:#}")));
+    let mut ending = ending.unwrap_or_else(|| Ending::Cancelled(run.cancellation()));
+    if let Ending::Waiting(_) = ending {
+        match saved.save(&report.id, identity, runner, &run) {
+            Ok(None) => {}
+            Ok(Some(cause)) => output::warning(format_args!("the run is saved without encryption: {cause:#}")),
+            Err(error) => ending = Ending::Failed(Failure::new(FailureKind::Unavailable, format!("{error:#}"))),
+        }
     }
-    let may_try_again = !run.has_called()
-        && match &ending {
-            Ending::Failed(failure) => failure.denials.iter().all(|denial| denial.kind != DenialKind::Rejected),
-            other => matches!(other, Ending::Cancelled),
-        };
+    let may_try_again = match &ending {
+        Ending::Failed(failure) | Ending::Cancelled(failure) => run.may_resume_again(failure),
+        _ => false,
+    };
     let kept = original.filter(|_| may_try_again).map(greentic_flow::Taken::put_back);
     if let Some(text) = greentic_catalog::Attempt::masking_so_far() {
         host.trace().notice(greentic_catalog::Notice::Log { source: "greentic", text });
     }
-    let exit = report.print(ending, run.nodes());
+    let exit = report.print(ending, Some(&run));
     if kept.transpose()?.is_some() {
         output::note(format_args!("The run {} still waits, so it can be resumed again", report.id));
     }

@@ -3,12 +3,14 @@ mod http;
 mod reload;
 
 use anyhow::{bail, ensure};
+use futures::FutureExt;
 use futures::future::join_all;
 use greentic_catalog::Catalog;
 use greentic_facade::LEAST_MAX_RESULT;
 use greentic_mcp::{Server, ServerOptions};
 use greentic_policy::{SecretResolver, SecretSource, SecretString};
 use greentic_runtime::{Host, Workspace};
+use greentic_service::{Service, ServiceOptions};
 
 use super::tools::FilterArgs;
 use crate::grants::{self, GrantArgs, Workload};
@@ -133,17 +135,29 @@ pub(crate) async fn run(mut args: Args) -> anyhow::Result<Exit> {
         max_calls: args.max_calls,
         ..usual
     };
+    let max_input_bytes = options.max_message_bytes;
     let server = Server::new(workspace.catalog.filtered(filter.clone()), options);
-    let reloading = reload::Reloading { host: host.clone(), sources: args.sources, filter, server: server.clone() };
+    let stop = stop_signal()?;
+    let mut over_http = None;
+    if let Some(address) = args.http.http {
+        let options =
+            ServiceOptions { filter: filter.clone(), max_input_bytes, warn: |trouble| output::warning(trouble) };
+        let service = Service::new(&host, &workspace, options);
+        over_http = Some((args.http.bind(address, server.clone(), &service, &host).await?, service));
+    }
+    let service = over_http.as_ref().map(|(_, service)| service.clone());
+    let reloading = reload::Reloading { host, sources: args.sources, filter, server: server.clone(), service };
     if !args.no_watch {
         tokio::spawn(reloading.watch(workspace));
     }
-    if args.http.http.is_none() && output::is_interactive() {
+    if over_http.is_none() && output::is_interactive() {
         output::note("waiting for an MCP client on stdin\nhint: --print-config shows how to give this server to one");
     }
-    let stop = stop_signal()?;
-    match args.http.http {
-        Some(address) => args.http.bind(address, server, &host).await?.run(stop).await?,
+    match over_http {
+        Some((bound, service)) => {
+            let stop = stop.shared();
+            tokio::join!(bound.run(stop.clone()), service.run(stop)).0?;
+        }
         None => tokio::select! { biased; served = server.serve_stdio() => served?, () = stop => {} },
     }
     Ok(Exit::Success)

@@ -87,7 +87,7 @@ impl Session {
             .map_err(|error| self.refuse(format!("made a request that cannot be sent: {error}"), "correct the URL"))?;
         let is_write = outgoing.may_write();
         if is_write {
-            self.attempt.begin_write(masker.as_deref().map(|masker| masker as _))?;
+            self.attempt.begin_write(masker.as_deref().map(|masker| masker as _)).await?;
         }
         let mut request = Request::new(Full::new(outgoing.body));
         (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) = (outgoing.method, uri, outgoing.headers);

@@ -129,6 +129,11 @@ impl Flows {
         self.get(id).map(|flow| Graph::of(flow, self.files[id].tags.clone()))
     }
 
+    /// Those that the pack gives it.
+    pub(crate) fn given_tags(&self, id: &str) -> &[String] {
+        &self.files[id].tags
+    }
+
     fn has_tag(&self, id: &str, tag: &str) -> bool {
         let file = &self.files[id];
         let own = file.key("tags").as_array();

@@ -3,12 +3,12 @@
 use std::sync::{Arc, OnceLock};
 
 use greentic_catalog::{
-    Attempt, Elicitation, Failure, FailureKind, Outcome, Schema, Tool, ToolList, ToolSource, async_trait,
+    Attempt, Elicitation, Failure, FailureKind, Notice, Outcome, Schema, Tool, ToolList, ToolSource, Trace, async_trait,
 };
 use greentic_document::Problem;
 use serde_json::{Value, json};
 
-use super::{Run, Runner, Stop, Waiting, as_text, saved};
+use super::{Run, Runner, Stop, Waiting, as_text};
 use crate::model::{Question, invalid, schema_of};
 
 /// Lists the flows that have nodes and are not tagged `internal`.
@@ -35,7 +35,7 @@ impl FlowTools {
     /// Hands the whole run to whoever repeats the call. For an approval the dispatcher keeps it. With a question it travels
     /// to the client, encrypted by the MCP server, so that any replica can go on with it.
     fn stop(&self, run: &Run, waiting: Waiting) -> Result<Outcome, Failure> {
-        let state = saved::encode("", &self.runner, run).map_err(|error| unusable(&error))?;
+        let state = self.runner.freeze(run).map_err(|error| unusable(&error))?;
         if let Some(mut refusal) = waiting.refusal {
             refusal.approval.iter_mut().for_each(|request| request.stopped_run = Some(state.clone()));
             return Err(*refusal);
@@ -69,14 +69,18 @@ impl ToolSource for FlowTools {
             None => (self.runner.start(&tool.name, None, arguments.clone()).await?, Default::default()),
             Some(answer) => {
                 self.runner.check(&tool.name).await?;
-                let state = answer.state.as_deref().unwrap_or_default().as_bytes();
-                let run = saved::decode("that asked", state, "", &self.runner, &tool.name);
+                let state = answer.state.as_deref().unwrap_or_default();
+                let run = self.runner.thaw("that asked", &tool.name, state);
                 // Only the run could tell whether it had written.
                 (run.map_err(|error| Failure { may_have_written: true, ..unusable(&error) })?, answer.values.clone())
             }
         };
         run.is_tool_call = true;
-        match self.runner.resume(&mut run, reply, attempt.context()).await {
+        let mut unfinished = Unfinished { run: &mut run, trace: Some(attempt.trace()) };
+        let stop = self.runner.resume(unfinished.run, reply, attempt.context()).await;
+        unfinished.trace = None;
+        drop(unfinished);
+        match stop {
             Ok(Stop::Finished(result)) => Ok(as_text(&result).map_or_else(|| Outcome::json(result), Outcome::text)),
             Ok(Stop::Waiting(waiting)) => self
                 .stop(&run, waiting)
@@ -91,6 +95,22 @@ impl ToolSource for FlowTools {
                     ..failure
                 })
             }
+        }
+    }
+}
+
+/// Tells the operator how far a run came if its call is dropped, as when its client hangs up. Nobody else is left to tell.
+struct Unfinished<'a> {
+    run: &'a mut Run,
+    /// Absent once the run has stopped by itself.
+    trace: Option<&'a Trace>,
+}
+
+impl Drop for Unfinished<'_> {
+    fn drop(&mut self) {
+        if let Some(trace) = self.trace.filter(|_| self.run.may_have_written()) {
+            let text = format!("`{}` may have written, and was {}", self.run.flow(), self.run.cancellation());
+            trace.notice(Notice::Log { source: "flow", text: &text });
         }
     }
 }

@@ -1,26 +1,30 @@
 //! Runs flows. Start at [`Runner`].
 //!
 //! The `machine` decides what happens next, and does no I/O: it takes a response and gives effects. The `driver` carries
-//! those out in memory. `frame` and `pause` are the state that a waiting run keeps, and `saved` stores it.
+//! those out, under a `journal` if the run must survive a crash. `frame` and `pause` are the state that a waiting run keeps,
+//! `saved` is its format, and `saved_files` stores it for the shell.
 
 mod as_tools;
 mod driver;
 mod evaluate;
 mod frame;
+mod journal;
 mod lanes;
 mod machine;
 mod pause;
 mod runner;
 mod saved;
+mod saved_files;
 mod summary;
 mod tally;
 mod text;
 
 pub use as_tools::FlowTools;
 pub use driver::INVALID_CALL;
+pub use journal::{Doubt, Interruption, JournalSink, Recorded, RunJournal, Settlement, WriteNote, doubts_in};
 pub use pause::Waiting;
 pub use runner::{Run, Runner, Stop};
-pub use saved::{SavedRuns, Taken};
+pub use saved_files::{SavedRun, SavedRuns, Taken};
 pub use summary::{NodeStatus, NodeSummary};
 pub use tally::{InnerFailure, Items};
 pub use text::as_text;

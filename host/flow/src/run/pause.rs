@@ -127,6 +127,6 @@ impl Pause {
 }
 
 /// Parses a value by itself, so that the sub-flows around it do not count towards JSON's limit on nesting.
-fn apart<'de, D: Deserializer<'de>, T: DeserializeOwned>(reader: D) -> Result<T, D::Error> {
+pub(super) fn apart<'de, D: Deserializer<'de>, T: DeserializeOwned>(reader: D) -> Result<T, D::Error> {
     serde_json::from_str(Box::<RawValue>::deserialize(reader)?.get()).map_err(D::Error::custom)
 }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use greentic_catalog::{CallContext, Catalog, Checkpoint, Failure};
+use greentic_catalog::{CallContext, Catalog, Checkpoint, DenialKind, Failure, FailureKind};
 use greentic_chat::Usage;
 use greentic_document::{Diagnostic, did_you_mean};
 use greentic_egress::Gate;
@@ -14,9 +14,10 @@ use serde_json::{Map, Value};
 
 use super::driver::{Calls, Services, drive};
 use super::frame::Frame;
+use super::journal::{Interruption, Recorded, Replay};
 use super::machine::{Audience, Ending, Machine};
 use super::pause::{Pause, Progress, Resume};
-use super::{NodeSummary, Waiting};
+use super::{NodeStatus, NodeSummary, Waiting, saved};
 use crate::check::Checker;
 use crate::model::{Data, invalid};
 use crate::read::{Faults, Flows};
@@ -34,6 +35,8 @@ pub struct Run {
     /// Where the run stands before it starts, and while it waits. It is absent while it goes on, and after it has ended.
     pub(super) stopped: Option<(Arc<Frame>, Option<Box<Pause>>)>,
     pub(super) nodes: Vec<NodeSummary>,
+    /// The nodes that have been at work since it last went on, and have not finished.
+    pub(super) unfinished: Vec<Arc<str>>,
     pub(super) calls: Calls,
     /// Whether it was called as a tool, whose request for an approval has no room for what the flow has emitted.
     pub(super) is_tool_call: bool,
@@ -50,7 +53,15 @@ pub enum Stop {
 impl Run {
     pub(super) fn new(frame: Frame, pause: Option<Pause>) -> Self {
         let (flow, stopped) = (frame.flow.clone(), Some((Arc::new(frame), pause.map(Box::new))));
-        Self { flow, stopped, nodes: Vec::new(), calls: Calls::default(), is_tool_call: false, is_attended: false }
+        Self {
+            flow,
+            stopped,
+            nodes: Vec::new(),
+            unfinished: Vec::new(),
+            calls: Calls::default(),
+            is_tool_call: false,
+            is_attended: false,
+        }
     }
 
     pub fn flow(&self) -> &str {
@@ -70,9 +81,22 @@ impl Run {
         matches!(&self.stopped, Some((_, Some(pause))) if matches!(pause.progress, Progress::Input))
     }
 
-    /// Whether a tool may have done something since this was started or loaded.
-    pub fn has_called(&self) -> bool {
-        self.calls.has_called()
+    /// For a run that was loaded after a wait, and has then failed or been dropped: whether it can go back to that wait. It
+    /// can if it has written nothing since, unless a person has said no to it.
+    pub fn may_resume_again(&self, failure: &Failure) -> bool {
+        let is_rejected = failure.denials.iter().any(|denial| denial.kind == DenialKind::Rejected);
+        !self.calls.may_have_written_since_loading() && !is_rejected
+    }
+
+    /// Says how far it came, for a run that was dropped.
+    pub fn cancellation(&self) -> Failure {
+        let finished = self.nodes.iter().filter(|node| node.status == NodeStatus::Ok);
+        let mut message = match name_nodes(finished.map(|node| &node.node_id)) {
+            None => "cancelled before any node had finished".to_owned(),
+            Some(names) => format!("cancelled after these nodes had finished: {names}"),
+        };
+        message.extend(name_nodes(self.unfinished.iter()).map(|names| format!(", while in {names}")));
+        Failure::new(FailureKind::Cancelled, message).hint("a request that was in flight may still have taken effect")
     }
 
     /// Whether one of its calls may have changed something, before or after any wait.
@@ -84,6 +108,10 @@ impl Run {
     pub fn usage(&self) -> Option<Usage> {
         self.calls.usage()
     }
+}
+
+fn name_nodes<'a>(ids: impl Iterator<Item = &'a Arc<str>>) -> Option<String> {
+    ids.map(|id| format!("`{id}`")).reduce(|list, id| list + ", " + &id)
 }
 
 impl Runner {
@@ -108,6 +136,11 @@ impl Runner {
     pub fn with_state(mut self, state: State) -> Self {
         self.services.state = Some(state);
         self
+    }
+
+    /// The same tools, rules and state under other flows.
+    pub fn over(&self, flows: Flows) -> Self {
+        Self { services: Services { flows, ..self.services.clone() }, checked: Mutex::default() }
     }
 
     /// As [`Flows::check`] over `catalog`, and with each script checked for syntax errors.
@@ -141,6 +174,22 @@ impl Runner {
         Ok(Run::new(Frame::new(flow, start, Data::of(input)), None))
     }
 
+    /// For a run that passed its check when it was accepted. Its finished calls may name tools that have gone since.
+    pub fn start_unchecked(&self, flow: &str, input: Value) -> Result<Run, Faults> {
+        let flow = self.flows().get(flow)?;
+        Ok(Run::new(Frame::new(flow, flow.start, Data::of(input)), None))
+    }
+
+    /// A run that waits, as text for [`Self::thaw`].
+    pub fn freeze(&self, run: &Run) -> anyhow::Result<String> {
+        saved::encode("", self, run)
+    }
+
+    /// `id` is what errors call the run.
+    pub fn thaw(&self, id: &str, flow: &str, state: &str) -> anyhow::Result<Run> {
+        saved::decode(id, state.as_bytes(), "", self, flow)
+    }
+
     /// Runs a flow that was just started, until it finishes or waits. Every call that it makes inherits `context`.
     pub async fn run(&self, run: &mut Run, context: &CallContext) -> Result<Stop, Failure> {
         self.resume(run, Map::new(), context).await
@@ -154,8 +203,33 @@ impl Runner {
         reply: Map<String, Value>,
         context: &CallContext,
     ) -> Result<Stop, Failure> {
-        let flow = self.flows().get(&run.flow)?;
-        let (frame, pause) = run.stopped.take().ok_or_else(|| invalid("this run has ended"))?;
+        self.go_on(run, reply, context, None).await.unwrap_or_else(|_| unreachable!("only a journal interrupts a run"))
+    }
+
+    /// As [`Self::resume`], and it can be called again with the same `run` and `reply` if the process dies. No call whose
+    /// response the journal holds is then repeated, and no write at all.
+    pub async fn resume_journalled(
+        &self,
+        run: &mut Run,
+        reply: Map<String, Value>,
+        context: &CallContext,
+        recorded: Recorded<'_>,
+    ) -> Result<Result<Stop, Failure>, Interruption> {
+        self.go_on(run, reply, context, Some(recorded)).await
+    }
+
+    async fn go_on(
+        &self,
+        run: &mut Run,
+        reply: Map<String, Value>,
+        context: &CallContext,
+        recorded: Option<Recorded<'_>>,
+    ) -> Result<Result<Stop, Failure>, Interruption> {
+        let (flow, (frame, pause)) = match (self.flows().get(&run.flow), run.stopped.take()) {
+            (Ok(flow), Some(stopped)) => (flow, stopped),
+            (Err(faults), _) => return Ok(Err(faults.into())),
+            (_, None) => return Ok(Err(invalid("this run has ended"))),
+        };
         let awaited = pause.as_ref().and_then(|pause| pause.waiting.approval.as_deref());
         let bound = awaited.map(|request| CallContext { via: context.via.awaiting(request), ..context.clone() });
         let context = bound.as_ref().unwrap_or(context);
@@ -164,10 +238,23 @@ impl Runner {
             reader: context.caller.reader(),
             is_attended: run.is_attended,
             sees_emitted_with_approvals: !run.is_tool_call,
-            is_observed: context.trace.is_heard(),
+            // Being observed changes the order of a machine's steps, and a replay must take the same ones.
+            is_observed: recorded.is_some() || context.trace.is_heard(),
         };
-        let machine = Machine::new(self.flows(), flow, frame, resume, audience, rand::random());
-        let stop = match drive(machine, &self.services, context, &run.calls, &mut run.nodes).await {
+        run.unfinished.clear();
+        let seed = recorded.as_ref().map_or_else(rand::random, |recorded| recorded.seed);
+        let machine = Machine::new(self.flows(), flow, frame, resume, audience, seed);
+        let stop = match drive(
+            machine,
+            &self.services,
+            context,
+            &run.calls,
+            &mut run.nodes,
+            &mut run.unfinished,
+            recorded.map(Replay::new),
+        )
+        .await?
+        {
             // The flow's state is gone by now, so the result moves out and is not copied.
             Ending::Finished(result) => result.into_value().map(Stop::Finished),
             Ending::Failed(failure) => Err(failure),
@@ -176,7 +263,7 @@ impl Runner {
                 Ok(Stop::Waiting(waiting))
             }
         };
-        stop.map_err(|failure| Failure { may_have_written: run.may_have_written(), ..failure })
+        Ok(stop.map_err(|failure| Failure { may_have_written: run.may_have_written(), ..failure }))
     }
 
     /// What [`Self::start`] checks, for a run that is taken from disk instead.

@@ -287,7 +287,7 @@ impl Connection {
             Link::Events(link) => Box::pin(link.send(attempt, headers, message.into())).await,
             Link::Child(process) => {
                 // Egress does this for the other two.
-                attempt.begin_write(process.mask.as_deref())?;
+                attempt.begin_write(process.mask.as_deref()).await?;
                 process.send(message).await;
                 Ok(())
             }

@@ -83,5 +83,5 @@ async fn begin_write(session: &Session) -> Result<(), Failure> {
     if gate.egress().is_replaying() && !attempt.is_rehearsal() {
         return attempt.begin_unaudited_write();
     }
-    attempt.begin_write(session.audit_mask().await.as_deref())
+    attempt.begin_write(session.audit_mask().await.as_deref()).await
 }

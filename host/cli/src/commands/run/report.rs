@@ -1,31 +1,24 @@
 //! How a run ended, as text, as the last event or as Greentic's run report.
 
-use greentic_catalog::{Failure, FailureKind};
-use greentic_flow::{NodeStatus, NodeSummary, SavedRuns, Waiting, as_text};
+use greentic_catalog::Reader;
+use greentic_flow::{NodeSummary, Run, SavedRuns, Waiting, as_text};
 use greentic_runtime::Source;
-use jiff::Timestamp;
-use serde_json::{Map, Value, json};
+use greentic_service::{Heading, LastEvent, event};
+use serde_json::Value;
 
-use super::{Args, Ending, events, questions};
+use super::{Args, Ending, questions};
 use crate::{Exit, output};
 
 pub(super) struct Report<'a> {
     pub(super) id: String,
     args: &'a Args,
-    source: &'a Source,
-    flow: &'a str,
-    started: Timestamp,
+    heading: Heading,
 }
 
 impl<'a> Report<'a> {
-    pub(super) fn new(args: &'a Args, source: &'a Source, flow: &'a str) -> Self {
-        Self {
-            id: args.resume.clone().unwrap_or_else(SavedRuns::new_id),
-            args,
-            source,
-            flow,
-            started: Timestamp::now(),
-        }
+    pub(super) fn new(args: &'a Args, source: &Source, flow: &str) -> Self {
+        let id = args.resume.clone().unwrap_or_else(SavedRuns::new_id);
+        Self { heading: Heading::new(id.clone(), source, flow), id, args }
     }
 
     /// Before a question on the terminal, which may be about them.
@@ -38,46 +31,40 @@ impl<'a> Report<'a> {
         }
     }
 
-    pub(super) fn print(&self, ending: Ending, nodes: &[NodeSummary]) -> Exit {
+    pub(super) fn print(&self, ending: Ending, run: Option<&Run>) -> Exit {
         let is_plain = !self.args.json && !self.args.events;
-        let (exit, kind, fields) = match ending {
+        let (exit, last) = match ending {
             Ending::Finished(result) => {
                 if is_plain {
                     print_value(&result);
                 }
-                nodes.iter().for_each(warn_of_failed_items);
-                (Exit::Success, "result", Map::from_iter([("result".to_owned(), result)]).into())
+                run.into_iter().flat_map(Run::nodes).for_each(warn_of_failed_items);
+                (Exit::Success, LastEvent::result(result))
             }
             Ending::Waiting(waiting) => {
                 if is_plain {
                     self.print_waiting(&waiting);
                 }
                 self.explain_resuming(&waiting);
-                let mut fields = json!(waiting);
-                fields["run_id"] = self.id.as_str().into();
-                if let Some(request) = &waiting.approval {
-                    fields["approval"]["question"] = request.question().into();
-                }
-                (Exit::Waiting, "waiting", fields)
+                (Exit::Waiting, LastEvent::waiting(&self.id, waiting, Reader::Operator))
             }
             Ending::Failed(failure) => {
                 output::error(&failure);
-                (Exit::Failure, "error", json!({"error": failure}))
+                (Exit::Failure, LastEvent::error(&failure, Reader::Operator))
             }
             Ending::Refused(faults) => {
                 faults.0.iter().for_each(output::diagnostic);
-                (Exit::Failure, "error", json!({"error": Failure::from(faults)}))
+                (Exit::Failure, LastEvent::error(&faults.into(), Reader::Operator))
             }
-            Ending::Cancelled => {
-                let failure = cancellation(nodes);
+            Ending::Cancelled(failure) => {
                 output::error(&failure);
-                (Exit::Cancelled, "error", json!({"error": failure}))
+                (Exit::Cancelled, LastEvent::error(&failure, Reader::Operator))
             }
         };
         match (self.args.json, self.args.events) {
-            (true, true) => events::print("report", self.to_json(exit, fields, nodes)),
-            (true, false) => output::json(&self.to_json(exit, fields, nodes)),
-            (false, true) => events::print(kind, fields),
+            (true, true) => print_event(event("report", self.heading.report(last, run, Reader::Operator))),
+            (true, false) => output::json(&self.heading.report(last, run, Reader::Operator)),
+            (false, true) => print_event(event(last.kind, last.fields)),
             (false, false) => {}
         }
         exit
@@ -112,42 +99,6 @@ impl<'a> Report<'a> {
             Value::Object(ids.collect())
         ));
     }
-
-    /// `fields` are those of the last event.
-    fn to_json(&self, exit: Exit, mut fields: Value, nodes: &[NodeSummary]) -> Value {
-        let status = match exit {
-            Exit::Success if nodes.iter().any(NodeSummary::has_failures) => "PartialFailure",
-            Exit::Success => "Success",
-            Exit::Waiting => "Waiting",
-            _ => "Failure",
-        };
-        let failures = nodes.iter().filter_map(|node| {
-            let entry = match &node.failure {
-                Some(failure) => json!({"code": failure.kind, "message": failure.message, "details": failure}),
-                None => json!(node.inner_failures.first()?),
-            };
-            Some((&*node.node_id, entry))
-        });
-        let mut report = json!({
-            "session_id": self.id,
-            "pack_id": self.source.name,
-            "pack_version": self.source.version,
-            "flow_id": self.flow,
-            "started_at_utc": self.started.to_string(),
-            "finished_at_utc": Timestamp::now().to_string(),
-            "status": status,
-            "error": fields["error"]["message"],
-            "node_summaries": nodes,
-            "failures": failures.collect::<Value>(),
-            "artifacts_dir": null,
-            "exec_mode": "runtime",
-        });
-        report["result"] = fields.get_mut("result").map(Value::take).unwrap_or_default();
-        if exit == Exit::Waiting {
-            report["waiting"] = fields;
-        }
-        report
-    }
 }
 
 fn warn_of_failed_items(node: &NodeSummary) {
@@ -157,18 +108,13 @@ fn warn_of_failed_items(node: &NodeSummary) {
     }
 }
 
+pub(super) fn print_event(event: Value) {
+    output::line(event.to_string());
+}
+
 fn print_value(value: &Value) {
     match as_text(value) {
         Some(text) => output::payload(&text.into()),
         None => output::payload(value),
     }
-}
-
-fn cancellation(nodes: &[NodeSummary]) -> Failure {
-    let finished = nodes.iter().filter(|node| node.status == NodeStatus::Ok).map(|node| format!("`{}`", node.node_id));
-    let message = match finished.collect::<Vec<_>>() {
-        finished if finished.is_empty() => "cancelled before any node had finished".to_owned(),
-        finished => format!("cancelled after these nodes had finished: {}", finished.join(", ")),
-    };
-    Failure::new(FailureKind::Cancelled, message).hint("a request that was in flight may still have taken effect")
 }

@@ -12,6 +12,7 @@ use greentic_egress::Gate;
 use greentic_mcp::{Authentication, FetchKeys, HttpOptions, HttpServer, Jwt, Server};
 use greentic_policy::{AllowRule, Grant, Origin, Scheme};
 use greentic_runtime::Host;
+use greentic_service::Service;
 
 use crate::output;
 
@@ -20,7 +21,7 @@ const TIME_TO_FETCH_KEYS: Duration = Duration::from_secs(10);
 #[derive(clap::Args)]
 #[command(next_help_heading = "HTTP")]
 pub(super) struct HttpArgs {
-    /// Serve Streamable HTTP at this address, or at this port of loopback, under /mcp
+    /// Serve at this address, or at this port of loopback: MCP under /mcp, and flows under /flows
     #[arg(long, value_name = "ADDR", value_parser = parse_address)]
     pub(super) http: Option<SocketAddr>,
     /// Require this bearer token: env:VAR, file:PATH or store:NAME
@@ -54,6 +55,7 @@ impl HttpArgs {
         self,
         address: SocketAddr,
         server: Arc<Server>,
+        service: &Arc<Service>,
         host: &Host,
     ) -> anyhow::Result<HttpServer> {
         let authentication = match (&self.jwt_keys, self.jwt_issuer, self.jwt_audience) {
@@ -69,8 +71,8 @@ impl HttpArgs {
         };
         let metrics = crate::telemetry::metrics().map(|metrics| Box::new(move || metrics.text()) as _);
         let (allowed_hosts, allowed_origins) = (self.allow_host, self.allow_origin);
-        let bound =
-            HttpServer::bind(server, address, HttpOptions { authentication, allowed_hosts, allowed_origins, metrics })?;
+        let options = HttpOptions { authentication, allowed_hosts, allowed_origins, metrics };
+        let bound = HttpServer::bind_with(server, address, options, |site| service.add_routes(site))?;
         output::note(format_args!("listening on http://{}/mcp", bound.address()?));
         Ok(bound)
     }

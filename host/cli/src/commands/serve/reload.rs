@@ -10,6 +10,7 @@ use greentic_catalog::Filter;
 use greentic_document::Severity;
 use greentic_mcp::Server;
 use greentic_runtime::{Host, Source, Workspace};
+use greentic_service::Service;
 
 use crate::output;
 
@@ -24,6 +25,7 @@ pub(super) struct Reloading {
     pub(super) sources: Vec<String>,
     pub(super) filter: Filter,
     pub(super) server: Arc<Server>,
+    pub(super) service: Option<Arc<Service>>,
 }
 
 /// Some files, and how each looked.
@@ -68,6 +70,7 @@ impl Reloading {
                 match self.load(&serving).await {
                     Ok(fresh) => {
                         self.server.replace(fresh.catalog.filtered(self.filter.clone()));
+                        self.service.iter().for_each(|service| service.replace(&fresh));
                         output::note(format_args!("reloaded {}", self.sources.join(", ")));
                         serving = fresh;
                     }

@@ -4,16 +4,15 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use greentic_builtin::{HTTP_REQUEST, LOCAL};
-use greentic_catalog::{CallContext, Entry, Failure, FailureKind, Outcome, Tool};
+use greentic_catalog::{CallContext, Entry, Failure, Outcome, Tool};
 use greentic_chat::Usage;
 use serde_json::Value;
 
 /// A call is counted from its start, so that one which is dropped in flight stays counted.
 #[derive(Default)]
 pub(in crate::run) struct Calls {
-    /// The calls since the run was started or loaded, less those that were refused before they did anything.
-    made: AtomicUsize,
-    /// The calls of the whole run that may have changed something.
+    wrote_before_loading: bool,
+    /// The calls since the run was started or loaded that may have changed something.
     writes: AtomicUsize,
     usage: Mutex<Option<Usage>>,
 }
@@ -21,7 +20,7 @@ pub(in crate::run) struct Calls {
 impl Calls {
     /// For a run that is loaded after a wait.
     pub(in crate::run) fn after(may_have_written: bool) -> Self {
-        Self { writes: AtomicUsize::new(may_have_written.into()), ..Self::default() }
+        Self { wrote_before_loading: may_have_written, ..Self::default() }
     }
 
     pub(in crate::run) fn spend(&self, usage: Usage) {
@@ -32,12 +31,16 @@ impl Calls {
         *self.usage.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(in crate::run) fn has_called(&self) -> bool {
-        self.made.load(Ordering::Relaxed) > 0
+    pub(in crate::run) fn may_have_written_since_loading(&self) -> bool {
+        self.writes.load(Ordering::Relaxed) > 0
+    }
+
+    pub(in crate::run) fn note_write(&self) {
+        self.writes.fetch_add(1, Ordering::Relaxed);
     }
 
     pub(in crate::run) fn may_have_written(&self) -> bool {
-        self.writes.load(Ordering::Relaxed) > 0
+        self.wrote_before_loading || self.may_have_written_since_loading()
     }
 
     pub(super) async fn make(
@@ -56,20 +59,13 @@ impl Calls {
         may_write: bool,
         call: impl Future<Output = Result<Outcome, Failure>>,
     ) -> Result<Outcome, Failure> {
-        use FailureKind::{Busy, Denied, InvalidArguments, NeedsApproval, NotFound, Unavailable};
         let presumed_writes = usize::from(may_write);
-        self.made.fetch_add(1, Ordering::Relaxed);
         self.writes.fetch_add(presumed_writes, Ordering::Relaxed);
         let result = call.await;
         let has_written =
             result.as_ref().map_or_else(|failure| failure.may_have_written, |outcome| outcome.may_have_written);
         self.writes.fetch_add(has_written.into(), Ordering::Relaxed);
         self.writes.fetch_sub(presumed_writes, Ordering::Relaxed);
-        if let Err(failure) = &result {
-            let is_refusal =
-                matches!(failure.kind, Busy | Denied | InvalidArguments | NeedsApproval | NotFound | Unavailable);
-            self.made.fetch_sub((is_refusal && !failure.may_have_written).into(), Ordering::Relaxed);
-        }
         result
     }
 }

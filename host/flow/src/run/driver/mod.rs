@@ -1,4 +1,4 @@
-//! Runs a machine in memory: it carries out the effects, and feeds the responses back.
+//! Runs a machine: it carries out the effects, and feeds the responses back. With a journal, the first responses come from that.
 
 mod calls;
 mod model_calls;
@@ -6,6 +6,7 @@ mod perform;
 mod state;
 mod stations;
 
+use std::sync::Arc;
 use std::task::Poll;
 use std::time::{Duration, SystemTime};
 
@@ -16,11 +17,11 @@ use greentic_catalog::{CallContext, Notice};
 
 pub(super) use calls::Calls;
 pub use model_calls::INVALID_CALL;
-pub(super) use perform::Services;
+pub(super) use perform::{Done, Errand, Services};
 
 use super::NodeSummary;
+use super::journal::{Interruption, Replay};
 use super::machine::{Effect, Ending, Machine};
-use perform::Errand;
 use stations::Stations;
 
 /// How long a run keeps its thread before it lets other work, a signal or a deadline in.
@@ -33,7 +34,9 @@ pub(super) async fn drive(
     context: &CallContext,
     calls: &Calls,
     nodes: &mut Vec<NodeSummary>,
-) -> Ending {
+    unfinished: &mut Vec<Arc<str>>,
+    mut replay: Option<Replay<'_>>,
+) -> Result<Ending, Interruption> {
     let (mut stations, mut in_flight) = (Stations::new(context), FuturesUnordered::new());
     let (mut effects, mut errands, mut response) = (Vec::new(), Vec::<Errand<'_>>::new(), None);
     let mut slice_began = SystemTime::now();
@@ -44,10 +47,14 @@ pub(super) async fn drive(
             now = SystemTime::now();
             slice_began = now;
         }
-        let ending = machine.step(response.take(), now, &mut effects);
+        let ending = machine.step(response.take(), replay.as_ref().map_or(now, Replay::now), &mut effects);
         for effect in effects.drain(..) {
             match effect {
-                Effect::Request { from, place, request } => errands.push(stations.errand(from, place, request)),
+                Effect::Request { from, place, request } => {
+                    let mut errand = stations.errand(from, place, request);
+                    replay.iter_mut().for_each(|replay| replay.enrol(&mut errand));
+                    errands.push(errand);
+                }
                 Effect::Cancel(task) => {
                     errands.retain(|errand| errand.from.task != task);
                     stations.cancel(task);
@@ -58,17 +65,34 @@ pub(super) async fn drive(
                     let source = failure.subject.as_deref().map_or("flow", String::as_str);
                     context.trace.notice(Notice::Log { source, text: &failure.to_string() });
                 }
-                Effect::Visited(summary) => nodes.push(summary),
+                Effect::Busy(node) => unfinished.push(node),
+                Effect::Visited(summary) => {
+                    unfinished.retain(|node| *node != summary.node_id);
+                    nodes.push(summary);
+                }
                 Effect::Spent(usage) => calls.spend(usage),
             }
         }
         if let Some(ending) = ending {
-            return ending;
+            return Ok(ending);
         }
+        if let Some(replay) = &mut replay {
+            // A response is given only to a machine that is at rest, so that the order of responses alone decides its course.
+            if machine.is_ready() {
+                continue;
+            }
+            if let Some(done) = Box::pin(replay.next(&mut errands, services, calls)).await? {
+                response = Some(stations.receive(done));
+                continue;
+            }
+        }
+        let mut receive = |stations: &mut Stations<'_>, done| {
+            replay.iter_mut().try_for_each(|replay| replay.record(&done)).map(|()| stations.receive(done))
+        };
         // Most of the time one request is all that there is. Awaiting it here saves allocating it a place in the set.
         let is_alone = errands.len() == 1 && in_flight.is_empty() && !machine.is_ready();
         if let Some(errand) = errands.pop_if(|_| is_alone) {
-            response = Some(stations.receive(services.perform(errand, calls).await));
+            response = Some(receive(&mut stations, services.perform(errand, calls).await)?);
             continue;
         }
         for errand in errands.drain(..) {
@@ -81,7 +105,7 @@ pub(super) async fn drive(
             polled => polled,
         });
         response = match finished.await {
-            Some(Ok(done)) => Some(stations.receive(done)),
+            Some(Ok(done)) => Some(receive(&mut stations, done)?),
             Some(Err(Aborted)) => None,
             None => {
                 assert!(is_ready, "a run that has not stopped has a request in flight");

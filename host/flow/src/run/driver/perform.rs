@@ -23,6 +23,7 @@ static EVALUATORS: LazyLock<Semaphore> =
     LazyLock::new(|| Semaphore::new(4 * std::thread::available_parallelism().map_or(1, usize::from)));
 
 /// What a pack's runs reach the world through.
+#[derive(Clone)]
 pub(in crate::run) struct Services {
     pub(in crate::run) flows: Flows,
     pub(in crate::run) catalog: Catalog,
@@ -39,28 +40,32 @@ pub(in crate::run) struct Services {
 }
 
 /// A request, with all that is needed to carry it out.
-pub(super) struct Errand<'f> {
-    pub(super) from: Address,
-    pub(super) request: Request<'f>,
-    pub(super) context: CallContext,
+pub(in crate::run) struct Errand<'f> {
+    pub(in crate::run) from: Address,
+    /// What a journal knows it by.
+    pub(in crate::run) number: u32,
+    pub(in crate::run) request: Request<'f>,
+    pub(in crate::run) context: CallContext,
     pub(super) toolbox: Option<Arc<ModelTools>>,
 }
 
-pub(super) struct Done {
-    pub(super) to: Address,
-    pub(super) response: Response,
-    pub(super) admitted: Option<Box<Admitted>>,
+pub(in crate::run) struct Done {
+    pub(in crate::run) to: Address,
+    pub(in crate::run) number: u32,
+    pub(in crate::run) response: Response,
+    pub(in crate::run) admitted: Option<Box<Admitted>>,
 }
 
 /// What a flow or agent that has been admitted makes its calls with.
-pub(super) struct Admitted {
+pub(in crate::run) struct Admitted {
     pub(super) context: CallContext,
     pub(super) toolbox: Option<Arc<ModelTools>>,
 }
 
 impl Services {
     /// The rarer requests are boxed, so that a fan-out's plain calls each take little memory.
-    pub(super) async fn perform(&self, Errand { from, request, context, toolbox }: Errand<'_>, calls: &Calls) -> Done {
+    pub(in crate::run) async fn perform(&self, errand: Errand<'_>, calls: &Calls) -> Done {
+        let Errand { from, number, request, context, toolbox } = errand;
         let mut admitted = None;
         let response = match request {
             Request::Call { call, arguments, answer } => {
@@ -98,7 +103,7 @@ impl Services {
             }
             Request::Evaluate(evaluation) => Response::Evaluated(self.evaluate(evaluation).await),
         };
-        Done { to: from, response, admitted: admitted.map(Box::new) }
+        Done { to: from, number, response, admitted: admitted.map(Box::new) }
     }
 
     async fn call(

@@ -1,6 +1,6 @@
 //! Carries a request to the state of the run's source and caller.
 
-use greentic_catalog::{CallContext, Failure, Outcome};
+use greentic_catalog::{CallContext, Failure};
 use greentic_store::{StateAction, StateReply, StateRequest, StateSpace};
 use serde_json::Value;
 
@@ -19,7 +19,7 @@ impl Services {
         let (is_get, space) = (matches!(request.action, StateAction::Get), request.space);
         let StateReply { earlier, is_applied } = state.apply(&context.caller, request).await?;
         if is_applied && space == StateSpace::Values {
-            calls.count(true, async { Ok(Outcome { may_have_written: true, ..Outcome::default() }) }).await?;
+            calls.note_write();
         }
         let earlier = match earlier.as_deref().map(value_of) {
             Some(None) if is_get => return Err(invalid("a component has kept bytes under this key that are not text")),

@@ -37,11 +37,11 @@ impl<'c> Stations<'c> {
         });
         let context = admitted.map_or(self.outermost, |admitted| &admitted.context).nested(self.trace(place));
         let toolbox = admitted.and_then(|admitted| admitted.toolbox.clone());
-        Errand { from, request, context, toolbox }
+        Errand { from, number: 0, request, context, toolbox }
     }
 
     /// Keeps the context that an admission gave, and returns the part that is for the machine.
-    pub(super) fn receive(&mut self, Done { to, response, admitted }: Done) -> (Address, Response) {
+    pub(super) fn receive(&mut self, Done { to, response, admitted, .. }: Done) -> (Address, Response) {
         if let Some(admitted) = admitted {
             self.of(to.task).admitted = Some(*admitted);
         }

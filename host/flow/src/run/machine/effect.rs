@@ -13,6 +13,7 @@ use serde_json::Value;
 use crate::model::{Agent, Call, Data, Node, Script};
 use crate::read::Flows;
 use crate::run::NodeSummary;
+use crate::run::journal::stored;
 
 /// Names one task. A later task may take over its `slot`, but has a higher `serial`.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -60,6 +61,8 @@ pub(in crate::run) enum Effect<'f> {
     },
     /// The operator is to be told of this failure, since the flow or a model was not told its cause.
     Log(Box<Failure>),
+    /// A node of the outermost flow has started work that takes requests.
+    Busy(Arc<str>),
     /// A node of the outermost flow has run.
     Visited(NodeSummary),
     /// A model's reply, at any depth, has cost these tokens.
@@ -114,15 +117,18 @@ pub(in crate::run) enum Request<'f> {
     Evaluate(Evaluation),
 }
 
+/// Journals store these, so a change of their form needs a new version of that format.
+#[derive(Serialize, Deserialize)]
 pub(in crate::run) enum Response {
-    FlowAdmitted(Result<(), Failure>),
+    FlowAdmitted(#[serde(with = "stored")] Result<(), Failure>),
     /// With the tools that the model is offered, as a request describes them.
-    AgentAdmitted(Result<Vec<Value>, Failure>),
-    Called(Result<Outcome, Failure>),
-    Replied(Result<Reply, Failure>),
-    Confirmed(Result<(), Failure>),
-    State(Result<Kept, Failure>),
+    AgentAdmitted(#[serde(with = "stored")] Result<Vec<Value>, Failure>),
+    Called(#[serde(with = "stored::outcome")] Result<Outcome, Failure>),
+    Replied(#[serde(with = "stored")] Result<Reply, Failure>),
+    Confirmed(#[serde(with = "stored")] Result<(), Failure>),
+    State(#[serde(with = "stored")] Result<Kept, Failure>),
     Elapsed,
+    #[serde(skip)]
     Evaluated(Evaluated),
 }
 

@@ -172,6 +172,7 @@ impl Visit {
                     Some(fan_out) => Task::FanOut(FanOutTask::new(fan_out, site.clone(), self.resume.take()).into()),
                     None => Task::of_action(site.clone(), self.resume.take()),
                 };
+                step.effects.extend((site.depth == 0).then(|| Effect::Busy(node.id.clone())));
                 step.spawn(0, task);
                 Err(Halt::Pending)
             }

@@ -7,10 +7,10 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodRouter, post};
 use futures::FutureExt;
 use greentic_catalog::Caller;
-use greentic_web::{Bodies, ReadBody, Refusal};
-use http::header::{ACCEPT, ALLOW, CONTENT_TYPE};
+use greentic_web::{Bodies, ReadBody, Refusal, reads_events};
+use http::header::{ALLOW, CONTENT_TYPE};
 use http::{HeaderMap, StatusCode};
-use rmcp::transport::common::http_header::{EVENT_STREAM_MIME_TYPE, JSON_MIME_TYPE};
+use rmcp::transport::common::http_header::JSON_MIME_TYPE;
 
 use super::response::Exchange;
 use super::session;
@@ -67,8 +67,4 @@ async fn announce_changes(State(endpoint): State<Arc<Endpoint>>, headers: Header
     let (outbox, messages) = Outbox::new();
     let handling = endpoint.server.announce_changes(outbox).map(|()| None).boxed();
     Ok(Exchange { handling, messages, _held: turn }.events())
-}
-
-fn reads_events(headers: &HeaderMap) -> bool {
-    headers.get_all(ACCEPT).iter().any(|types| types.to_str().is_ok_and(|types| types.contains(EVENT_STREAM_MIME_TYPE)))
 }

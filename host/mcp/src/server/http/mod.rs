@@ -37,6 +37,16 @@ pub struct HttpServer {
 
 impl HttpServer {
     pub fn bind(server: Arc<Server>, address: SocketAddr, options: HttpOptions) -> anyhow::Result<Self> {
+        Self::bind_with(server, address, options, |site| site)
+    }
+
+    /// As [`Self::bind`], with further routes behind the same checks.
+    pub fn bind_with(
+        server: Arc<Server>,
+        address: SocketAddr,
+        options: HttpOptions,
+        add_routes: impl FnOnce(Site) -> Site,
+    ) -> anyhow::Result<Self> {
         let HttpOptions { authentication, allowed_hosts, allowed_origins, metrics } = options;
         let allows_any_host = authentication.is_some() && allowed_hosts.is_empty();
         let mut site = Site::new(SiteOptions {
@@ -58,7 +68,7 @@ impl HttpServer {
         for (path, route) in routes {
             site = site.protected(path, route.clone()).protected(&format!("{path}/"), route);
         }
-        Ok(Self { web: site.bind(address)?, server })
+        Ok(Self { web: add_routes(site).bind(address)?, server })
     }
 
     pub fn address(&self) -> std::io::Result<SocketAddr> {

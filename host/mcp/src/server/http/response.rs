@@ -1,17 +1,13 @@
 //! The forms that an MCP response takes: JSON, a stream of events, or a refusal.
 
-use std::convert::Infallible;
-use std::time::Duration;
-
-use axum::body::Body;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use futures::{StreamExt, stream};
-use greentic_web::{Refusal, whole};
-use http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER};
-use http::{HeaderValue, StatusCode};
+use greentic_web::{COMMENT, KEEP_ALIVE, Refusal, event_stream, whole};
+use http::StatusCode;
+use http::header::RETRY_AFTER;
 use rmcp::model::ErrorCode;
-use rmcp::transport::common::http_header::{EVENT_STREAM_MIME_TYPE, JSON_MIME_TYPE};
+use rmcp::transport::common::http_header::JSON_MIME_TYPE;
 use tokio::sync::mpsc;
 
 use crate::protocol::error_reply;
@@ -19,9 +15,6 @@ use crate::server::admission::{REFUSED, refused};
 use crate::server::dispatch::Handling;
 use crate::server::outbox::Outgoing;
 use crate::server::request::Reply;
-
-/// Proxies drop a response that is silent for 60 s, and Node does after 300 s.
-const KEEP_ALIVE: Duration = Duration::from_secs(15);
 
 /// A refusal as a JSON-RPC error, which is what MCP clients show.
 pub(super) fn refusal_json(refusal: Refusal) -> Vec<u8> {
@@ -87,20 +80,14 @@ impl<Held: Send + 'static> Exchange<Held> {
             };
             Some(match step {
                 Step::Message(message) => (event(message).to_vec(), Some((exchange, None))),
-                Step::Silence => (vec![Bytes::from_static(b":\n\n")], Some((exchange, None))),
+                Step::Silence => (vec![Bytes::from_static(COMMENT)], Some((exchange, None))),
                 Step::Done(reply) => {
                     let unsent = std::iter::from_fn(|| exchange.messages.try_recv().ok());
                     (unsent.chain(reply.map(|reply| reply.message)).flat_map(event).collect(), None)
                 }
             })
         });
-        let mut response = Response::new(Body::from_stream(steps.flat_map(stream::iter).map(Ok::<_, Infallible>)));
-        let headers = response.headers_mut();
-        headers.insert(CONTENT_TYPE, HeaderValue::from_static(EVENT_STREAM_MIME_TYPE));
-        headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-cache"));
-        // Without this header, nginx holds progress back until the call ends.
-        headers.insert("x-accel-buffering", HeaderValue::from_static("no"));
-        response
+        event_stream(steps.flat_map(stream::iter))
     }
 }
 

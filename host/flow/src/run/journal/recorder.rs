@@ -1,0 +1,129 @@
+//! Writing a run's journal.
+
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::SystemTime;
+
+use futures::future::BoxFuture;
+use greentic_catalog::{Failure, JournalEntry, Witness, async_trait};
+use tokio::sync::watch;
+
+use super::WriteNote;
+
+/// Where one run's journal is kept.
+pub trait JournalSink: Send + Sync {
+    /// Queues `entries`, whether or not the future is polled. The future ends once they are on disk. It fails, and adds
+    /// nothing, unless the journal then has `length` entries and the run is still this process's to go on with.
+    fn extend(&self, length: usize, entries: Vec<JournalEntry>) -> BoxFuture<'static, Result<(), Failure>>;
+}
+
+/// The journal of a run from one stop to the next. Clones share it.
+#[derive(Clone)]
+pub struct RunJournal(Arc<Shared>);
+
+struct Shared {
+    sink: Box<dyn JournalSink>,
+    tail: Mutex<Tail>,
+    writing: watch::Sender<Writing>,
+}
+
+#[derive(Default)]
+struct Tail {
+    /// How many entries the sink has been given.
+    length: usize,
+    unsent: Vec<JournalEntry>,
+    /// Why a write could not be noted.
+    broken: Option<Failure>,
+}
+
+#[derive(Default)]
+struct Writing {
+    /// The requests that have begun to write, and have no response yet.
+    requests: HashSet<u32>,
+    is_winding_down: bool,
+}
+
+impl RunJournal {
+    /// `length` is how many entries `sink` holds already.
+    pub fn new(sink: impl JournalSink + 'static, length: usize) -> Self {
+        let tail = Mutex::new(Tail { length, ..Tail::default() });
+        Self(Arc::new(Shared { sink: Box::new(sink), tail, writing: watch::Sender::default() }))
+    }
+
+    /// Lets no further request begin to write, and ends when those that have begun are over. If the run is then dropped and
+    /// [`Self::flush`] succeeds, no write is in doubt.
+    pub async fn wind_down(&self) {
+        self.0.writing.send_modify(|writing| writing.is_winding_down = true);
+        self.0.writing.subscribe().wait_for(|writing| writing.requests.is_empty()).await.ok();
+    }
+
+    /// Sends what has been added. The future ends once the whole journal is on disk.
+    pub fn flush(&self) -> BoxFuture<'static, Result<(), Failure>> {
+        let mut tail = self.tail();
+        let (length, entries) = (tail.length, std::mem::take(&mut tail.unsent));
+        tail.length += entries.len();
+        self.0.sink.extend(length, entries)
+    }
+
+    pub(super) fn add(&self, entry: JournalEntry) {
+        let (number, is_response) = (entry.id, entry.is_ok);
+        self.tail().unsent.push(entry);
+        if is_response {
+            self.end_writing(number);
+        }
+    }
+
+    pub(super) fn check(&self) -> Result<(), Failure> {
+        self.tail().broken.clone().map_or(Ok(()), Err)
+    }
+
+    pub(super) fn witness(&self, number: u32, request: String) -> Arc<dyn Witness> {
+        Arc::new(RequestWitness { journal: self.clone(), number, request })
+    }
+
+    fn end_writing(&self, number: u32) {
+        self.0.writing.send_if_modified(|writing| writing.requests.remove(&number));
+    }
+
+    fn tail(&self) -> MutexGuard<'_, Tail> {
+        self.0.tail.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+struct RequestWitness {
+    journal: RunJournal,
+    number: u32,
+    request: String,
+}
+
+#[async_trait]
+impl Witness for RequestWitness {
+    async fn before_write(&self, tool: &str, arguments: &[u8]) -> Result<(), Failure> {
+        let (journal, mut may_write) = (&self.journal, false);
+        journal.0.writing.send_if_modified(|writing| {
+            // A script that has begun to write is let finish, since it would be in doubt as a whole.
+            may_write = !writing.is_winding_down || writing.requests.contains(&self.number);
+            may_write && writing.requests.insert(self.number)
+        });
+        if !may_write {
+            // A failure would be journalled as the call's outcome. The run is about to be dropped instead.
+            return std::future::pending().await;
+        }
+        let note =
+            WriteNote { tool: tool.to_owned(), arguments: serde_json::from_slice(arguments).unwrap_or_default() };
+        let (request, result) = (self.request.clone(), serde_json::to_string(&note).expect("a note serialises"));
+        journal.add(JournalEntry { id: self.number, request, at: milliseconds_now(), is_ok: false, result });
+        journal.flush().await.inspect_err(|failure| journal.tail().broken = Some(failure.clone()))
+    }
+}
+
+/// A request that is cancelled gets no response.
+impl Drop for RequestWitness {
+    fn drop(&mut self) {
+        self.journal.end_writing(self.number);
+    }
+}
+
+pub(super) fn milliseconds_now() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
+}

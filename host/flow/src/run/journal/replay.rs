@@ -1,0 +1,169 @@
+//! What the driver does with a journal: it gives the machine the recorded responses, and then records the new ones.
+
+use std::collections::HashMap;
+use std::time::{Duration, SystemTime};
+
+use greentic_catalog::{Failure, FailureKind, Journal, JournalEntry, fingerprint};
+
+use super::recorder::milliseconds_now;
+use super::{RunJournal, doubts_in};
+use crate::run::driver::{Calls, Done, Errand, Services};
+use crate::run::machine::{Request, Response};
+
+/// Why a journalled run has come to none of its own stops. Its journal is good for another try.
+pub enum Interruption {
+    /// A person has to settle the writes that [`doubts_in`] finds.
+    InDoubt,
+    /// The journal cannot be replayed.
+    Stuck(Failure),
+    /// The journal cannot be written.
+    Unrecorded(Failure),
+}
+
+/// All that a run's course depends on, beside its flows and the state that it starts from.
+pub struct Recorded<'j> {
+    /// Random, and the same each time that this journal is replayed.
+    pub seed: u128,
+    /// In milliseconds since 1970.
+    pub began_at: u64,
+    /// What earlier processes have written to `journal`.
+    pub entries: Vec<JournalEntry>,
+    pub journal: &'j RunJournal,
+}
+
+pub(in crate::run) struct Replay<'j> {
+    earlier: Journal,
+    journal: &'j RunJournal,
+    /// The machine's clock, in milliseconds since 1970. It moves only with a response, since only those times are recorded.
+    clock: u64,
+    next_number: u32,
+    /// By number, the fingerprints of the requests that have no response yet.
+    unanswered: HashMap<u32, String>,
+}
+
+/// What a crash means for a kind of request.
+#[derive(PartialEq)]
+enum Kind {
+    /// It calls tools, and is in doubt if one of them had begun to write.
+    Calling,
+    /// It is made again.
+    Repeatable,
+    /// It changes the host's own store, and may be made again only with the same content. So all that led up to it must be
+    /// on disk first.
+    Storing,
+}
+
+impl Kind {
+    fn of(request: &Request<'_>) -> Self {
+        match request {
+            Request::Call { .. } | Request::ModelCall { .. } | Request::Script { .. } => Self::Calling,
+            Request::AdmitFlow { .. }
+            | Request::AdmitAgent { .. }
+            | Request::Evaluate(_)
+            | Request::Chat { .. }
+            | Request::Confirm { .. }
+            | Request::Timer(_) => Self::Repeatable,
+            _ => Self::Storing,
+        }
+    }
+}
+
+impl<'j> Replay<'j> {
+    pub(in crate::run) fn new(Recorded { began_at, entries, journal, .. }: Recorded<'j>) -> Self {
+        Self { earlier: entries.into(), journal, clock: began_at, next_number: 0, unanswered: HashMap::new() }
+    }
+
+    pub(in crate::run) fn now(&self) -> SystemTime {
+        SystemTime::UNIX_EPOCH + Duration::from_millis(self.clock)
+    }
+
+    /// Numbers a request that the machine has just made, and has its writes noted.
+    pub(in crate::run) fn enrol(&mut self, errand: &mut Errand<'_>) {
+        let target = if let Request::Call { call, .. } = &errand.request { &*call.label } else { "" };
+        let request = fingerprint(&[&errand.from.task.serial.to_string(), target]);
+        errand.number = self.next_number;
+        self.next_number += 1;
+        if Kind::of(&errand.request) == Kind::Calling {
+            errand.context.via = errand.context.via.witnessed_by(self.journal.witness(errand.number, request.clone()));
+        }
+        self.unanswered.insert(errand.number, request);
+    }
+
+    /// The next recorded response, whose request it takes out of `errands`. With `None`, those may be carried out.
+    pub(in crate::run) async fn next(
+        &mut self,
+        errands: &mut Vec<Errand<'_>>,
+        services: &Services,
+        calls: &Calls,
+    ) -> Result<Option<Done>, Interruption> {
+        while let Some(entry) = self.earlier.replay() {
+            if self.unanswered.get(&entry.id) != Some(&entry.request) {
+                return Err(stuck("the flow now takes another course than its journal holds"));
+            }
+            if !entry.is_ok {
+                calls.note_write();
+                continue;
+            }
+            // A person may settle a write that a timeout had cut off, and that the flow has gone on from.
+            let Some(position) = errands.iter().position(|errand| errand.number == entry.id) else { continue };
+            self.clock = entry.at;
+            self.unanswered.remove(&entry.id);
+            return recorded(errands.remove(position), &entry.result, services, calls).await.map(Some);
+        }
+        let doubts = doubts_in(std::mem::take(&mut self.earlier).entries());
+        // A write that a timeout cut off is not waited for. The flow has gone on from its failure.
+        if doubts.iter().any(|doubt| errands.iter().any(|errand| errand.number == doubt.number)) {
+            return Err(Interruption::InDoubt);
+        }
+        if errands.iter().any(|errand| Kind::of(&errand.request) == Kind::Storing) {
+            self.journal.flush().await.map_err(Interruption::Unrecorded)?;
+        }
+        Ok(None)
+    }
+
+    /// Call before the machine is given a new response. It does not wait for the disk: the next write does.
+    pub(in crate::run) fn record(&mut self, done: &Done) -> Result<(), Interruption> {
+        self.journal.check().map_err(Interruption::Unrecorded)?;
+        let result = match &done.response {
+            Response::Evaluated(_) => "null".to_owned(),
+            response => serde_json::to_string(response).map_err(|error| stuck(&error.to_string()))?,
+        };
+        self.clock = milliseconds_now();
+        let request = self.unanswered.remove(&done.number).unwrap_or_default();
+        self.journal.add(JournalEntry { id: done.number, request, at: self.clock, is_ok: true, result });
+        // An admission or an evaluation is cheap to make again, so it is not worth a commit of its own.
+        if done.admitted.is_none() && !matches!(done.response, Response::Evaluated(_)) {
+            drop(self.journal.flush());
+        }
+        Ok(())
+    }
+}
+
+/// An evaluation's value and an admission's context cannot be stored, so those are worked out again.
+async fn recorded(
+    mut errand: Errand<'_>,
+    result: &str,
+    services: &Services,
+    calls: &Calls,
+) -> Result<Done, Interruption> {
+    if let Request::Evaluate(_) = errand.request {
+        return Ok(Box::pin(services.perform(errand, calls)).await);
+    }
+    let response = serde_json::from_str(result).map_err(|error| stuck(&format!("its journal is damaged: {error}")))?;
+    if !matches!(response, Response::FlowAdmitted(Ok(_)) | Response::AgentAdmitted(Ok(_))) {
+        return Ok(Done { to: errand.from, number: errand.number, response, admitted: None });
+    }
+    if let Request::AdmitFlow { input, .. } | Request::AdmitAgent { input, .. } = &mut errand.request {
+        *input = None;
+    }
+    match Box::pin(services.perform(errand, calls)).await {
+        Done { response: Response::FlowAdmitted(Err(failure)) | Response::AgentAdmitted(Err(failure)), .. } => {
+            Err(Interruption::Stuck(failure))
+        }
+        done => Ok(Done { response, ..done }),
+    }
+}
+
+fn stuck(cause: &str) -> Interruption {
+    Interruption::Stuck(Failure::new(FailureKind::Tool, format!("the run cannot go on: {cause}")))
+}

@@ -1,0 +1,50 @@
+//! A request's input and its key.
+
+use axum::body::Body;
+use greentic_catalog::{Holding, parsed_size_within};
+use greentic_web::{ALWAYS_READ_BYTES, ReadBody, Refusal};
+use http::header::CONTENT_TYPE;
+use http::{HeaderMap, StatusCode};
+use serde_json::{Map, Value};
+
+use super::Routes;
+
+impl Routes {
+    /// With its share of the memory budget. An empty body is `{}`.
+    pub(super) async fn read_input(
+        &self,
+        headers: &HeaderMap,
+        body: Body,
+    ) -> Result<(Value, Option<Holding>), Refusal> {
+        let ReadBody { bytes, mut memory } = self.bodies.read(body).await?;
+        if bytes.is_empty() {
+            return Ok((Map::new().into(), None));
+        }
+        // This also stops a form on a web page, which cannot send JSON's type.
+        let essence = headers.get(CONTENT_TYPE).and_then(|given| given.to_str().ok()?.split(';').next());
+        if !essence.is_some_and(|essence| essence.trim().eq_ignore_ascii_case("application/json")) {
+            let refusal = Refusal::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "Content-Type must be application/json");
+            return Err(refusal.hint("with curl, use --json in place of --data"));
+        }
+        let size = parsed_size_within("the input", &bytes, self.service.options.max_input_bytes)
+            .map_err(|failure| Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, failure.message))?;
+        let budget = self.service.host.dispatcher().memory();
+        if size > ALWAYS_READ_BYTES && !memory.get_or_insert_with(|| budget.for_message()).try_add(size) {
+            return Err(Refusal::out_of_memory());
+        }
+        let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+        let input = greentic_catalog::parse_json(text)
+            .map_err(|error| Refusal::new(StatusCode::BAD_REQUEST, format!("the body is not valid JSON: {error}")))?;
+        Ok((input, memory))
+    }
+}
+
+pub(super) fn idempotency_key(headers: &HeaderMap) -> Result<Option<String>, Refusal> {
+    let Some(given) = headers.get("idempotency-key") else { return Ok(None) };
+    // An empty key, as from an unset variable, would make every later request a repeat of the first.
+    let key = given.to_str().ok().filter(|key| !key.is_empty()).ok_or_else(|| {
+        Refusal::new(StatusCode::BAD_REQUEST, "Idempotency-Key is empty, or is not ASCII")
+            .hint("a UUID makes a good key")
+    })?;
+    Ok(Some(key.to_owned()))
+}

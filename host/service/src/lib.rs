@@ -1,0 +1,23 @@
+//! Flows as services: runs that outlive their client and their process.
+//!
+//! Start at [`Service::accept`], which stores a run and carries it out under a journal. [`Service::add_routes`] offers that
+//! over HTTP. [`Runs`] reads and decides stored runs from any process, and runs nothing. The report and the events are
+//! those of `greentic run` too.
+
+mod carry;
+mod events;
+mod http;
+mod leg;
+mod report;
+mod rounds;
+mod runs;
+mod served;
+mod service;
+mod view;
+
+pub use events::{Events, event};
+pub use report::{Heading, LastEvent};
+pub use runs::Runs;
+pub use served::ServedFlow;
+pub use service::{Accepted, Service, ServiceOptions, Submission};
+pub use view::RunView;

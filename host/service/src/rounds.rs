@@ -1,0 +1,62 @@
+//! A service's rounds of the store, in which it learns what other processes have left, decided or cancelled.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use greentic_catalog::Failure;
+use tokio::time::Instant;
+
+use crate::Service;
+use crate::carry::{Place, Watched};
+use crate::served::lock;
+use crate::service::MAX_OPEN_RUNS;
+
+const ROUND_EVERY: Duration = Duration::from_millis(500);
+const TIDY_EVERY: Duration = Duration::from_secs(60);
+/// Stored runs are read into memory this many at a time.
+const TAKEN_AT_ONCE: usize = 128;
+
+impl Service {
+    pub(crate) async fn make_rounds(self: Arc<Self>) {
+        let (mut tidy_at, mut reported) = (Instant::now(), None);
+        while !self.closing.is_cancelled() {
+            let trouble = self.make_round(&mut tidy_at).await.err().map(|failure| failure.to_string());
+            trouble.iter().filter(|_| trouble != reported).for_each(|trouble| self.warn(trouble));
+            reported = trouble;
+            tokio::select! {
+                () = tokio::time::sleep(ROUND_EVERY) => {}
+                () = self.next_round.notified() => {}
+                () = self.closing.cancelled() => {}
+            }
+        }
+    }
+
+    async fn make_round(self: &Arc<Self>, tidy_at: &mut Instant) -> Result<(), Failure> {
+        let (served, store) = (self.served(), &self.runs.store);
+        let sources = served.keys();
+        if sources.is_empty() || !store.has_runs().await? {
+            return Ok(());
+        }
+        let worker = self.worker().await?;
+        let free = std::iter::from_fn(|| self.places.clone().try_acquire_owned().ok());
+        let permits: Vec<_> = free.take(TAKEN_AT_ONCE).collect();
+        let round = store.take_runs(&worker, &sources, permits.len()).await?;
+        let may_be_more = round.taken.len() == permits.len();
+        self.has_backlog.store(may_be_more, Ordering::Relaxed);
+        round.cancelled.iter().for_each(|id| self.interrupt(id));
+        for (id, permit) in round.taken.iter().zip(permits) {
+            self.launch(Some(Place { worker: worker.clone(), _permit: permit }), id, None, Watched::default());
+        }
+        if may_be_more && self.places.available_permits() > 0 {
+            self.next_round.notify_one();
+        }
+        if *tidy_at <= Instant::now() {
+            *tidy_at = Instant::now() + TIDY_EVERY;
+            store.delete_expired_runs().await?;
+            let full = store.callers_with_open_runs(MAX_OPEN_RUNS).await?;
+            *lock(&self.full_callers) = full;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,241 @@
+//! Accepting runs, and waiting for them.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use greentic_catalog::{Caller, Failure, FailureKind, Filter, Holding, Listener, MAX_MESSAGE_BYTES, fingerprint};
+use greentic_runtime::{Host, Workspace};
+use greentic_store::{NewRun, RunStatus, RunWork, StoredRun, Worker};
+use serde_json::{Map, Value};
+use tokio::sync::{Notify, OnceCell, Semaphore};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::carry::{Going, Place, Watched};
+use crate::leg::{Leg, encode, raw};
+use crate::served::{Served, lock};
+use crate::view::Record;
+use crate::{Heading, RunView, Runs, ServedFlow};
+
+/// Further runs are stored as queued, and take no memory until it is their turn.
+const MAX_AT_ONCE: usize = 1024;
+/// For each caller, queued and waiting runs together.
+pub(crate) const MAX_OPEN_RUNS: u32 = 100_000;
+/// How often a run that is not this process's is looked at, while somebody waits for it.
+const LOOK_EVERY: Duration = Duration::from_millis(200);
+/// Kubernetes kills a process 30 s after it has asked it to stop.
+const TIME_TO_CLOSE: Duration = Duration::from_secs(28);
+
+pub struct ServiceOptions {
+    /// Which flows clients are offered.
+    pub filter: Filter,
+    pub max_input_bytes: usize,
+    /// Hears of runs that fail or need the operator, and of trouble with the store.
+    pub warn: fn(&str),
+}
+
+impl Default for ServiceOptions {
+    fn default() -> Self {
+        Self { filter: Filter::default(), max_input_bytes: MAX_MESSAGE_BYTES, warn: |_| {} }
+    }
+}
+
+/// A run to be accepted.
+pub struct Submission {
+    pub flow: ServedFlow,
+    pub caller: Caller,
+    pub input: Value,
+    /// Such as a delivery's id or a schedule's tick. Until the run expires, another of this flow and caller with the same key
+    /// starts nothing, in any process.
+    pub key: Option<String>,
+    /// Hears the run's events until its first stop, unless it has to be queued.
+    pub listener: Option<Arc<dyn Listener>>,
+    /// The input's share of the memory budget. It is held for as long as the run is in memory.
+    pub memory: Option<Holding>,
+}
+
+impl Submission {
+    pub fn new(flow: ServedFlow, caller: Caller, input: Value) -> Self {
+        Self { flow, caller, input, key: None, listener: None, memory: None }
+    }
+}
+
+pub struct Accepted {
+    pub id: String,
+    /// False if its key was known, and `id` is then the earlier run's.
+    pub is_new: bool,
+}
+
+pub struct Service {
+    pub(crate) host: Host,
+    pub(crate) options: ServiceOptions,
+    pub(crate) runs: Runs,
+    served: Mutex<Arc<Served>>,
+    worker: OnceCell<Arc<Worker>>,
+    pub(crate) places: Arc<Semaphore>,
+    /// The runs that this process is carrying out, by id.
+    pub(crate) going: Mutex<HashMap<String, Arc<Going>>>,
+    /// Set while runs may be queued for want of a place.
+    pub(crate) has_backlog: AtomicBool,
+    pub(crate) next_round: Notify,
+    pub(crate) full_callers: Mutex<Vec<String>>,
+    pub(crate) tasks: TaskTracker,
+    pub(crate) closing: CancellationToken,
+}
+
+impl Service {
+    /// It touches no stored run before [`Self::run`], so a server that fails to start leaves them as they are.
+    pub fn new(host: &Host, workspace: &Workspace, options: ServiceOptions) -> Arc<Self> {
+        Arc::new(Self {
+            served: Mutex::new(Arc::new(Served::new(workspace, options.filter.clone(), host.egress().is_replaying()))),
+            host: host.clone(),
+            options,
+            runs: Runs::new(host.store().clone()),
+            worker: OnceCell::new(),
+            places: Arc::new(Semaphore::new(MAX_AT_ONCE)),
+            going: Mutex::default(),
+            has_backlog: AtomicBool::new(false),
+            next_round: Notify::new(),
+            full_callers: Mutex::default(),
+            tasks: TaskTracker::new(),
+            closing: CancellationToken::new(),
+        })
+    }
+
+    /// New runs start on these sources. Earlier ones keep the flows that they started with.
+    pub fn replace(&self, workspace: &Workspace) {
+        *lock(&self.served) =
+            Arc::new(Served::new(workspace, self.options.filter.clone(), self.host.egress().is_replaying()));
+    }
+
+    /// The flow of this `SOURCE__FLOW` name or unique id, whether or not clients are offered it.
+    pub fn flow(&self, name: &str) -> Result<ServedFlow, Failure> {
+        self.served().find(name)
+    }
+
+    pub fn runs(&self) -> &Runs {
+        &self.runs
+    }
+
+    /// Returns once the run is on disk. It then goes on whatever becomes of the caller, and of this process.
+    pub async fn accept(self: &Arc<Self>, submission: Submission) -> Result<Accepted, Failure> {
+        let Submission { flow: ServedFlow { pack, id: flow }, caller, input, key, listener, memory } = submission;
+        if lock(&self.full_callers).iter().any(|full| full == caller.id()) {
+            let message = format!("this caller has {MAX_OPEN_RUNS} runs queued or waiting, which is the limit");
+            return Err(Failure::new(FailureKind::Busy, message).hint("answer or cancel some of them"));
+        }
+        // A flow that fails its check is refused, so that its sender knows.
+        pack.runner.start(&flow, None, Value::Null).await?;
+        let heading = Heading::new(format!("{:024x}", rand::random::<u128>() >> 32), &pack.source, &flow);
+        let key = key.map(|key| fingerprint(&[&pack.key, &flow, caller.id(), &key]));
+        let version = pack.version_of(&flow);
+        let run = StoredRun {
+            id: heading.id.clone(),
+            source: pack.key.clone(),
+            flow,
+            caller: caller.id().to_owned(),
+            status: RunStatus::Queued,
+            stops: 0,
+            report: encode(&Record::blank(&heading)),
+        };
+        let leg = encode(&Leg::new(heading, caller, None, Some(raw(&input))));
+        let work = RunWork { run: run.clone(), version: version.id.clone(), leg: leg.clone(), journal: Vec::new() };
+        let (service, id) = (self.clone(), run.id.clone());
+        self.to_the_end(async move {
+            let place = service.place().await?;
+            let worker = place.as_ref().map(|place| &*place.worker);
+            if let Some(id) = service.runs.store.add_run(NewRun { run, key, version, leg }, worker).await? {
+                return Ok(Accepted { id, is_new: false });
+            }
+            service.launch(place, &id, Some(work), Watched { listener, _memory: memory });
+            Ok(Accepted { id, is_new: true })
+        })
+        .await
+    }
+
+    pub(crate) async fn answer(
+        self: &Arc<Self>,
+        run: RunView,
+        reply: Map<String, Value>,
+        caller: Caller,
+        watched: Watched,
+    ) -> Result<(), Failure> {
+        let service = self.clone();
+        self.to_the_end(async move {
+            let place = service.place().await?;
+            service.runs.answer_as(&run, reply, Some(caller), place.as_ref().map(|place| &*place.worker)).await?;
+            service.launch(place, &run.id, None, watched);
+            Ok(())
+        })
+        .await
+    }
+
+    pub async fn cancel(&self, id: &str) -> Result<RunView, Failure> {
+        let run = self.runs.cancel(id).await?;
+        self.interrupt(id);
+        Ok(run)
+    }
+
+    /// Waits until the run has ended or waits, in whichever process. If this service closes first, the run may still be underway.
+    pub async fn stopped(&self, id: &str) -> Result<Arc<RunView>, Failure> {
+        loop {
+            let here = lock(&self.going).get(id).map(|going| going.stopped.subscribe());
+            if let Some(mut stopped) = here
+                && let Ok(Some(run)) = stopped.wait_for(Option::is_some).await.map(|run| run.clone())
+            {
+                return Ok(run);
+            }
+            let run = self.runs.get(id).await?;
+            if !run.status.is_underway() || self.closing.is_cancelled() {
+                return Ok(Arc::new(run));
+            }
+            tokio::time::sleep(LOOK_EVERY).await;
+        }
+    }
+
+    /// Goes on with the stored runs of its sources that no living process has, until `stop` completes. It then leaves the
+    /// runs that do not end soon to the next process, each at a point where none of its writes is in flight. Runs that are
+    /// accepted after that are queued.
+    pub async fn run(self: &Arc<Self>, stop: impl Future<Output = ()>) {
+        self.tasks.spawn(self.clone().make_rounds());
+        stop.await;
+        self.closing.cancel();
+        self.tasks.close();
+        if tokio::time::timeout(TIME_TO_CLOSE, self.tasks.wait()).await.is_err() {
+            self.warn(format_args!("stopping with {} runs still in a write", lock(&self.going).len()));
+        }
+    }
+
+    pub(crate) fn served(&self) -> Arc<Served> {
+        lock(&self.served).clone()
+    }
+
+    pub(crate) fn warn(&self, trouble: impl ToString) {
+        (self.options.warn)(&trouble.to_string());
+    }
+
+    pub(crate) fn interrupt(&self, id: &str) {
+        lock(&self.going).get(id).into_iter().for_each(|going| going.cancelled.cancel());
+    }
+
+    pub(crate) async fn worker(&self) -> Result<Arc<Worker>, Failure> {
+        self.worker.get_or_try_init(async || self.runs.store.new_worker().await.map(Arc::new)).await.cloned()
+    }
+
+    /// `None` if the run must be queued. It does not overtake those that are queued already.
+    async fn place(&self) -> Result<Option<Place>, Failure> {
+        let is_open = !self.closing.is_cancelled() && !self.has_backlog.load(Ordering::Relaxed);
+        let Some(permit) = self.places.clone().try_acquire_owned().ok().filter(|_| is_open) else { return Ok(None) };
+        Ok(Some(Place { worker: self.worker().await?, _permit: permit }))
+    }
+
+    /// Finishes `work` even if its caller hangs up. A run that was stored as this process's must also be started.
+    async fn to_the_end<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = Result<T, Failure>> + Send + 'static,
+    ) -> Result<T, Failure> {
+        self.tasks.spawn(work).await.map_err(|error| Failure::new(FailureKind::Trap, error.to_string())).flatten()
+    }
+}
