@@ -3,7 +3,7 @@ use std::io::Cursor;
 use serde_json::{Value, json};
 
 use super::{Entries, FLOW, bytes, greet, unzip, with_archive, with_pack, zip};
-use crate::support::{Api, Project, Run};
+use crate::support::{Api, Project};
 
 #[test]
 fn an_archive_has_greentics_layout_and_only_the_declared_files() {
