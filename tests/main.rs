@@ -14,6 +14,7 @@ mod commands;
 mod confinement;
 mod console;
 mod doctor;
+mod draft;
 mod faults;
 mod flows;
 mod generator;

@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{asks, ending_with, finish, run_agent, says, scripted};
-use crate::support::reply;
+use super::{WEB, asks, ending_with, finish, run_agent, says, scripted};
+use crate::flows::approvals::Stopped;
+use crate::support::{Tracker, reply};
 
 const RESULT: &str = "result: {type: object, required: [degrees], properties: {degrees: {type: integer}}}";
 
@@ -51,4 +52,30 @@ fn a_faulty_schema_is_refused_before_any_request() {
     run_agent(&model.origin, "result: {type: array}", &[]).exits(1).says("needs `type: object`");
     run_agent(&model.origin, "result: {type: object, required: a}", &[]).exits(1).says("not a valid JSON Schema");
     assert!(model.requests().is_empty());
+}
+
+#[test]
+fn the_report_counts_the_tokens_of_every_agent_across_waits_and_failures() {
+    let counts = |output: u8| {
+        let usage =
+            json!({"prompt_tokens": 100, "completion_tokens": output, "prompt_tokens_details": {"cached_tokens": 10}});
+        json!({"choices": [], "usage": usage})
+    };
+    let drop = json!({"tool_calls": [{"function": {"name": "api__drop_issues", "arguments": WEB}}]});
+    // The counts in a stream are running totals.
+    let model = scripted([drop, json!({"content": "ok"})].map(|delta| ending_with(&[delta], &[counts(1), counts(5)])));
+    let grant = format!("components: {{agent: {{network: {{allow: ['{}']}}}}}}", model.origin);
+    let tracker = Tracker::new(&format!("rules: [{{tools: drop_issues, then: ask}}]\n{grant}"));
+    let agent = |more| format!("agent: {{endpoint: '{}', model: m, prompt: Go, {more}}}", model.origin);
+    let main = format!(
+        "{{a: {{{}, routing: b}}, b: {{flow.call: {{flow_id: sub}}, for_each: [1, 2], routing: c}},
+          c: {{{}, routing: [{{status: error, to: d}}]}}, d: {{flow.return: {{payload: '{{{{a.meta.usage}}}}'}}}}}}",
+        agent("tools: [drop_issues]"),
+        agent("max_rounds: 1, result: {type: object}"),
+    );
+    tracker.pack(&[("main", &main), ("sub", &format!("{{a: {{{}}}}}", agent("")))]);
+    let report = Stopped::start(&tracker, json!({})).approve().resume().ok().json();
+    let of = |n: u32| json!({"input_tokens": 100 * n, "output_tokens": 5 * n, "cached_tokens": 10 * n, "reasoning_tokens": 0});
+    assert_eq!([&report["result"], &report["usage"]], [&of(2), &of(5)]);
+    assert_eq!(run_agent(&scripted([says("ok")]).origin, "", &["--json"]).json().get("usage"), Some(&Value::Null));
 }

@@ -7,6 +7,7 @@ pub(crate) mod audit;
 pub(crate) mod call;
 pub(crate) mod console;
 pub(crate) mod doctor;
+pub(crate) mod flow;
 pub(crate) mod generate;
 pub(crate) mod list;
 pub(crate) mod new;

@@ -3,8 +3,8 @@ use std::process::ExitCode;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::commands::{
-    add, allow, approvals, audit, call, console, doctor, generate, list, new, pack, remove, run, runs, script, search,
-    secret, serve, server, tools, update,
+    add, allow, approvals, audit, call, console, doctor, flow, generate, list, new, pack, remove, run, runs, script,
+    search, secret, serve, server, tools, update,
 };
 use crate::output;
 
@@ -60,6 +60,7 @@ enum Command {
     Remove(remove::Args),
     Run(run::Args),
     Runs(runs::Args),
+    Flow(Box<flow::Args>),
     Call(call::Args),
     Script(script::Args),
     Tools(tools::Args),
@@ -147,6 +148,7 @@ impl Command {
             Self::Remove(args) => remove::run(&args),
             Self::Run(args) => Box::pin(run::run(args)).await,
             Self::Runs(args) => Box::pin(runs::run(args)).await,
+            Self::Flow(args) => Box::pin(flow::run(*args)).await,
             Self::Call(args) => Box::pin(call::run(args)).await,
             Self::Script(args) => Box::pin(script::run(args)).await,
             Self::Tools(args) => Box::pin(tools::run(args)).await,

@@ -1,0 +1,174 @@
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, anyhow, bail};
+use greentic_catalog::CallContext;
+use greentic_document::Problem;
+use greentic_draft::{Draft, Drafter, Ending, Model, Supplier};
+
+use super::json_argument;
+use crate::grants::{self, GrantArgs, Workload};
+use crate::{Exit, output};
+
+const EXAMPLE: &str = "Example:
+  greentic flow draft 'Say if it will rain in a given city' packs/weather \\
+    --endpoint https://api.openai.com/v1 --model gpt-4o-mini --key env:OPENAI_API_KEY -o rain.ygtc";
+
+/// Have a model write a flow
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLE)]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    Draft(DraftArgs),
+}
+
+/// Have a model write a flow from the sources' tools, until the doctor passes it. Nothing is run
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLE)]
+struct DraftArgs {
+    /// What the flow should do, in words
+    task: String,
+    /// The sources whose tools it may use, and mcp:SERVER for a registered server
+    #[arg(value_name = "SOURCE", required = true)]
+    sources: Vec<String>,
+    /// The base URL of an OpenAI-compatible server, which is sent the task and the tools' descriptions
+    #[arg(long, value_name = "URL")]
+    endpoint: String,
+    /// The model's name there
+    #[arg(long, value_name = "NAME")]
+    model: String,
+    /// The model's key, as env:VAR, file:PATH or store:NAME
+    // Parsed later, since clap's errors repeat the argument, which may be the key itself.
+    #[arg(long, value_name = "SOURCE")]
+    key: Option<String>,
+    /// More fields for each request, such as '{"temperature": 0}'
+    #[arg(long, value_name = "JSON", default_value = "{}")]
+    options: String,
+    /// How many flows the model may write before one has to pass
+    #[arg(long, value_name = "N", default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..=20))]
+    attempts: u32,
+    /// The file to write, or - for standard output
+    #[arg(short, long, value_name = "FILE", default_value = "draft.ygtc")]
+    output: PathBuf,
+    /// Replace the file if it exists
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    grants: GrantArgs,
+}
+
+pub(crate) async fn run(Args { command: Command::Draft(args) }: Args) -> anyhow::Result<Exit> {
+    if args.task.trim().is_empty() {
+        bail!(Problem::new("the task is empty").fix("say what the flow should do, in quotes"));
+    }
+    let (model, file) = (args.model()?, args.file()?);
+    let host = args.grants.host(Workload::OneCall).await?;
+    let workspace = grants::load(&host, &args.sources).await?;
+    let context = CallContext { trace: host.trace().clone(), ..CallContext::default() };
+    let mut drafter = Drafter::new(&host, &workspace, model, context).await?;
+
+    let (name, mut attempt) = (file.unwrap_or(Path::new("draft.ygtc")).display().to_string(), 0);
+    output::note(format_args!("Asking {} for a flow", args.model));
+    let progress = |draft: &Draft| {
+        attempt += 1;
+        output::note(format_args!("Draft {attempt}: {}", output::counted(draft.findings.len(), "finding")));
+    };
+    let ending = drafter.draft(&args.task, &name, args.attempts, progress).await;
+    if let Some(usage) = drafter.usage() {
+        output::note(format_args!("Tokens: {} in, {} out", usage.input_tokens, usage.output_tokens));
+    }
+    match ending {
+        Ok(Ending::Passed(draft)) => return deliver(&draft, file, &args).map(|()| Exit::Success),
+        Ok(Ending::Failed(draft)) => {
+            output::note(format_args!("The last draft:\n{}", draft.text));
+            draft.findings.iter().for_each(output::diagnostic);
+            let problem = Problem::new("no draft passed the doctor, so nothing was written");
+            output::error(problem.fix("say more in the task, raise --attempts, or try another model"));
+        }
+        Ok(Ending::Declined(reason)) => output::error(format_args!("the model wrote no flow, and says: {reason}")),
+        Err(failure) if failure.status == Some(401) && args.key.is_none() => {
+            output::error(failure.fix("give the model's key with --key env:VAR"));
+        }
+        Err(failure) => output::error(failure),
+    }
+    Ok(Exit::Failure)
+}
+
+impl DraftArgs {
+    fn model(&self) -> anyhow::Result<Model> {
+        let options = serde_json::from_value(json_argument("--options", &self.options)?).ok();
+        Ok(Model {
+            endpoint: self.endpoint.clone(),
+            name: self.model.clone(),
+            key: self.key.as_deref().map(str::parse).transpose().map_err(|cause| anyhow!("--key: {cause}"))?,
+            options: options.context("--options must be a JSON object")?,
+        })
+    }
+
+    /// It is checked before the model is asked, so that no tokens are spent on a flow that cannot be written.
+    fn file(&self) -> anyhow::Result<Option<&Path>> {
+        let path = self.output.as_path();
+        if path == Path::new("-") {
+            return Ok(None);
+        }
+        if path.extension().is_none_or(|extension| extension != "ygtc") {
+            bail!(Problem::new(format!("{} is not the name of a flow", path.display())).fix("end it in .ygtc"));
+        }
+        if !self.force && path.symlink_metadata().is_ok() {
+            bail!(exists(path));
+        }
+        Ok(Some(path))
+    }
+}
+
+fn exists(path: &Path) -> Problem {
+    Problem::new(format!("{} exists already", path.display()))
+        .fix("name another file with -o, or replace it with --force")
+}
+
+fn deliver(draft: &Draft, file: Option<&Path>, args: &DraftArgs) -> anyhow::Result<()> {
+    draft.findings.iter().for_each(output::diagnostic);
+    let print = || output::line(draft.text.trim_end());
+    let Some(path) = file else {
+        print();
+        return Ok(());
+    };
+    let written = match args.force {
+        true => greentic_storage::write_public(path, draft.text.as_bytes()),
+        false => write_new(path, &draft.text),
+    };
+    // The flow has cost time and tokens, so it is not lost with the file.
+    written.inspect_err(|_| print())?;
+    let command = run_command(path, &draft.needs, &args.grants.bindings)?;
+    output::note(format_args!(
+        "Wrote {}. Nothing has run: read the flow first, and then run it with\n  {command}",
+        path.display()
+    ));
+    Ok(())
+}
+
+/// The file may have appeared while the model was writing.
+fn write_new(path: &Path, text: &str) -> anyhow::Result<()> {
+    fs_err::create_dir_all(path.parent().unwrap_or(path))?;
+    match fs_err::File::create_new(path) {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => bail!(exists(path)),
+        file => Ok(file?.write_all(text.as_bytes())?),
+    }
+}
+
+fn run_command(path: &Path, needs: &[Supplier], bindings: &[PathBuf]) -> anyhow::Result<String> {
+    let mut words = vec!["greentic".to_owned(), "run".to_owned(), path.display().to_string()];
+    for Supplier { name, source } in needs {
+        words.extend(match source {
+            Some(source) => ["--component".to_owned(), format!("{name}={source}")],
+            None => ["--allow-server".to_owned(), name.clone()],
+        });
+    }
+    words.extend(bindings.iter().flat_map(|file| ["--bindings".to_owned(), file.display().to_string()]));
+    Ok(shlex::try_join(words.iter().map(String::as_str))?)
+}
