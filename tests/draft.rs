@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::agent::{asks, ending_with, finish, says, scripted, told};
-use crate::support::{Api, KEY, Run, Tracker, reply};
+use crate::support::{Api, KEY, Run, Tracker, guest, reply};
 
 const SOUND: &str = "id: list\ntype: messaging\nnodes:\n  a:\n    mcp.exec: {component: api, action: list_issues, args: {repo: in.repo}}\n";
 
@@ -40,6 +40,7 @@ fn findings_go_back_until_the_flow_passes_and_the_printed_command_runs_it() {
     );
     assert!(model.requests().iter().all(|request| !request.json().to_string().contains(KEY)));
 
+    assert!(run.stderr.contains("api=api.json"), "{}", run.stderr);
     let mut command = shlex::split(run.stderr.lines().last().unwrap()).unwrap();
     command[1] = "doctor".to_owned();
     tracker.project.greentic(&command[1..]).ok();
@@ -84,6 +85,7 @@ fn a_file_is_replaced_only_when_that_is_asked_for() {
     });
     assert_eq!(draft(&tracker, &model, &[]).exits(2).says("exists already").stdout, SOUND);
     draft(&tracker, &model, &[]).exits(2).says("--force");
+    draft(&tracker, &model, &["-o", "-", "--key", "env:UNSET"]).exits(2).says("UNSET is not set");
     draft(&tracker, &model, &["-o", "api.json", "--force"]).exits(2).says("end it in .ygtc");
     draft(&tracker, &model, &["-o", "-", "--key", KEY]).exits(2).says("never its value").never_shows(KEY);
     assert_eq!((tracker.project.read("draft.ygtc").as_str(), model.requests().len()), ("mine", 1));
@@ -128,4 +130,19 @@ fn the_flow_that_the_model_is_shown_as_an_example_passes() {
     let model = Api::start(|request| says(request.json()["messages"][0]["content"].as_str().unwrap()));
     let command = ["flow", "draft", "Count", "shop.json", "--endpoint", &model.origin, "--model", "m"];
     tracker.project.write("shop.json", shop.to_string()).greentic(&command).ok().says("Draft 1: 0 findings");
+}
+
+#[test]
+fn a_flow_over_a_bound_server_runs_by_the_printed_command() {
+    let project = Tracker::new("").project;
+    let server = json!({
+        "name": "far", "command": env!("CARGO_BIN_EXE_greentic"), "args": ["serve", guest("lab")],
+        "env": {"set": {"GREENTIC_HOME": project.home()}},
+    });
+    project.write("servers.json", json!({"mcp": {"servers": [server]}}).to_string());
+    let flow = "id: a\ntype: messaging\nnodes: {a: {mcp.exec: {component: far, action: lab__text, args: {text: hi}}}}";
+    let model = scripted([says(&flow.replace("text:", "txt:")), says(flow)]);
+    let command = ["flow", "draft", "Hi", "mcp:far", "--endpoint", &model.origin, "--model", "m"];
+    let run = project.greentic(&[&command[..], &["--bindings", "servers.json"]].concat()).ok().says("Draft 2");
+    project.greentic(&shlex::split(run.stderr.lines().last().unwrap()).unwrap()[1..]).ok().prints("hi");
 }

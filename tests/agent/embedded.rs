@@ -49,6 +49,7 @@ async fn it_offers_closures_and_a_bound_server_as_its_globs_say() {
     for (builder, expected) in [
         (builder().server("fat"), "there is no MCP server `fat`"),
         (builder().include("cuont"), "`cuont` matches no tool"),
+        (host.agent("desk", "localhost", "m"), "it is not a URL"),
         (builder().max_rounds(0), "out of range"),
     ] {
         let error = builder.build().await.err().unwrap().to_string();

@@ -1,12 +1,15 @@
 //! Conversations that outlast a run.
 
-use std::sync::Barrier;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Barrier};
 
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use super::{WEB, agent_over, asks, says, scripted};
+use super::{WEB, agent_over, asks, ending_with, says, scripted};
 use crate::flows::approvals::Stopped;
 use crate::flows::{pack, run};
+use crate::serve::client::{Response, Served, eventually};
 use crate::support::{Api, Project, Run, Tracker, reply};
 
 fn chat(model: &Api, settings: &str) -> Project {
@@ -97,4 +100,40 @@ fn a_turn_that_waits_for_an_approval_is_kept_once() {
     Stopped::start(&tracker, json!({})).approve().resume().ok();
     tracker.greentic(&["run", "pack"]).ok();
     assert_eq!(heard(&model), ["Go", "a", "Go", "calls", r#"{"ok":true}"#, "b", "Go"]);
+}
+
+#[test]
+fn a_turn_whose_server_is_killed_is_finished_counted_and_kept_once() {
+    let is_killed = Arc::new(AtomicBool::new(false));
+    let has_died = is_killed.clone();
+    let model = Api::start(move |request| {
+        let delta = match request.json()["messages"].as_array().unwrap().len() {
+            2 => json!({"tool_calls": [{"function": {"name": "lab__text", "arguments": {"text": "snow"}}}]}),
+            _ => {
+                eventually("the server was killed", || has_died.load(Ordering::SeqCst));
+                json!({"content": "ok"})
+            }
+        };
+        ending_with(&[delta], &[json!({"usage": {"prompt_tokens": 100}})])
+    });
+    let project = chat(&model, "tools: [text], session: one");
+    let serve = || Served::http(&project, &[".", "--allow-net", &model.origin]);
+    let post = |served: &Served, text: &str, more: &[(&str, &str)]| {
+        let headers = [&[("accept", "application/json")], more].concat();
+        Response::from(served.open("POST /flows/main", &headers, &json!({"text": text}).to_string())).message()
+    };
+    let mut first = serve();
+    let accepted = post(&first, "Sky?", &[("prefer", "respond-async")]);
+    eventually("the model got the tool's result", || model.requests().len() == 2);
+    first.signal(Signal::KILL);
+    first.finish();
+    is_killed.store(true, Ordering::SeqCst);
+
+    let report = || project.greentic(&["runs", "show", accepted["session_id"].as_str().unwrap(), "--json"]).json();
+    assert_eq!(report()["status"], "Running");
+    let second = serve();
+    eventually("the run finished", || report()["status"] == "Success");
+    assert_eq!(report()["usage"]["input_tokens"], 200);
+    post(&second, "Coat?", &[]);
+    assert_eq!(heard(&model), ["Sky?", "calls", "snow", "ok", "Coat?"]);
 }

@@ -1,3 +1,4 @@
+use std::collections::HashMap;
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
@@ -5,6 +6,8 @@ use anyhow::{Context, anyhow, bail};
 use greentic_catalog::CallContext;
 use greentic_document::Problem;
 use greentic_draft::{Draft, Drafter, Ending, Model, Supplier};
+use greentic_policy::SecretResolver;
+use greentic_runtime::Host;
 
 use super::json_argument;
 use crate::grants::{self, GrantArgs, Workload};
@@ -68,6 +71,9 @@ pub(crate) async fn run(Args { command: Command::Draft(args) }: Args) -> anyhow:
     }
     let (model, file) = (args.model()?, args.file()?);
     let host = args.grants.host(Workload::OneCall).await?;
+    if let Some(key) = model.key.as_ref().filter(|_| !host.egress().is_replaying()) {
+        host.secrets().resolve(key).await.context("--key cannot be read")?;
+    }
     let workspace = grants::load(&host, &args.sources).await?;
     let context = CallContext { trace: host.trace().clone(), ..CallContext::default() };
     let mut drafter = Drafter::new(&host, &workspace, model, context).await?;
@@ -83,7 +89,7 @@ pub(crate) async fn run(Args { command: Command::Draft(args) }: Args) -> anyhow:
         output::note(format_args!("Tokens: {} in, {} out", usage.input_tokens, usage.output_tokens));
     }
     match ending {
-        Ok(Ending::Passed(draft)) => return deliver(&draft, file, &args).map(|()| Exit::Success),
+        Ok(Ending::Passed(draft)) => return deliver(&draft, file, &args, &host).await.map(|()| Exit::Success),
         Ok(Ending::Failed(draft)) => {
             output::note(format_args!("The last draft:\n{}", draft.text));
             draft.findings.iter().for_each(output::diagnostic);
@@ -131,7 +137,7 @@ fn exists(path: &Path) -> Problem {
         .fix("name another file with -o, or replace it with --force")
 }
 
-fn deliver(draft: &Draft, file: Option<&Path>, args: &DraftArgs) -> anyhow::Result<()> {
+async fn deliver(draft: &Draft, file: Option<&Path>, args: &DraftArgs, host: &Host) -> anyhow::Result<()> {
     draft.findings.iter().for_each(output::diagnostic);
     let print = || output::line(draft.text.trim_end());
     let Some(path) = file else {
@@ -144,7 +150,7 @@ fn deliver(draft: &Draft, file: Option<&Path>, args: &DraftArgs) -> anyhow::Resu
     };
     // The flow has cost time and tokens, so it is not lost with the file.
     written.inspect_err(|_| print())?;
-    let command = run_command(path, &draft.needs, &args.grants.bindings)?;
+    let command = run_command(path, &draft.needs, args, host).await?;
     output::note(format_args!(
         "Wrote {}. Nothing has run: read the flow first, and then run it with\n  {command}",
         path.display()
@@ -161,14 +167,21 @@ fn write_new(path: &Path, text: &str) -> anyhow::Result<()> {
     }
 }
 
-fn run_command(path: &Path, needs: &[Supplier], bindings: &[PathBuf]) -> anyhow::Result<String> {
+async fn run_command(path: &Path, needs: &[Supplier], args: &DraftArgs, host: &Host) -> anyhow::Result<String> {
+    // Each source is named as it was typed, since an identity lacks the tag of an OCI reference.
+    let mut typed = HashMap::new();
+    for reference in &args.sources {
+        if !host.resolve(reference)?.starts_with("mcp:") {
+            typed.insert(host.open(reference).await?.identity, reference);
+        }
+    }
     let mut words = vec!["greentic".to_owned(), "run".to_owned(), path.display().to_string()];
     for Supplier { name, source } in needs {
         words.extend(match source {
-            Some(source) => ["--component".to_owned(), format!("{name}={source}")],
+            Some(source) => ["--component".to_owned(), format!("{name}={}", typed.get(source).unwrap_or(&source))],
             None => ["--allow-server".to_owned(), name.clone()],
         });
     }
-    words.extend(bindings.iter().flat_map(|file| ["--bindings".to_owned(), file.display().to_string()]));
+    words.extend(args.grants.bindings.iter().flat_map(|file| ["--bindings".to_owned(), file.display().to_string()]));
     Ok(shlex::try_join(words.iter().map(String::as_str))?)
 }

@@ -9,7 +9,8 @@ pub(super) const KEY: &str = "key";
 
 /// It allows the endpoint's origin, and lets the key go only there. The rest is what the bindings give to `agent`.
 pub(super) fn for_endpoint(bindings: &Bindings, endpoint: &str, key: Option<SecretSource>) -> anyhow::Result<Grant> {
-    let origin = Origin::of_url(endpoint).map_err(|cause| {
+    let origin = if endpoint.contains("://") { Origin::of_url(endpoint) } else { Err("it is not a URL".to_owned()) };
+    let origin = origin.map_err(|cause| {
         anyhow!("the endpoint cannot be used: {cause}\nhint: it looks like https://api.openai.com/v1")
     })?;
     let mut grant = bindings.grant_for(AGENT, |_| false);
