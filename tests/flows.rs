@@ -9,10 +9,12 @@ mod conditions;
 mod costly;
 mod fan_out;
 mod grammar;
+mod once;
 mod output;
 mod samples;
 mod version_1;
 mod waiting;
+mod wizard;
 
 use serde_json::Value;
 

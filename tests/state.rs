@@ -117,3 +117,35 @@ fn wasi_config_has_the_granted_variables_and_no_others() {
     assert_eq!(config("MODE"), json!({"one": "fast", "all": [["MODE", "fast"]]}));
     assert_eq!(config("OTHER")["one"], Value::Null);
 }
+
+#[test]
+fn the_operator_lists_and_deletes_the_state_of_a_source_even_when_it_is_gone() {
+    let project = pack(&[("main", COUNTER)]);
+    project.write("twin/pack.yaml", "pack_id: twin").write("twin/flows/main.ygtc", COUNTER);
+    for (pack, name) in [(".", "ann"), (".", "bob"), ("twin", "ann")] {
+        project.greentic(&["run", pack, "--input", &json!({"name": name}).to_string()]).ok();
+    }
+    let state = |args: &[&str]| project.greentic(&[&["state"], args].concat());
+    state(&["list", "twin"]).ok().prints("local  values  visits/ann  1").never_shows("bob");
+    state(&["delete", ".", "visits/ann", "--caller", "other"]).exits(2).says("has no such state");
+    state(&["delete", ".", "visits/ann"]).ok();
+    state(&["list", "."]).ok().prints("visits/bob").never_shows("visits/ann");
+
+    let twin = project.path("twin").canonicalize().unwrap();
+    std::fs::remove_dir_all(&twin).unwrap();
+    state(&["delete", twin.to_str().unwrap(), "--all"]).ok().says("Deleted 1 key");
+    assert_eq!(state(&["list", "--json"]).ok().json()["state"].as_array().unwrap().len(), 1);
+}
+
+#[test]
+fn a_source_that_is_added_again_does_not_inherit_the_state_of_the_removed_one() {
+    let (project, key) = (Project::new(), json!({"key": "a", "text": "kept text"}));
+    let add = || project.greentic(&["add", &guest("keeper"), "--as", "notes", "--access", "everything", "--yes"]).ok();
+    add();
+    project.greentic(&["state", "list", "notes"]).ok().says("Nothing is kept");
+    project.call("notes", "write", key.clone(), &[]).ok();
+    project.call("notes", "read", key.clone(), &[]).ok().prints("kept text");
+    project.greentic(&["remove", "notes"]).ok();
+    add();
+    project.call("notes", "read", key, &[]).exits(1).says("not_found");
+}

@@ -20,6 +20,7 @@ pub(crate) mod search;
 pub(crate) mod secret;
 pub(crate) mod serve;
 pub(crate) mod server;
+pub(crate) mod state;
 pub(crate) mod tools;
 pub(crate) mod update;
 

@@ -4,7 +4,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::commands::{
     add, allow, approvals, audit, call, console, doctor, flow, generate, list, new, pack, remove, run, runs, script,
-    search, secret, serve, server, tools, update,
+    search, secret, serve, server, state, tools, update,
 };
 use crate::output;
 
@@ -69,6 +69,7 @@ enum Command {
     Allow(allow::Args),
     Approvals(approvals::Args),
     Audit(audit::Args),
+    State(state::Args),
     New(new::Args),
     Secret(secret::Args),
     Pack(pack::Args),
@@ -145,7 +146,7 @@ impl Command {
             Self::Search(args) => Box::pin(search::run(args)).await,
             Self::List(args) => Box::pin(list::run(args)).await,
             Self::Update(args) => Box::pin(update::run(args)).await,
-            Self::Remove(args) => remove::run(&args),
+            Self::Remove(args) => Box::pin(remove::run(&args)).await,
             Self::Run(args) => Box::pin(run::run(args)).await,
             Self::Runs(args) => Box::pin(runs::run(args)).await,
             Self::Flow(args) => Box::pin(flow::run(*args)).await,
@@ -156,6 +157,7 @@ impl Command {
             Self::Server(args) => Box::pin(server::run(args)).await,
             Self::Allow(args) => Box::pin(allow::run(args)).await,
             Self::Approvals(args) => Box::pin(approvals::run(args)).await,
+            Self::State(args) => Box::pin(state::run(args)).await,
             Self::Audit(args) => audit::run(&args),
             Self::Console(args) => Box::pin(console::run(args)).await,
             Self::New(args) => new::run(&args),

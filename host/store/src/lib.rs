@@ -14,6 +14,6 @@ pub use runs::{
     FlowVersion, NewRun, Reopening, Round, RunStatus, RunWork, SECONDS_A_RUN_WAITS, Stopping, StoredRun, Worker,
 };
 pub use state::{
-    MAX_STATE_VALUE_BYTES, Precondition, State, StateAction, StateReply, StateRequest, StateSpace,
-    state_value_too_large,
+    MAX_STATE_VALUE_BYTES, ONCE_DONE, ONCE_UNFINISHED, Precondition, State, StateAction, StateEntry, StateFilter,
+    StateReply, StateRequest, StateSpace, state_value_too_large,
 };

@@ -1,5 +1,7 @@
 //! Values that outlast a run, each of which belongs to one source and one caller.
 
+mod listing;
+
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -8,6 +10,8 @@ use rusqlite::{OptionalExtension, Transaction, params};
 
 use crate::Store;
 
+pub use listing::{StateEntry, StateFilter};
+
 const MAX_KEY_BYTES: usize = 1024;
 pub const MAX_STATE_VALUE_BYTES: usize = 1 << 20;
 /// For one source and caller, so that neither can use up the room of the others.
@@ -15,6 +19,10 @@ const MAX_OWNER_BYTES: i64 = 64 << 20;
 const MAX_TOTAL_BYTES: i64 = 4 << 30;
 /// About what a row takes beside its key and value. Without it, tiny values could fill the disk.
 const ROW_BYTES: usize = 64;
+
+/// The values of a key of `once`, as JSON: from when its item starts, and from when it has succeeded.
+pub const ONCE_UNFINISHED: &[u8] = br#""unfinished""#;
+pub const ONCE_DONE: &[u8] = br#""done""#;
 
 /// The state of one source. It is cheap to clone.
 #[derive(Clone)]
@@ -147,8 +155,8 @@ fn apply(
     caller: &str,
     StateRequest { space, key, action }: StateRequest,
 ) -> rusqlite::Result<Result<StateReply, Failure>> {
-    let (space, now) = (space.as_str(), milliseconds(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()));
-    rows.prepare("DELETE FROM state WHERE expires_at <= ?")?.execute([now])?;
+    let space = space.as_str();
+    delete_expired(rows)?;
     let owner: Option<(i64, i64)> = rows
         .prepare("SELECT id, bytes FROM state_owners WHERE source = ? AND caller = ?")?
         .query_row([source, caller], |row| row.try_into())
@@ -175,7 +183,7 @@ fn apply(
                 return Ok(Err(refusal));
             }
             let owner = owner.map_or_else(|| add_owner(rows, source, caller), Ok)?;
-            let expires_at = ttl.map(|ttl| now.saturating_add(milliseconds(ttl)));
+            let expires_at = ttl.map(|ttl| now().saturating_add(milliseconds(ttl)));
             rows.prepare(
                 "INSERT INTO state (owner, space, key, bytes, expires_at, writer, value) VALUES (?, ?, ?, ?, ?, ?, ?)
                  ON CONFLICT (owner, space, key) DO UPDATE SET
@@ -210,6 +218,14 @@ fn lack_of_room(rows: &Transaction<'_>, owned_bytes: i64, growth: i64) -> rusqli
     Ok(Some(
         Failure::new(FailureKind::Limit, message).hint("delete keys that are no longer needed, or give them a `ttl`"),
     ))
+}
+
+fn delete_expired(rows: &Transaction<'_>) -> rusqlite::Result<()> {
+    rows.execute("DELETE FROM state WHERE expires_at <= ?", [now()]).map(drop)
+}
+
+fn now() -> i64 {
+    milliseconds(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default())
 }
 
 fn milliseconds(time: Duration) -> i64 {

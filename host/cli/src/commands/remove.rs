@@ -1,25 +1,36 @@
+use std::path::Path;
+
 use greentic_market::{Added, AddedSources, ClientFile};
 use greentic_policy::StoredGrants;
 use greentic_runtime::Host;
+use greentic_store::{StateFilter, Store};
 
 use crate::grants::{GrantArgs, Workload};
 use crate::sign_in::login_name;
 use crate::{Exit, output};
 
-/// Remove an added source, with its copy, its grant, its keys and its entries in clients
+/// Remove an added source, with its copy, its grant, its keys, its state and its entries in clients
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  greentic remove gitea")]
 pub(crate) struct Args {
     name: String,
 }
 
-pub(crate) fn run(Args { name }: &Args) -> anyhow::Result<Exit> {
+pub(crate) async fn run(Args { name }: &Args) -> anyhow::Result<Exit> {
     let host = Host::new(GrantArgs::default().options(Workload::OneCall)?);
     let sources = AddedSources::read(host.home())?;
     // `greentic list` shows the servers of `greentic server add` too.
     match sources.get(name).is_none() && host.registry().get(name).is_ok() {
         true => host.registry().remove(name)?,
-        false => forget(&host, name, sources.find(name)?)?,
+        false => {
+            let added = sources.find(name)?;
+            // Another source that is added under this name gets the same path, and must not inherit the state.
+            if let Some(copy) = &added.copy {
+                let own = StateFilter { source: Some(identity_of(&host, copy)), ..StateFilter::default() };
+                Store::new(host.home()).delete_state(own).await?;
+            }
+            forget(&host, name, added)?
+        }
     }
     output::line(format!("Removed `{name}`"));
     let own_files = greentic_confine::home_of(host.home(), name);
@@ -29,13 +40,18 @@ pub(crate) fn run(Args { name }: &Args) -> anyhow::Result<Exit> {
     Ok(Exit::Success)
 }
 
+fn identity_of(host: &Host, copy: &Path) -> String {
+    let copies = AddedSources::copies(host.home());
+    copies.canonicalize().unwrap_or(copies).join(copy).display().to_string()
+}
+
 /// Removes whichever parts of a source exist. Its record goes last, so a failure leaves it under its rules, and removable.
 pub(super) fn forget(host: &Host, name: &str, added: &Added) -> anyhow::Result<()> {
     let (home, copies) = (host.home(), AddedSources::copies(host.home()));
     let (grants, store) = (StoredGrants::new(home), host.secrets().store());
     let folder = match &added.copy {
         Some(copy) => {
-            let identity = copies.canonicalize().unwrap_or_else(|_| copies.clone()).join(copy).display().to_string();
+            let identity = identity_of(host, copy);
             if grants.read()?.sources().any(|source| source == identity) {
                 grants.remove(&identity)?;
             }

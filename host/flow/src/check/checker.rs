@@ -46,6 +46,15 @@ impl Checker<'_> {
                             flow.document.error("unknown-flow", &call.pointer, format!("there is no flow `{name}`"));
                         faults.push(fault.fix(did_you_mean(&name, self.flows.ids())));
                     }
+                    Action::Subflow(call) => {
+                        let called = call.node.as_ref().and_then(|_| self.flows.get(&call.name(flow)).ok());
+                        faults.extend(called.and_then(|called| call.start_in(called).err()).map(|failure| {
+                            Diagnostic {
+                                fix: failure.hint,
+                                ..flow.document.error("unknown-node", &call.pointer, failure.message)
+                            }
+                        }));
+                    }
                     _ => {}
                 }
             }

@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use greentic_builtin::{DATA_TRANSFORM, FILE_READ, FILE_WRITE, HTTP_REQUEST, LOCAL};
-use greentic_catalog::{AGENT, Filter, Retry, SCRIPT, Schema};
+use greentic_catalog::{AGENT, Failure, FailureKind, Filter, Retry, SCRIPT, Schema};
+use greentic_document::did_you_mean;
 use greentic_facade::Listing;
 use indexmap::IndexMap;
 use serde::Deserialize;
@@ -12,14 +13,17 @@ use serde::Deserialize;
 use super::{Condition, Exit, Flow, Formula, Mapping, Question, Target, Template};
 
 /// The operation keys that are not the name of a tool.
-pub(crate) const KINDS: [&str; 23] = [
+pub(crate) const KINDS: [&str; 26] = [
     "mcp.exec",
     "mcp",
     "component.exec",
     "templating.handlebars",
+    "template",
     "qa.process",
+    "questions",
     "confirm",
     "flow.call",
+    "flow.goto",
     "flow.return",
     "session.wait",
     "emit.response",
@@ -84,6 +88,10 @@ pub(crate) struct Subflow {
     pub(crate) written: String,
     pub(crate) pointer: String,
     pub(crate) input: Mapping,
+    /// For `flow.goto`, after which the calling flow ends.
+    pub(crate) is_last: bool,
+    /// The node to start at, in place of the flow's first.
+    pub(crate) node: Option<String>,
     pub(crate) timeout: Option<Duration>,
 }
 
@@ -132,6 +140,16 @@ pub(crate) struct Ask {
     pub(crate) welcome: Option<Template>,
     /// Each question, with the template of its prompt.
     pub(crate) questions: Vec<(Question, Template)>,
+    pub(crate) conditions: Vec<ShownIf>,
+}
+
+/// A question that is asked only if another has this answer.
+pub(crate) struct ShownIf {
+    pub(crate) question: String,
+    /// Whether the question is optional when it is asked.
+    pub(crate) optional: bool,
+    pub(crate) depends_on: String,
+    pub(crate) equals: serde_json::Value,
 }
 
 pub(crate) struct Wait {
@@ -152,6 +170,8 @@ pub(crate) enum Test {
 pub(crate) struct Text {
     pub(crate) template: Template,
     pub(crate) data: Option<Mapping>,
+    /// Whether the text is JSON, whose value is then the node's payload.
+    pub(crate) is_json: bool,
 }
 
 /// `data.transform` is evaluated in place, since a call would copy its data into the arguments.
@@ -185,6 +205,12 @@ pub(crate) struct FanOut {
     pub(crate) items: Mapping,
     pub(crate) concurrency: usize,
     pub(crate) on_error: OnError,
+    pub(crate) once: Option<Once>,
+}
+
+pub(crate) struct Once {
+    pub(crate) key: Mapping,
+    pub(crate) ttl: Option<Duration>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize)]
@@ -197,6 +223,11 @@ pub(crate) enum OnError {
 }
 
 impl Action {
+    /// Whether the flow ends once this has run, whatever the node's routes say.
+    pub(crate) fn ends_flow(&self) -> bool {
+        matches!(self, Self::Return(_)) || matches!(self, Self::Subflow(subflow) if subflow.is_last)
+    }
+
     pub(crate) fn questions(&self) -> impl Iterator<Item = &Question> {
         if let Self::Ask(ask) = self { Some(ask.questions()) } else { None }.into_iter().flatten()
     }
@@ -211,6 +242,16 @@ impl Call {
 }
 
 impl Subflow {
+    /// The node of `called` to start at.
+    pub(crate) fn start_in(&self, called: &Flow) -> Result<Target, Failure> {
+        let Some(id) = &self.node else { return Ok(called.start) };
+        let position = called.nodes.iter().position(|node| *node.id == **id).ok_or_else(|| {
+            let unknown = Failure::new(FailureKind::NotFound, format!("the flow `{}` has no node `{id}`", called.id));
+            unknown.hint(did_you_mean(id, called.nodes.iter().map(|node| &*node.id)))
+        })?;
+        Ok(Some(position))
+    }
+
     fn fixed_id(&self, flow: &Flow) -> Option<String> {
         self.id.known(&flow.parameters)?.as_str().map(str::to_owned)
     }

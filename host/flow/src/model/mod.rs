@@ -14,8 +14,8 @@ mod routing;
 mod template;
 
 pub(crate) use action::{
-    Action, Agent, Ask, Branch, Call, Confirm, Emit, FanOut, KINDS, OnError, Places, Return, Script, Session,
-    SetVariable, StateAccess, StateVerb, Subflow, Test, Text, Transform, Wait,
+    Action, Agent, Ask, Branch, Call, Confirm, Emit, FanOut, KINDS, OnError, Once, Places, Return, Script, Session,
+    SetVariable, ShownIf, StateAccess, StateVerb, Subflow, Test, Text, Transform, Wait,
 };
 pub(crate) use condition::{Condition, Form, Formula};
 pub(crate) use data::{Data, MAX_VALUE_BYTES};

@@ -66,6 +66,8 @@ pub(crate) enum Helper {
     Or,
     Not,
     Json,
+    /// Text, escaped for its place inside a JSON string. Only the `template` node uses it.
+    JsonText,
     Len,
     Lookup,
     Equal(bool),

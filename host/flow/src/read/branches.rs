@@ -8,7 +8,7 @@ use greentic_document::child;
 use super::dominators::Dominators;
 use super::has_errors;
 use super::reader::{Reader, Spot};
-use crate::model::{Action, Destination, Flow, Join, Route};
+use crate::model::{Destination, Flow, Join, Route};
 
 /// The most forks, and the most joins, of one flow. Checking each takes time in proportion to the flow.
 const MAX_FORKS: usize = 256;
@@ -84,7 +84,7 @@ fn route_to_joins(flow: &mut Flow) {
     for (position, joins) in awaited {
         let node = &mut flow.nodes[position];
         let says_out = flow.document.value["nodes"][&*node.id]["routing"].is_string();
-        if node.falls_off() && !says_out && !matches!(node.action, Action::Return(_)) {
+        if node.falls_off() && !says_out && !node.action.ends_flow() {
             node.routing.routes.push(Route::plain(Destination::of(joins)));
         }
     }

@@ -1,6 +1,6 @@
 //! What parsing one flow needs at every level: the names in scope, and the faults so far.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -74,6 +74,8 @@ pub(super) struct Need {
 pub(super) struct Reader<'a> {
     pub(super) document: &'a Document,
     pub(super) positions: HashMap<&'a str, usize>,
+    /// The ids of the fields of its `questions` nodes.
+    pub(super) fields: HashSet<&'a str>,
     pub(super) faults: Vec<Diagnostic>,
     /// The node being read.
     pub(super) node: usize,
@@ -91,8 +93,11 @@ impl<'a> Reader<'a> {
     pub(super) fn new(document: &'a Document) -> Self {
         let ids = document.value["nodes"].as_object().into_iter().flat_map(|nodes| nodes.keys());
         let positions = ids.enumerate().map(|(position, id)| (id.as_str(), position)).collect();
+        let nodes = document.value["nodes"].as_object().into_iter().flat_map(|nodes| nodes.values());
+        let fields = nodes.filter_map(|node| node["questions"]["fields"].as_array()).flatten();
         Self {
             document,
+            fields: fields.filter_map(|field| field["id"].as_str()).collect(),
             positions,
             faults: Vec::new(),
             node: 0,
@@ -219,6 +224,7 @@ impl<'a> Reader<'a> {
             [name, ..] if self.item == Some(name) => Some((Root::Item, 1)),
             ["node", id, ..] if node(id).is_some() => Some((Root::Output(node(id)?), 2)),
             ["nodes", id, ..] if node(id).is_some() => Some((Root::Record(node(id)?), 2)),
+            ["state", field, ..] if self.fields.contains(field) => Some((Root::Input, 1)),
             ["state", "nodes", id] => Some((Root::Record(node(id)?), 3)),
             ["state", "entry" | "input", ..] => Some((Root::Input, 2)),
             [name, ..] => {

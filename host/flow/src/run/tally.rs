@@ -32,11 +32,14 @@ pub struct InnerFailure {
     pub message: String,
 }
 
-/// What became of the items of a fan-out, by their positions. An item that is in none of the first two sets did not finish.
+/// What became of the items of a fan-out, by their positions. An item that is in none of the first three sets did not finish.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Items {
     pub succeeded: BTreeSet<usize>,
     pub failed: BTreeSet<usize>,
+    /// `once` had seen the keys of these.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub skipped: BTreeSet<usize>,
     /// These made a write that succeeded, even if they failed afterwards.
     pub wrote: BTreeSet<usize>,
     /// These sent a write whose outcome is unknown.

@@ -176,8 +176,9 @@ async fn report_missing_grants(host: &Host, workspace: &Workspace) -> anyhow::Re
             let missing = asks.beyond(grant);
             let origins = missing.network.iter().map(|origin| format!("access to {origin}"));
             let secrets = missing.secrets.iter().map(|secret| format!("the secret `{}`", secret.name));
-            let lacks: Vec<_> =
-                origins.chain(secrets).chain(missing.env.iter().map(|name| format!("the variable {name}"))).collect();
+            let env = missing.env.iter().map(|name| format!("the variable {name}"));
+            let state = missing.state.then(|| "access to its state".to_owned());
+            let lacks: Vec<_> = origins.chain(secrets).chain(env).chain(state).collect();
             if !lacks.is_empty() {
                 let (name, source) = (component.name(), &loaded.source.identity);
                 output::warning(format_args!(

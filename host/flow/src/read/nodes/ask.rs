@@ -19,14 +19,20 @@ impl Ask {
     pub(in crate::read) fn read<'a>(reader: &mut Reader<'a>, at: &Spot<'a>) -> Option<Self> {
         reader.keys(at, &["welcome", "questions"])?;
         let welcome = at.get("welcome").and_then(|spot| read_wording(reader, &spot));
-        let mut questions: Vec<(Question, Template)> = Vec::new();
-        let Some(list) = at.get("questions") else { return Some(Self { welcome, questions }) };
+        let mut ask = Self { welcome, questions: Vec::new(), conditions: Vec::new() };
+        let Some(list) = at.get("questions") else { return Some(ask) };
         if !list.value.is_array() {
             return reader.fail("invalid-value", &list, "`questions` must be a list", "start each with `- id: NAME`");
         }
+        let questions = list.items().filter_map(|spot| Some((read_question(reader, &spot)?, spot))).collect();
+        ask.set_questions(reader, questions);
+        Some(ask)
+    }
+
+    /// Each question comes with its prompt and its place.
+    pub(super) fn set_questions(&mut self, reader: &mut Reader<'_>, questions: Vec<((Question, Template), Spot<'_>)>) {
         let mut ids = std::collections::HashSet::new();
-        for spot in list.items() {
-            let Some(question) = read_question(reader, &spot) else { continue };
+        for (question, spot) in questions {
             if !ids.insert(question.0.id.clone()) {
                 reader.fail::<()>(
                     "invalid-value",
@@ -35,9 +41,8 @@ impl Ask {
                     "give it another id",
                 );
             }
-            questions.push(question);
+            self.questions.push(question);
         }
-        Some(Self { welcome, questions })
     }
 }
 

@@ -1,7 +1,9 @@
 //! `for_each`.
 
-use crate::model::{FanOut, Mapping};
-use crate::read::reader::{Reader, Spot};
+use super::state::read_ttl;
+use crate::model::{FanOut, Mapping, Once};
+use crate::read::path::split_path;
+use crate::read::reader::{Reader, Setting, Spot};
 
 const DEFAULT_CONCURRENCY: u64 = 8;
 
@@ -13,7 +15,7 @@ impl FanOut {
         let is_long = at.value.is_object() && at.value.get("$literal").is_none();
         let list = match is_long {
             true => reader
-                .keys(at, &["items", "as", "concurrency", "on_error"])
+                .keys(at, &["items", "as", "concurrency", "on_error", "once"])
                 .and_then(|()| reader.required(at, &["items"])),
             false => Some(at.clone()),
         };
@@ -35,11 +37,29 @@ impl FanOut {
         reader.item = name.or(Some("item"));
         let concurrency = at.get("concurrency").and_then(|spot| reader.count(&spot, 1, MAX_CONCURRENCY));
         let on_error = at.get("on_error").and_then(|spot| reader.typed(&spot)).unwrap_or_default();
+        let once = at.get("once").and_then(|spot| read_once(reader, &spot));
         let items = items?;
         if items.constant().is_some_and(|constant| !constant.is_array()) {
             let fix = "give a list, or a reference to one such as `in.cities` or \"{{prev.rows}}\"";
             return reader.fail("invalid-value", &list?, "`for_each` needs a list", fix);
         }
-        Some(Self { items, concurrency: concurrency.unwrap_or(DEFAULT_CONCURRENCY) as usize, on_error })
+        Some(Self { items, concurrency: concurrency.unwrap_or(DEFAULT_CONCURRENCY) as usize, on_error, once })
     }
+}
+
+fn read_once<'a>(reader: &mut Reader<'a>, at: &Spot<'a>) -> Option<Once> {
+    let spot = match at.value.is_object() {
+        true => reader.keys(at, &["key", "ttl"]).and_then(|()| reader.required(at, &["key"]))?,
+        false => at.clone(),
+    };
+    // A key that is the same for every item makes no sense, so text without braces is a path.
+    let key = match spot.value.as_str().map(|text| (text.contains("{{"), split_path(text))) {
+        Some((true, _)) => Mapping::read(reader, &spot)?,
+        Some((false, Some(steps))) => Mapping::Reference(reader.reference(&spot, steps, Setting::Plain, true)?),
+        _ => {
+            let fix = "write a path such as `item.id`, or a template such as \"{{item.repo}}#{{item.number}}\"";
+            return reader.fail("invalid-value", &spot, "`once` needs the key of an item", fix);
+        }
+    };
+    Some(Once { key, ttl: at.get("ttl").and_then(|spot| read_ttl(reader, &spot)) })
 }

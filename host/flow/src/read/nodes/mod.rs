@@ -11,6 +11,7 @@ mod script;
 mod state;
 mod subflow;
 mod values;
+mod wizard;
 
 use greentic_builtin::DATA_TRANSFORM;
 use greentic_catalog::{AGENT, SCRIPT};
@@ -21,13 +22,6 @@ use crate::model::{
     Action, Agent, Ask, Branch, Call, Confirm, Emit, KINDS, Return, Script, SetVariable, StateAccess, Subflow, Text,
     Transform, Wait,
 };
-
-/// Greentic's kinds that need what this host does not have, with what to do instead.
-const UNSUPPORTED: [(&str, &str); 3] = [
-    ("flow.goto", "use `flow.call` with no route after it"),
-    ("questions", "it belongs to Greentic's authoring tools; a running flow asks with `qa.process`"),
-    ("template", "it belongs to Greentic's authoring tools; a running flow uses `templating.handlebars`"),
-];
 
 pub(crate) const MCP_EXEC_FORM: &str = "write the node as `mcp.exec: {component: NAME, action: TOOL, args: {...}}`";
 
@@ -47,19 +41,15 @@ impl Action {
         at: &Spot<'a>,
         node: &Spot<'a>,
     ) -> Option<Self> {
-        let refuse = |reader: &mut Reader<'_>, message: String, fix: String| {
-            reader.report(|document| document.key_error("unsupported-node", &at.pointer, message).fix(fix));
-            None
-        };
-        if let Some((_, instead)) = UNSUPPORTED.iter().find(|(unsupported, _)| *unsupported == kind) {
-            return refuse(reader, format!("`{kind}` nodes cannot run here"), (*instead).to_owned());
-        }
         let action = match kind {
             "templating.handlebars" => Self::Text(Text::read(reader, at)?.into()),
+            "template" => Self::Text(Text::read_template(reader, at)?.into()),
+            "questions" => Self::Ask(Ask::read_fields(reader, at)?.into()),
             "qa.process" => Self::Ask(Ask::read(reader, at)?.into()),
             "confirm" if node.get("operation").is_none() => Self::Confirm(Confirm::read(reader, at)?.into()),
             "session.wait" => Self::Wait(Wait::read(reader, at)?.into()),
             "flow.call" => Self::Subflow(Subflow::read(reader, at, node)?.into()),
+            "flow.goto" => Self::Subflow(Subflow::read_goto(reader, at, node)?.into()),
             "flow.return" => Self::Return(Return::read(reader, at, node)?.into()),
             "logic.if" => Self::Branch(Branch::read_if(reader, at)?.into()),
             "logic.switch" => Self::Branch(Branch::read_switch(reader, at)?.into()),
@@ -72,11 +62,16 @@ impl Action {
             _ if kind == "mcp" || kind.contains(['.', '#']) || node.get("operation").is_some() => {
                 Self::Call(Call::read(reader, kind, at, node)?.into())
             }
-            _ => return refuse(reader, format!("unknown kind of node `{kind}`"), did_you_mean(kind, KINDS)),
+            _ => {
+                let (message, fix) = (format!("unknown kind of node `{kind}`"), did_you_mean(kind, KINDS));
+                reader.report(|document| document.key_error("unsupported-node", &at.pointer, message).fix(fix));
+                return None;
+            }
         };
         let useless: &[&str] = match action {
             Self::Call(_) => &[],
             Self::Agent(_) => &["operation"],
+            Self::Subflow(_) if action.ends_flow() => &["operation", "retry", "for_each"],
             Self::Subflow(_) | Self::Script(_) => &["operation", "retry"],
             Self::State(_) => &["operation", "retry", "timeout"],
             Self::Branch(_) | Self::Confirm(_) => &["operation", "retry", "timeout", "for_each", "out_map", "output"],

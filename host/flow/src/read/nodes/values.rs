@@ -24,7 +24,7 @@ impl Text {
         reader.keys(at, &["text", "template", "data", "partials"])?;
         let ((data, setting), spot) = (read_data(reader, at), reader.required(at, &["text", "template"])?);
         let text = reader.scalar(&spot)?;
-        Some(Self { template: Template::read(reader, &spot, &text, setting)?, data })
+        Some(Self { template: Template::read(reader, &spot, &text, setting)?, data, is_json: false })
     }
 }
 
@@ -58,14 +58,20 @@ impl SetVariable {
 impl Return {
     pub(in crate::read) fn read<'a>(reader: &mut Reader<'a>, at: &Spot<'a>, node: &Spot<'a>) -> Option<Self> {
         reader.keys(at, &["payload"])?;
-        let goes_on = |route: &Spot<'_>| {
-            let to = route.get("to").or(route.get("next")).map_or(route.value, |to| to.value);
-            to.is_array() && !route.value.is_array() || to.as_str().is_some_and(|to| !["out", "reply"].contains(&to))
-        };
-        let routing = node.get("routing").filter(|_| node.get("when").is_none());
-        if let Some(route) = routing.and_then(|routing| routing.items().chain([routing.clone()]).find(goes_on)) {
-            return reader.fail("invalid-route", &route, "nothing runs after `flow.return`", "remove the route");
-        }
+        refuse_routes(reader, "flow.return", node)?;
         Some(Self(at.get("payload").and_then(|spot| Mapping::read(reader, &spot))))
     }
+}
+
+/// For a kind of node that ends the flow. With `when`, its routes are for when it is skipped.
+pub(super) fn refuse_routes(reader: &mut Reader<'_>, kind: &str, node: &Spot<'_>) -> Option<()> {
+    let goes_on = |route: &Spot<'_>| {
+        let to = route.get("to").or(route.get("next")).map_or(route.value, |to| to.value);
+        to.is_array() && !route.value.is_array() || to.as_str().is_some_and(|to| !["out", "reply"].contains(&to))
+    };
+    let routing = node.get("routing").filter(|_| node.get("when").is_none());
+    if let Some(route) = routing.and_then(|routing| routing.items().chain([routing.clone()]).find(goes_on)) {
+        return reader.fail("invalid-route", &route, format!("nothing runs after `{kind}`"), "remove the route");
+    }
+    Some(())
 }

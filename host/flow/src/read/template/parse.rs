@@ -120,7 +120,13 @@ impl<'t> Parser<'_, '_, 't> {
             }
             _ => (&words[..], Vec::new()),
         };
+        let comparison;
         let (kind, subject) = match words {
+            // Greentic's wizard writes `{{#ifEq a b}}` for `{{#if (eq a b)}}`.
+            ["ifEq", values @ ..] if !is_inverted => {
+                comparison = [&["eq"], values].concat();
+                (BlockKind::If, &comparison[..])
+            }
             [_] => (if is_inverted { BlockKind::Unless } else { BlockKind::Section }, words),
             [helper, subject @ ..] if !is_inverted => match BLOCKS.iter().find(|(known, _)| known == helper) {
                 Some((_, kind)) => (*kind, subject),

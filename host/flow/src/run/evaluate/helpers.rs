@@ -35,6 +35,10 @@ impl Helper {
         let order = || compare_numbers(values[0].json()?, values[1].json()?);
         Ok(match self {
             Self::Json => Data::of(values[0].value()?.to_string()).with_origin(values[0].origin()),
+            Self::JsonText => {
+                let quoted = Value::from(values[0].text()?).to_string();
+                Data::of(&quoted[1..quoted.len() - 1]).with_origin(values[0].origin())
+            }
             Self::Len => {
                 let characters = values[0].as_str().map(|text| text.chars().count());
                 let length =

@@ -3,7 +3,7 @@
 use greentic_catalog::Failure;
 
 use super::Scope;
-use crate::model::{Branch, Data, Mapping, Origin, Return, Target, Test, Text, Transform};
+use crate::model::{Branch, Data, Mapping, Origin, Return, Target, Test, Text, Transform, invalid};
 
 impl Mapping {
     pub(in crate::run) fn evaluate(&self, scope: Scope<'_>) -> Result<Data, Failure> {
@@ -42,6 +42,11 @@ impl Text {
     pub(in crate::run) fn value(&self, scope: Scope<'_>) -> Result<Data, Failure> {
         let data = self.data.as_ref().map(|data| data.evaluate(scope)).transpose()?;
         let (text, origin) = self.template.render_with_origin(scope, data)?;
+        if self.is_json {
+            let value = serde_json::from_str::<serde_json::Value>(&text)
+                .map_err(|error| invalid(format!("the template does not give JSON: {error}")))?;
+            return Ok(Data::of(value).with_origin(origin));
+        }
         Ok(Data::of(serde_json::Map::from_iter([("text".to_owned(), text.into())])).with_origin(origin))
     }
 }

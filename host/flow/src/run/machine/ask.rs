@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use greentic_catalog::Failure;
+use serde_json::Value;
 
 use super::step::Step;
 use super::task::{Halt, Message, Site};
@@ -34,8 +35,14 @@ pub(super) fn ask<'f>(
         return Ok(Data::map(welcome.map(|text| ("text", Data::of(text).with_origin(Origin::Author)))));
     }
     let given = |id: &str| in_input(&frame.input, &[id]).filter(|_| !frame.answered.contains(id))?.into_value().ok();
-    let (mut answers, open) = sort_out(ask.questions(), given);
-    if must_ask(&open) || step.shared.audience.is_attended && !is_resumed && answers.is_empty() {
+    let shown = shown_questions(ask, given, &frame.input);
+    let (mut answers, mut open) = sort_out(shown.iter(), given);
+    let is_attended = step.shared.audience.is_attended;
+    let is_new = if is_resumed { has_just_shown(ask, &open, &frame.response) } else { answers.is_empty() };
+    if must_ask(&open) || is_attended && is_new && !open.is_empty() {
+        if is_attended && !is_resumed {
+            hold_back_dependents(ask, &mut open);
+        }
         let ask = ask.clone();
         return Err(Halt::pause(step.evaluate(site, move |scope| put_questions(&ask, &open, scope))?, Progress::Input));
     }
@@ -47,6 +54,41 @@ pub(super) fn ask<'f>(
     frame.answered.extend(ask.questions().map(|question| question.id.clone()));
     frame.add_input(payload.entries());
     Ok(payload)
+}
+
+/// The questions whose `show_if` holds, by the answers and defaults of the questions before them.
+fn shown_questions(ask: &Ask, given: impl Fn(&str) -> Option<Value>, input: &Data) -> Vec<Question> {
+    let mut shown: Vec<Question> = Vec::new();
+    for question in ask.questions() {
+        let Some(condition) = ask.conditions.iter().find(|condition| condition.question == question.id) else {
+            shown.push(question.clone());
+            continue;
+        };
+        let is_other = |other: &&Question| other.id == condition.depends_on;
+        let answer = match ask.questions().find(is_other) {
+            Some(_) => {
+                shown.iter().find(is_other).and_then(|other| other.accept(&given(&other.id).unwrap_or_default()).ok())
+            }
+            None => in_input(input, &[&condition.depends_on]).and_then(|earlier| earlier.into_value().ok()),
+        };
+        if answer.as_ref() == Some(&condition.equals) {
+            shown.push(Question { optional: condition.optional, ..question.clone() });
+        }
+    }
+    shown
+}
+
+/// Whether `reply` has brought up one of the `open` questions.
+fn has_just_shown(ask: &Ask, open: &[Question], reply: &Data) -> bool {
+    let mut met = ask.conditions.iter().filter(|condition| reply.get(&condition.depends_on).is_some());
+    met.any(|condition| open.iter().any(|question| question.id == condition.question))
+}
+
+/// A person may not take a default, so a question that depends on an open one waits for the next round.
+fn hold_back_dependents(ask: &Ask, open: &mut Vec<Question>) {
+    let is_open = |id: &String| open.iter().any(|question| question.id == *id);
+    let held: Vec<_> = ask.conditions.iter().filter(|condition| is_open(&condition.depends_on)).collect();
+    open.retain(|question| held.iter().all(|condition| condition.question != question.id));
 }
 
 /// The `open` questions with their prompts filled in.

@@ -10,7 +10,7 @@ use super::flow::count_node;
 use super::node::{Handback, NodeTask};
 use super::step::Step;
 use super::task::{Halt, Message, Site, Task};
-use crate::model::{Action, Data, Destination, Flow, Join};
+use crate::model::{Data, Destination, Flow, Join};
 use crate::run::frame::{Frame, Record};
 use crate::run::lanes::{History, Lane, Lanes, Stage};
 use crate::run::pause::Progress;
@@ -101,7 +101,7 @@ impl Branches {
             lane.emitted.append(&mut Arc::make_mut(&mut frame).emitted);
         }
         let was_resumed = self.resumed.take_if(|resumed| *resumed == id).is_some();
-        let has_returned = matches!(flow.nodes[lane.at].action, Action::Return(_)) && frame.records[lane.at].has_run();
+        let has_returned = flow.nodes[lane.at].action.ends_flow() && frame.records[lane.at].payload.is_some();
         match result {
             Err(Halt::Pending) => unreachable!("a task that is pending has no result"),
             Err(Halt::Paused(pause)) => return lane.stage = Stage::Paused(frame, pause),

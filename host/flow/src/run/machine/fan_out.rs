@@ -3,6 +3,7 @@
 use greentic_catalog::Failure;
 use serde_json::{Map, Value};
 
+use super::once::OnceTask;
 use super::step::Step;
 use super::task::{Halt, Message, Site, Task};
 use crate::model::{Data, FanOut, OnError, invalid, over_limit};
@@ -117,7 +118,16 @@ impl<'f> FanOutTask<'f> {
         };
         (self.running, self.is_resuming) = (self.running + 1, resume.is_some());
         let item = self.list.as_ref().and_then(|list| list.get(&position.to_string())).unwrap_or_default();
-        step.spawn(position, Task::of_action(Site { item: Some((item, position)), ..self.site.clone() }, resume));
+        let site = Site { item: Some((item, position)), ..self.site.clone() };
+        let task = match &self.settings.once {
+            Some(once) => {
+                let Items { wrote, may_have_written, .. } = &self.outcomes;
+                let has_kept_claim = wrote.contains(&position) || may_have_written.contains(&position);
+                Task::Once(OnceTask::new(once, site, resume, has_kept_claim).into())
+            }
+            None => Task::of_action(site, resume),
+        };
+        step.spawn(position, task);
     }
 
     /// Notes whether the item wrote and whether it failed, for the run's report.
@@ -125,6 +135,7 @@ impl<'f> FanOutTask<'f> {
         let mut tally = step.child_tally.take().unwrap_or_default();
         self.outcomes.wrote.extend(tally.has_written.then_some(position));
         self.outcomes.may_have_written.extend(tally.is_in_doubt.then_some(position));
+        self.outcomes.skipped.extend(result.as_ref().is_ok_and(|record| !record.has_run()).then_some(position));
         if let Err(Halt::Failed(failure)) = result {
             self.outcomes.failed.insert(position);
             tally.note_failure(&failure.clone().for_reader(step.shared.audience.reader));
@@ -160,7 +171,9 @@ impl<'f> FanOutTask<'f> {
         let mut outcomes = std::mem::take(&mut self.outcomes);
         if self.failed.is_some() || !outcomes.failed.is_empty() {
             let done = (0..self.items.len()).filter(|position| matches!(self.items[*position], Item::Done(_)));
-            outcomes.succeeded = done.filter(|position| !outcomes.failed.contains(position)).collect();
+            outcomes.succeeded = done
+                .filter(|position| !outcomes.failed.contains(position) && !outcomes.skipped.contains(position))
+                .collect();
         }
         let outcomes = step.tally.items.insert(outcomes.into());
         if let Some((_, failure)) = self.failed.take() {
@@ -175,8 +188,11 @@ impl<'f> FanOutTask<'f> {
         {
             return Err(Halt::pause(first.hand_up(&[])?, Progress::Items(items)));
         }
-        let results =
-            items.into_iter().filter_map(|item| if let Item::Done(output) = item { Some(output) } else { None });
-        Ok(Record::of(Data::list(results)))
+        let results = items.into_iter().enumerate().filter_map(|(position, item)| match item {
+            Item::Done(output) if !outcomes.skipped.contains(&position) => Some(output),
+            _ => None,
+        });
+        let meta = self.settings.once.as_ref().map(|_| Data::map([("skipped", Data::of(outcomes.skipped.len()))]));
+        Ok(Record { meta, ..Record::of(Data::list(results)) })
     }
 }

@@ -16,6 +16,7 @@ mod effect;
 mod fan_out;
 mod flow;
 mod node;
+mod once;
 mod script;
 mod state;
 mod step;
@@ -176,7 +177,8 @@ impl<'f> Machine<'f> {
         for id in below {
             if let Some(slot) = self.remove(id) {
                 tally.absorb(slot.tally);
-                tally.is_in_doubt |= matches!(slot.task, Task::Call(_) | Task::Script(_) | Task::Agent(_));
+                tally.is_in_doubt |=
+                    matches!(slot.task, Task::Call(_) | Task::State(_) | Task::Script(_) | Task::Agent(_));
             }
             effects.push(Effect::Cancel(id));
         }

@@ -28,7 +28,9 @@ impl<'f> StateTask<'f> {
 
     pub(super) fn advance(&mut self, message: Message, step: &mut Step<'_, 'f>) -> Result<Record, Halt> {
         if let (Message::Response(_, Response::State(kept)), Some((key, given))) = (message, self.asked.take()) {
-            return Ok(Record::of(self.payload(key, given, kept?)));
+            let kept = kept?;
+            step.tally.has_written |= kept.is_applied;
+            return Ok(Record::of(self.payload(key, given, kept)));
         }
         let access = self.access.clone();
         let (key, given) = step.evaluate(&self.site, move |scope| {
@@ -69,6 +71,7 @@ impl<'f> StateTask<'f> {
 /// A null would make one key of every item that lacks its id, so only text and numbers are keys.
 pub(super) fn key_of(key: &Data) -> Result<String, Failure> {
     match key.json() {
+        Some(Value::String(text)) if text.is_empty() => Err(invalid("a key cannot be empty")),
         Some(Value::String(_) | Value::Number(_)) => Ok(key.text()?.into_owned()),
         _ => Err(invalid(format!("a key must be text or a number, and this one is {}", key.kind()))),
     }

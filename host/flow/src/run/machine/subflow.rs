@@ -1,4 +1,4 @@
-//! `flow.call`.
+//! `flow.call` and `flow.goto`.
 
 use std::sync::Arc;
 
@@ -58,6 +58,6 @@ impl<'f> SubflowTask<'f> {
             return Err(unknown.hint(did_you_mean(&id, self.subflow.candidates(self.site.flow, flows.ids()))).into());
         }
         let flow = flows.get(&id).map_err(Failure::from)?;
-        Ok(Frame::new(flow, flow.start, input))
+        Ok(Frame::new(flow, self.subflow.start_in(flow)?, input))
     }
 }

@@ -11,6 +11,7 @@ use super::call::CallTask;
 use super::fan_out::FanOutTask;
 use super::flow::FlowTask;
 use super::node::NodeTask;
+use super::once::OnceTask;
 use super::script::ScriptTask;
 use super::state::StateTask;
 use super::step::Step;
@@ -25,6 +26,7 @@ pub(super) enum Task<'f> {
     Flow(Box<FlowTask<'f>>),
     Node(Box<NodeTask<'f>>),
     FanOut(Box<FanOutTask<'f>>),
+    Once(Box<OnceTask<'f>>),
     Call(CallTask<'f>),
     Subflow(SubflowTask<'f>),
     Agent(Box<AgentTask<'f>>),
@@ -94,6 +96,7 @@ impl<'f> Task<'f> {
             Self::Flow(task) => task.advance(message, step),
             Self::Node(task) => task.advance(message, step),
             Self::FanOut(task) => task.advance(message, step),
+            Self::Once(task) => task.advance(message, step),
             Self::Call(task) => task.advance(message, step),
             Self::Subflow(task) => task.advance(message, step),
             Self::Agent(task) => task.advance(message, step),

@@ -132,7 +132,7 @@ impl Visit {
             self.phase = Phase::MapOutput;
         }
         map_payload(site, |node| node.out_map.as_ref(), step)?;
-        Ok(if matches!(node.action, Action::Return(_)) { Done::Chose(None) } else { Done::Ran })
+        Ok(if node.action.ends_flow() { Done::Chose(None) } else { Done::Ran })
     }
 
     /// Gives the payload of a node that needs no request. For any other it starts a task, and is pending.
