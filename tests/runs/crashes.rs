@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::{ORDER, Shop, TRANSFER, begin, id_of, report, send};
 use crate::serve::client::{Served, eventually};
+use crate::support::{Api, json_reply};
 
 /// Runs `main` until the API holds `paths`, kills the server there, and starts another.
 #[track_caller]
@@ -120,6 +121,60 @@ nodes:
     let (_served, id) = crash_during(&shop, json!({"numbers": Vec::from_iter(0..1500)}), &["/look"]);
     assert_eq!(shop.stopped(&id)["result"], json!([1500, 503, "/look"]));
     assert_eq!(shop.seen(), ["/down", "/look", "/look"]);
+}
+
+#[test]
+fn parallel_branches_are_replayed_in_the_order_in_which_they_ended() {
+    let flow = "
+nodes:
+  fork: {data.transform: '1', routing: [{to: [slow, quick]}]}
+  slow: {http.request: {url: API/slow}, routing: join}
+  quick: {http.request: {url: API/quick, method: POST}, routing: note}
+  note: {state.set: {key: here, value: 1}, routing: look}
+  look: {http.request: {url: API/look}, routing: join}
+  join: {after: [slow, look], data.transform: '[slow.payload.path, quick.payload.path, look.payload.path]'}";
+    let shop = Shop::new(&[("main", flow)]);
+    let (_served, id) = crash_during(&shop, json!({}), &["/slow", "/look"]);
+    assert_eq!(shop.stopped(&id)["result"], json!(["/slow", "/quick", "/look"]));
+    assert_eq!(shop.seen().iter().filter(|path| *path == "/quick").count(), 1);
+}
+
+#[test]
+fn an_agent_goes_on_in_its_round_and_asks_its_model_nothing_twice() {
+    let shop = Shop::new(&[]);
+    let write = json!({"url": shop.api.url("/write"), "method": "POST"}).to_string();
+    let model = Api::start(move |request| {
+        let call = json!({"id": "c", "type": "function", "function": {"name": "lab__http", "arguments": write}});
+        let message = match request.json()["messages"].as_array().unwrap().last().unwrap() {
+            told if told["role"] == "tool" => json!({"content": told["content"]}),
+            _ => json!({"tool_calls": [call]}),
+        };
+        json_reply(json!({"choices": [{"message": message}], "usage": {"prompt_tokens": 5, "completion_tokens": 1}}))
+    });
+    let agent = format!("endpoint: '{}', model: m, prompt: Go, tools: [lab__http]", model.origin);
+    shop.write_flow("main", &format!("nodes: {{a: {{agent: {{{agent}}}}}}}"));
+    shop.hold(&["/write"]);
+    let served = shop.serve(&["--allow-net", &model.origin]);
+    let id = begin(&served, json!({}));
+    shop.kill_during(served, &id, &["/write"]);
+    let _served = shop.serve(&["--allow-net", &model.origin]);
+    assert_eq!(shop.stopped(&id)["in_doubt"][0]["writes"][0]["arguments"]["method"], "POST");
+    shop.runs(&["resume", &id, "--done", "--result", r#"{"id": 7}"#]).ok();
+    let ended = shop.stopped(&id);
+    assert_eq!((&ended["result"]["text"], model.requests().len(), shop.seen().len()), (&json!(r#"{"id":7}"#), 2, 1));
+    assert!(ended["usage"].as_object().unwrap().values().any(|tokens| tokens == 10), "{ended}");
+}
+
+#[test]
+fn a_write_that_the_operator_declares_idempotent_is_repeated() {
+    let shop = Shop::new(&[("main", "nodes: {a: {lab.http: {url: API/put, method: PUT}}}")]);
+    shop.project.write("b.yaml", "components: {lab: {idempotent: [http]}}");
+    shop.hold(&["/put"]);
+    let served = shop.serve(&["--bindings", "b.yaml"]);
+    let id = begin(&served, json!({}));
+    shop.kill_during(served, &id, &["/put"]);
+    let _served = shop.serve(&["--bindings", "b.yaml"]);
+    assert_eq!((&shop.stopped(&id)["status"], shop.seen().len()), (&json!("Success"), 2));
 }
 
 #[test]

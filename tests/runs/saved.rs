@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{ORDER, Shop, id_of, report};
 use crate::flows::run;
-use crate::support::Run;
+use crate::support::{Run, Terminal};
 
 impl Shop {
     fn run(&self, input: Value, flags: &[&str]) -> Run {
@@ -35,8 +35,8 @@ fn every_kind_of_stored_run_is_encrypted_when_there_is_a_key() {
         for private in ["in-a-shell", "over-http", "as-a-tool", "/reserve"] {
             assert_eq!(shop.has_on_disk(private), !has_key, "{private}");
         }
-        let mut keyless = shop.project.command("greentic");
         if has_key {
+            let mut keyless = shop.project.command("greentic");
             Run::of(keyless.env_remove("GREENTIC_STORE_KEY").args(["run", ".", "--resume", &id]))
                 .exits(2)
                 .says("is encrypted");
@@ -57,6 +57,24 @@ fn a_saved_run_survives_a_failed_read_but_not_a_failed_write() {
     shop.take_down(&["/order"]);
     resume().exits(1).says("503").never_shows("can be resumed again");
     resume().exits(2).says("is waiting");
+    assert_eq!(shop.seen().into_iter().filter(|path| path != "/look").collect::<Vec<_>>(), ["/reserve", "/order"]);
+}
+
+#[test]
+fn a_flow_that_was_confirmed_as_a_tool_survives_a_failed_read() {
+    let flow = ORDER
+        .replace("qa.process: {questions: [{id: size, prompt: 'Size?'}]}", "confirm: 'Sure?'")
+        .replace("in.size, ", "");
+    let shop = Shop::new(&[("main", &flow)]);
+    let call = || {
+        let mut command = shop.project.command("greentic");
+        command.args(["call", ".", "main", "--allow-net", &shop.api.origin]);
+        Terminal::start(command).answer("[y/N]", "y").finish().0
+    };
+    shop.take_down(&["/look"]);
+    assert_eq!(call(), 1);
+    shop.take_down(&[]);
+    assert_eq!(call(), 0);
     assert_eq!(shop.seen().into_iter().filter(|path| path != "/look").collect::<Vec<_>>(), ["/reserve", "/order"]);
 }
 

@@ -25,6 +25,8 @@ impl Runs {
 
     /// Shows `visit` each run, oldest first.
     pub async fn each(&self, with_those_over: bool, mut visit: impl FnMut(RunView)) -> Result<(), Failure> {
+        // No server may be left to do this.
+        self.store.delete_expired_runs().await?;
         let mut cursor = 0;
         loop {
             let page = self.store.runs_after(cursor, with_those_over).await?;

@@ -128,6 +128,16 @@ impl Store {
         self.0.transaction(work).map_err(|error| self.failure(error))
     }
 
+    /// Sets a pragma that no transaction may be open for. It may have no effect while another process uses the file.
+    pub(crate) async fn try_pragma(&self, name: &'static str, value: &'static str) {
+        let shared = self.0.clone();
+        let set = move || {
+            let kept = shared.connection.lock().unwrap_or_else(PoisonError::into_inner);
+            kept.as_ref().map(|connection| connection.pragma_update_and_check(None, name, value, |_| Ok(())))
+        };
+        tokio::task::spawn_blocking(set).await.ok();
+    }
+
     pub(crate) fn failure(&self, error: anyhow::Error) -> Failure {
         let problem = Problem::of(&error.context(format!("cannot use {}", self.0.path.display())));
         Failure::unavailable(problem).publicly("the store cannot be used, and the server's log says why")
@@ -190,6 +200,8 @@ fn open(path: &Path) -> anyhow::Result<Connection> {
     connection.busy_timeout(BUSY_TIMEOUT)?;
     // A request holds its exact arguments, which must not linger in free pages once it has been used.
     connection.pragma_update(None, "secure_delete", true)?;
+    // A write is sent once its note is committed, so a commit must survive a power cut, also with a write-ahead log.
+    connection.pragma_update(None, "synchronous", "FULL")?;
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     let version: u32 = transaction.pragma_query_value(None, "user_version", |row| row.get(0))?;
     check_version(path, Some(version.max(1).into()), MIGRATIONS.len() as u64)?;

@@ -41,7 +41,7 @@ impl Store {
     pub async fn new_worker(&self) -> Result<Worker, Failure> {
         let folder = self.workers_folder();
         // Inside a transaction, no other process can see the file before it is locked.
-        self.transaction(move |_| {
+        let worker = self.transaction(move |_| {
             create_private_dir(&folder)?;
             for file in std::fs::read_dir(&folder)? {
                 let path = file?.path();
@@ -54,8 +54,12 @@ impl Store {
             let lock = private_options().write(true).create_new(true).open(&path)?;
             lock.lock()?;
             Ok(Worker { id, path, _lock: lock })
-        })
-        .await
+        });
+        let worker = worker.await?;
+        // With a write-ahead log a commit waits for the disk once, and not three times. The log needs a local disk, so a store
+        // gets one only when a server keeps runs in it.
+        self.try_pragma("journal_mode", "WAL").await;
+        Ok(worker)
     }
 
     /// False until a run has been stored, so that a server which gets none need not become a worker.
@@ -103,6 +107,8 @@ impl Store {
             Ok(rows.execute(delete, params![now(), DELETED_AT_ONCE])?)
         };
         while self.exists() && self.grouped(delete_some).await? > 0 {}
+        // What has been deleted, such as the arguments of an approval, must not linger in the log.
+        self.try_pragma("wal_checkpoint", "TRUNCATE").await;
         Ok(())
     }
 

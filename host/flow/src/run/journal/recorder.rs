@@ -32,6 +32,8 @@ struct Tail {
     /// How many entries the sink has been given.
     length: usize,
     unsent: Vec<JournalEntry>,
+    /// The requests whose writes are noted, and whose responses are not.
+    noted: HashSet<u32>,
     /// Why a write could not be noted.
     broken: Option<Failure>,
 }
@@ -65,12 +67,19 @@ impl RunJournal {
         self.0.sink.extend(length, entries)
     }
 
-    pub(super) fn add(&self, entry: JournalEntry) {
-        let (number, is_response) = (entry.id, entry.is_ok);
-        self.tail().unsent.push(entry);
-        if is_response {
-            self.end_writing(number);
-        }
+    /// Returns whether its request had noted a write.
+    pub(super) fn add_response(&self, entry: JournalEntry) -> bool {
+        self.end_writing(entry.id);
+        let mut tail = self.tail();
+        let has_written = tail.noted.remove(&entry.id);
+        tail.unsent.push(entry);
+        has_written
+    }
+
+    fn add_note(&self, entry: JournalEntry) {
+        let mut tail = self.tail();
+        tail.noted.insert(entry.id);
+        tail.unsent.push(entry);
     }
 
     pub(super) fn check(&self) -> Result<(), Failure> {
@@ -112,7 +121,7 @@ impl Witness for RequestWitness {
         let note =
             WriteNote { tool: tool.to_owned(), arguments: serde_json::from_slice(arguments).unwrap_or_default() };
         let (request, result) = (self.request.clone(), serde_json::to_string(&note).expect("a note serialises"));
-        journal.add(JournalEntry { id: self.number, request, at: milliseconds_now(), is_ok: false, result });
+        journal.add_note(JournalEntry { id: self.number, request, at: milliseconds_now(), is_ok: false, result });
         journal.flush().await.inspect_err(|failure| journal.tail().broken = Some(failure.clone()))
     }
 }

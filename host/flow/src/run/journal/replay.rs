@@ -1,7 +1,7 @@
 //! What the driver does with a journal: it gives the machine the recorded responses, and then records the new ones.
 
 use std::collections::HashMap;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use greentic_catalog::{Failure, FailureKind, Journal, JournalEntry, fingerprint};
 
@@ -9,6 +9,9 @@ use super::recorder::milliseconds_now;
 use super::{RunJournal, doubts_in};
 use crate::run::driver::{Calls, Done, Errand, Services};
 use crate::run::machine::{Request, Response};
+
+/// Reads that end within this time of the last commit wait for the next. A quick run then needs no commit for them.
+const MOST_WORK_TO_LOSE: Duration = Duration::from_millis(100);
 
 /// Why a journalled run has come to none of its own stops. Its journal is good for another try.
 pub enum Interruption {
@@ -37,6 +40,7 @@ pub(in crate::run) struct Replay<'j> {
     /// The machine's clock, in milliseconds since 1970. It moves only with a response, since only those times are recorded.
     clock: u64,
     next_number: u32,
+    flushed: Instant,
     /// By number, the fingerprints of the requests that have no response yet.
     unanswered: HashMap<u32, String>,
 }
@@ -70,7 +74,14 @@ impl Kind {
 
 impl<'j> Replay<'j> {
     pub(in crate::run) fn new(Recorded { began_at, entries, journal, .. }: Recorded<'j>) -> Self {
-        Self { earlier: entries.into(), journal, clock: began_at, next_number: 0, unanswered: HashMap::new() }
+        Self {
+            earlier: entries.into(),
+            journal,
+            clock: began_at,
+            next_number: 0,
+            flushed: Instant::now(),
+            unanswered: HashMap::new(),
+        }
     }
 
     pub(in crate::run) fn now(&self) -> SystemTime {
@@ -130,9 +141,11 @@ impl<'j> Replay<'j> {
         };
         self.clock = milliseconds_now();
         let request = self.unanswered.remove(&done.number).unwrap_or_default();
-        self.journal.add(JournalEntry { id: done.number, request, at: self.clock, is_ok: true, result });
-        // An admission or an evaluation is cheap to make again, so it is not worth a commit of its own.
-        if done.admitted.is_none() && !matches!(done.response, Response::Evaluated(_)) {
+        let entry = JournalEntry { id: done.number, request, at: self.clock, is_ok: true, result };
+        let is_cheap_to_repeat = !self.journal.add_response(entry)
+            && (done.admitted.is_some() || matches!(done.response, Response::Called(_) | Response::Evaluated(_)));
+        if !is_cheap_to_repeat || self.flushed.elapsed() >= MOST_WORK_TO_LOSE {
+            self.flushed = Instant::now();
             drop(self.journal.flush());
         }
         Ok(())
