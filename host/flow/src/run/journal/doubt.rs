@@ -46,7 +46,8 @@ impl Doubt {
     pub fn settle(&self, settlement: Settlement) -> JournalEntry {
         let result = match settlement {
             Settlement::Repeat => None,
-            Settlement::Done(result) => Some(Ok(Outcome { may_have_written: true, ..Outcome::json(result) })),
+            // As text it serves both a node, which parses it, and a model, which reads it.
+            Settlement::Done(result) => Some(Ok(Outcome { may_have_written: true, ..Outcome::text(result.to_string()) })),
             Settlement::Fail => {
                 let message = "its outcome was lost when the server stopped, and the operator has let it fail";
                 Some(Err(Failure { may_have_written: true, ..Failure::new(FailureKind::Tool, message) }))
