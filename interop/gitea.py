@@ -11,14 +11,13 @@ import re
 import select
 import subprocess
 import sys
-import urllib.error
-import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from gitea_api import ask_gitea
 from mcp import Client, StdioServerParameters, types
 from mcp.client import ClientRequestContext
 
@@ -35,16 +34,7 @@ Server = str | StdioServerParameters
 
 
 def at_gitea(path: str, body: Json | None = None) -> Any:
-    """Asks Gitea directly, and returns None for what does not exist. With a body, it is a POST."""
-    headers = {"authorization": AUTHORIZATION, "content-type": "application/json"}
-    request = urllib.request.Request(ORIGIN + path, json.dumps(body).encode() if body else None, headers)
-    try:
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as response:
-            return json.load(response)
-    except urllib.error.HTTPError as error:
-        if error.code == 404:
-            return None
-        raise
+    return ask_gitea(ORIGIN + path, body)
 
 
 def issue(repo: str, number: int) -> Any:

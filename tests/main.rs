@@ -39,5 +39,6 @@ mod serve;
 mod state;
 mod telemetry;
 mod toolmaps;
+mod triggers;
 mod weather;
 mod worlds;

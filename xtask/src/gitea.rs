@@ -78,6 +78,8 @@ OFFLINE_MODE = true
 DB_TYPE = sqlite3
 [security]
 INSTALL_LOCK = true
+[webhook]
+ALLOWED_HOST_LIST = loopback
 [cron.update_checker]
 ENABLED = false
 "

@@ -52,6 +52,9 @@ pub enum Reader {
     Operator,
 }
 
+/// How the id of a trigger starts.
+const TRIGGER: &str = "trigger:";
+
 /// Who makes a call. It is cheap to clone, and the default is the operator at a shell.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Caller {
@@ -70,6 +73,15 @@ impl Caller {
     pub fn remote(id: &str, groups: &[String], claims: Map<String, Value>) -> Self {
         let facts = json!({"id": id, "groups": groups, "claims": claims});
         Self { facts: Some(Arc::new(facts)), reader: Reader::RemoteClient }
+    }
+
+    /// A schedule or a webhook. What its flows read of a failure may be sent anywhere, so it reads as a remote client does.
+    pub fn trigger(name: &str) -> Self {
+        Self::remote(&format!("{TRIGGER}{name}"), &[], Map::new())
+    }
+
+    pub fn is_trigger(&self) -> bool {
+        self.facts.is_some() && self.id().starts_with(TRIGGER)
     }
 
     pub fn id(&self) -> &str {

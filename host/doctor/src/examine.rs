@@ -4,6 +4,7 @@ use greentic_catalog::Failure;
 use greentic_document::{Diagnostic, Problem};
 use greentic_pack::{Reference, Source};
 use greentic_runtime::{Host, HostOptions, Workspace};
+use greentic_service::check_triggers;
 
 use crate::components::{self, Inspected};
 use crate::{Report, access, confinement, flows, keys, rules, servers, toolmap};
@@ -33,6 +34,7 @@ pub async fn examine(mut options: HostOptions, target: &str, strict: bool) -> Re
         Ok(workspace) => {
             let inspected = content(&host, &workspace, &mut report.findings).await;
             report.findings.extend(rules::check(&lists, &workspace).await);
+            report.findings.extend(check_triggers(&host, &workspace).await);
             report.access = access::check(&host, &workspace, &mut report.findings).await;
             for (component, seen) in workspace.sources.iter().flat_map(|source| &source.components).zip(&inspected) {
                 if let Some(declared) = component.declaration() {
@@ -56,6 +58,7 @@ pub async fn check(host: &Host, workspace: &Workspace) -> Vec<Diagnostic> {
     content(host, workspace, &mut findings).await;
     access::check(host, workspace, &mut findings).await;
     findings.extend(rules::check(host.dispatcher().rules(), workspace).await);
+    findings.extend(check_triggers(host, workspace).await);
     tidy(findings)
 }
 

@@ -8,7 +8,7 @@ use greentic_catalog::RuleList;
 use greentic_document::{Diagnostic, Document, child};
 
 use crate::file::Reader;
-use crate::{AuditSettings, Grant, ScriptLimits, SecretGrant, ServerBinding};
+use crate::{AuditSettings, Grant, ScriptLimits, SecretGrant, ServerBinding, Trigger};
 
 const FORMAT_VERSION: u64 = 1;
 /// The keys of our format that restrict. Ignoring one in a file of another format would lift its restriction.
@@ -26,6 +26,8 @@ pub struct Bindings {
     /// From each file that has some.
     pub audit: Vec<AuditSettings>,
     pub scripts: ScriptLimits,
+    /// Only `serve` starts them.
+    pub triggers: Vec<Trigger>,
     /// Folders in which a flow's component `x` is looked for as `x.wasm`.
     pub component_folders: Vec<PathBuf>,
     /// Secrets without which nothing starts.
@@ -77,14 +79,15 @@ impl Bindings {
     pub fn from_document(document: &Document, folder: &Path) -> Result<Self, Diagnostic> {
         let reader = Reader { document, folder };
         if document.value.get("tenant").is_some() {
-            reader.refuse_own_keys(&["rules", "args"], "Greentic's")?;
+            reader.refuse_own_keys(&["rules", "args", "triggers"], "Greentic's")?;
             return reader.upstream_bindings();
         }
         if let Some(at) = ServerBinding::place_in_client_file(document) {
-            reader.refuse_own_keys(&RESTRICTING_KEYS, "an MCP client's")?;
+            reader.refuse_own_keys(&[&RESTRICTING_KEYS[..], &["triggers"]].concat(), "an MCP client's")?;
             return reader.client_file(at);
         }
-        let shared = reader.grant("", &["version", "components", "mcp", "trust", "rules", "audit", "scripts"])?;
+        let shared =
+            reader.grant("", &["version", "components", "mcp", "trust", "rules", "audit", "scripts", "triggers"])?;
         if document.typed_at::<Option<u64>>("/version")?.is_some_and(|version| version != FORMAT_VERSION) {
             return Err(reader.invalid("/version", format!("this release reads bindings of version {FORMAT_VERSION}")));
         }
@@ -98,6 +101,7 @@ impl Bindings {
             rules: reader.rules("/rules")?.into_iter().collect(),
             audit: reader.audit("/audit")?.into_iter().collect(),
             scripts: reader.script_limits("/scripts")?,
+            triggers: reader.triggers("/triggers")?,
             ..Self::default()
         })
     }
@@ -112,6 +116,7 @@ impl Bindings {
         self.rules.extend(more.rules);
         self.audit.extend(more.audit);
         self.scripts.add(more.scripts);
+        self.triggers.extend(more.triggers);
         self.component_folders.extend(more.component_folders);
         self.required_secrets.extend(more.required_secrets);
         self.notes.extend(more.notes);

@@ -2,7 +2,7 @@ use greentic_document::{Diagnostic, Document, child};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::file::{Parsed, one_or_many};
+use crate::file::{Parsed, Reader, one_or_many};
 use crate::grant::add_new;
 use crate::{AllowRule, Grant, Place, normal_name};
 
@@ -19,6 +19,8 @@ pub struct Hints {
     pub servers: Vec<String>,
     /// Each tag that one of those servers must be bound with, after that server's name.
     pub server_caps: Vec<(String, String)>,
+    /// The flows that it suggests a trigger for.
+    pub triggered_flows: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -80,7 +82,9 @@ impl Hints {
         let server_caps = servers
             .iter()
             .flat_map(|server| server.caps.iter().flatten().map(|cap| (server.name.clone(), cap.clone())));
+        let triggers = Reader { document, folder: "".as_ref() }.triggers("/triggers")?;
         Ok(Self {
+            triggered_flows: triggers.into_iter().map(|trigger| trigger.flow).collect(),
             network: texts("/network/allow")?.iter().enumerate().map(rule).collect::<Result<_, _>>()?,
             secrets: DeclaredSecret::list(document, "/secrets/required")?,
             env: texts("/env/passthrough")?,
@@ -93,7 +97,7 @@ impl Hints {
     /// The keys of a hints file that have no effect, which is no reason to refuse somebody else's pack.
     pub fn ignored_keys(document: &Document) -> Vec<Diagnostic> {
         let sections: [(&str, &[&str]); 5] = [
-            ("", &["version", "network", "secrets", "env", "mcp"]),
+            ("", &["version", "network", "secrets", "env", "triggers", "mcp"]),
             ("/network", &["allow"]),
             ("/secrets", &["required"]),
             ("/env", &["passthrough"]),
@@ -114,6 +118,7 @@ impl Hints {
         self.state |= more.state;
         add_new(&mut self.servers, more.servers.iter().cloned());
         add_new(&mut self.server_caps, more.server_caps.iter().cloned());
+        add_new(&mut self.triggered_flows, more.triggered_flows.iter().cloned());
         let mut known = std::collections::HashMap::<_, Vec<usize>>::new();
         for (position, secret) in self.secrets.iter().enumerate() {
             known.entry(normal_name(&secret.name)).or_default().push(position);

@@ -1,7 +1,7 @@
 //! Flows as services: runs that outlive their client and their process.
 //!
 //! Start at [`Service::accept`], which stores a run and carries it out under a journal. [`Service::add_routes`] offers that
-//! over HTTP. [`Runs`] reads and decides stored runs from any process, and runs nothing. The report and the events are
+//! over HTTP, and the operator's triggers start runs through it too. [`Runs`] reads and decides stored runs from any process, and runs nothing. The report and the events are
 //! those of `greentic run` too.
 
 mod carry;
@@ -13,6 +13,7 @@ mod rounds;
 mod runs;
 mod served;
 mod service;
+mod triggers;
 mod view;
 
 pub use events::{Events, event};
@@ -20,4 +21,5 @@ pub use report::{Heading, LastEvent};
 pub use runs::Runs;
 pub use served::ServedFlow;
 pub use service::{Accepted, Service, ServiceOptions, Submission};
+pub use triggers::check_triggers;
 pub use view::RunView;

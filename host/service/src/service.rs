@@ -200,6 +200,7 @@ impl Service {
     /// accepted after that are queued.
     pub async fn run(self: &Arc<Self>, stop: impl Future<Output = ()>) {
         self.tasks.spawn(self.clone().make_rounds());
+        self.start_schedules();
         stop.await;
         self.closing.cancel();
         self.tasks.close();

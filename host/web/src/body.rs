@@ -36,6 +36,11 @@ impl Bodies {
         Self { max_bytes, memory }
     }
 
+    /// For a route with a lower limit than the site's.
+    pub fn at_most(self, max_bytes: usize) -> Self {
+        Self { max_bytes: max_bytes.min(self.max_bytes), ..self }
+    }
+
     pub async fn read(&self, mut body: Body) -> Result<ReadBody, Refusal> {
         (tokio::time::timeout(TIME_TO_SEND, self.collect(&mut body)).await)
             .map_err(|_| Refusal::new(StatusCode::REQUEST_TIMEOUT, "the body took too long to arrive"))?

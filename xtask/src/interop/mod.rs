@@ -40,6 +40,7 @@ const SUITES: &[(&str, Suite)] = &[
     ("s3", s3::run),
     ("registry", registry::run),
     ("gitea", gitea::run),
+    ("triggers", gitea::run_triggers),
     ("kinto", kinto::run),
     ("jupyter", jupyter::run),
     ("console", console::run),

@@ -11,7 +11,8 @@ use crate::shell;
 
 /// The conformance suite does not start on an older one.
 const NODE: u32 = 22;
-const PYTHON_SCRIPTS: [&str; 5] = ["add.py", "client.py", "conformance_client.py", "gitea.py", "resources.py"];
+const PYTHON_SCRIPTS: [&str; 7] =
+    ["add.py", "client.py", "conformance_client.py", "gitea.py", "gitea_api.py", "resources.py", "triggers.py"];
 
 /// A copy of `interop/`, since Node looks for packages beside the script that imports them.
 pub struct Peers {

@@ -1,6 +1,7 @@
 pub(super) mod client_config;
 mod http;
 mod reload;
+mod triggers;
 
 use anyhow::{bail, ensure};
 use futures::FutureExt;
@@ -108,7 +109,8 @@ pub(crate) async fn run(mut args: Args) -> anyhow::Result<Exit> {
     if let Some(client) = args.print_config {
         return client_config::print(client, &args, &host, &workspace).await;
     }
-    if args.strict && !is_all_ready(&workspace.catalog).await {
+    let are_triggers_ready = triggers::are_ready(&host, &workspace, args.http.http.is_some()).await;
+    if !are_triggers_ready || args.strict && !is_all_ready(&workspace.catalog).await {
         return Ok(Exit::Failure);
     }
 
@@ -138,27 +140,40 @@ pub(crate) async fn run(mut args: Args) -> anyhow::Result<Exit> {
     let max_input_bytes = options.max_message_bytes;
     let server = Server::new(workspace.catalog.filtered(filter.clone()), options);
     let stop = stop_signal()?;
-    let mut over_http = None;
-    if let Some(address) = args.http.http {
+    let has_schedules = host.bindings().triggers.iter().any(|trigger| trigger.webhook().is_none());
+    let service = (args.http.http.is_some() || has_schedules).then(|| {
         let options =
             ServiceOptions { filter: filter.clone(), max_input_bytes, warn: |trouble| output::warning(trouble) };
-        let service = Service::new(&host, &workspace, options);
-        over_http = Some((args.http.bind(address, server.clone(), &service, &host).await?, service));
-    }
-    let service = over_http.as_ref().map(|(_, service)| service.clone());
-    let reloading = reload::Reloading { host, sources: args.sources, filter, server: server.clone(), service };
+        Service::new(&host, &workspace, options)
+    });
+    let over_http = match args.http.http.zip(service.as_ref()) {
+        Some((address, service)) => Some(args.http.bind(address, server.clone(), service, &host).await?),
+        None => None,
+    };
+    let reloading =
+        reload::Reloading { host, sources: args.sources, filter, server: server.clone(), service: service.clone() };
     if !args.no_watch {
         tokio::spawn(reloading.watch(workspace));
     }
     if over_http.is_none() && output::is_interactive() {
         output::note("waiting for an MCP client on stdin\nhint: --print-config shows how to give this server to one");
     }
-    match over_http {
+    match over_http.zip(service.as_ref()) {
         Some((bound, service)) => {
             let stop = stop.shared();
             tokio::join!(bound.run(stop.clone()), service.run(stop)).0?;
         }
-        None => tokio::select! { biased; served = server.serve_stdio() => served?, () = stop => {} },
+        None => {
+            let mut served = Ok(());
+            let serving = async {
+                tokio::select! { biased; result = server.serve_stdio() => served = result, () = stop => {} }
+            };
+            match service {
+                Some(service) => service.run(serving).await,
+                None => serving.await,
+            }
+            served?;
+        }
     }
     Ok(Exit::Success)
 }

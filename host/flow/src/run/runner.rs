@@ -236,6 +236,7 @@ impl Runner {
         let resume = pause.map(|pause| Box::new(Resume { pause: *pause, reply }));
         let audience = Audience {
             reader: context.caller.reader(),
+            has_typed_input: !context.caller.is_trigger(),
             is_attended: run.is_attended,
             sees_emitted_with_approvals: !run.is_tool_call,
             // Being observed changes the order of a machine's steps, and a replay must take the same ones.

@@ -8,6 +8,7 @@ use http::{HeaderMap, StatusCode};
 use serde_json::{Map, Value};
 
 use super::Routes;
+use crate::Service;
 
 impl Routes {
     /// With its share of the memory budget. An empty body is `{}`.
@@ -26,16 +27,24 @@ impl Routes {
             let refusal = Refusal::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "Content-Type must be application/json");
             return Err(refusal.hint("with curl, use --json in place of --data"));
         }
-        let size = parsed_size_within("the input", &bytes, self.service.options.max_input_bytes)
-            .map_err(|failure| Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, failure.message))?;
-        let budget = self.service.host.dispatcher().memory();
-        if size > ALWAYS_READ_BYTES && !memory.get_or_insert_with(|| budget.for_message()).try_add(size) {
-            return Err(Refusal::out_of_memory());
-        }
+        self.service.make_room_to_parse(&bytes, &mut memory)?;
         let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
         let input = greentic_catalog::parse_json(text)
             .map_err(|error| Refusal::new(StatusCode::BAD_REQUEST, format!("the body is not valid JSON: {error}")))?;
         Ok((input, memory))
+    }
+}
+
+impl Service {
+    /// Adds to `memory` what an input will take once it is parsed, which can be many times its text.
+    pub(crate) fn make_room_to_parse(&self, json: &[u8], memory: &mut Option<Holding>) -> Result<(), Refusal> {
+        let size = parsed_size_within("the input", json, self.options.max_input_bytes)
+            .map_err(|failure| Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, failure.message))?;
+        let budget = self.host.dispatcher().memory();
+        if size > ALWAYS_READ_BYTES && !memory.get_or_insert_with(|| budget.for_message()).try_add(size) {
+            return Err(Refusal::out_of_memory());
+        }
+        Ok(())
     }
 }
 

@@ -28,7 +28,8 @@ type Shared = State<Arc<Routes>>;
 impl Service {
     pub fn add_routes(self: &Arc<Self>, site: Site) -> Site {
         let routes = Arc::new(Routes { service: self.clone(), bodies: site.bodies() });
-        site.protected("/flows/{name}", post(start).with_state(routes.clone()))
+        self.add_hooks(site)
+            .protected("/flows/{name}", post(start).with_state(routes.clone()))
             .protected("/runs/{id}", get(look_up).post(answer).delete(cancel).with_state(routes))
     }
 }

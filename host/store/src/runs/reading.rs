@@ -32,6 +32,20 @@ impl Store {
         .await
     }
 
+    /// The id of a run of this flow and caller that is not over, if there is one.
+    pub async fn open_run(&self, source: &str, flow: &str, caller: &str) -> Result<Option<String>, Failure> {
+        let [source, flow, caller] = [source, flow, caller].map(str::to_owned);
+        self.grouped(move |rows| {
+            // The statuses are listed so that their index is used, since most runs are over.
+            let query = format!(
+                "{SELECT} status IN ('queued', 'running', 'asking', 'awaiting_approval', 'held')
+                 AND source = ?2 AND flow = ?3 AND caller = ?4 LIMIT 1"
+            );
+            Ok(rows.query_row(&query, params![now(), source, flow, caller], |row| row.get("id")).optional()?)
+        })
+        .await
+    }
+
     /// The next few runs, oldest first, each with the cursor for those after it. The first cursor is 0.
     pub async fn runs_after(&self, cursor: i64, with_those_over: bool) -> Result<Vec<(i64, StoredRun)>, Failure> {
         if !self.exists() {

@@ -46,7 +46,7 @@ impl<'f> FlowTask<'f> {
     }
 
     fn begin(&mut self, step: &mut Step<'_, 'f>) -> Halt {
-        if self.site.depth == 0 && !self.site.frame.is_admitted {
+        if self.site.depth == 0 && !self.site.frame.is_admitted && step.shared.audience.has_typed_input {
             self.site.frame_mut().mark_input(Origin::Person);
         }
         let (id, frame) = (self.site.flow.id.as_str(), &self.site.frame);

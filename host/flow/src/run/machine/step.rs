@@ -22,6 +22,8 @@ const MAX_TOTAL_STEPS: usize = 1_000_000;
 pub(in crate::run) struct Audience {
     /// Decides how much of a failure the flow's `error` holds.
     pub(in crate::run) reader: Reader,
+    /// Whether a person may have typed the run's input, as opposed to a trigger's.
+    pub(in crate::run) has_typed_input: bool,
     /// Whether somebody is there to answer optional questions.
     pub(in crate::run) is_attended: bool,
     /// Whether emitted values are shown along with an approval. If not, they stay with the flow, for its result.

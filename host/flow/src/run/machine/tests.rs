@@ -18,6 +18,7 @@ fn transcript(seed: u128) -> Vec<String> {
     let flow = flows.get("main").unwrap();
     let audience = Audience {
         reader: Reader::Operator,
+        has_typed_input: true,
         is_attended: false,
         sees_emitted_with_approvals: true,
         is_observed: false,
