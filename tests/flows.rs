@@ -2,15 +2,19 @@
 
 pub(crate) mod approvals;
 mod as_tools;
+mod branches;
 mod chains;
 mod checking;
+mod conditions;
 mod costly;
 mod fan_out;
 mod grammar;
+mod once;
 mod output;
 mod samples;
 mod version_1;
 mod waiting;
+mod wizard;
 
 use serde_json::Value;
 

@@ -2,17 +2,19 @@ use std::fmt;
 use std::sync::Arc;
 
 use greentic_document::Problem;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::denial::ASK_THE_OPERATOR;
 use crate::{ApprovalRequest, Denial, Outcome, Reader};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum FailureKind {
     /// No such source, tool, resource or prompt.
     NotFound,
     InvalidArguments,
     /// The tool ran and reported an error.
+    #[serde(rename = "tool_error")]
     Tool,
     Denied,
     /// The call was not made, and waits for a person.
@@ -138,6 +140,12 @@ impl Failure {
     pub fn prefixed(self, context: &str) -> Self {
         let public_message = self.public_message.as_ref().map(|message| format!("{context}: {message}").into());
         Self { message: format!("{context}: {}", self.message), public_message, ..self }
+    }
+
+    /// Puts `remark`, which every reader may see, after the message.
+    pub fn suffixed(self, remark: &str) -> Self {
+        let public_message = self.public_message.as_ref().map(|message| format!("{message} {remark}").into());
+        Self { message: format!("{} {remark}", self.message), public_message, ..self }
     }
 
     pub(crate) fn about(mut self, subject: &str) -> Self {

@@ -17,6 +17,7 @@ mod filter;
 mod fixed;
 mod function;
 mod journal;
+mod json;
 mod line;
 mod listing;
 mod memory;
@@ -41,7 +42,7 @@ pub use context::{CallContext, Caller, Reader, Via};
 pub use denial::{Denial, DenialKind};
 pub use dispatch::{
     AGENT, ApprovalRequest, Approvals, AuditLog, AuditRecord, AuditStream, AuditedDecision, CHAT, Checkpoint,
-    Dispatcher, Ending, Explanation, ItemList, KeptRun, Mask, RUN_SCRIPT, Ruling, SCRIPT, Standing,
+    Dispatcher, Ending, Explanation, ItemList, KeptRun, Mask, RUN_SCRIPT, Ruling, SCRIPT, Standing, Witness,
 };
 pub use entry::{CallPolicy, Entry, MAX_MESSAGE_BYTES, Retry};
 pub use event::{End, Event, EventKind, Listener, Notice, Span, Start, Trace};
@@ -50,6 +51,7 @@ pub use filter::Filter;
 pub use fixed::FixedArguments;
 pub use function::Functions;
 pub use journal::{Journal, JournalEntry, fingerprint};
+pub use json::parse_json;
 pub use line::{Line, TooManyWaiting};
 pub use listing::{ListedMeta, ListingSize};
 pub use memory::{Holding, MemoryBudget};

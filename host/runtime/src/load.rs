@@ -43,7 +43,11 @@ impl Host {
         for reference in &references {
             match reference.strip_prefix("mcp:") {
                 Some(server) => servers.push(server),
-                None => sources.push(self.open(reference).await?),
+                None => {
+                    for member in Source::members(reference)? {
+                        sources.push(self.open(&member).await?);
+                    }
+                }
             }
         }
         self.load_with_servers(sources, &servers).await
@@ -179,8 +183,18 @@ impl Host {
             let holder = Holder { host: self.clone(), source: identity, name: own_name };
             let recorded = holder.record()?.map(|record| record.grant).unwrap_or_default();
             let (flows, opened) = (code.clone(), OnceLock::new());
-            let replies = Arc::default();
-            anyhow::Ok(Arc::new(Party { name, holder, recorded, flows, declaration, attributed, opened, replies }))
+            let (assets, replies) = (source.assets.clone(), Arc::default());
+            anyhow::Ok(Arc::new(Party {
+                name,
+                holder,
+                recorded,
+                flows,
+                declaration,
+                attributed,
+                assets,
+                opened,
+                replies,
+            }))
         };
         let built_in = |name: &str| party(name.to_owned(), source.identity.clone(), None);
         let (local, agent) = (built_in(LOCAL)?, built_in(AGENT)?);
@@ -246,7 +260,7 @@ async fn finish(
     let catalog = Catalog::new(in_flows.chain([built_in]).chain(remote));
     let agent_gate = agent.lasting_gate().await.map_err(|fault| Problem { message: fault.message, fix: fault.fix })?;
     let runner = Runner::new(flows.clone(), catalog.clone(), agent_gate, flow_checkpoint.clone());
-    let runner = Arc::new(runner.with_scripts(host.scripts().clone()));
+    let runner = Arc::new(runner.with_scripts(host.scripts().clone()).with_state(host.state_of(&source.identity)));
 
     let mut entries: Vec<_> =
         components.iter().map(|component| component.entry(&source.name, provenance(component), None)).collect();

@@ -87,7 +87,7 @@ impl Session {
             .map_err(|error| self.refuse(format!("made a request that cannot be sent: {error}"), "correct the URL"))?;
         let is_write = outgoing.may_write();
         if is_write {
-            self.attempt.begin_write(masker.as_deref().map(|masker| masker as _))?;
+            self.attempt.begin_write(masker.as_deref().map(|masker| masker as _)).await?;
         }
         let mut request = Request::new(Full::new(outgoing.body));
         (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) = (outgoing.method, uri, outgoing.headers);
@@ -179,7 +179,8 @@ fn mask_headers(headers: &mut HeaderMap, masker: &Masker) -> bool {
     has_masked
 }
 
-fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+/// The pause that a reply asks for.
+pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let text = headers.get(RETRY_AFTER)?.to_str().ok()?;
     let until_date = || httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok();
     text.parse().ok().map(Duration::from_secs).or_else(until_date)

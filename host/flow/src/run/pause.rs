@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use greentic_catalog::{Answer, ApprovalRequest, Failure};
-use greentic_chat::Reply;
+use greentic_chat::{Reply, Usage};
 use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use super::frame::Frame;
+use super::lanes::Lanes;
 use crate::model::{Data, Question};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -70,6 +71,8 @@ pub(super) enum Progress {
         inner: Box<Pause>,
     },
     Items(Vec<Item>),
+    /// One of the flow's parallel branches waits, and the others have gone as far as they can.
+    Branches(#[serde(deserialize_with = "apart")] Box<Lanes>),
     /// The flow as a whole waits for an approval. A run from version 1 was waiting for something else by then.
     Admission(Option<Box<Pause>>),
 }
@@ -100,6 +103,12 @@ pub(super) struct Conversation {
     /// The journal of each of those calls that is a script and waits for an approval, by the call's position.
     #[serde(default)]
     pub(super) waiting_scripts: BTreeMap<usize, String>,
+    /// The tokens of its rounds so far.
+    pub(super) usage: Option<Usage>,
+    /// The key of the session that this exchange is a turn of.
+    pub(super) session: Option<String>,
+    /// How many of the request's messages came from that session. It is absent until they have been read.
+    pub(super) recalled: Option<usize>,
 }
 
 /// A pause, with the input that came for it.
@@ -118,6 +127,6 @@ impl Pause {
 }
 
 /// Parses a value by itself, so that the sub-flows around it do not count towards JSON's limit on nesting.
-fn apart<'de, D: Deserializer<'de>, T: DeserializeOwned>(reader: D) -> Result<T, D::Error> {
+pub(super) fn apart<'de, D: Deserializer<'de>, T: DeserializeOwned>(reader: D) -> Result<T, D::Error> {
     serde_json::from_str(Box::<RawValue>::deserialize(reader)?.get()).map_err(D::Error::custom)
 }

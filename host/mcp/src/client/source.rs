@@ -25,7 +25,7 @@ use super::kept::Kept;
 use super::listening::Listening;
 use super::lists::{LIST_GOOD_FOR, Lists, MISS_GOOD_FOR};
 use super::questions::Held;
-use super::results::{self, CallResult, Retry, Round};
+use super::results::{CallResult, Retry, Round};
 use super::trouble;
 use crate::protocol::headers;
 
@@ -193,9 +193,7 @@ impl Remote {
         greentic_catalog::check_parsed_size("the server's result", &result, self.wire.message_limit())?;
         let malformed =
             |error| trouble(FailureKind::Tool, &self.server.name, format!("gave a malformed result: {error}"));
-        let parsed = serde_json::from_slice(&result)
-            .or_else(|_| serde_json::from_slice(&results::without_half_characters(&result)));
-        Ok((parsed.map_err(malformed)?, result.len()))
+        Ok((greentic_catalog::parse_json(&result).map_err(malformed)?, result.len()))
     }
 
     async fn request_through_tape(

@@ -2,11 +2,12 @@
 
 use std::sync::{Arc, LazyLock};
 
-use greentic_catalog::{Answer, CHAT, CallContext, Catalog, Checkpoint, Failure, FailureKind, Outcome};
-use greentic_chat::Endpoint;
+use greentic_catalog::{Answer, CHAT, CallContext, Catalog, Checkpoint, Failure, FailureKind, Outcome, Schema};
+use greentic_chat::Extras;
 use greentic_egress::Gate;
 use greentic_facade::{Facade, Finder, Results};
 use greentic_script::{Job, Scripts};
+use greentic_store::State;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
@@ -22,6 +23,7 @@ static EVALUATORS: LazyLock<Semaphore> =
     LazyLock::new(|| Semaphore::new(4 * std::thread::available_parallelism().map_or(1, usize::from)));
 
 /// What a pack's runs reach the world through.
+#[derive(Clone)]
 pub(in crate::run) struct Services {
     pub(in crate::run) flows: Flows,
     pub(in crate::run) catalog: Catalog,
@@ -31,34 +33,39 @@ pub(in crate::run) struct Services {
     /// Judges each agent as a whole.
     pub(in crate::run) agents: Checkpoint,
     pub(in crate::run) scripts: Option<Scripts>,
+    pub(in crate::run) state: Option<State>,
     /// These two outlast an agent's wait for an approval, and serve every run.
     pub(in crate::run) results: Results,
     pub(in crate::run) finder: Arc<Finder>,
 }
 
 /// A request, with all that is needed to carry it out.
-pub(super) struct Errand<'f> {
-    pub(super) from: Address,
-    pub(super) request: Request<'f>,
-    pub(super) context: CallContext,
+pub(in crate::run) struct Errand<'f> {
+    pub(in crate::run) from: Address,
+    /// What a journal knows it by.
+    pub(in crate::run) number: u32,
+    pub(in crate::run) request: Request<'f>,
+    pub(in crate::run) context: CallContext,
     pub(super) toolbox: Option<Arc<ModelTools>>,
 }
 
-pub(super) struct Done {
-    pub(super) to: Address,
-    pub(super) response: Response,
-    pub(super) admitted: Option<Box<Admitted>>,
+pub(in crate::run) struct Done {
+    pub(in crate::run) to: Address,
+    pub(in crate::run) number: u32,
+    pub(in crate::run) response: Response,
+    pub(in crate::run) admitted: Option<Box<Admitted>>,
 }
 
 /// What a flow or agent that has been admitted makes its calls with.
-pub(super) struct Admitted {
+pub(in crate::run) struct Admitted {
     pub(super) context: CallContext,
     pub(super) toolbox: Option<Arc<ModelTools>>,
 }
 
 impl Services {
     /// The rarer requests are boxed, so that a fan-out's plain calls each take little memory.
-    pub(super) async fn perform(&self, Errand { from, request, context, toolbox }: Errand<'_>, calls: &Calls) -> Done {
+    pub(in crate::run) async fn perform(&self, errand: Errand<'_>, calls: &Calls) -> Done {
+        let Errand { from, number, request, context, toolbox } = errand;
         let mut admitted = None;
         let response = match request {
             Request::Call { call, arguments, answer } => {
@@ -76,11 +83,8 @@ impl Services {
                 }),
             ),
             Request::Chat { agent, endpoint, body } => {
-                let context = CallContext { retry: agent.retry, ..context };
-                Response::Replied(match Endpoint::new(self.agent_gate.clone(), &endpoint, agent.secret.clone()) {
-                    Ok(endpoint) => Box::pin(endpoint.complete(&body, self.agents.clone(), &context)).await,
-                    Err(failure) => Err(failure),
-                })
+                let toolbox = toolbox.expect("an agent asks its model only after it has been admitted");
+                Response::Replied(Box::pin(toolbox.ask(agent, &endpoint, &body, context, self)).await)
             }
             Request::ModelCall { call, waited } => {
                 let toolbox = toolbox.expect("an agent makes calls only after it has been admitted");
@@ -92,13 +96,14 @@ impl Services {
             Request::Confirm { flow, text, token } => {
                 Response::Confirmed(Box::pin(self.checkpoint.confirm(flow, &text, &token, &context)).await)
             }
+            Request::State(request) => Response::State(Box::pin(self.state(*request, &context, calls)).await),
             Request::Timer(limit) => {
                 tokio::time::sleep(limit).await;
                 Response::Elapsed
             }
             Request::Evaluate(evaluation) => Response::Evaluated(self.evaluate(evaluation).await),
         };
-        Done { to: from, response, admitted: admitted.map(Box::new) }
+        Done { to: from, number, response, admitted: admitted.map(Box::new) }
     }
 
     async fn call(
@@ -128,7 +133,8 @@ impl Services {
         let context = admit(&self.agents, CHAT, input, context).await?;
         let toolbox = Toolbox::of(agent, &self.catalog, &context).await?;
         let facade = Facade::new(agent.listing, self.results.clone().with_limit(agent.max_result), self.finder.clone());
-        Ok((context, ModelTools { toolbox, facade }))
+        let extras = Extras::new(agent.result.as_ref().map(Schema::value));
+        Ok((context, ModelTools { toolbox, facade, extras }))
     }
 
     async fn script_node(

@@ -3,12 +3,12 @@
 use greentic_catalog::{Failure, FailureKind};
 
 use super::Scope;
-use crate::model::{Condition, Data, Route, Routing, Target, invalid};
+use crate::model::{Condition, Destination, Origin, Reference, Route, Routing, invalid};
 
 pub(in crate::run) enum Next {
-    Go(Target),
+    Go(Destination),
     /// A menu's route, picked by the latest input alone.
-    Choice(Target),
+    Choice(Destination),
     /// No route matches, and new input may change that.
     AwaitInput,
 }
@@ -17,22 +17,17 @@ impl Routing {
     /// The route after a node that succeeded or was skipped.
     pub(in crate::run) fn next(&self, scope: Scope<'_>) -> Result<Next, Failure> {
         for route in &self.routes {
-            let has_status = |wanted: &String| {
-                let status = scope.frame.prev.output().get("status");
-                status.is_some_and(|status| {
-                    scope.effort.read(&status).and_then(Data::text).is_ok_and(|status| status == *wanted)
-                })
-            };
-            if route.status.as_ref().is_none_or(has_status) && route.allows(scope)? {
+            if route.fits_output(scope)? && route.allows(scope)? {
                 let is_choice = route.condition.as_ref().is_some_and(Condition::reads_only_response)
                     && !self.routes.iter().any(Route::is_plain);
-                return Ok(if is_choice { Next::Choice(route.target) } else { Next::Go(route.target) });
+                let destination = route.destination.clone();
+                return Ok(if is_choice { Next::Choice(destination) } else { Next::Go(destination) });
             }
         }
         let conditions =
             self.routes.iter().filter(|route| route.is_condition_on_success()).flat_map(|route| &route.condition);
         match conditions.collect::<Vec<_>>() {
-            conditions if conditions.is_empty() => Ok(Next::Go(None)),
+            conditions if conditions.is_empty() => Ok(Next::Go(Destination::One(None))),
             conditions if conditions.iter().any(|condition| condition.reads_input()) => Ok(Next::AwaitInput),
             _ => Err(invalid("none of its routes matches").hint("end `routing` with a route that has no condition")),
         }
@@ -44,7 +39,7 @@ impl Routing {
         scope: Scope<'_>,
         kind: FailureKind,
         status: Option<u16>,
-    ) -> Result<Option<Target>, Failure> {
+    ) -> Result<Option<Destination>, Failure> {
         let specific = match kind {
             FailureKind::Timeout => Some("on_timeout"),
             FailureKind::Cancelled => Some("on_cancel"),
@@ -56,7 +51,7 @@ impl Routing {
                 if route.status.as_ref().is_none_or(has_status)
                     && route.allows(Scope { event: Some(event), ..scope })?
                 {
-                    return Ok(Some(route.target));
+                    return Ok(Some(route.destination.clone()));
                 }
             }
         }
@@ -65,6 +60,21 @@ impl Routing {
 }
 
 impl Route {
+    /// Whether the output has the `status` that the route names, if it names one.
+    fn fits_output(&self, scope: Scope<'_>) -> Result<bool, Failure> {
+        let Some(wanted) = &self.status else { return Ok(true) };
+        let output = scope.frame.prev.output();
+        match output.get("status") {
+            Some(status) => Ok(scope.effort.read(&status)?.text()? == *wanted),
+            None if self.takes_failures() || output.origin() != Origin::Program => Ok(false),
+            None => {
+                let advice = format!("the HTTP status of a success is at `{}.meta.status`", scope.node.id);
+                let path = Reference::field(vec!["status".to_owned()]);
+                Err(path.missing(scope, Some(&output), "the output", Some(&advice)))
+            }
+        }
+    }
+
     fn allows(&self, scope: Scope<'_>) -> Result<bool, Failure> {
         self.condition.as_ref().map_or(Ok(true), |condition| condition.holds(scope))
     }

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::step::Step;
 use super::task::{Halt, Message, Site};
 use super::{Request, Response};
-use crate::model::{Ask, Confirm, Data, Question, Template, Wait, must_ask, sort_out};
+use crate::model::{Ask, Confirm, Data, Origin, Question, Template, Wait, must_ask, sort_out};
 use crate::run::Waiting;
 use crate::run::evaluate::{Scope, in_input};
 use crate::run::frame::Record;
@@ -32,20 +32,63 @@ pub(super) fn ask<'f>(
     if ask.questions.is_empty() {
         let ask = ask.clone();
         let welcome = step.evaluate(site, move |scope| wording(&ask.welcome, scope))?;
-        return Ok(Data::map(welcome.map(|text| ("text", Data::of(text)))));
+        return Ok(Data::map(welcome.map(|text| ("text", Data::of(text).with_origin(Origin::Author)))));
     }
     let given = |id: &str| in_input(&frame.input, &[id]).filter(|_| !frame.answered.contains(id))?.into_value().ok();
-    let (mut answers, open) = sort_out(ask.questions(), given);
-    if must_ask(&open) || step.shared.audience.is_attended && !is_resumed && answers.is_empty() {
+    let shown = shown_questions(ask, given, &frame.input);
+    let (mut answers, mut open) = sort_out(shown.iter(), given);
+    let is_attended = step.shared.audience.is_attended;
+    let is_new = if is_resumed { has_just_shown(ask, &open, &frame.response) } else { answers.is_empty() };
+    if must_ask(&open) || is_attended && is_new && !open.is_empty() {
+        if is_attended && !is_resumed {
+            hold_back_dependents(ask, &mut open);
+        }
         let ask = ask.clone();
         return Err(Halt::pause(step.evaluate(site, move |scope| put_questions(&ask, &open, scope))?, Progress::Input));
     }
-    let mut answer =
-        |question: &Question| answers.remove(&question.id).unwrap_or_else(|| question.schema["default"].clone());
-    let payload = Data::of(ask.questions().map(|question| (question.id.clone(), answer(question))).collect::<Value>());
+    let payload = Data::map(ask.questions().map(|Question { id, schema, .. }| {
+        // A sub-flow's input can answer a question with what a tool returned.
+        let origin = Data::origin_of(&in_input(&frame.input, &[id])).max(Origin::Person);
+        (id, Data::of(answers.remove(id).unwrap_or_else(|| schema["default"].clone())).with_origin(origin))
+    }));
     frame.answered.extend(ask.questions().map(|question| question.id.clone()));
     frame.add_input(payload.entries());
     Ok(payload)
+}
+
+/// The questions whose `show_if` holds, by the answers and defaults of the questions before them.
+fn shown_questions(ask: &Ask, given: impl Fn(&str) -> Option<Value>, input: &Data) -> Vec<Question> {
+    let mut shown: Vec<Question> = Vec::new();
+    for question in ask.questions() {
+        let Some(condition) = ask.conditions.iter().find(|condition| condition.question == question.id) else {
+            shown.push(question.clone());
+            continue;
+        };
+        let is_other = |other: &&Question| other.id == condition.depends_on;
+        let answer = match ask.questions().find(is_other) {
+            Some(_) => {
+                shown.iter().find(is_other).and_then(|other| other.accept(&given(&other.id).unwrap_or_default()).ok())
+            }
+            None => in_input(input, &[&condition.depends_on]).and_then(|earlier| earlier.into_value().ok()),
+        };
+        if answer.as_ref() == Some(&condition.equals) {
+            shown.push(Question { optional: condition.optional, ..question.clone() });
+        }
+    }
+    shown
+}
+
+/// Whether `reply` has brought up one of the `open` questions.
+fn has_just_shown(ask: &Ask, open: &[Question], reply: &Data) -> bool {
+    let mut met = ask.conditions.iter().filter(|condition| reply.get(&condition.depends_on).is_some());
+    met.any(|condition| open.iter().any(|question| question.id == condition.question))
+}
+
+/// A person may not take a default, so a question that depends on an open one waits for the next round.
+fn hold_back_dependents(ask: &Ask, open: &mut Vec<Question>) {
+    let is_open = |id: &String| open.iter().any(|question| question.id == *id);
+    let held: Vec<_> = ask.conditions.iter().filter(|condition| is_open(&condition.depends_on)).collect();
+    open.retain(|question| held.iter().all(|condition| condition.question != question.id));
 }
 
 /// The `open` questions with their prompts filled in.

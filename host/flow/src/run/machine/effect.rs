@@ -5,12 +5,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use greentic_catalog::{Answer, Failure, Outcome};
-use greentic_chat::{Reply, ToolCall};
+use greentic_chat::{Reply, ToolCall, Usage};
+use greentic_store::StateRequest;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::model::{Agent, Call, Data, Node, Script};
 use crate::read::Flows;
 use crate::run::NodeSummary;
+use crate::run::journal::stored;
 
 /// Names one task. A later task may take over its `slot`, but has a higher `serial`.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -58,8 +61,12 @@ pub(in crate::run) enum Effect<'f> {
     },
     /// The operator is to be told of this failure, since the flow or a model was not told its cause.
     Log(Box<Failure>),
+    /// A node of the outermost flow has started work that takes requests.
+    Busy(Arc<str>),
     /// A node of the outermost flow has run.
     Visited(NodeSummary),
+    /// A model's reply, at any depth, has cost these tokens.
+    Spent(Usage),
 }
 
 pub(in crate::run) enum Subject<'f> {
@@ -104,19 +111,34 @@ pub(in crate::run) enum Request<'f> {
         text: String,
         token: String,
     },
+    /// It goes to the state of the run's source and caller, and is safe to repeat after a crash.
+    State(Box<StateRequest>),
     Timer(Duration),
     Evaluate(Evaluation),
 }
 
+/// Journals store these, so a change of their form needs a new version of that format.
+#[derive(Serialize, Deserialize)]
 pub(in crate::run) enum Response {
-    FlowAdmitted(Result<(), Failure>),
+    FlowAdmitted(#[serde(with = "stored")] Result<(), Failure>),
     /// With the tools that the model is offered, as a request describes them.
-    AgentAdmitted(Result<Vec<Value>, Failure>),
-    Called(Result<Outcome, Failure>),
-    Replied(Result<Reply, Failure>),
-    Confirmed(Result<(), Failure>),
+    AgentAdmitted(#[serde(with = "stored")] Result<Vec<Value>, Failure>),
+    Called(#[serde(with = "stored::outcome")] Result<Outcome, Failure>),
+    Replied(#[serde(with = "stored")] Result<Reply, Failure>),
+    Confirmed(#[serde(with = "stored")] Result<(), Failure>),
+    State(#[serde(with = "stored")] Result<Kept, Failure>),
     Elapsed,
+    #[serde(skip)]
     Evaluated(Evaluated),
+}
+
+/// The state's answer to a request.
+#[derive(Serialize, Deserialize)]
+pub(in crate::run) struct Kept {
+    /// The key's value before the request.
+    pub(in crate::run) earlier: Option<Data>,
+    /// Whether the request was a change, and its precondition held.
+    pub(in crate::run) is_applied: bool,
 }
 
 /// A computation that is too costly for an async thread. It has no side effects, and can block for seconds.

@@ -3,11 +3,13 @@
 use greentic_catalog::Failure;
 use serde_json::{Map, Value};
 
+use super::once::OnceTask;
 use super::step::Step;
 use super::task::{Halt, Message, Site, Task};
 use crate::model::{Data, FanOut, OnError, invalid, over_limit};
 use crate::run::frame::Record;
 use crate::run::pause::{Item, Progress, Resume};
+use crate::run::tally::Items;
 
 const MAX_ITEMS: usize = 100_000;
 
@@ -29,6 +31,8 @@ pub(super) struct FanOutTask<'f> {
     /// The failure of the earliest item that has failed.
     failed: Option<(usize, Failure)>,
     result_bytes: usize,
+    /// Its `succeeded` is filled in at the end, and only if an item has failed.
+    outcomes: Items,
 }
 
 impl<'f> FanOutTask<'f> {
@@ -38,6 +42,7 @@ impl<'f> FanOutTask<'f> {
             _ => (Vec::new(), None),
         };
         let (next, running, result_bytes) = (0, 0, 0);
+        let outcomes = site.frame.tally.as_ref().and_then(|tally| tally.items.as_deref()).cloned().unwrap_or_default();
         Self {
             settings,
             site,
@@ -50,6 +55,7 @@ impl<'f> FanOutTask<'f> {
             is_stopping: false,
             failed: None,
             result_bytes,
+            outcomes,
         }
     }
 
@@ -59,13 +65,14 @@ impl<'f> FanOutTask<'f> {
         }
         if let Message::Ended(position, result) = message {
             (self.running, self.is_resuming) = (self.running - 1, false);
+            self.account_for(position, &result, step);
             self.settle(position, result, step);
         }
         match self.start_items(step) {
             Err(Halt::Failed(failure)) => self.fail(self.next, failure),
             started => started?,
         }
-        if self.running > 0 { Err(Halt::Pending) } else { self.finish() }
+        if self.running > 0 { Err(Halt::Pending) } else { self.finish(step) }
     }
 
     fn evaluate_list(&mut self, step: &mut Step<'_, 'f>) -> Result<Data, Halt> {
@@ -111,7 +118,29 @@ impl<'f> FanOutTask<'f> {
         };
         (self.running, self.is_resuming) = (self.running + 1, resume.is_some());
         let item = self.list.as_ref().and_then(|list| list.get(&position.to_string())).unwrap_or_default();
-        step.spawn(position, Task::of_action(Site { item: Some((item, position)), ..self.site.clone() }, resume));
+        let site = Site { item: Some((item, position)), ..self.site.clone() };
+        let task = match &self.settings.once {
+            Some(once) => {
+                let Items { wrote, may_have_written, .. } = &self.outcomes;
+                let has_kept_claim = wrote.contains(&position) || may_have_written.contains(&position);
+                Task::Once(OnceTask::new(once, site, resume, has_kept_claim).into())
+            }
+            None => Task::of_action(site, resume),
+        };
+        step.spawn(position, task);
+    }
+
+    /// Notes whether the item wrote and whether it failed, for the run's report.
+    fn account_for(&mut self, position: usize, result: &Result<Record, Halt>, step: &mut Step<'_, 'f>) {
+        let mut tally = step.child_tally.take().unwrap_or_default();
+        self.outcomes.wrote.extend(tally.has_written.then_some(position));
+        self.outcomes.may_have_written.extend(tally.is_in_doubt.then_some(position));
+        self.outcomes.skipped.extend(result.as_ref().is_ok_and(|record| !record.has_run()).then_some(position));
+        if let Err(Halt::Failed(failure)) = result {
+            self.outcomes.failed.insert(position);
+            tally.note_failure(&failure.clone().for_reader(step.shared.audience.reader));
+        }
+        step.tally.absorb(tally.prefixed(|| format!("item {position}")));
     }
 
     fn settle(&mut self, position: usize, result: Result<Record, Halt>, step: &mut Step<'_, 'f>) {
@@ -138,9 +167,20 @@ impl<'f> FanOutTask<'f> {
         self.failed = self.failed.take().filter(|(first, _)| *first < position).or(Some((position, failure)));
     }
 
-    fn finish(&mut self) -> Result<Record, Halt> {
+    fn finish(&mut self, step: &mut Step<'_, 'f>) -> Result<Record, Halt> {
+        let mut outcomes = std::mem::take(&mut self.outcomes);
+        if self.failed.is_some() || !outcomes.failed.is_empty() {
+            let done = (0..self.items.len()).filter(|position| matches!(self.items[*position], Item::Done(_)));
+            outcomes.succeeded = done
+                .filter(|position| !outcomes.failed.contains(position) && !outcomes.skipped.contains(position))
+                .collect();
+        }
+        let outcomes = step.tally.items.insert(outcomes.into());
         if let Some((_, failure)) = self.failed.take() {
-            return Err(failure.into());
+            return Err(match outcomes.describe_writes() {
+                Some(writes) => failure.suffixed(&format!("({writes})")).into(),
+                None => failure.into(),
+            });
         }
         let mut items = std::mem::take(&mut self.items);
         if let Some(first) =
@@ -148,8 +188,11 @@ impl<'f> FanOutTask<'f> {
         {
             return Err(Halt::pause(first.hand_up(&[])?, Progress::Items(items)));
         }
-        let results =
-            items.into_iter().filter_map(|item| if let Item::Done(output) = item { Some(output) } else { None });
-        Ok(Record::of(Data::list(results)))
+        let results = items.into_iter().enumerate().filter_map(|(position, item)| match item {
+            Item::Done(output) if !outcomes.skipped.contains(&position) => Some(output),
+            _ => None,
+        });
+        let meta = self.settings.once.as_ref().map(|_| Data::map([("skipped", Data::of(outcomes.skipped.len()))]));
+        Ok(Record { meta, ..Record::of(Data::list(results)) })
     }
 }

@@ -5,12 +5,14 @@ use std::time::SystemTime;
 
 use greentic_catalog::{Failure, FailureKind, Reader};
 
+use super::node::Handback;
 use super::task::{Halt, Site, Task};
 use super::{Address, Effect, Evaluated, Place, Request, Subject, TaskId};
 use crate::model::{Data, over_limit};
 use crate::read::Flows;
 use crate::run::evaluate::{Effort, Scope};
 use crate::run::frame::Record;
+use crate::run::tally::Tally;
 
 /// How many nodes, items and rounds a run may start between two waits. Sub-flows and fan-outs would otherwise multiply.
 const MAX_TOTAL_STEPS: usize = 1_000_000;
@@ -20,6 +22,8 @@ const MAX_TOTAL_STEPS: usize = 1_000_000;
 pub(in crate::run) struct Audience {
     /// Decides how much of a failure the flow's `error` holds.
     pub(in crate::run) reader: Reader,
+    /// Whether a person may have typed the run's input, as opposed to a trigger's.
+    pub(in crate::run) has_typed_input: bool,
     /// Whether somebody is there to answer optional questions.
     pub(in crate::run) is_attended: bool,
     /// Whether emitted values are shown along with an approval. If not, they stay with the flow, for its result.
@@ -44,6 +48,8 @@ pub(super) struct Shared<'f> {
     pub(super) deferred: VecDeque<TaskId>,
     /// Whether the present step has started its one node, item or round.
     pub(super) has_counted: bool,
+    /// Left by a branch's node as it ends, for its flow, which gets the next message.
+    pub(super) handback: Option<Handback>,
     counted: usize,
     seed: u128,
 }
@@ -51,7 +57,17 @@ pub(super) struct Shared<'f> {
 impl<'f> Shared<'f> {
     pub(super) fn new(flows: &'f Flows, audience: Audience, seed: u128) -> Self {
         let (due, deferred) = (Vec::new(), VecDeque::new());
-        Self { flows, audience, now: SystemTime::UNIX_EPOCH, due, deferred, has_counted: false, counted: 0, seed }
+        Self {
+            flows,
+            audience,
+            now: SystemTime::UNIX_EPOCH,
+            due,
+            deferred,
+            has_counted: false,
+            handback: None,
+            counted: 0,
+            seed,
+        }
     }
 
     pub(super) fn next_work(&mut self) -> Option<Work<'f>> {
@@ -64,6 +80,10 @@ pub(super) struct Step<'s, 'f> {
     pub(super) place: &'s mut Place,
     /// The result of the evaluation that the task has been waiting for.
     pub(super) evaluated: Option<Evaluated>,
+    /// The task's own.
+    pub(super) tally: &'s mut Tally,
+    /// That of the child which has just ended. Unless the task takes it, it is added to the task's own.
+    pub(super) child_tally: Option<Tally>,
     pub(super) shared: &'s mut Shared<'f>,
     pub(super) effects: &'s mut Vec<Effect<'f>>,
 }

@@ -10,7 +10,10 @@ use super::ask::ConfirmTask;
 use super::call::CallTask;
 use super::fan_out::FanOutTask;
 use super::flow::FlowTask;
+use super::node::NodeTask;
+use super::once::OnceTask;
 use super::script::ScriptTask;
+use super::state::StateTask;
 use super::step::Step;
 use super::subflow::SubflowTask;
 use super::timeout::TimeoutTask;
@@ -21,11 +24,14 @@ use crate::run::pause::{Pause, Progress, Resume};
 
 pub(super) enum Task<'f> {
     Flow(Box<FlowTask<'f>>),
+    Node(Box<NodeTask<'f>>),
     FanOut(Box<FanOutTask<'f>>),
+    Once(Box<OnceTask<'f>>),
     Call(CallTask<'f>),
     Subflow(SubflowTask<'f>),
     Agent(Box<AgentTask<'f>>),
     Script(ScriptTask<'f>),
+    State(StateTask<'f>),
     Confirm(ConfirmTask<'f>),
     Timeout(TimeoutTask<'f>),
 }
@@ -77,6 +83,7 @@ impl<'f> Task<'f> {
         match &site.node().action {
             Action::Call(call) => Self::Call(CallTask::new(call, site, resume)),
             Action::Script(script) => Self::Script(ScriptTask::new(script, site, resume)),
+            Action::State(access) => Self::State(StateTask::new(access, site)),
             Action::Confirm(confirm) => Self::Confirm(ConfirmTask::new(confirm, site, resume)),
             Action::Subflow(subflow) => Self::Subflow(SubflowTask::new(subflow, site, resume)).within(subflow.timeout),
             Action::Agent(agent) => Self::Agent(AgentTask::new(agent, site, resume).into()).within(agent.timeout),
@@ -87,11 +94,14 @@ impl<'f> Task<'f> {
     pub(super) fn advance(&mut self, message: Message, step: &mut Step<'_, 'f>) -> Result<Record, Halt> {
         match self {
             Self::Flow(task) => task.advance(message, step),
+            Self::Node(task) => task.advance(message, step),
             Self::FanOut(task) => task.advance(message, step),
+            Self::Once(task) => task.advance(message, step),
             Self::Call(task) => task.advance(message, step),
             Self::Subflow(task) => task.advance(message, step),
             Self::Agent(task) => task.advance(message, step),
             Self::Script(task) => task.advance(message, step),
+            Self::State(task) => task.advance(message, step),
             Self::Confirm(task) => task.advance(message, step),
             Self::Timeout(task) => task.advance(message, step),
         }

@@ -8,10 +8,11 @@ use super::fan_out::FanOutTask;
 use super::step::Step;
 use super::task::{Halt, Message, Site, Task};
 use super::{Effect, Subject, ask};
-use crate::model::{Action, Data, Mapping, Node, Target};
+use crate::model::{Action, Data, Destination, Mapping, Node, Target};
 use crate::run::evaluate::Next;
 use crate::run::frame::Record;
 use crate::run::pause::{Progress, Resume};
+use crate::run::tally::Tally;
 use crate::run::{NodeStatus, NodeSummary, Waiting};
 
 pub(super) struct Visit {
@@ -19,6 +20,8 @@ pub(super) struct Visit {
     resume: Option<Box<Resume>>,
     is_resumed: bool,
     started: SystemTime,
+    /// That of the node's task, once it has ended.
+    tally: Tally,
 }
 
 /// A phase is entered again after a costly evaluation, so each has at most one, and changes nothing before it.
@@ -28,7 +31,7 @@ enum Phase {
     MapOutput,
     Route,
     Rescue(Box<Failure>),
-    MapError(Target),
+    MapError(Destination),
 }
 
 /// How a node's own work ended.
@@ -46,16 +49,19 @@ impl Visit {
             site.frame_mut().receive(resume.reply);
             phase = Phase::Route;
         }
-        Self { phase, is_resumed: resume.is_some(), resume, started: step.shared.now }
+        Self { phase, is_resumed: resume.is_some(), resume, started: step.shared.now, tally: Tally::default() }
     }
 
-    /// Gives the node to go to next.
+    /// Gives where to go to next.
     pub(super) fn advance<'f>(
         &mut self,
         site: &mut Site<'f>,
         message: Message,
         step: &mut Step<'_, 'f>,
-    ) -> Result<Target, Halt> {
+    ) -> Result<Destination, Halt> {
+        if let Some(tally) = step.child_tally.take() {
+            self.take_tally(tally, site);
+        }
         if matches!(self.phase, Phase::When | Phase::Act | Phase::MapOutput) {
             let done = self.work(site, message, step);
             if !matches!(done, Ok(Done::Skipped)) {
@@ -63,7 +69,7 @@ impl Visit {
             }
             self.summarise(site, &done, step);
             self.phase = match done {
-                Ok(Done::Chose(target)) => return Ok(target),
+                Ok(Done::Chose(target)) => return Ok(Destination::One(target)),
                 Ok(Done::Ran | Done::Skipped) => Phase::Route,
                 Err(Halt::Failed(failure)) if site.node().routing.takes_failures() => {
                     let record = step.record_of(failure.clone());
@@ -79,8 +85,8 @@ impl Visit {
             let target = step.evaluate(site, move |scope| scope.node.routing.rescue(scope, kind, status))?;
             self.phase = Phase::MapError(target.ok_or_else(|| Failure::clone(failure))?);
         }
-        match self.phase {
-            Phase::MapError(target) => map_payload(site, |node| node.err_map.as_ref(), step).map(|()| target),
+        match &self.phase {
+            Phase::MapError(target) => map_payload(site, |node| node.err_map.as_ref(), step).map(|()| target.clone()),
             _ => follow_routes(site, step),
         }
     }
@@ -126,7 +132,7 @@ impl Visit {
             self.phase = Phase::MapOutput;
         }
         map_payload(site, |node| node.out_map.as_ref(), step)?;
-        Ok(if matches!(node.action, Action::Return(_)) { Done::Chose(None) } else { Done::Ran })
+        Ok(if node.action.ends_flow() { Done::Chose(None) } else { Done::Ran })
     }
 
     /// Gives the payload of a node that needs no request. For any other it starts a task, and is pending.
@@ -166,29 +172,52 @@ impl Visit {
                     Some(fan_out) => Task::FanOut(FanOutTask::new(fan_out, site.clone(), self.resume.take()).into()),
                     None => Task::of_action(site.clone(), self.resume.take()),
                 };
+                step.effects.extend((site.depth == 0).then(|| Effect::Busy(node.id.clone())));
                 step.spawn(0, task);
                 Err(Halt::Pending)
             }
         }
     }
 
-    fn summarise(&self, site: &Site<'_>, done: &Result<Done, Halt>, step: &mut Step<'_, '_>) {
+    /// Adds the tally of the node's task to what the node had done before it waited.
+    fn take_tally(&mut self, mut tally: Tally, site: &mut Site<'_>) {
+        if let Some(earlier) = site.frame_mut().tally.take() {
+            self.tally = *earlier;
+        }
+        self.tally.items = tally.items.take();
+        self.tally.absorb(tally);
+    }
+
+    /// Reports a node of the outermost flow. One of a sub-flow is counted with the node that called that flow.
+    fn summarise(&mut self, site: &mut Site<'_>, done: &Result<Done, Halt>, step: &mut Step<'_, '_>) {
         let (status, failure) = match done {
-            _ if site.depth > 0 => return,
             Ok(Done::Skipped) => (NodeStatus::Skipped, None),
             Ok(_) => (NodeStatus::Ok, None),
             Err(Halt::Failed(failure)) => (NodeStatus::Error, Some(Box::new(failure.clone()))),
-            Err(Halt::Pending | Halt::Paused(_)) => return,
+            Err(Halt::Pending) => return,
+            Err(Halt::Paused(_)) => {
+                // The writes count at once, since a failure elsewhere may end the run before this node goes on.
+                step.tally.absorb(Tally { failures: Vec::new(), items: None, ..self.tally });
+                site.frame_mut().tally = Some(std::mem::take(&mut self.tally).into());
+                return;
+            }
         };
-        let node = site.node();
-        let component = if let Action::Call(call) = &node.action { &call.label } else { &node.kind }.clone();
+        let (node, mut tally) = (site.node(), std::mem::take(&mut self.tally));
+        site.frame_mut().tally = None;
+        if site.depth > 0 {
+            let place = || format!("node `{}` of the flow `{}`", node.id, site.flow.id);
+            if let Some(failure) = failure.filter(|_| node.routing.takes_failures()) {
+                tally.note_failure(&failure.for_reader(step.shared.audience.reader));
+            }
+            return step.tally.absorb(tally.prefixed(place));
+        }
         let duration_ms = step.shared.now.duration_since(self.started).unwrap_or_default().as_millis() as u64;
         step.effects.push(Effect::Visited(NodeSummary {
-            node_id: node.id.clone(),
-            component,
-            status,
             duration_ms,
+            items: tally.items.filter(|items| failure.is_some() || !items.failed.is_empty()),
+            inner_failures: tally.failures,
             failure,
+            ..NodeSummary::of(node, status)
         }));
     }
 }
@@ -221,7 +250,7 @@ fn map_payload<'f>(
     Ok(site.frame.prev.payload.iter().try_for_each(Data::check_wrapping)?)
 }
 
-fn follow_routes<'f>(site: &mut Site<'f>, step: &mut Step<'_, 'f>) -> Result<Target, Halt> {
+fn follow_routes<'f>(site: &mut Site<'f>, step: &mut Step<'_, 'f>) -> Result<Destination, Halt> {
     let position = site.position;
     match step.evaluate(site, |scope| scope.node.routing.next(scope))? {
         Next::Go(target) => Ok(target),
