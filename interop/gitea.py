@@ -17,9 +17,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from gitea_api import ask_gitea
 from mcp import Client, StdioServerParameters, types
 from mcp.client import ClientRequestContext
+
+from gitea_api import ask_gitea
 
 GREENTIC, ORIGIN = sys.argv[1:]
 AUTHORIZATION = os.environ["GITEA_AUTHORIZATION"]

@@ -1,8 +1,8 @@
 """The issue-greeter pack on a real Gitea, while its host is killed: python triggers.py GREENTIC PACK PORT ORIGIN
 
-The host listens on PORT. Gitea's webhooks reach it through a relay that notes each answer, and that sends a delivery again
-until the host has answered it. The working folder must be empty, GITEA_AUTHORIZATION must hold the header of the user
-`acme`, and GREENTIC_HOME must be set.
+The host listens on PORT. Gitea's webhooks reach it through a relay that notes each answer, and that sends a delivery
+again until the host has answered it. The working folder must be empty, GITEA_AUTHORIZATION must hold the header of the
+user `acme`, and GREENTIC_HOME must be set.
 """
 
 import http.client
@@ -11,6 +11,7 @@ import os
 import queue
 import random
 import secrets
+import socket
 import subprocess
 import sys
 import threading
@@ -105,6 +106,11 @@ def wait_until(what: str, is_true: Callable[[], bool]) -> None:
         time.sleep(0.2)
 
 
+def is_listening() -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", int(PORT))) == 0
+
+
 def wait_for_runs() -> None:
     wait_until("all runs stop", lambda: all(run["status"] not in ("Queued", "Running") for run in runs().values()))
 
@@ -113,19 +119,21 @@ def open_issues_while_killing() -> tuple[int, set[str]]:
     """Returns how many kills landed inside a run that the same process had accepted, and those runs."""
     chance, longest_delay, hits = random.Random(1), 0.01, 0
     interrupted: set[str] = set()
-    for _ in range(ISSUES // 2):
-        known = set(runs())
+    for life in range(ISSUES // 2):
+        # A run spends most of its time in its write, so half of the kills come at once, to land before that.
+        known, delay = set(runs()), life % 2 * chance.random() * longest_delay
         for _ in range(2):
             ask_gitea(f"{REPO}/issues", {"title": "It does not work"})
         with host():
             while NEW_RUNS.get(timeout=SECONDS_TO_WAIT) in known:
                 pass
-            time.sleep(chance.random() * longest_delay)
+            time.sleep(delay)
         caught = {id for id, run in runs().items() if id not in known and run["status"] == "Running"}
         interrupted |= caught
         hits += bool(caught)
         # The delay finds the length of a run on this machine, so that kills fall on every part of one.
-        longest_delay *= 1.15 if caught else 0.5
+        if delay:
+            longest_delay *= 1.3 if caught else 0.5
     return hits, interrupted
 
 
@@ -145,7 +153,7 @@ def main() -> None:
     assert hits >= KILLS_INSIDE_RUNS, f"only {hits} kills landed inside a run"
 
     with host():
-        wait_until("every delivery is accepted", lambda: len(ACCEPTED) == ISSUES)
+        wait_until("every delivery is accepted", lambda: is_listening() and len(ACCEPTED) == ISSUES)
         assert all(delivery.send() == {"run_id": delivery.run_id, "repeated": True} for delivery in ACCEPTED.values())
         wait_for_runs()
         stored, counts = runs(), comments()
@@ -160,7 +168,8 @@ def main() -> None:
         # An operator looks at Gitea, and tells each waiting run what became of its write.
         for number in in_doubt:
             decision = "--done" if counts[number] else "--repeat"
-            subprocess.run([GREENTIC, "runs", "resume", ACCEPTED[number].run_id, decision], check=True, capture_output=True)
+            resume = [GREENTIC, "runs", "resume", ACCEPTED[number].run_id, decision]
+            subprocess.run(resume, check=True, capture_output=True)
         # With a second webhook, which passes no relay, the last issue is delivered twice under two ids.
         add_webhook(int(PORT))
         ask_gitea(f"{REPO}/issues", {"title": "It still does not work"})
