@@ -238,6 +238,18 @@ fn of_several_servers_on_one_data_folder_exactly_one_goes_on_with_each_run() {
 }
 
 #[test]
+fn a_run_whose_key_is_lost_hides_no_other_and_can_be_cancelled() {
+    let shop = Shop::new(&[("main", ORDER)]).with_key();
+    let start = |shop: &Shop| id_of(&report(&shop.serve(&[]), "POST /flows/main", json!({})));
+    let lost = start(&shop);
+    let shop = Shop { project: shop.project.env("GREENTIC_STORE_KEY", "08".repeat(32)), ..shop };
+    let later = start(&shop);
+    shop.runs(&["list"]).ok().prints(&later).says(&format!("{lost} is encrypted with a key"));
+    shop.runs(&["cancel", &lost]).ok();
+    shop.runs(&["list"]).ok().never_shows(&lost);
+}
+
+#[test]
 fn a_server_without_the_key_leaves_a_run_as_it_is() {
     let shop = Shop::new(&[("main", &with_settled_debit())]).with_key();
     shop.hold(&["/look"]);

@@ -23,8 +23,12 @@ impl Runs {
         self.view(self.store.run(id).await?.ok_or_else(|| unknown(id))?).await
     }
 
-    /// Shows `visit` each run, oldest first.
-    pub async fn each(&self, with_those_over: bool, mut visit: impl FnMut(RunView)) -> Result<(), Failure> {
+    /// Shows `visit` each run, oldest first, or why it cannot be read.
+    pub async fn each(
+        &self,
+        with_those_over: bool,
+        mut visit: impl FnMut(Result<RunView, Failure>),
+    ) -> Result<(), Failure> {
         // No server may be left to do this.
         self.store.delete_expired_runs().await?;
         let mut cursor = 0;
@@ -35,7 +39,7 @@ impl Runs {
             }
             for (next, run) in page {
                 cursor = next;
-                visit(self.view(run).await?);
+                visit(async { self.view(run?).await }.await);
             }
         }
     }
@@ -68,10 +72,9 @@ impl Runs {
         self.reopen(run, Reopening::Decisions(entries.collect()), None).await
     }
 
-    /// Gives the run as it then stands. One that has ended already stays as it is.
-    pub async fn cancel(&self, id: &str) -> Result<RunView, Failure> {
-        self.store.cancel_run(id).await?;
-        self.get(id).await
+    /// False if there is no such run, or it is over. It needs no key, so it also ends a run whose key is lost.
+    pub async fn cancel(&self, id: &str) -> Result<bool, Failure> {
+        self.store.cancel_run(id).await
     }
 
     async fn reopen(&self, run: &RunView, reopening: Reopening, worker: Option<&Worker>) -> Result<(), Failure> {

@@ -172,10 +172,11 @@ impl Service {
         .await
     }
 
+    /// Gives the run as it then stands. One that has ended already stays as it is.
     pub async fn cancel(&self, id: &str) -> Result<RunView, Failure> {
-        let run = self.runs.cancel(id).await?;
+        self.runs.cancel(id).await?;
         self.interrupt(id);
-        Ok(run)
+        self.runs.get(id).await
     }
 
     /// Waits until the run has ended or waits, in whichever process. If this service closes first, the run may still be underway.

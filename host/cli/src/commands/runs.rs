@@ -1,6 +1,7 @@
 mod describe;
 
 use anyhow::{Context, bail, ensure};
+use greentic_catalog::Failure;
 use greentic_document::Problem;
 use greentic_flow::{Doubt, SavedRuns, Settlement};
 use greentic_runtime::open_store;
@@ -78,14 +79,14 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
     match args.action {
         Action::List { all, json: true } => {
             let mut reports: Vec<Value> = from_shell().map(|(run, id)| describe::saved_report(&id, &run)).collect();
-            runs.each(all, |run| reports.push(describe::report(&run))).await?;
+            runs.each(all, |run| reports.extend(readable(run).as_ref().map(describe::report))).await?;
             output::json(&json!({"runs": reports}));
         }
         Action::List { all, json: false } => {
             let mut is_empty = from_shell().map(|(run, id)| output::line(describe::saved_row(&id, &run))).count() == 0;
             runs.each(all, |run| {
                 is_empty = false;
-                output::line(describe::row(&run));
+                readable(run).iter().map(describe::row).for_each(output::line);
             })
             .await?;
             if is_empty {
@@ -118,14 +119,19 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
         Action::Show { id, json: false } => describe::print(&runs.get(&id).await?),
         Action::Resume(resume) => resume.run(&runs).await?,
         Action::Cancel { id } => {
-            ensure!(!runs.get(&id).await?.status.is_over(), "the run {id} is over already");
-            let run = runs.cancel(&id).await?;
-            ensure!(run.status == RunStatus::Cancelled, "the run {id} ended before it could be cancelled");
+            if !runs.cancel(&id).await? {
+                bail!("the run {} is over already", runs.get(&id).await?.id);
+            }
             output::note("Cancelled");
-            describe::print_doubts(&run);
+            readable(runs.get(&id).await).iter().for_each(describe::print_doubts);
         }
     }
     Ok(Exit::Success)
+}
+
+/// A run that was sealed with another key must not hide the rest.
+fn readable(run: Result<RunView, Failure>) -> Option<RunView> {
+    run.inspect_err(|failure| output::warning(failure)).ok()
 }
 
 impl Resume {

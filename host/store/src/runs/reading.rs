@@ -47,7 +47,11 @@ impl Store {
     }
 
     /// The next few runs, oldest first, each with the cursor for those after it. The first cursor is 0.
-    pub async fn runs_after(&self, cursor: i64, with_those_over: bool) -> Result<Vec<(i64, StoredRun)>, Failure> {
+    pub async fn runs_after(
+        &self,
+        cursor: i64,
+        with_those_over: bool,
+    ) -> Result<Vec<(i64, Result<StoredRun, Failure>)>, Failure> {
         if !self.exists() {
             return Ok(Vec::new());
         }
@@ -56,7 +60,8 @@ impl Store {
             let mut query = rows.prepare(&format!(
                 "{SELECT} number > ?2 AND (?3 OR status NOT IN ('ended', 'cancelled')) ORDER BY number LIMIT {PAGE}"
             ))?;
-            let read = |row: &Row<'_>| Ok((row.get("number")?, store.read_run(row)?));
+            let read =
+                |row: &Row<'_>| Ok((row.get("number")?, store.read_run(row).map_err(|error| store.failure(error))));
             query.query_and_then(params![now(), cursor, with_those_over], read)?.collect()
         })
         .await

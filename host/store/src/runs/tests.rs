@@ -82,7 +82,7 @@ async fn a_run_that_has_stopped_expires_with_its_key_and_one_that_is_queued_does
     let left_after = async |days: i64| {
         let age = "UPDATE runs SET expires_at = expires_at - ? * 86400";
         store.transaction(move |rows| Ok(rows.execute(age, [days])?)).await.unwrap();
-        store.runs_after(0, true).await.unwrap().into_iter().map(|(_, run)| run.id).collect::<Vec<_>>()
+        store.runs_after(0, true).await.unwrap().into_iter().map(|(_, run)| run.unwrap().id).collect::<Vec<_>>()
     };
     assert_eq!(left_after(6).await, ["ended", "asking", "queued"]);
     assert_eq!(left_after(1).await, ["asking", "queued"]);

@@ -133,8 +133,12 @@ impl Store {
         .await
     }
 
-    /// From here on the run can begin no write. Its journal stays, since it says which writes had begun.
-    pub async fn cancel_run(&self, id: &str) -> Result<(), Failure> {
+    /// From here on the run can begin no write. Its journal stays, since it says which writes had begun. False if
+    /// there is no such run, or it is over.
+    pub async fn cancel_run(&self, id: &str) -> Result<bool, Failure> {
+        if !self.exists() {
+            return Ok(false);
+        }
         let id = id.to_owned();
         self.grouped(move |rows| {
             // Nobody should be asked about a call that will not be made.
@@ -145,7 +149,7 @@ impl Store {
             )?;
             let update = "UPDATE runs SET status = 'cancelled', expires_at = ?
                           WHERE id = ? AND status NOT IN ('ended', 'cancelled')";
-            Ok(rows.execute(update, params![now() + SECONDS_AFTER_THE_END, id]).map(drop)?)
+            Ok(rows.execute(update, params![now() + SECONDS_AFTER_THE_END, id])? > 0)
         })
         .await
     }

@@ -47,7 +47,9 @@ impl Doubt {
         let result = match settlement {
             Settlement::Repeat => None,
             // As text it serves both a node, which parses it, and a model, which reads it.
-            Settlement::Done(result) => Some(Ok(Outcome { may_have_written: true, ..Outcome::text(result.to_string()) })),
+            Settlement::Done(result) => {
+                Some(Ok(Outcome { may_have_written: true, ..Outcome::text(result.to_string()) }))
+            }
             Settlement::Fail => {
                 let message = "its outcome was lost when the server stopped, and the operator has let it fail";
                 Some(Err(Failure { may_have_written: true, ..Failure::new(FailureKind::Tool, message) }))
