@@ -14,7 +14,7 @@ nodes:
         - {id: source, prompt: "From {{where}}?", type: enum, options: [inline, asset], default: inline}
         - {id: card, prompt: "Card?", show_if: {id: source, equals: inline}}
         - {id: path, prompt: "Path?", type: string, show_if: {id: source, equals: asset}}
-        - {id: size, prompt: "Size?", type: int, default: 2, show_if: {id: source, equals: asset}}
+        - {id: size, prompt: "Size?", type: int, default: "2", show_if: {id: source, equals: asset}}
     routing: [{to: write}]
   write:
     template: |-
@@ -37,6 +37,7 @@ fn answers_fill_a_json_template_and_cannot_break_out_of_their_place() {
     assert_eq!(asset, json!({"size": 7, "label": format!("at {bait}")}));
     run_flow("nodes: {a: {template: '{{in.name}}, hello'}}", json!({"name": "Ada"})).ok().prints("Ada, hello");
     run_flow(r#"nodes: {a: {template: '{"a": {{in.a}},}'}}"#, json!({"a": 1})).exits(1).says("does not give JSON");
+    run_flow(&SETUP.replace("default: inline", "default: far"), json!({})).exits(1).says("not an answer to the field");
     run_flow(&SETUP.replace("state.size", "state.sise"), json!({})).exits(1).says("`state.sise` does not start");
 }
 

@@ -71,7 +71,14 @@ fn read_field<'a>(reader: &mut Reader<'a>, at: &Spot<'a>) -> Option<Question> {
     schema.as_object_mut()?.retain(|_, value| !value.is_null());
     let has_default = at.value.get("default").is_some();
     let is_required = at.get("required").and_then(|spot| reader.typed(&spot)).unwrap_or(!has_default);
-    Some(Question { id, prompt, schema, optional: !is_required, max_words: None, problem: None })
+    let mut question = Question { id, prompt, schema, optional: !is_required, max_words: None, problem: None };
+    if let Some(spot) = at.get("default") {
+        question.schema["default"] = match question.accept(spot.value) {
+            Ok(typed) => typed,
+            Err(problem) => return reader.fail("invalid-value", &spot, "this is not an answer to the field", problem),
+        };
+    }
+    Some(question)
 }
 
 /// The question becomes optional for whoever lists it, since it may not be asked.
