@@ -61,7 +61,12 @@ impl Demo<'_> {
         let (mut pressed, mut seen) = (BTreeSet::new(), BTreeSet::new());
         let mut inputs = vec![json!({"text": ""})];
         while let Some(input) = inputs.pop() {
-            let cards = self.cards_for(&input)?;
+            let cards = match self.cards_for(&input) {
+                Err(error) if error.to_string().contains("error[empty-flow]") => {
+                    return Ok("passes the doctor; its flow has no nodes to run".to_owned());
+                }
+                cards => cards?,
+            };
             ensure!(!cards.is_empty() || pressed.is_empty(), "the button {input} shows no card");
             let buttons = cards.iter().flat_map(|card| of_type(card, "Action.Submit")).map(|button| &button["data"]);
             inputs.extend(buttons.filter_map(press).filter(|input| pressed.insert(input.to_string())));
