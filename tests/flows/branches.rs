@@ -127,3 +127,22 @@ fn branches_that_are_approved_together_go_on_in_one_resume() {
     assert_eq!(stopped.resume().ok().json()["result"], "done");
     assert_eq!(tracker.sent(), ["POST /c/issues", "DELETE /a/issues", "DELETE /b/issues"]);
 }
+
+#[test]
+fn a_join_keeps_a_variable_whose_node_was_later_skipped() {
+    for order in ["other, first", "first, other"] {
+        let flow = format!(
+            "
+nodes:
+  start: {{var.set: {{name: hit, value: none}}, routing: [{{to: [{order}]}}]}}
+  other: {{data.transform: '1'}}
+  first: {{var.set: {{name: n, value: 0}}, routing: add}}
+  add: {{data.transform: vars.n + 1, routing: count}}
+  count: {{var.set: {{name: n, value: add.payload}}, routing: mark}}
+  mark: {{when: vars.n == 1, var.set: {{name: hit, value: found}}, routing: [{{condition: vars.n < 2, to: add}}, {{to: last}}]}}
+  last: {{data.transform: '1'}}
+  join: {{after: [other, last], emit.log: '{{{{vars.hit}}}}'}}"
+        );
+        run_flow(&flow, json!({})).ok().prints("found");
+    }
+}

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, mpsc};
 use serde_json::{Value, json};
 
 use super::approvals::Stopped;
+use crate::agent::{asks, says, scripted};
 use crate::support::{Api, Run, Tracker, json_reply, reply};
 
 const OPEN: &str = "{open: {for_each: {items: in.repos, once: item.id, on_error: continue},
@@ -154,4 +155,48 @@ fn a_key_may_expire_and_must_be_text_or_a_number() {
         .exits(1)
         .says("such as `item.id`");
     assert_eq!(tracker.sent().len(), 2);
+}
+
+#[test]
+fn an_agent_that_wrote_and_then_failed_keeps_its_key() {
+    let call = || asks(&[("api__open_issue", r#"{"repo": "web"}"#)]);
+    let model = scripted([call(), reply(400, &[], ""), call(), says("done")]);
+    let tracker = Tracker::new(&format!("components: {{agent: {{network: {{allow: ['{}']}}}}}}", model.origin));
+    let agent = format!("agent: {{endpoint: '{}', model: m, prompt: Go, tools: [open_issue]}}", model.origin);
+    tracker.pack(&[("main", &format!("{{open: {{for_each: {{items: [1], once: item}}, {agent}}}}}"))]);
+    tracker.greentic(&["run", "pack"]).exits(1);
+    tracker.greentic(&["run", "pack"]).ok();
+    assert_eq!(tracker.sent(), ["POST /web/issues"]);
+}
+
+#[test]
+fn a_run_that_has_used_up_a_key_does_not_go_back_to_its_question() {
+    let tracker = Tracker::new("");
+    let flow = "{ask: {qa.process: {questions: [{id: go, prompt: Go}]}, routing: look},
+        look: {for_each: {items: [web], once: item}, api.list_issues: {repo: '{{item}}'}, routing: fail},
+        fail: {data.transform: in.absent}}";
+    tracker.pack(&[("main", flow)]);
+    let waiting = tracker.greentic(&["run", "pack", "--json"]).exits(3).json();
+    let resume = ["run", "pack", "--resume", waiting["session_id"].as_str().unwrap(), "--input", r#"{"go": "yes"}"#];
+    tracker.greentic(&resume).exits(1).says("absent");
+    tracker.greentic(&resume).exits(2);
+}
+
+#[test]
+fn keys_outlast_a_deploy_that_changes_a_link() {
+    let project = crate::support::Project::new();
+    let flow = "nodes: {count: {for_each: {items: [1], once: item}, state.get: {key: k}, routing: say},
+        say: {emit.log: '{{len count.payload}} new'}}";
+    project.write("one/a.ygtc", flow).write("two/a.ygtc", flow).write("two/b.ygtc", flow);
+    let point_at = |release| {
+        std::fs::remove_file(project.path("current")).ok();
+        std::os::unix::fs::symlink(release, project.path("current")).unwrap();
+    };
+    point_at("one");
+    project.greentic(&["run", "current/a.ygtc"]).ok().prints("1 new");
+    project.greentic(&["run", "one/a.ygtc"]).ok().prints("0 new");
+    point_at("two");
+    project.greentic(&["run", "current/a.ygtc"]).ok().prints("0 new");
+    project.greentic(&["state", "list", "current/a.ygtc"]).ok().prints("count/1");
+    project.greentic(&["run", "current/b.ygtc"]).ok().prints("1 new");
 }

@@ -50,3 +50,12 @@ fn only_the_operators_serve_starts_a_trigger() {
     let _over_stdio = Served::stdio(&project, &[".", "--bindings", "bindings.yaml"]);
     assert!(stopped_runs(&project, 2).iter().all(|run| run["caller"] == "trigger:tick"));
 }
+
+#[test]
+fn a_run_that_matches_no_route_fails_and_holds_up_no_other() {
+    let flow = "nodes: {a: {emit.log: hello, routing: [{condition: in.n == 8, to: b}]}, b: {emit.log: eight}}";
+    let project = with_triggers(flow, EVERY_SECOND);
+    let served = serve(&project, &[]);
+    served.says("none of its routes matches");
+    assert!(stopped_runs(&project, 2).iter().all(|run| run["status"] != "Waiting"));
+}

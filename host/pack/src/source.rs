@@ -89,6 +89,14 @@ impl Source {
         lookup::locate(reference).ok().and_then(|path| path.canonicalize().ok())
     }
 
+    /// The absolute path of a local reference's file with its symbolic links left in, if it has any.
+    pub fn path_through_link(reference: &str) -> Option<PathBuf> {
+        let path =
+            bundle::split(reference).map_or_else(|| lookup::locate(reference).ok(), |(file, _)| Some(file.into()))?;
+        let path = std::path::absolute(path).ok()?;
+        path.ancestors().any(Path::is_symlink).then_some(path)
+    }
+
     pub(crate) fn empty(kind: Kind, name: String, path: &Path) -> Result<Self> {
         Ok(Self {
             name,

@@ -1,5 +1,6 @@
 //! The state that every source of one process shares.
 
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -60,6 +61,8 @@ struct Shared {
     trace: Trace,
     /// Kept from one load to the next, so that a reload restarts no child and loses no session.
     servers: Mutex<Vec<Server>>,
+    /// By a source's identity, the earlier identity whose state and runs it has.
+    owners: Mutex<HashMap<String, String>>,
 }
 
 impl Host {
@@ -94,6 +97,7 @@ impl Host {
             components,
             trace,
             servers: Mutex::default(),
+            owners: Mutex::default(),
         }))
     }
 
@@ -106,7 +110,22 @@ impl Host {
     /// Reads what a source declares, and none of its components.
     pub async fn open(&self, reference: &str) -> anyhow::Result<Source> {
         let reference = self.resolve_or_pin(reference).await?;
-        self.named_as_added(Source::open(&reference, self.home(), &self.bindings().trust).await?)
+        let source = self.named_as_added(Source::open(&reference, self.home(), &self.bindings().trust).await?)?;
+        self.follow_link(&reference, &source).map(|()| source)
+    }
+
+    /// Gives a source that was opened through a symbolic link the state and runs of its earlier versions there.
+    pub fn follow_link(&self, reference: &str, source: &Source) -> anyhow::Result<()> {
+        let first = crate::links::first_identity(self.home(), reference, source)?;
+        let mut owners = self.0.owners.lock().unwrap_or_else(PoisonError::into_inner);
+        owners.extend(first.map(|first| (source.identity.clone(), first)));
+        Ok(())
+    }
+
+    /// What the store knows the source of this [`Source::identity`] by.
+    pub fn owner_of(&self, identity: &str) -> String {
+        let owners = self.0.owners.lock().unwrap_or_else(PoisonError::into_inner);
+        owners.get(identity).map_or(identity, String::as_str).to_owned()
     }
 
     /// Fails unless every secret that the bindings require has a value.
@@ -138,7 +157,7 @@ impl Host {
 
     /// What is kept between the runs and calls of the source that has this [`Source::identity`].
     pub fn state_of(&self, identity: &str) -> State {
-        self.0.state.state_of(identity)
+        self.0.state.state_of(&self.owner_of(identity))
     }
 
     pub fn store(&self) -> &Store {

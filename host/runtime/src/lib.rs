@@ -9,6 +9,7 @@ mod component;
 mod described;
 mod holder;
 mod host;
+mod links;
 mod load;
 mod local;
 mod oversight;

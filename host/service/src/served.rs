@@ -8,7 +8,7 @@ use greentic_catalog::{
 };
 use greentic_document::{Problem, did_you_mean, name_list};
 use greentic_flow::{Flows, Runner};
-use greentic_runtime::{LoadedSource, Source, Workspace};
+use greentic_runtime::{Host, LoadedSource, Source, Workspace};
 use greentic_store::{FlowVersion, Store};
 use serde_json::Value;
 
@@ -39,13 +39,14 @@ pub struct ServedFlow {
 }
 
 impl Served {
-    pub(crate) fn new(workspace: &Workspace, filter: Filter, is_replaying: bool) -> Self {
+    pub(crate) fn new(host: &Host, workspace: &Workspace, filter: Filter) -> Self {
         let pack = |loaded: &LoadedSource| {
             let entry =
                 loaded.tools.entries().find(|entry| entry.checkpoint().provenance().kind == SourceKind::Flows)?;
             Some(Arc::new(Pack {
                 // A server that replays a recording must neither take real runs nor leave its own to a real server.
-                key: loaded.source.identity.clone() + if is_replaying { " (replayed)" } else { "" },
+                key: host.owner_of(&loaded.source.identity)
+                    + if host.egress().is_replaying() { " (replayed)" } else { "" },
                 source: loaded.source.clone(),
                 runner: loaded.runner.clone(),
                 entry: entry.clone(),

@@ -89,7 +89,7 @@ impl Service {
     /// It touches no stored run before [`Self::run`], so a server that fails to start leaves them as they are.
     pub fn new(host: &Host, workspace: &Workspace, options: ServiceOptions) -> Arc<Self> {
         Arc::new(Self {
-            served: Mutex::new(Arc::new(Served::new(workspace, options.filter.clone(), host.egress().is_replaying()))),
+            served: Mutex::new(Arc::new(Served::new(host, workspace, options.filter.clone()))),
             host: host.clone(),
             options,
             runs: Runs::new(host.store().clone()),
@@ -106,8 +106,7 @@ impl Service {
 
     /// New runs start on these sources. Earlier ones keep the flows that they started with.
     pub fn replace(&self, workspace: &Workspace) {
-        *lock(&self.served) =
-            Arc::new(Served::new(workspace, self.options.filter.clone(), self.host.egress().is_replaying()));
+        *lock(&self.served) = Arc::new(Served::new(&self.host, workspace, self.options.filter.clone()));
     }
 
     /// The flow of this `SOURCE__FLOW` name or unique id, whether or not clients are offered it.

@@ -91,8 +91,9 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
 /// A source whose files are gone is named as the list shows it.
 fn identity(host: &Host, reference: &str) -> anyhow::Result<String> {
     let is_identity = std::path::Path::new(reference).is_absolute() || reference.starts_with("oci://");
-    match Source::inspect(&host.resolve(reference)?, host.home(), &host.bindings().trust) {
-        Ok(source) => Ok(source.identity),
+    let resolved = host.resolve(reference)?;
+    match Source::inspect(&resolved, host.home(), &host.bindings().trust) {
+        Ok(source) => host.follow_link(&resolved, &source).map(|()| host.owner_of(&source.identity)),
         Err(_) if is_identity => Ok(reference.to_owned()),
         Err(fault) => Err(fault.into()),
     }

@@ -5,11 +5,11 @@
 //! `saved` is its format, and `saved_files` stores it for the shell.
 
 mod as_tools;
+mod branch_state;
 mod driver;
 mod evaluate;
 mod frame;
 mod journal;
-mod lanes;
 mod machine;
 mod pause;
 mod runner;

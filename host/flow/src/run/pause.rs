@@ -10,8 +10,8 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
+use super::branch_state::Lanes;
 use super::frame::Frame;
-use super::lanes::Lanes;
 use crate::model::{Data, Question};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -22,8 +22,8 @@ impl Routes {
             return Ok((Map::new().into(), None));
         }
         // This also stops a form on a web page, which cannot send JSON's type.
-        let essence = headers.get(CONTENT_TYPE).and_then(|given| given.to_str().ok()?.split(';').next());
-        if !essence.is_some_and(|essence| essence.trim().eq_ignore_ascii_case("application/json")) {
+        let essence = headers.get(CONTENT_TYPE).and_then(|given| given.to_str().ok()).map(greentic_media::essence);
+        if essence.is_none_or(|essence| essence != "application/json") {
             let refusal = Refusal::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "Content-Type must be application/json");
             return Err(refusal.hint("with curl, use --json in place of --data"));
         }

@@ -20,7 +20,7 @@ pub async fn check_triggers(host: &Host, workspace: &Workspace) -> Vec<Diagnosti
     if triggers.is_empty() {
         return faults;
     }
-    let served = Served::new(workspace, Filter::default(), false);
+    let served = Served::new(host, workspace, Filter::default());
     for (position, trigger) in triggers.iter().enumerate() {
         faults.extend(triggers[..position].iter().find_map(|earlier| earlier.clash_with(trigger)));
         match served.find(&trigger.flow) {

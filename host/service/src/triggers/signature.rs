@@ -175,4 +175,24 @@ mod tests {
             }
         }
     }
+
+    #[test]
+    fn no_garbled_header_panics_or_passes_for_another_body() {
+        use rand::{RngExt, SeedableRng};
+
+        const PIECES: [&str; 12] =
+            [",", " ", "=", "t=", "v1=", "v1,", "v0=", "sha256=", "-", "%", "00", "99999999999999999999"];
+        let mut random = rand::rngs::SmallRng::seed_from_u64(1);
+        for (signing, sent) in deliveries() {
+            for _ in 0..2000 {
+                let mut garble = |value: &str| {
+                    let (start, end) = (random.random_range(0..=value.len()), random.random_range(0..=value.len()));
+                    [&value[..start], PIECES[random.random_range(0..PIECES.len())], &value[end..]].concat()
+                };
+                let headers = sent.iter().map(|(name, value)| (name.parse().unwrap(), garble(value).parse().unwrap()));
+                let (verifier, now) = (Verifier::new(&signing, &"whsec_c2VjcmV0".into()), Timestamp::from_second(TIME));
+                assert!(verifier.unwrap().verify(&headers.collect(), b"{}", now.unwrap()).is_err());
+            }
+        }
+    }
 }

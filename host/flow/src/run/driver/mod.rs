@@ -18,6 +18,7 @@ use greentic_catalog::{CallContext, Notice};
 pub(super) use calls::Calls;
 pub use model_calls::INVALID_CALL;
 pub(super) use perform::{Done, Errand, Services};
+pub(super) use state::is_lasting_change;
 
 use super::NodeSummary;
 use super::journal::{Interruption, Replay};

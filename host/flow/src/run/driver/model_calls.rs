@@ -57,7 +57,14 @@ impl ModelTools {
         calls: &Calls,
     ) -> Result<Outcome, Failure> {
         match self.outcome_of(call, waited, context, services, calls).await {
-            Ok(outcome) => self.text_of(outcome, context).await.map(Outcome::text),
+            Ok(outcome) => {
+                // `once` keeps an item's key only if it is told that the item wrote.
+                let may_have_written = outcome.may_have_written;
+                match self.text_of(outcome, context).await {
+                    Ok(text) => Ok(Outcome { may_have_written, ..Outcome::text(text) }),
+                    Err(failure) => Err(Failure { may_have_written, ..failure }),
+                }
+            }
             Err(mut failure) => {
                 let (message, hint_bytes) =
                     (std::mem::take(&mut failure.message), failure.hint.as_ref().map_or(0, String::len));

@@ -1,7 +1,7 @@
 //! Carries a request to the state of the run's source and caller.
 
 use greentic_catalog::{CallContext, Failure};
-use greentic_store::{StateAction, StateReply, StateRequest, StateSpace};
+use greentic_store::{ONCE_DONE, StateAction, StateReply, StateRequest, StateSpace};
 use serde_json::Value;
 
 use super::{Calls, Services};
@@ -16,9 +16,9 @@ impl Services {
         calls: &Calls,
     ) -> Result<Kept, Failure> {
         let state = self.state.as_ref().ok_or_else(|| invalid("this runner was given no state"))?;
-        let (is_get, space) = (matches!(request.action, StateAction::Get), request.space);
+        let (is_get, is_lasting) = (matches!(request.action, StateAction::Get), is_lasting_change(&request));
         let StateReply { earlier, is_applied } = state.apply(&context.caller, request).await?;
-        if is_applied && space == StateSpace::Values {
+        if is_applied && is_lasting {
             calls.note_write();
         }
         let earlier = match earlier.as_deref().map(value_of) {
@@ -26,6 +26,15 @@ impl Services {
             earlier => earlier.map(|value| Data::of(value.unwrap_or_default())),
         };
         Ok(Kept { earlier, is_applied })
+    }
+}
+
+/// Whether the run, once this is applied, cannot go back to its last question. A claim of `once` alone can be given up.
+pub(in crate::run) fn is_lasting_change(request: &StateRequest) -> bool {
+    match &request.action {
+        StateAction::Get => false,
+        StateAction::Set { value, .. } if value == ONCE_DONE => true,
+        _ => request.space != StateSpace::Once,
     }
 }
 

@@ -12,7 +12,7 @@ use std::time::SystemTime;
 
 pub(super) use effort::Effort;
 pub(super) use reference::in_input;
-pub(super) use routing::Next;
+pub(super) use routing::{Next, no_route};
 
 use super::frame::Frame;
 use crate::model::{Data, Flow, Node};

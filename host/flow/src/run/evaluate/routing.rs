@@ -13,6 +13,10 @@ pub(in crate::run) enum Next {
     AwaitInput,
 }
 
+pub(in crate::run) fn no_route() -> Failure {
+    invalid("none of its routes matches").hint("end `routing` with a route that has no condition")
+}
+
 impl Routing {
     /// The route after a node that succeeded or was skipped.
     pub(in crate::run) fn next(&self, scope: Scope<'_>) -> Result<Next, Failure> {
@@ -29,7 +33,7 @@ impl Routing {
         match conditions.collect::<Vec<_>>() {
             conditions if conditions.is_empty() => Ok(Next::Go(Destination::One(None))),
             conditions if conditions.iter().any(|condition| condition.reads_input()) => Ok(Next::AwaitInput),
-            _ => Err(invalid("none of its routes matches").hint("end `routing` with a route that has no condition")),
+            _ => Err(no_route()),
         }
     }
 

@@ -7,11 +7,14 @@ use greentic_catalog::{Failure, FailureKind, Journal, JournalEntry, fingerprint}
 
 use super::recorder::milliseconds_now;
 use super::{RunJournal, doubts_in};
-use crate::run::driver::{Calls, Done, Errand, Services};
+use crate::run::driver::{Calls, Done, Errand, Services, is_lasting_change};
 use crate::run::machine::{Request, Response};
 
 /// Reads that end within this time of the last commit wait for the next. A quick run then needs no commit for them.
 const MOST_WORK_TO_LOSE: Duration = Duration::from_millis(100);
+
+/// A journal is read into memory whole when its run is taken over, so it must not grow without end.
+const MAX_JOURNAL_BYTES: usize = 256 << 20;
 
 /// Why a journalled run has come to none of its own stops. Its journal is good for another try.
 pub enum Interruption {
@@ -40,6 +43,8 @@ pub(in crate::run) struct Replay<'j> {
     /// The machine's clock, in milliseconds since 1970. It moves only with a response, since only those times are recorded.
     clock: u64,
     next_number: u32,
+    /// The size of the responses in the journal.
+    bytes: usize,
     flushed: Instant,
     /// By number, the fingerprints of the requests that have no response yet.
     unanswered: HashMap<u32, String>,
@@ -75,6 +80,7 @@ impl Kind {
 impl<'j> Replay<'j> {
     pub(in crate::run) fn new(Recorded { began_at, entries, journal, .. }: Recorded<'j>) -> Self {
         Self {
+            bytes: entries.iter().map(|entry| entry.result.len()).sum(),
             earlier: entries.into(),
             journal,
             clock: began_at,
@@ -139,6 +145,13 @@ impl<'j> Replay<'j> {
             Response::Evaluated(_) => "null".to_owned(),
             response => serde_json::to_string(response).map_err(|error| stuck(&error.to_string()))?,
         };
+        self.bytes += result.len();
+        if self.bytes > MAX_JOURNAL_BYTES {
+            return Err(stuck(&format!(
+                "its replies have passed the journal's limit of {} MiB",
+                MAX_JOURNAL_BYTES >> 20
+            )));
+        }
         self.clock = milliseconds_now();
         let request = self.unanswered.remove(&done.number).unwrap_or_default();
         let entry = JournalEntry { id: done.number, request, at: self.clock, is_ok: true, result };
@@ -163,6 +176,12 @@ async fn recorded(
         return Ok(Box::pin(services.perform(errand, calls)).await);
     }
     let response = serde_json::from_str(result).map_err(|error| stuck(&format!("its journal is damaged: {error}")))?;
+    if let (Request::State(request), Response::State(Ok(kept))) = (&errand.request, &response)
+        && kept.is_applied
+        && is_lasting_change(request)
+    {
+        calls.note_write();
+    }
     if !matches!(response, Response::FlowAdmitted(Ok(_)) | Response::AgentAdmitted(Ok(_))) {
         return Ok(Done { to: errand.from, number: errand.number, response, admitted: None });
     }

@@ -11,8 +11,8 @@ use super::node::{Handback, NodeTask};
 use super::step::Step;
 use super::task::{Halt, Message, Site, Task};
 use crate::model::{Data, Destination, Flow, Join};
+use crate::run::branch_state::{History, Lane, Lanes, Stage};
 use crate::run::frame::{Frame, Record};
-use crate::run::lanes::{History, Lane, Lanes, Stage};
 use crate::run::pause::Progress;
 use crate::run::{NodeStatus, NodeSummary};
 
@@ -95,7 +95,7 @@ impl Branches {
         let index = self.lanes.all.iter().position(|lane| lane.id == id).expect("a branch outlasts its node");
         let lane = &mut self.lanes.all[index];
         if let Stage::Running { input } = std::mem::replace(&mut lane.stage, Stage::Dropped) {
-            lane.history.note(lane.at, &input, &frame.input);
+            lane.history.note(flow, lane.at, &input, &frame);
         }
         if !frame.emitted.is_empty() {
             lane.emitted.append(&mut Arc::make_mut(&mut frame).emitted);

@@ -9,7 +9,7 @@ use super::step::Step;
 use super::task::{Halt, Message, Site, Task};
 use super::{Effect, Subject, ask};
 use crate::model::{Action, Data, Destination, Mapping, Node, Target};
-use crate::run::evaluate::Next;
+use crate::run::evaluate::{Next, no_route};
 use crate::run::frame::Record;
 use crate::run::pause::{Progress, Resume};
 use crate::run::tally::Tally;
@@ -255,6 +255,8 @@ fn follow_routes<'f>(site: &mut Site<'f>, step: &mut Step<'_, 'f>) -> Result<Des
     match step.evaluate(site, |scope| scope.node.routing.next(scope))? {
         Next::Go(target) => Ok(target),
         Next::Choice(target) if site.frame_mut().chosen.insert(position) => Ok(target),
+        // Nobody is there to give a trigger's run new input, and its schedule would wait for it.
+        Next::Choice(_) | Next::AwaitInput if !step.shared.audience.has_typed_input => Err(no_route().into()),
         Next::Choice(_) | Next::AwaitInput => {
             // The next input replies to this node's output, such as a menu, so it is shown unless it has been already.
             let is_shown = matches!(

@@ -55,13 +55,19 @@ pub(super) enum Stage {
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct History {
     nodes: BTreeMap<usize, u64>,
+    /// The visits of `var.set` nodes that were not skipped.
+    assignments: BTreeMap<usize, u64>,
     input_fields: BTreeMap<String, u64>,
 }
 
 impl History {
-    /// Notes that `node` has run, and which fields of the input it changed.
-    pub(super) fn note(&mut self, node: usize, input_before: &Data, input: &Data) {
+    /// Notes that `node` has been visited, and what it changed in `frame`.
+    pub(super) fn note(&mut self, flow: &Flow, node: usize, input_before: &Data, frame: &Frame) {
         *self.nodes.entry(node).or_default() += 1;
+        if matches!(flow.nodes[node].action, Action::SetVariable(_)) && frame.records[node].payload.is_some() {
+            *self.assignments.entry(node).or_default() += 1;
+        }
+        let input = &frame.input;
         if input.is_same(input_before) {
             return;
         }
@@ -74,13 +80,15 @@ impl History {
 
     /// Brings into `frame`, whose history this is, what another branch has done and it has not.
     pub(super) fn merge(&mut self, frame: &mut Frame, flow: &Flow, history: Self, other: &Frame) {
-        for node in newer(&mut self.nodes, history.nodes) {
-            let record = &other.records[node];
+        for node in newer(&mut self.assignments, history.assignments) {
             if let Action::SetVariable(variable) = &flow.nodes[node].action
-                && let Some(value) = other.vars.get(&variable.name).filter(|_| record.has_run())
+                && let Some(value) = other.vars.get(&variable.name)
             {
                 frame.vars.insert(variable.name.clone(), value.clone());
             }
+        }
+        for node in newer(&mut self.nodes, history.nodes) {
+            let record = &other.records[node];
             if record.error.is_some() {
                 frame.error = other.error.clone();
             }
@@ -95,7 +103,7 @@ impl History {
     }
 
     fn fits(&self, flow: &Flow) -> bool {
-        self.nodes.keys().all(|node| *node < flow.nodes.len())
+        self.nodes.keys().chain(self.assignments.keys()).all(|node| *node < flow.nodes.len())
     }
 }
 
