@@ -32,7 +32,8 @@ pub(crate) const MAX_HEADER_BYTES: usize = 64 << 10;
 const MAX_RANDOM_BYTES: u64 = 1 << 20;
 
 pub(crate) struct State {
-    wasi: WasiCtx,
+    /// Made at its first use, since many calls never reach WASI.
+    wasi: Option<Box<WasiCtx>>,
     http: WasiHttpCtx,
     table: ResourceTable,
     pub(crate) outbound: Outbound,
@@ -55,9 +56,10 @@ pub(crate) async fn run(
     request: Request,
 ) -> Result<Outcome, Failure> {
     let state = State::new(linked.pre.engine(), session, kept)?;
-    let session = state.session().clone();
+    let session = state.session();
     // The host cannot see what a guest does in a writable folder, so having one counts as a write.
-    if session.gate().grant().dirs.iter().any(|dir| dir.write) && may_write_files(&session) {
+    if session.gate().grant().dirs.iter().any(|dir| dir.write) && may_write_files(session) {
+        let session = session.clone();
         let mask = Box::pin(session.audit_mask()).await;
         session.attempt().begin_write(mask.as_deref()).await?;
     }
@@ -78,30 +80,34 @@ pub(crate) async fn run(
     result
 }
 
+fn wasi_for(session: &Session, output: &Output) -> Result<Box<WasiCtx>, Failure> {
+    let (gate, mut wasi) = (session.gate(), WasiCtx::builder());
+    wasi.stdout(output.clone()).stderr(output.clone()).max_random_size(MAX_RANDOM_BYTES);
+    wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
+    for (name, value) in gate.grant().env.values() {
+        wasi.env(name, value);
+    }
+    for dir in &gate.grant().dirs {
+        let permissions = if dir.write && may_write_files(session) { FsPerms::ReadWrite } else { FsPerms::ReadOnly };
+        wasi.preopened_dir(&dir.host, &dir.guest, permissions).map_err(|error| {
+            let message = format!("cannot open the folder {} for `{}`: {error}", dir.host.display(), gate.component());
+            Failure::new(FailureKind::Unavailable, message).fix("create it, or correct `dirs` in the bindings")
+        })?;
+    }
+    Ok(Box::new(wasi.build()))
+}
+
 impl State {
     fn new(engine: &Engine, session: Session, kept: Option<greentic_store::State>) -> Result<Self, Failure> {
         let (gate, output) = (session.gate(), Output::default());
-        let mut wasi = WasiCtx::builder();
-        wasi.stdout(output.clone()).stderr(output.clone()).max_random_size(MAX_RANDOM_BYTES);
-        wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
-        for (name, value) in gate.grant().env.values() {
-            wasi.env(name, value);
-        }
-        for dir in &gate.grant().dirs {
-            let permissions =
-                if dir.write && may_write_files(&session) { FsPerms::ReadWrite } else { FsPerms::ReadOnly };
-            wasi.preopened_dir(&dir.host, &dir.guest, permissions).map_err(|error| {
-                let message =
-                    format!("cannot open the folder {} for `{}`: {error}", dir.host.display(), gate.component());
-                Failure::new(FailureKind::Unavailable, message).fix("create it, or correct `dirs` in the bindings")
-            })?;
-        }
+        // A folder that cannot be opened must fail the call before the guest starts.
+        let wasi = if gate.grant().dirs.is_empty() { None } else { Some(wasi_for(&session, &output)?) };
         let (mut table, mut http) = (ResourceTable::new(), WasiHttpCtx::new());
         table.set_max_capacity(MAX_RESOURCES);
         http.set_field_size_limit(MAX_HEADER_BYTES);
         let limit = (gate.grant().limits.memory_mb.unwrap_or(DEFAULT_MEMORY_MB) as usize) << 20;
         let memory = Memory { engine: engine.clone(), attempt: session.attempt().clone(), limit, used: 0 };
-        Ok(Self { wasi: wasi.build(), http, table, outbound: Outbound::new(session), output, port: None, kept, memory })
+        Ok(Self { wasi, http, table, outbound: Outbound::new(session), output, port: None, kept, memory })
     }
 
     pub(crate) fn session(&self) -> &Session {
@@ -149,7 +155,8 @@ impl Drop for State {
 
 impl WasiView for State {
     fn ctx(&mut self) -> WasiCtxView<'_> {
-        WasiCtxView { ctx: &mut self.wasi, table: &mut self.table }
+        let make = || wasi_for(&self.outbound.session, &self.output).expect("there is no folder to open");
+        WasiCtxView { ctx: self.wasi.get_or_insert_with(make), table: &mut self.table }
     }
 }
 

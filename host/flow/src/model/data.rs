@@ -192,6 +192,13 @@ impl Data {
     pub(crate) fn into_value(self) -> Result<Value, Failure> {
         match self {
             Self::Json { whole, path, .. } if path.is_empty() => Ok(Arc::unwrap_or_clone(whole)),
+            // A fan-out's results are then moved and not copied, unless something else still holds them.
+            Self::List { ref items, .. } => {
+                self.weigh(&mut 0)?;
+                let items = items.to_vec();
+                drop(self);
+                items.into_iter().map(Self::into_value).collect()
+            }
             other => other.value().map(Cow::into_owned),
         }
     }
