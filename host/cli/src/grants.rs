@@ -138,7 +138,8 @@ impl GrantArgs {
         #[cfg(unix)]
         allow_more_open_files();
         let host = Host::new(self.options(workload)?);
-        host.warm_up();
+        // Unmapping the engine's pool before the exit, which does that anyway, would only delay it.
+        std::mem::forget(host.warm_up());
         host.check_required_secrets().await?;
         Ok(host)
     }

@@ -102,9 +102,11 @@ impl Host {
     }
 
     /// For a process that is about to call a tool. The engine starts on another thread while sources are read.
-    pub fn warm_up(&self) {
+    /// The engine lasts at least as long as the returned value.
+    pub fn warm_up(&self) -> impl Send + use<> {
         let sandbox = self.sandbox().clone();
         tokio::task::spawn_blocking(move || sandbox.start());
+        self.sandbox().clone()
     }
 
     /// Reads what a source declares, and none of its components.

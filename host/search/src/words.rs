@@ -8,7 +8,8 @@ use rust_stemmers::{Algorithm, Stemmer};
 /// A longer run of letters is a hash or encoded data.
 const MAX_WORD_BYTES: usize = 48;
 
-static STOP_WORDS: LazyLock<HashSet<&str>> = LazyLock::new(|| stop_words::get("en").iter().copied().collect());
+static STOP_WORDS: LazyLock<HashSet<&str>> =
+    LazyLock::new(|| include_str!(concat!(env!("OUT_DIR"), "/stop_words.txt")).lines().collect());
 
 /// Whether a word in lower case is one such as `the`, which says nothing of a subject.
 pub(crate) fn is_stop_word(word: &str) -> bool {

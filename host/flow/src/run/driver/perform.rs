@@ -63,13 +63,13 @@ pub(in crate::run) struct Admitted {
 }
 
 impl Services {
-    /// The rarer requests are boxed, so that a fan-out's plain calls each take little memory.
+    /// Each kind of work is boxed, so that this future is small to hold and quick to move.
     pub(in crate::run) async fn perform(&self, errand: Errand<'_>, calls: &Calls) -> Done {
         let Errand { from, number, request, context, toolbox } = errand;
         let mut admitted = None;
         let response = match request {
             Request::Call { call, arguments, answer } => {
-                Response::Called(self.call(call, arguments, answer, context, calls).await)
+                Response::Called(Box::pin(self.call(call, arguments, answer, context, calls)).await)
             }
             Request::AdmitFlow { id, input } => {
                 let context = Box::pin(admit(&self.checkpoint, id, input, &context)).await;
