@@ -18,6 +18,11 @@ pub trait Listener: Send + Sync {
     fn needs_spans(&self) -> bool {
         true
     }
+
+    /// Whether it shows the query and body of each HTTP request. They are copied only for such a listener.
+    fn needs_requests(&self) -> bool {
+        false
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -81,7 +86,18 @@ pub enum Start<'a> {
     Http {
         method: &'a str,
         url: &'a str,
+        /// Present if a listener [needs it](Listener::needs_requests).
+        sent: Option<Sent<'a>>,
     },
+}
+
+/// The query and body of an HTTP request, with `{{secret:NAME}}` for each secret.
+#[derive(Clone, Copy, Debug)]
+pub struct Sent<'a> {
+    pub query: &'a str,
+    /// Whether the body is encoded like a query.
+    pub is_form: bool,
+    pub body: &'a [u8],
 }
 
 impl Start<'_> {
@@ -91,7 +107,7 @@ impl Start<'_> {
             Self::Request { method: method @ "resources/read", id, protocol, transport, .. } => {
                 Self::Request { method, target: None, id, protocol, transport }
             }
-            Self::Http { method, url } => Self::Http { method, url: Self::split_url(url).0 },
+            Self::Http { method, url, .. } => Self::Http { method, url: Self::split_url(url).0, sent: None },
             other => other,
         }
     }
@@ -191,6 +207,10 @@ impl Trace {
     /// Whether it is worth preparing data that only events need.
     pub fn is_heard(&self) -> bool {
         self.listeners.is_some() || traced::is_wanted()
+    }
+
+    pub fn needs_requests(&self) -> bool {
+        self.listeners.iter().flat_map(|all| all.iter()).any(|listener| listener.needs_requests())
     }
 
     pub fn span(&self, start: Start<'_>) -> Span {

@@ -45,7 +45,7 @@ pub use dispatch::{
     Dispatcher, Ending, Explanation, ItemList, KeptRun, Mask, RUN_SCRIPT, Ruling, SCRIPT, Standing, Witness,
 };
 pub use entry::{CallPolicy, Entry, MAX_MESSAGE_BYTES, Retry};
-pub use event::{End, Event, EventKind, Listener, Notice, Span, Start, Trace};
+pub use event::{End, Event, EventKind, Listener, Notice, Sent, Span, Start, Trace};
 pub use failure::{Failure, FailureKind};
 pub use filter::Filter;
 pub use fixed::FixedArguments;

@@ -11,9 +11,9 @@ mod wire;
 use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
-use greentic_catalog::{Attempt, End, Failure, FailureKind, Start};
+use greentic_catalog::{Attempt, End, Failure, FailureKind, Sent, Span, Start};
 use greentic_policy::{IpNet, Origin};
-use http::header::{CONTENT_LENGTH, HOST, TRANSFER_ENCODING};
+use http::header::{CONTENT_LENGTH, CONTENT_TYPE, HOST, TRANSFER_ENCODING};
 use http::{Request, Response, Uri};
 
 pub use self::wire::retry_after;
@@ -109,15 +109,26 @@ impl Session {
             self.finish_request(&origin, &mut outgoing)?;
             return Err(self.hold_back(&origin.to_string(), &outgoing, masker.as_deref()));
         }
-        let trace = self.attempt.trace();
-        let shown = if trace.is_heard() { self.hide(&format!("{origin}{}", outgoing.path)) } else { String::new() };
-        let span = trace.span(Start::Http { method: outgoing.method.as_str(), url: &shown });
+        let span = self.begin_span(&origin, &outgoing, masker.as_deref());
         let result = match tape {
             Some(tape) => Box::pin(self.transmit_with_tape(tape, &origin, private, outgoing, masker)).await,
             None => self.transmit(&origin, private, outgoing, masker).await,
         };
         span.end(result.as_ref().map_or_else(End::Failed, |response| End::Status(response.status().as_u16())));
         result
+    }
+
+    fn begin_span(&self, origin: &Origin, outgoing: &Outgoing, masker: Option<&Masker>) -> Span {
+        let trace = self.attempt.trace();
+        let url = if trace.is_heard() { self.hide(&format!("{origin}{}", outgoing.path)) } else { String::new() };
+        let labelled = trace.needs_requests().then(|| self.labelled(outgoing, masker));
+        let is_form = |kind: &http::HeaderValue| kind.as_bytes().starts_with(b"application/x-www-form-urlencoded");
+        let sent = labelled.as_ref().map(|request| Sent {
+            query: request.query.as_deref().unwrap_or_default(),
+            is_form: request.headers.get(CONTENT_TYPE).is_some_and(is_form),
+            body: &request.body,
+        });
+        trace.span(Start::Http { method: outgoing.method.as_str(), url: &url, sent })
     }
 
     async fn transmit_with_tape(

@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use greentic_catalog::{Outcome, Schema, is_credential_value, redacted};
-use serde_json::Value;
+use greentic_catalog::{Outcome, Schema, Sent, is_credential_value, redacted};
+use serde_json::{Map, Value};
 
 use crate::excerpt;
 
@@ -41,6 +41,21 @@ impl Masker {
     pub(crate) fn json(&self, value: &Value, schema: Option<&Schema>) -> String {
         let masked = self.mask_value(value, schema);
         excerpt::json(self.without_known(&masked).into_owned(), self.max_bytes)
+    }
+
+    /// An object with `query` and `body`, or nothing for a request that has neither.
+    pub(crate) fn request(&self, Sent { query, is_form, body }: Sent<'_>) -> Option<String> {
+        let mut parts = Map::new();
+        parts.extend((!query.is_empty()).then(|| ("query".to_owned(), decoded_pairs(query.as_bytes()))));
+        let body = match str::from_utf8(body) {
+            Ok("") => None,
+            Ok(_) if body.len() > MAX_PARSED_BYTES => Some(format!("({} bytes)", body.len()).into()),
+            Ok(_) if is_form => Some(decoded_pairs(body)),
+            Ok(text) => Some(serde_json::from_str(text).unwrap_or_else(|_| text.into())),
+            Err(_) => Some(format!("({} bytes that are not text)", body.len()).into()),
+        };
+        parts.extend(body.map(|body| ("body".to_owned(), body)));
+        (!parts.is_empty()).then(|| self.json(&parts.into(), None))
     }
 
     /// For text that may be JSON, or may quote some.
@@ -143,6 +158,19 @@ impl Masker {
     }
 }
 
+/// A query as an object, so that it is masked by name as arguments are. A repeated name has a list.
+fn decoded_pairs(encoded: &[u8]) -> Value {
+    let mut pairs = Map::new();
+    for (name, value) in url::form_urlencoded::parse(encoded) {
+        match pairs.entry(name).or_insert(Value::Null) {
+            first @ Value::Null => *first = value.into(),
+            Value::Array(earlier) => earlier.push(value.into()),
+            earlier => *earlier = Value::Array(vec![earlier.take(), value.into()]),
+        }
+    }
+    pairs.into()
+}
+
 fn quotes_json(value: &Value) -> bool {
     match value {
         Value::String(text) => next_object(text).is_some(),
@@ -171,6 +199,20 @@ mod tests {
         assert_eq!(masked(r#"{"body": "{\"token\": \"t-123\"}"}"#), r#"{"body":"{\"token\":\"[masked]\"}"}"#);
         assert_eq!(masked(r#"cut: {"password": "p-123", "na"#), "cut: … (30 bytes in all)");
         assert_eq!(masked("plain {text} stays"), "plain {text} stays");
+    }
+
+    #[test]
+    fn a_requests_query_and_body_are_masked_by_name_and_by_known_value() {
+        let masker = Masker::new(4096);
+        masker.json(&json!({"password": "open sesame"}), None);
+        let request = |query, is_form, body| masker.request(Sent { query, is_form, body });
+        assert_eq!(
+            request("a=1&a=2&a=3&api_key=k-123&q=open+sesame", true, b"client_secret=s-123&n=1").unwrap(),
+            r#"{"query":{"a":["1","2","3"],"api_key":"[masked]","q":"[masked]"},"body":{"client_secret":"[masked]","n":"1"}}"#
+        );
+        assert_eq!(request("", false, b"<pin>open sesame</pin>").unwrap(), r#"{"body":"<pin>[masked]</pin>"}"#);
+        assert_eq!(request("", false, b"\xff").unwrap(), r#"{"body":"(1 bytes that are not text)"}"#);
+        assert_eq!(request("", false, b""), None);
     }
 
     #[test]

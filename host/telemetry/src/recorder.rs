@@ -34,6 +34,7 @@ pub enum Payloads {
 
 pub struct Recorder {
     payloads: Payloads,
+    keeps_requests: bool,
     sinks: Vec<Arc<dyn Sink>>,
     open: Mutex<HashMap<u64, OpenSpan>>,
 }
@@ -52,11 +53,21 @@ impl Listener for Recorder {
             EventKind::Notice(notice) => self.note(event, notice),
         }
     }
+
+    fn needs_requests(&self) -> bool {
+        self.keeps_requests
+    }
 }
 
 impl Recorder {
     pub fn new(payloads: Payloads, sinks: Vec<Arc<dyn Sink>>) -> Self {
-        Self { payloads, sinks, open: Mutex::default() }
+        Self { payloads, keeps_requests: false, sinks, open: Mutex::default() }
+    }
+
+    /// Also keeps the query and body of each HTTP request, masked, as its span's input. This is for the console only:
+    /// logs and exported spans never hold a query.
+    pub fn with_requests(self) -> Self {
+        Self { keeps_requests: true, ..self }
     }
 
     fn start(&self, event: &Event<'_>, parent_id: Option<u64>, start: Start<'_>) {
@@ -64,6 +75,7 @@ impl Recorder {
         let input = masker.as_ref().and_then(|masker| match start {
             Start::Flow { input, .. } => Some(masker.json(input, None)),
             Start::Call { arguments, schema, .. } => Some(masker.json(arguments, schema)),
+            Start::Http { sent: Some(sent), .. } if self.keeps_requests => masker.request(sent),
             _ => None,
         });
         let record = SpanRecord {
@@ -147,7 +159,7 @@ fn work(start: Start<'_>, masker: Option<&Masker>) -> Work {
         Start::Round { number, model } => Work::Round { round: number, model: name(model) },
         Start::Call { source, tool, .. } => Work::Call { source: name(source), tool: name(tool) },
         Start::Attempt { number } => Work::Attempt { attempt: number },
-        Start::Http { method, url } => {
+        Start::Http { method, url, .. } => {
             let (origin, path) = Start::split_url(url);
             Work::Http { method: name(method), origin: name(origin), path: masker.map(|masker| masker.text(path)) }
         }

@@ -62,6 +62,12 @@ impl Schema {
         fault.map_or_else(|| Ok(alone.get(name).cloned()), Err)
     }
 
+    /// The names and indexes that lead to the first value which does not fit, or which is missing.
+    pub fn place_of_fault(&self, arguments: &Value) -> Option<Vec<String>> {
+        let error = self.validator().ok()?.iter_errors(arguments).next()?;
+        Some(steps(&error).into_iter().chain(faults::missing(&error).map(str::to_owned)).collect())
+    }
+
     fn read<'a>(&self, given: Cow<'a, Value>, mut mender: Mender) -> Result<Cow<'a, Value>, Failure> {
         let mut arguments = self.with_known_names(given)?;
         let validator = self.validator().map_err(|fault| {

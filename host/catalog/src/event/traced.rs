@@ -37,7 +37,7 @@ pub(super) fn start(parent: Option<&Span>, trace_id: u128, start: Start<'_>) -> 
         Start::Round { number, model } => span!("round", number = number, model = cut(model)),
         Start::Call { source, tool, .. } => span!("call", source = cut(source), tool = cut(tool)),
         Start::Attempt { number } => span!("attempt", number = number),
-        Start::Http { method, url } => span!("http", method = cut(method), origin = cut(url)),
+        Start::Http { method, url, .. } => span!("http", method = cut(method), origin = cut(url)),
     }
 }
 
