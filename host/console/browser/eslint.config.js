@@ -4,5 +4,5 @@ import globals from "globals";
 export default [
   js.configs.recommended,
   { languageOptions: { globals: globals.browser } },
-  { files: ["*.js"], languageOptions: { globals: globals.node } },
+  { files: ["*.js", "tests/*.js"], languageOptions: { globals: globals.node } },
 ];

@@ -9,11 +9,12 @@ export const KEY = "planted-key-4f1c9a7e5b2d";
 export const TOKEN = "planted-token-83be0d61a9";
 export const HTML = `<img src=x onerror="window.pwned=1"><script>window.pwned=1</script><b id="injected">bold</b>`;
 const PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==";
+const HOSTILE_SCHEMA = { type: "object", properties: { [HTML]: { type: "string", description: HTML, enum: [HTML] } } };
 
 /** @typedef {import("node:http").ServerResponse} Response */
 
 /** @param {Response} response @param {unknown} body */
-function json(response, body, status = 200) {
+export function json(response, body, status = 200) {
   response.writeHead(status, { "content-type": "application/json" });
   response.end(typeof body === "string" ? body : JSON.stringify(body));
 }
@@ -46,21 +47,25 @@ export async function startServers() {
     events: new EventEmitter(),
     /** @type {string[]} */
     orders: [],
-    remoteTools: [HTML, "picture"],
+    /** @type {{ name: string, description?: string, inputSchema: object }[]} Each but the first two echoes its request. */
+    remoteTools: [HTML, "picture"].map((name) => ({ name, description: HTML, inputSchema: HOSTILE_SCHEMA })),
+    /** @type {string[]} The body of each request to the MCP server. */
+    remoteRequests: [],
+    /** @type {Map<string, (request: import("node:http").IncomingMessage, response: Response, body: string) => unknown>} */
+    routes: new Map(),
   };
 
   /** @param {{ method: string, params: { name: string } }} message */
   function mcp({ method, params }) {
-    const inputSchema = { type: "object", properties: { [HTML]: { type: "string", description: HTML, enum: [HTML] } } };
-    const block =
-      params?.name === HTML ? { type: "text", text: HTML } : { type: "image", mimeType: "image/png", data: PIXEL };
+    const said = { type: "text", text: params?.name === HTML ? HTML : `Got ${state.remoteRequests.at(-1)}` };
+    const block = params?.name === "picture" ? { type: "image", mimeType: "image/png", data: PIXEL } : said;
     return {
       initialize: {
         protocolVersion: "2025-06-18",
         capabilities: { tools: {} },
         serverInfo: { name: HTML, version: "1" },
       },
-      "tools/list": { tools: state.remoteTools.map((name) => ({ name, description: HTML, inputSchema })) },
+      "tools/list": { tools: state.remoteTools },
       "tools/call": { content: [block] },
     }[method];
   }
@@ -68,7 +73,10 @@ export async function startServers() {
   const server = createServer(async (request, response) => {
     const [, area, rest] = (request.url ?? "").split(/[/?]/);
     const body = await text(request);
+    const route = state.routes.get(area);
+    if (route) return route(request, response, body);
     if (area === "mcp") {
+      state.remoteRequests.push(body);
       if (request.headers.authorization !== `Bearer ${TOKEN}`) return json(response, {}, 401);
       const message = JSON.parse(body || "{}");
       if (message.id === undefined) return response.writeHead(request.method === "POST" ? 202 : 405).end();

@@ -1,16 +1,7 @@
-// The sources that the console is started on, written into the working folder. JSON is YAML too.
-
-import { mkdirSync, writeFileSync } from "node:fs";
-import { dirname } from "node:path";
-
-/** @param {string} path @param {unknown} value */
-function write(path, value) {
-  mkdirSync(dirname(path), { recursive: true });
-  writeFileSync(path, JSON.stringify(value, null, 2));
-}
+// The sources that the console is started on: a pack for a shop, and a description of an API that is granted nothing.
 
 /** @param {string} operationId @param {string} summary */
-const operation = (operationId, summary, more = {}) => ({
+export const operation = (operationId, summary, more = {}) => ({
   operationId,
   summary,
   responses: { 200: { description: "OK" } },
@@ -18,7 +9,7 @@ const operation = (operationId, summary, more = {}) => ({
 });
 
 /** @param {string} url @param {object} paths */
-const description = (url, paths, more = {}) => ({
+export const description = (url, paths, more = {}) => ({
   openapi: "3.0.3",
   info: { title: "API", version: "1" },
   servers: [{ url }],
@@ -27,13 +18,13 @@ const description = (url, paths, more = {}) => ({
 });
 
 /** @param {string} origin */
-function inventory(origin) {
+export function inventory(origin) {
   const sku = { type: "string", description: "The product's stock code." };
   const properties = {
     sku,
     quantity: { type: "integer", description: "How many to order." },
     shipping: { type: "string", enum: ["standard", "express"] },
-    address: { type: "object", properties: { city: { type: "string" } } },
+    address: { type: "object", properties: { city: { type: "string" }, floor: { type: "integer", minimum: 0 } } },
     tags: { type: "array", items: { type: "string" } },
   };
   const requestBody = {
@@ -48,6 +39,22 @@ function inventory(origin) {
   };
   const securitySchemes = { ApiKey: { type: "apiKey", in: "header", name: "X-Api-Key" } };
   return description(origin, paths, { components: { securitySchemes }, security: [{ ApiKey: [] }] });
+}
+
+/**
+ * Its origin is never granted, so nothing is sent there.
+ * @param {string} origin
+ * @param {number} length
+ */
+export function reports(origin, length) {
+  const path = (/** @type {number} */ n) => [
+    `/reports/${n}`,
+    { get: operation(`report_${n}`, `Sales in region ${n}.`) },
+  ];
+  return description(
+    origin.replace("127.0.0.1", "localhost"),
+    Object.fromEntries(Array.from({ length }, (_, n) => path(n))),
+  );
 }
 
 /** @param {string} action @param {object} args */
@@ -76,9 +83,10 @@ const restock = {
 
 /**
  * Returns the arguments for `greentic console`.
+ * @param {(path: string, value: unknown) => void} write
  * @param {string} origin
  */
-export function writeSources(origin) {
+export function writeSources(write, origin) {
   const agent = { endpoint: origin, model: "scripted", prompt: "in.question", tools: ["inventory__get_stock"] };
   const assistant = { id: "assistant", type: "job", nodes: { answer: { agent, routing: "out" } } };
   write("shop/inventory.json", inventory(origin));
@@ -90,12 +98,7 @@ export function writeSources(origin) {
     components: [{ id: "inventory", spec: "inventory.json" }],
     flows: ["restock", "assistant"].map((id) => ({ id, file: `${id}.ygtc` })),
   });
-  const reports = Array.from({ length: 1000 }, (_, n) => [
-    `/reports/${n}`,
-    { get: operation(`report_${n}`, `Sales in region ${n}.`) },
-  ]);
-  // Its origin is never granted, so nothing is sent there.
-  write("reports.json", description(origin.replace("127.0.0.1", "localhost"), Object.fromEntries(reports)));
+  write("reports.json", reports(origin, 3));
   write("bindings.yaml", {
     network: { allow: [origin] },
     rules: [{ tools: "*create_order", when: "args.sku == 'piano'", then: "ask", reason: "Pianos are dear." }],

@@ -37,7 +37,10 @@ export function approvalForm({ id, question }, decided) {
 function waitingCard(approval) {
   const body = h("div");
   const form = approvalForm(approval, (isApproved) =>
-    fill(body, isApproved ? notice("good", "Approved. The call runs when it is repeated.") : notice("warn", "Rejected.")),
+    fill(
+      body,
+      isApproved ? notice("good", "Approved. The call runs when it is repeated.") : notice("warn", "Rejected."),
+    ),
   );
   const asked = h("span", "aside", new Date(approval.asked_at * 1000).toLocaleString());
   return card(`Approval ${approval.id}`, asked, fill(body, form));

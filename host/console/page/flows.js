@@ -1,6 +1,6 @@
 import { api, link } from "./api.js";
-import { bench } from "./bench.js";
-import { badge, card, duration, fill, h, placeholder, trouble } from "./dom.js";
+import { bench, keptPanel } from "./bench.js";
+import { badge, card, duration, empty, fill, h, statusBadge, trouble } from "./dom.js";
 import { drawGraph } from "./graph.js";
 import { heading, picker } from "./picker.js";
 import { nameOf, stateOf, walk } from "./runs.js";
@@ -12,8 +12,7 @@ import { particulars } from "./waterfall.js";
 /** @param {Span} call */
 function showCall(call) {
   const state = stateOf(call);
-  const mark =
-    state === "done" ? badge(duration(call.record.duration_ms), "good") : badge(state, call.ended ? "bad" : "");
+  const mark = state === "done" ? badge(duration(call.record.duration_ms), "good") : statusBadge(state);
   const summary = h("summary", "", h("b", "", nameOf(call)), h("code", "", call.record.input), mark);
   return h("details", "tool-call", summary, h("div", "particulars", ...particulars(call)));
 }
@@ -39,8 +38,8 @@ function conversations() {
     const isModels = (/** @type {Span} */ { record }) =>
       record.type === "call" && !(record.source === "agent" && record.tool === "chat");
     const calls = spans.filter(isModels).map(keptCall);
-    const said = h("div", "", h("h4", "", "Reply"), h("p", "reply", reply || (node.ended ? "No text." : "…")));
-    const did = h("div", "", h("h4", "", "Tool calls"), ...calls, calls.length === 0 && h("p", "help", "None."));
+    const said = h("div", "", h("h3", "", "Reply"), h("p", "reply", reply || (node.ended ? "No text." : "…")));
+    const did = h("div", "", h("h3", "", "Tool calls"), ...calls, calls.length === 0 && h("p", "help", "None."));
     return card(`Agent ${node.record.node}`, null, h("div", "columns", said, did));
   }
 
@@ -49,22 +48,19 @@ function conversations() {
   return { element, draw };
 }
 
-/** @param {FlowSummary} flow */
-async function runner({ source, id }) {
-  /** @type {import("./types.js").Graph} */
-  const graph = await api("flow", { source, id });
+/**
+ * @param {FlowSummary} flow
+ * @param {import("./types.js").Graph} graph
+ */
+function runner({ source, id }, graph) {
   const picture = drawGraph(graph);
   const agents = conversations();
 
-  /**
-   * @param {import("./types.js").Run | undefined} run
-   * @param {boolean} isWaiting
-   */
-  function progressed(run, isWaiting) {
+  /** @param {import("./types.js").Run | undefined} run */
+  function progressed(run) {
     const roots = run?.roots ?? [];
     const own = roots.filter((root) => root.record.flow === id).flatMap((root) => root.children);
-    const state = (/** @type {Span} */ span) => (isWaiting && span === own.at(-1) ? "waiting" : stateOf(span));
-    picture.light(own.map((span) => ({ id: span.record.node ?? "", state: state(span) })));
+    picture.light(own.map((span) => ({ id: span.record.node ?? "", state: stateOf(span) })));
     agents.draw(walk(roots));
   }
 
@@ -78,6 +74,22 @@ async function runner({ source, id }) {
   return [heading(source, id, graph.description ?? graph.title ?? ""), picture.element, columns, agents.element, trace];
 }
 
+/** @param {FlowSummary} flow */
+function hrefOf({ source, id }) {
+  return link("flows", source, id);
+}
+
+/** @param {FlowSummary} flow */
+async function panelOf(flow) {
+  try {
+    /** @type {import("./types.js").Graph} */
+    const graph = await api("flow", { source: flow.source, id: flow.id });
+    return keptPanel(hrefOf(flow), graph, () => runner(flow, graph));
+  } catch (error) {
+    return [heading(flow.source, flow.id, ""), trouble(error)];
+  }
+}
+
 /** @returns {import("./types.js").View} */
 export function flowsView() {
   const list = picker("flow");
@@ -86,16 +98,15 @@ export function flowsView() {
     async show([source, id]) {
       /** @type {FlowSummary[]} */
       const flows = await api("flows");
-      const href = (/** @type {FlowSummary} */ flow) => link("flows", flow.source, flow.id);
       list.setItems(
-        flows.map((flow) => ({ href: href(flow), group: flow.source, label: flow.id, detail: flow.summary ?? "" })),
+        flows.map((flow) => ({ href: hrefOf(flow), group: flow.source, label: flow.id, detail: flow.summary ?? "" })),
       );
-      if (!source && list.selected()) return;
       const flow = source ? { source, id } : flows[0];
-      if (!flow) return void fill(list.detail, placeholder("The sources have no flows. A pack or a .ygtc file does."));
-      await list.select(href(flow), () =>
-        runner(flow).catch((error) => [heading(flow.source, flow.id, ""), trouble(error)]),
-      );
+      const none = async () => [
+        heading("", "Flows", ""),
+        empty("The sources have no flows", "A pack or a .ygtc file does."),
+      ];
+      await (flow ? list.select(hrefOf(flow), () => panelOf(flow)) : list.select(link("flows"), none));
     },
   };
 }

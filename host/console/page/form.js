@@ -1,165 +1,145 @@
-// A form for an object schema. It edits one value, so what has no field survives a trip through the JSON tab.
+// A schema's value, edited as a form or as JSON. `controls.js` makes the form's fields.
 
+import { control, readTyped } from "./controls.js";
 import { fill, h, placeholder, switcher } from "./dom.js";
-import { format, isObject, parse } from "./json.js";
+import { draft } from "./drafts.js";
+import { isObject } from "./json.js";
+import { alternativesOf, propertiesOf, resolve } from "./schema.js";
 
-/** @typedef {import("./types.js").Schema} Schema */
-/** @typedef {import("./types.js").JsonObject} JsonObject */
-/** @typedef {(value: unknown) => void} Change `undefined` leaves the value out. */
+/** @typedef {import("./types.js").Control} Control */
 
-/** References may form a circle. */
-const MAX_HOPS = 8;
 let lastId = 0;
 
 /**
- * Looks through references, and through a union with null.
- * @param {Schema} schema
- * @param {Schema} root
+ * The whole value as JSON. Nothing is required here, so a tool can be tried with any arguments.
+ * @param {string} text
+ * @returns {Control}
  */
-function resolve(schema, root) {
-  for (let hop = 0; hop < MAX_HOPS && isObject(schema); hop++) {
-    const { $ref, anyOf, ...rest } = /** @type {Schema} */ (schema);
-    const choices = Array.isArray(anyOf) ? anyOf.filter((choice) => choice?.type !== "null") : [];
-    const name = String($ref).split("/").pop() ?? "";
-    const target = choices.length === 1 ? choices[0] : (root.$defs?.[name] ?? root.definitions?.[name]);
-    if (!target) break;
-    schema = { ...target, ...rest };
+function jsonControl(text) {
+  const input = h("textarea", { class: "json whole", spellcheck: "false", "aria-label": "JSON" });
+  input.value = text;
+  const state = () => readTyped(input.value, "object");
+  return {
+    element: h("div", "field", input),
+    isFilled: () => true,
+    read: () => state().value,
+    faults: () => (state().problem ? [{ input, message: `The input ${state().problem}` }] : []),
+    find: () => undefined,
+  };
+}
+
+/**
+ * @param {import("./types.js").Slot} slot
+ * @param {import("./types.js").JsonObject} value
+ * @returns {Control}
+ */
+function formControl(slot, value) {
+  const isEmpty = Object.keys(value).length === 0;
+  if (propertiesOf(slot.schema).length > 0 || alternativesOf(slot.schema, slot.root).length > 0) {
+    return control(slot, isEmpty ? undefined : value);
   }
-  return /** @type {Schema} */ (isObject(schema) ? schema : {});
-}
-
-/** @param {Schema} schema */
-function typeOf(schema) {
-  const types = [schema.type ?? []].flat().filter((type) => type !== "null");
-  return types.length === 1 ? String(types[0]) : schema.properties ? "object" : "any";
-}
-
-/**
- * @param {unknown[]} choices
- * @param {unknown} value
- * @param {Change} change
- */
-function choiceControl(choices, value, change) {
-  const control = h("select", "", h("option"), ...choices.map((choice) => h("option", "", format(choice))));
-  control.selectedIndex = choices.findIndex((choice) => JSON.stringify(choice) === JSON.stringify(value)) + 1;
-  control.addEventListener("change", () => change(choices[control.selectedIndex - 1]));
-  return control;
+  const words = isEmpty ? "No fields are declared. Anything else goes in as JSON." : "The JSON tab shows what is sent.";
+  return {
+    element: placeholder(words),
+    isFilled: () => true,
+    read: () => value,
+    faults: () => [],
+    find: () => undefined,
+  };
 }
 
 /**
- * @param {string} type
- * @param {unknown} value
- * @param {Change} change
- */
-function textControl(type, value, change) {
-  const control = h("textarea", { rows: 1, spellcheck: "false", class: type === "string" ? "" : "json" });
-  control.value = value === undefined ? "" : type === "string" ? format(value) : JSON.stringify(value, null, 2);
-  control.addEventListener("input", () => {
-    control.setCustomValidity("");
-    try {
-      change(control.value === "" ? undefined : type === "string" ? control.value : parse(control.value));
-    } catch (error) {
-      // Where any type will do, what is not meant as JSON is text.
-      if (type === "any" && !/^\s*[[{]/.test(control.value)) return change(control.value);
-      const isNumber = type === "number" || type === "integer";
-      control.setCustomValidity(isNumber ? "Enter a number" : error instanceof Error ? error.message : "Enter JSON");
-    }
-  });
-  control.addEventListener("keydown", (event) => {
-    const isOneLine = ["string", "number", "integer", "any"].includes(type);
-    if (event.key === "Enter" && isOneLine && !event.shiftKey && !event.isComposing) {
-      event.preventDefault();
-      control.form?.requestSubmit();
-    }
-  });
-  return control;
-}
-
-/**
- * @param {{ name: string, schema: Schema, root: Schema, required: boolean }} about
- * @param {unknown} value
- * @param {Change} change
- * @returns {HTMLElement}
- */
-function field({ name, schema, root, required }, value, change) {
-  const type = typeOf(schema);
-  const label = [h("b", "", name), h("span", "type", type), required && h("span", "required", "required")];
-  const id = `field-${++lastId}`;
-  const words = schema.description ?? schema.title;
-  const help = words && h("p", { class: "help", id: `${id}-help` }, String(words));
-  if (type === "object" && isObject(schema.properties)) {
-    // Its fields are made when it is opened, since a schema may contain itself.
-    const group = h("details", { class: "field", open: isObject(value) }, h("summary", "", ...label), help);
-    const keep = (/** @type {JsonObject} */ inner) => change(required || Object.keys(inner).length ? inner : undefined);
-    const open = () => group.append(fields(schema, root, isObject(value) ? value : {}, keep));
-    group.addEventListener("toggle", open, { once: true });
-    return group;
-  }
-  const choices = Array.isArray(schema.enum) ? schema.enum : type === "boolean" && [true, false];
-  const control = choices ? choiceControl(choices, value, change) : textControl(type, value, change);
-  const example = { array: "[…]", object: "{…}", any: "text or JSON" }[type] ?? schema.format ?? "";
-  control.setAttribute("placeholder", schema.default === undefined ? example : format(schema.default));
-  control.setAttribute("aria-required", String(required));
-  if (help) control.setAttribute("aria-describedby", help.id);
-  Object.assign(control, { id, name });
-  return h("div", "field", h("label", { for: id }, ...label), control, help);
-}
-
-/**
- * @param {Schema} schema
- * @param {Schema} root
- * @param {JsonObject} value
- * @param {(value: JsonObject) => void} change
- */
-function fields(schema, root, value, change) {
-  const required = new Set(Array.isArray(schema.required) ? schema.required : []);
-  const properties = Object.entries(schema.properties ?? {});
-  properties.sort(([a], [b]) => Number(required.has(b)) - Number(required.has(a)));
-  const each = properties.map(([name, property]) => {
-    const about = { name, schema: resolve(property, root), root, required: required.has(name) };
-    return field(about, Object.hasOwn(value, name) ? value[name] : undefined, (entered) => {
-      value = { ...value, [name]: entered };
-      if (entered === undefined) delete value[name];
-      change(value);
-    });
-  });
-  return h("div", "fields", ...each);
-}
-
-/**
- * Put `element` inside a form, whose validity then says whether `value()` is what the user sees.
- * @param {Schema} root
+ * @param {import("./types.js").Schema} root
  * @param {() => void} changed
+ * @param {string} [draftKey] What is typed is kept under this name.
+ * @param {{ isPartial?: boolean }} options With `isPartial`, required fields may be left out, as a flow asks for those.
  */
-export function editor(root, changed = () => {}) {
-  /** @type {JsonObject} */
-  let value = {};
+export function editor(root, changed = () => {}, draftKey, { isPartial = false } = {}) {
+  const slot = { root, schema: resolve(root, root), path: [], isRequired: true, isBare: true, isPartial };
+  const blank = { mode: "Form", text: "{}" };
+  const kept = draftKey ? draft(draftKey, blank) : undefined;
   const element = h("div");
-  const schema = resolve(root, root);
-  const hasFields = Object.keys(schema.properties ?? {}).length > 0;
+  const mistake = h("p", { class: "mistake", role: "alert", id: `mistake-${++lastId}` });
+  let { mode } = kept?.get() ?? blank;
+  /** @type {Control} */
+  let current;
 
-  /** @type {Change} */
-  function change(entered = {}) {
-    if (!isObject(entered)) throw new Error("Enter a JSON object");
-    value = entered;
-    changed();
+  /** @param {string} text */
+  function draw(text) {
+    const { value } = readTyped(text, "object");
+    current = mode === "JSON" ? jsonControl(text) : formControl(slot, isObject(value) ? value : {});
+    fill(element, current.element);
   }
 
-  /** @param {string} mode */
-  function draw(mode) {
-    if (element.closest("form")?.reportValidity() === false) return false;
-    if (mode === "JSON") {
-      const control = textControl("object", value, change);
-      control.classList.add("whole");
-      control.setAttribute("aria-label", "JSON");
-      fill(element, control);
-    } else {
-      const none = placeholder("No fields are declared. Anything else goes in as JSON.");
-      fill(element, hasFields ? fields(schema, root, value, change) : none);
+  function value() {
+    const read = current.read();
+    return isObject(read) ? read : {};
+  }
+
+  function text() {
+    return mode === "JSON" ? (element.querySelector("textarea")?.value ?? "") : JSON.stringify(value(), null, 2);
+  }
+
+  function save() {
+    kept?.set({ mode, text: text() }, { isSensitive: JSON.stringify(root).includes('"password"') });
+  }
+
+  function clearMistake() {
+    mistake.remove();
+    element.querySelectorAll("[aria-invalid]").forEach((input) => input.removeAttribute("aria-invalid"));
+  }
+
+  /** @param {import("./types.js").Fault} fault */
+  function showMistake({ input, message }) {
+    clearMistake();
+    for (let group = input.closest("details"); group; group = group.parentElement?.closest("details") ?? null) {
+      group.open = true;
     }
+    input.setAttribute("aria-invalid", "true");
+    input.setAttribute("aria-errormessage", mistake.id);
+    input.after(fill(mistake, message));
+    input.focus({ preventScroll: true });
+    input.scrollIntoView({ block: "center" });
+  }
+
+  /** Says whether `value()` is what the person meant. If not, it goes to the first mistake. */
+  function check() {
+    const [first] = current.faults(true);
+    if (first) showMistake(first);
+    else clearMistake();
+    return !first;
+  }
+
+  /** @param {string} chosen */
+  function switchTo(chosen) {
+    if (chosen === mode) return true;
+    if (mode === "JSON" && !check()) return false;
+    const now = text();
+    mode = chosen;
+    draw(now);
+    save();
     return true;
   }
 
-  draw("Form");
-  return { element, modes: switcher(["Form", "JSON"], draw), value: () => value };
+  element.addEventListener("input", () => {
+    clearMistake();
+    save();
+    changed();
+  });
+  draw((kept?.get() ?? blank).text);
+  return {
+    element,
+    modes: switcher(["Form", "JSON"], switchTo, mode),
+    value,
+    check,
+    /**
+     * Shows the host's objection at the field that it is about.
+     * @param {string[]} place
+     * @param {string} message
+     */
+    pointAt(place, message) {
+      const input = current.find(place);
+      if (input) showMistake({ input, message });
+    },
+  };
 }

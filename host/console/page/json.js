@@ -25,6 +25,26 @@ export function parse(text) {
 }
 
 /**
+ * For what a person typed or a tool returned. Every number is written back as it stood, so `1.10` stays `1.10`.
+ * @param {string} text
+ * @returns {unknown}
+ */
+export function parseExactly(text) {
+  /** @type {(key: string, value: unknown, context?: { source?: string }) => unknown} */
+  const revive = (_key, value, { source = "" } = {}) =>
+    typeof value === "number" && String(value) !== source ? exact.rawJSON(source) : value;
+  return JSON.parse(text, revive);
+}
+
+/**
+ * The name of a value's type in JSON Schema.
+ * @param {unknown} value
+ */
+export function typeOfValue(value) {
+  return value === null ? "null" : Array.isArray(value) ? "array" : exact.isRawJSON(value) ? "number" : typeof value;
+}
+
+/**
  * @param {unknown} value
  * @returns {value is import("./types.js").JsonObject}
  */
@@ -61,7 +81,7 @@ export function show(value) {
  */
 export function showExcerpt(text) {
   try {
-    return show(parse(text));
+    return show(parseExactly(text));
   } catch {
     return show(text);
   }

@@ -13,9 +13,43 @@ export interface Schema {
   required?: string[];
   items?: Schema;
   enum?: unknown[];
+  const?: unknown;
+  allOf?: Schema[];
   anyOf?: Schema[];
+  oneOf?: Schema[];
+  /** Not a keyword: the name of the definition that a reference led to. */
+  name?: string;
   default?: unknown;
   format?: string;
+}
+
+/** A place in a form, and what may stand there. */
+export interface Slot {
+  schema: Schema;
+  root: Schema;
+  path: (string | number)[];
+  isRequired: boolean;
+  /** Without a label, since the control around it has one. */
+  isBare?: boolean;
+  /** Its required fields may be left out. */
+  isPartial?: boolean;
+  /** How many unions stand directly around it. */
+  unions?: number;
+}
+
+export interface Fault {
+  input: HTMLElement;
+  message: string;
+}
+
+export interface Control {
+  element: HTMLElement;
+  /** Whether the person has given a value. An optional control that is not filled is left out. */
+  isFilled(): boolean;
+  read(): unknown;
+  faults(isNeeded: boolean): Fault[];
+  /** The input at a path below this control, or the nearest one above that. */
+  find(steps: string[]): HTMLElement | undefined;
 }
 
 export interface Denial {
@@ -50,6 +84,7 @@ export interface Tool {
   title?: string;
   description: string;
   inputSchema: Schema;
+  outputSchema?: Schema;
   annotations?: { readOnlyHint?: boolean; destructiveHint?: boolean; idempotentHint?: boolean };
 }
 
@@ -63,6 +98,8 @@ export interface Block {
 /** How a call or a run came out: one of `error`, `question` and `payload`. */
 export interface Ending {
   error?: Failure;
+  /** Leads to the argument that the error is about. */
+  place?: string[] | null;
   question?: { message: string; schema: Schema; state: unknown };
   payload?: unknown;
   media?: Block[];
@@ -91,6 +128,8 @@ export interface Source {
   version: string | null;
   identity: string;
   access: { component: string; permissions: Permission[] }[];
+  /** The command that grants what it lacks, and the stored secrets that the command names. */
+  grant: { command: string; secrets: string[] } | null;
 }
 
 export interface Permission {
@@ -110,19 +149,30 @@ export interface Finding {
   line: number | null;
   column: number | null;
   fix: string | null;
+  source?: string | null;
+}
+
+export interface Health {
+  findings: Finding[];
+  /** Whether a source's files have changed since they were read. */
+  is_stale: boolean;
+  /** The names of stored secrets. */
+  unreadable: string[];
 }
 
 export interface Server {
   name: string;
   transport: string;
   location: string;
-  bound: boolean;
+  origin: "bound" | "added" | "registered";
+  token_header: string | null;
 }
 
 export interface StoredSecret {
   name: string;
   kind: string;
   updated: string;
+  users: string[];
 }
 
 export interface SpanRecord {
@@ -161,7 +211,16 @@ export interface Note {
   total?: number;
 }
 
-export type FeedEvent = { run: string } & ({ start: SpanRecord } | { end: SpanRecord } | { note: Note });
+/** What has become of a run that stopped without a result. */
+export interface Pause {
+  state: "waiting" | "cancelled" | "resumed";
+  /** In seconds since 1970. */
+  expires_at?: number | null;
+}
+
+export type RunEvent = { start: SpanRecord } | { end: SpanRecord } | { note: Note } | { pause: Pause };
+
+export type FeedEvent = ({ run: string } & RunEvent) | { reloaded: true };
 
 export interface Span {
   record: SpanRecord;
@@ -171,6 +230,8 @@ export interface Span {
   notes: Note[];
   /** What a model has said so far. */
   reply: string;
+  /** Only a root has one. */
+  pause?: Pause;
 }
 
 export interface Run {
@@ -182,8 +243,20 @@ export interface Run {
   clipped: boolean;
 }
 
-/** A section of the page. `show` gets the decoded parts of the address after the section's name. */
+export interface Section {
+  /** The first part of its address, and the name of its icon. */
+  id: string;
+  title: string;
+  group: string;
+  /** Called at the first visit. */
+  load(): View | Promise<View>;
+  /** Called once when the page opens. */
+  start?(): unknown;
+}
+
 export interface View {
   element: HTMLElement;
+  /** Gets the parts of the address after the section's name. It is called again whenever the sources may have changed. */
   show(path: string[]): Promise<void>;
+  hide?(): void;
 }

@@ -1,5 +1,5 @@
-import { badge, duration, fill, h, notice, placeholder } from "./dom.js";
-import { showExcerpt } from "./json.js";
+import { badge, duration, fill, h, notice, placeholder, statusBadge } from "./dom.js";
+import { format, isObject, parseExactly, showExcerpt } from "./json.js";
 import { nameOf, stateOf, walk } from "./runs.js";
 
 /** @typedef {import("./types.js").Span} Span */
@@ -24,28 +24,46 @@ function showNote(note) {
 }
 
 /**
+ * The input of an HTTP span is its query and body.
+ * @param {import("./types.js").SpanRecord} record
+ */
+function requestParts({ method, origin, path = "", input = "{}" }) {
+  const Request = `${method} ${origin}${path}`;
+  try {
+    const sent = parseExactly(input);
+    const { query, body } = isObject(sent) ? sent : {};
+    return { Request, Query: format(query), Body: format(body) };
+  } catch {
+    return { Request, "Query and body, cut short": input };
+  }
+}
+
+/**
  * What went into a span, what happened in it and what came out.
  * @param {Span} span
  */
 export function particulars({ record, notes, reply }) {
-  const request = record.type === "http" ? `${record.method} ${record.origin}${record.path ?? ""}` : undefined;
-  const parts = Object.entries({ Request: request, Input: record.input, Reply: reply, Output: record.output });
+  const given = record.type === "http" ? requestParts(record) : { Input: record.input };
+  const parts = Object.entries({ ...given, Reply: reply, Output: record.output });
   const payloads = parts.flatMap(([title, text]) =>
-    text ? [h("div", "", h("h4", "", title), showExcerpt(text))] : [],
+    text ? [h("div", "", h("h3", "", title), showExcerpt(text))] : [],
   );
-  const error = record.error && notice("bad", record.error.message ?? record.error.kind);
+  const tone = ["needs_approval", "cancelled"].includes(record.error?.kind ?? "") ? "warn" : "bad";
+  const error = record.error && notice(tone, record.error.message ?? record.error.kind);
   const all = [payloads.length > 0 && h("div", "payloads", ...payloads), ...notes.map(showNote), error];
   return all.some(Boolean) ? all : [placeholder("Nothing more was recorded.")];
 }
 
 /** @param {Span} span */
-function marks({ record, notes }) {
+function marks(span) {
+  const [{ record, notes }, state] = [span, stateOf(span)];
+  const failure = state === "failed" && record.error && badge(record.error.kind.replace("_", " "), "bad");
   const retries = notes.filter((note) => note.type === "retry").length;
-  const isDenied = notes.some((note) => note.type === "denial") || record.error?.kind === "denied";
+  const isDenied = notes.some((note) => note.type === "denial");
   return [
     record.type === "http" && record.status ? badge(String(record.status), record.status < 400 ? "good" : "bad") : null,
     retries > 0 && badge(retries === 1 ? "1 retry" : `${retries} retries`, "warn"),
-    isDenied ? badge("denied", "bad") : record.error && badge(record.error.kind.replace("_", " "), "bad"),
+    isDenied ? statusBadge("denied") : ["running", "done", "failed"].includes(state) ? failure : statusBadge(state),
   ];
 }
 
@@ -68,7 +86,7 @@ function row(span) {
     bar.style.setProperty("--offset", `${(100 * offset) / total}%`);
     bar.style.setProperty("--length", `${(100 * elapsed) / total}%`);
     time.textContent = duration(elapsed);
-    const version = `${span.ended} ${span.notes.length} ${span.reply.length}`;
+    const version = `${stateOf(span)} ${span.notes.length} ${span.reply.length}`;
     if (version === drawn) return;
     drawn = version;
     element.className = `span ${span.record.type} ${stateOf(span)}`;

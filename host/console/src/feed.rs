@@ -45,11 +45,36 @@ pub(crate) enum Scope {
     Flow,
 }
 
+#[derive(Serialize)]
+#[serde(tag = "state", rename_all = "lowercase")]
+pub(crate) enum Pause {
+    /// For an answer, or for an approval, which expires. The time is in seconds since 1970.
+    Waiting { expires_at: Option<i64> },
+    /// The person has chosen not to answer.
+    Cancelled,
+}
+
 impl Feed {
     /// `trace`, with its events also fed to the page under the name that the page gave the run.
     pub(crate) fn follow(&self, trace: &Trace, run: &str, scope: Scope) -> Trace {
         let sink = Arc::new(Run { name: run.to_owned(), feed: self.clone(), scope, open_flows: AtomicUsize::new(0) });
-        trace.with_listener(Arc::new(Recorder::new(Payloads::Keep { max_bytes: MAX_PAYLOAD_BYTES }, vec![sink])))
+        let recorder = Recorder::new(Payloads::Keep { max_bytes: MAX_PAYLOAD_BYTES }, vec![sink]);
+        trace.with_listener(Arc::new(recorder.with_requests()))
+    }
+
+    /// Says what has become of a run that stopped without a result. Its spans alone cannot tell.
+    pub(crate) fn announce_pause(&self, run: &str, pause: &Pause) {
+        self.push(&Named { run, event: Event::Pause(pause) });
+    }
+
+    /// Has every open page ask again for what it shows.
+    pub(crate) fn announce_reload(&self) {
+        self.push(&serde_json::json!({"reloaded": true}));
+    }
+
+    fn push(&self, event: &impl Serialize) {
+        let json = to_raw_value(event).expect("an event serialises");
+        self.0.send_modify(|ring| ring.push(json.into()));
     }
 
     /// What came after the `next` of an earlier reply, as soon as there is any. Without that, all that is kept.
@@ -99,6 +124,7 @@ enum Event<'a> {
     Start(&'a SpanRecord),
     Note(&'a Note),
     End(&'a SpanRecord),
+    Pause(&'a Pause),
 }
 
 impl Run {
@@ -106,8 +132,7 @@ impl Run {
         if self.scope == Scope::Flow && self.open_flows.load(Ordering::Relaxed) == 0 {
             return;
         }
-        let json = to_raw_value(&Named { run: &self.name, event }).expect("a record serialises");
-        self.feed.0.send_modify(|ring| ring.push(json.into()));
+        self.feed.push(&Named { run: &self.name, event });
     }
 }
 

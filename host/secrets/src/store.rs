@@ -149,6 +149,11 @@ impl Store {
         self.change(|contents| contents.secrets.remove(name).map(drop).ok_or_else(|| unknown(name, contents)))
     }
 
+    /// Fails if the secret could not be used, as when the key is wrong. The value stays inside.
+    pub fn check_readable(&self, name: &str) -> anyhow::Result<()> {
+        self.open(name).map(drop)
+    }
+
     /// The secret, if it was opened before and the file has not changed since. This costs one `stat`.
     pub(crate) fn cached(&self, name: &str) -> Option<Opened> {
         let stamp = self.stamp();

@@ -10,11 +10,17 @@ use crate::shell;
 pub fn run(bench: &Bench) -> Result<()> {
     // A copy, since Node looks for packages beside the script that imports them.
     let folder = shell::target_dir().join("console");
-    for (from, to) in [("browser", folder.clone()), ("page", folder.join("page"))] {
-        fs_err::create_dir_all(&to)?;
+    // Screenshots and files from an earlier run would pass for this one's.
+    if folder.exists() {
+        fs_err::remove_dir_all(&folder)?;
+    }
+    for (from, to) in [("browser", ""), ("browser/tests", "tests"), ("page", "page")] {
+        fs_err::create_dir_all(folder.join(to))?;
         for entry in fs_err::read_dir(shell::root().join("host/console").join(from))? {
             let entry = entry?;
-            fs_err::copy(entry.path(), to.join(entry.file_name()))?;
+            if entry.file_type()?.is_file() {
+                fs_err::copy(entry.path(), folder.join(to).join(entry.file_name()))?;
+            }
         }
     }
     // The script engine's prelude is the only other JavaScript in the product, so it is checked here too.
@@ -25,5 +31,7 @@ pub fn run(bench: &Bench) -> Result<()> {
     npm(&["ci", "--silent", "--ignore-scripts"])?;
     npm(&["run", "--silent", "check"])?;
     let mut drive = bench.inside(peers.command("node"));
-    shell::run(drive.arg(folder.join("drive.js")).arg(bench.program()).arg(folder.join("screenshots")))
+    shell::run(
+        drive.arg(folder.join("run.js")).arg("--screenshots").arg(folder.join("screenshots")).arg(bench.program()),
+    )
 }

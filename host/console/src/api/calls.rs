@@ -1,14 +1,16 @@
 //! Calling a tool and running a flow.
 
 use anyhow::{Context, Result};
-use greentic_catalog::{Answer, Body, CallContext, Content, Denial, Elicitation, Failure, Outcome, Schema, Tool};
+use greentic_catalog::{
+    Answer, Body, CallContext, Content, Denial, Elicitation, Failure, FailureKind, Outcome, Schema, Tool,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::Api;
 use super::sources::FlowName;
-use crate::feed::Scope;
+use crate::feed::{Pause, Scope};
 
 #[derive(Deserialize)]
 pub(super) struct Request<T> {
@@ -23,21 +25,37 @@ pub(super) struct Request<T> {
 #[derive(Serialize)]
 #[serde(untagged)]
 pub(super) enum Ending {
-    Failed { error: Failure },
-    Asking { question: Box<Elicitation>, denials: Vec<Denial> },
-    Done { payload: Box<RawValue>, media: Vec<Content>, denials: Vec<Denial> },
+    /// `place` leads to the argument that the tool's schema refused.
+    Failed {
+        error: Failure,
+        place: Option<Vec<String>>,
+    },
+    Asking {
+        question: Box<Elicitation>,
+        denials: Vec<Denial>,
+    },
+    Done {
+        payload: Box<RawValue>,
+        media: Vec<Content>,
+        denials: Vec<Denial>,
+    },
 }
 
 impl Api {
     pub(super) async fn call(&self, request: Request<super::Named>) -> Result<Ending> {
         let mut options = self.options(&request, Scope::Call);
-        let call = async {
-            let listed = self.loaded().catalog.find(&request.target.name).await?;
-            // An older server's question is kept open only for a caller that can answer it.
-            options.can_answer = listed.entry.is_server();
-            listed.entry.call(&listed.tool, &request.input, &options).await
+        let listed = match self.loaded().catalog.find(&request.target.name).await {
+            Ok(listed) => listed,
+            Err(failure) => return Ending::of(Err(failure)),
         };
-        Ending::of(call.await)
+        // An older server's question is kept open only for a caller that can answer it.
+        options.can_answer = listed.entry.is_server();
+        let mut ending = Ending::of(listed.entry.call(&listed.tool, &request.input, &options).await)?;
+        if let Ending::Failed { error: Failure { kind: FailureKind::InvalidArguments, .. }, place } = &mut ending {
+            *place = listed.tool.input_schema.place_of_fault(&request.input);
+        }
+        self.announce_any_wait(&request.run, &ending).await;
+        Ok(ending)
     }
 
     pub(super) async fn run(&self, request: Request<FlowName>) -> Result<Ending> {
@@ -46,7 +64,25 @@ impl Api {
         let flows = source.tools.entries().nth(source.components.len()).context("this source has no flows")?;
         // With no schema to meet, the flow asks for what is missing, and an internal flow can be run too.
         let tool = std::sync::Arc::new(Tool::new(&request.target.id, "", Schema::open()));
-        Ending::of(flows.call(&tool, &request.input, &self.options(&request, Scope::Flow)).await)
+        let ending = Ending::of(flows.call(&tool, &request.input, &self.options(&request, Scope::Flow)).await)?;
+        self.announce_any_wait(&request.run, &ending).await;
+        Ok(ending)
+    }
+
+    /// A run that waits for an answer lives in its page, so the host only has to tell the other pages.
+    pub(super) fn abandon(&self, run: &str) {
+        self.feed.announce_pause(run, &Pause::Cancelled);
+    }
+
+    async fn announce_any_wait(&self, run: &str, ending: &Ending) {
+        let expires_at = match ending {
+            Ending::Asking { .. } => None,
+            Ending::Failed { error: Failure { approval: Some(request), .. }, .. } => {
+                self.host.store().waiting_approval(&request.id).await.ok().map(|waiting| waiting.expires_at)
+            }
+            _ => return,
+        };
+        self.feed.announce_pause(run, &Pause::Waiting { expires_at });
     }
 
     fn options<T>(&self, request: &Request<T>, scope: Scope) -> CallContext {
@@ -58,7 +94,7 @@ impl Api {
 impl Ending {
     fn of(result: Result<Outcome, Failure>) -> Result<Self> {
         let mut outcome = match result {
-            Err(error) => return Ok(Self::Failed { error }),
+            Err(error) => return Ok(Self::Failed { error, place: None }),
             Ok(Outcome { elicitation: Some(question), denials, .. }) => return Ok(Self::Asking { question, denials }),
             Ok(outcome) => outcome,
         };

@@ -2,9 +2,13 @@
 
 mod approvals;
 mod calls;
-mod settings;
+mod command_line;
+mod health;
+mod secrets;
+mod servers;
 mod snippets;
 mod sources;
+mod tools;
 
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -29,7 +33,7 @@ pub struct Subject {
 
 pub(crate) struct Api {
     host: Host,
-    references: Vec<String>,
+    references: Mutex<Vec<String>>,
     flags: Vec<String>,
     loaded: Mutex<Arc<Loaded>>,
     feed: Feed,
@@ -39,6 +43,9 @@ struct Loaded {
     workspace: Workspace,
     /// Unlike the workspace's own, this has every registered server.
     catalog: Catalog,
+    search: tools::Search,
+    /// Of the sources' files when they were read.
+    stamps: health::Stamps,
 }
 
 #[derive(Deserialize)]
@@ -53,31 +60,38 @@ struct Cursor {
 
 impl Api {
     pub(crate) fn new(Subject { host, references, workspace, flags }: Subject) -> Self {
-        Self { host, references, flags, loaded: Mutex::new(Loaded::new(workspace)), feed: Feed::default() }
+        let (references, loaded) = (Mutex::new(references), Mutex::new(Loaded::new(workspace)));
+        Self { host, references, flags, loaded, feed: Feed::default() }
     }
 
     pub(crate) async fn act(&self, action: &str, body: &[u8]) -> Result<Vec<u8>> {
         match action {
-            "tools" => json(self.tools().await),
+            "ping" => json(()),
+            "tools" => self.tools().await,
+            "tools/search" => json(self.search_tools(parse(body)?).await?),
             "tool" => json(self.loaded().catalog.find(&parse::<Named>(body)?.name).await?.to_tool()),
             "snippets" => json(self.snippets(parse(body)?).await?),
             "call" => json(self.call(parse(body)?).await?),
             "flows" => json(self.flows()),
             "flow" => json(self.graph(&parse(body)?)?),
             "run" => json(self.run(parse(body)?).await?),
+            "run/abandon" => parse(body).map(|Named { name }| self.abandon(&name)).and_then(json),
             "events" => json(self.feed.news(parse::<Cursor>(body)?.after).await),
             "approvals" => json(self.approvals().await?),
             "approval" => json(self.approval(parse(body)?).await?),
             "approval/decide" => json(self.decide(parse(body)?).await?),
             "sources" => json(self.sources().await),
-            "doctor" => json(self.findings().await),
+            "doctor" => json(self.health().await),
             "reload" => json(self.reload().await?),
             "servers" => json(self.servers()?),
             "server/add" => json(self.add_server(parse(body)?).await?),
+            "server/edit" => json(self.edit_server(parse(body)?).await?),
+            "server/remove" => json(self.remove_server(parse::<Named>(body)?.name).await?),
             "server/test" => json(self.test_server(&parse::<Named>(body)?.name).await?),
             "server/refresh" => json(self.refresh_server(&parse::<Named>(body)?.name).await?),
-            "secrets" => json(self.host.secrets().store().list()?),
+            "secrets" => json(self.secrets().await?),
             "secret/set" => json(self.set_secret(parse(body)?).await?),
+            "secret/remove" => json(self.remove_secret(parse::<Named>(body)?.name).await?),
             _ => bail!("there is no action `{action}`"),
         }
     }
@@ -86,10 +100,15 @@ impl Api {
         self.loaded.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
+    fn references(&self) -> Vec<String> {
+        self.references.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
     /// Calls in flight finish with what they have, and a source that is now broken leaves everything as it was.
     async fn reload(&self) -> Result<()> {
-        let loaded = Loaded::new(self.host.load_references(&self.references).await?);
+        let loaded = Loaded::new(self.host.load_references(&self.references()).await?);
         *self.loaded.lock().unwrap_or_else(PoisonError::into_inner) = loaded;
+        self.feed.announce_reload();
         Ok(())
     }
 }
@@ -97,7 +116,8 @@ impl Api {
 impl Loaded {
     fn new(workspace: Workspace) -> Arc<Self> {
         let entries = workspace.sources.iter().flat_map(|loaded| loaded.tools.entries()).chain(&workspace.servers);
-        Arc::new(Self { catalog: Catalog::new(entries.cloned()), workspace })
+        let (catalog, stamps) = (Catalog::new(entries.cloned()), health::Stamps::of(&workspace));
+        Arc::new(Self { catalog, search: tools::Search::default(), stamps, workspace })
     }
 
     fn source(&self, name: &str) -> Result<&LoadedSource> {

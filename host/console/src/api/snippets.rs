@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Api;
+use super::command_line::{command_line, passed_variables};
 
 #[derive(Deserialize)]
 pub(super) struct Call {
@@ -23,14 +24,17 @@ impl Api {
             |tools: &greentic_catalog::Catalog| tools.entries().any(|own| std::sync::Arc::ptr_eq(own, entry));
         let source = loaded.workspace.sources.iter().find(|each| holds_it(&each.tools));
 
+        let is_flow = source.is_some_and(|each| each.components.iter().all(|component| component.name() != entry.name));
+        let variables = match source {
+            Some(source) => passed_variables(source, |component| is_flow || component == entry.name).await,
+            None => self.server(&entry.name)?.grant.env.passthrough,
+        };
         let reference = source.map_or_else(|| format!("mcp:{}", entry.name), |each| self.reference(&each.source));
         let (arguments, plain) = (input.to_string(), listed.plain_name());
         // A plain name that starts with a dash would be read as a flag.
-        let words = [reference.as_str(), if plain.starts_with('-') { &name } else { plain }, "--args", &arguments];
-        let words = words.into_iter().chain(self.flags.iter().map(String::as_str));
-        let shell = format!("greentic call {}", words.map(shell_word).collect::<Vec<_>>().join(" "));
+        let words = ["call", &reference, if plain.starts_with('-') { &name } else { plain }, "--args", &arguments];
+        let shell = command_line(&variables, words.into_iter().chain(self.flags.iter().map(String::as_str)));
 
-        let is_flow = source.is_some_and(|each| each.components.iter().all(|component| component.name() != entry.name));
         let node = match is_flow {
             true => json!({"flow.call": {"flow_id": tool.name, "input": literal(input)}, "routing": "out"}),
             false => {
@@ -38,23 +42,9 @@ impl Api {
                 json!({"mcp.exec": call, "routing": "out"})
             }
         };
-        Ok(json!({"shell": shell, "node": to_yaml(&json!({plain: node}))?}))
+        let folder = std::env::current_dir().ok().map(|folder| folder.display().to_string());
+        Ok(json!({"shell": shell, "folder": folder, "node": to_yaml(&json!({plain: node}))?}))
     }
-
-    /// As it was typed, since that is shorter and keeps an OCI reference's tag.
-    fn reference(&self, source: &greentic_runtime::Source) -> String {
-        let is_it = |typed: &&String| {
-            let place = greentic_runtime::Source::locate(typed);
-            place.map_or_else(|| typed.contains(&source.identity), |path| path.starts_with(&source.identity))
-        };
-        self.references.iter().find(is_it).unwrap_or(&source.identity).clone()
-    }
-}
-
-/// For a POSIX shell.
-fn shell_word(word: &str) -> String {
-    let is_plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "_-./:=@,".contains(c));
-    if is_plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }
 
 /// `value`, with whatever a flow would take for a reference or a template marked as plain data.

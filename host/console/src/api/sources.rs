@@ -1,17 +1,12 @@
 //! What the sources hold, ask for and are granted.
 
 use anyhow::{Result, anyhow};
-use greentic_catalog::Listed;
-use greentic_doctor::Finding;
 use greentic_flow::Graph;
 use greentic_runtime::LoadedSource;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Api;
-
-/// Of a description in the list of tools, which is also what a search covers.
-const SUMMARY_CHARS: usize = 300;
 
 #[derive(Deserialize)]
 pub(super) struct FlowName {
@@ -20,16 +15,6 @@ pub(super) struct FlowName {
 }
 
 impl Api {
-    /// Without schemas, which are most of a large listing.
-    pub(super) async fn tools(&self) -> Value {
-        let listing = self.loaded().catalog.list().await;
-        let summary = |listed: &Listed| {
-            let summary: String = listed.tool.description.chars().take(SUMMARY_CHARS).collect();
-            json!({"name": listed.name, "plain": listed.tool.name, "source": listed.entry.prefix, "summary": summary})
-        };
-        json!({"tools": listing.tools.iter().map(summary).collect::<Value>(), "problems": listing.problems})
-    }
-
     pub(super) fn flows(&self) -> Vec<Value> {
         let describe = |loaded: &LoadedSource, id: &str| {
             let summary = loaded.flows.graph(id).ok().and_then(|graph| graph.description.or(graph.title));
@@ -54,13 +39,9 @@ impl Api {
                 "version": source.version,
                 "identity": source.identity,
                 "access": access,
+                "grant": self.grant_command(each).await,
             }));
         }
         sources
-    }
-
-    pub(super) async fn findings(&self) -> Value {
-        let findings = greentic_doctor::check(&self.host, &self.loaded().workspace).await;
-        json!(findings.iter().map(Finding::from).collect::<Vec<_>>())
     }
 }

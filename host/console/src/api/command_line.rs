@@ -1,0 +1,104 @@
+//! Commands for a person to paste into a POSIX shell.
+
+use greentic_catalog::{is_credential_value, safe_name};
+use greentic_runtime::{Basis, LoadedSource, Proposal, Refusal, Source};
+use serde::Serialize;
+
+use super::Api;
+
+/// These say where a call goes, and the page may know their values. Any other variable could hold a key.
+const SHOWN_VARIABLES: [&str; 2] = ["GREENTIC_HOME", "MCP_BASE_URL"];
+/// Every shell has its own.
+const COMMON_VARIABLES: [&str; 2] = ["PATH", "HOME"];
+/// Of each half of a suggested name in the secret store.
+const MAX_NAME_PART: usize = 60;
+
+/// The `greentic allow` that grants a source all that it lacks.
+#[derive(Serialize)]
+pub(super) struct GrantCommand {
+    pub command: String,
+    /// The stored secrets that it names.
+    secrets: Vec<String>,
+}
+
+impl Api {
+    /// As it was typed, since that is shorter and keeps an OCI reference's tag.
+    pub(super) fn reference(&self, source: &Source) -> String {
+        let is_it = |typed: &String| {
+            let place = Source::locate(typed);
+            place.map_or_else(|| typed.contains(&source.identity), |path| path.starts_with(&source.identity))
+        };
+        self.references().into_iter().find(is_it).unwrap_or_else(|| source.identity.clone())
+    }
+
+    /// `None` if the source lacks nothing that the command could grant.
+    pub(super) async fn grant_command(&self, source: &LoadedSource) -> Option<GrantCommand> {
+        let is_withheld = |name: &String| source.has_server(name) && !source.may_use_server(name);
+        let mut lacks_any = source.has_server_grant_lapsed() || source.asked_servers().iter().any(is_withheld);
+        let (mut flags, mut secrets) = (Vec::new(), Vec::new());
+        for (component, asks) in source.asks().await {
+            let (Ok(grant), Ok(proposal)) =
+                (component.grant().await, Proposal::new(component, asks, Basis::Recorded).await)
+            else {
+                continue;
+            };
+            let lacking = proposal.asks.beyond(&grant);
+            let unbound: Vec<_> = lacking.secrets.iter().filter(|secret| secret.required).collect();
+            let lacks_other = !lacking.network.is_empty() || !lacking.env.is_empty() || lacking.state;
+            lacks_any |= grant.has_lapsed || lacks_other || !unbound.is_empty();
+            // `greentic allow` grants a public origin by itself, and a private one only when a flag names it.
+            let private = proposal.refused.iter().filter(|(_, why)| *why == Refusal::PrivateAddress);
+            flags.extend(private.map(|(origin, _)| ["--allow-net".to_owned(), origin.to_string()]));
+            for secret in unbound {
+                let stored = [component.name(), &secret.name].map(|part| safe_name(part, MAX_NAME_PART)).join(".");
+                flags.push(["--secret".to_owned(), format!("{}:{}=store:{stored}", component.name(), secret.name)]);
+                secrets.push(stored);
+            }
+        }
+        let mut variables = passed_variables(source, |_| true).await;
+        variables.retain(|name| SHOWN_VARIABLES.contains(&name.as_str()) && std::env::var_os(name).is_some());
+        flags.extend(variables.iter().map(|name| ["--allow-env".to_owned(), name.clone()]));
+        flags.extend(self.flags.array_windows().filter(|[flag, _]| flag == "--component").cloned());
+        flags.sort();
+        flags.dedup();
+        let reference = self.reference(&source.source);
+        let words = ["allow", &reference].into_iter().chain(flags.iter().flatten().map(String::as_str));
+        lacks_any.then(|| GrantCommand { command: command_line(&variables, words), secrets })
+    }
+}
+
+/// The names of the console's variables that the `wanted` components of a source see.
+pub(super) async fn passed_variables(source: &LoadedSource, wanted: impl Fn(&str) -> bool) -> Vec<String> {
+    let mut names = Vec::new();
+    for component in source.grantees() {
+        if wanted(component.name()) {
+            names.extend(component.grant().await.into_iter().flat_map(|grant| grant.env.passthrough));
+        }
+    }
+    names.sort();
+    names.dedup();
+    names
+}
+
+/// `greentic` with `words`, under the console's own home and `variables`.
+pub(super) fn command_line<'a>(variables: &[String], words: impl Iterator<Item = &'a str>) -> String {
+    let names = ["GREENTIC_HOME"].into_iter().chain(variables.iter().map(String::as_str));
+    let assignments = names.filter_map(|name| assignment(name, &std::env::var(name).ok()?));
+    assignments.chain(["greentic".to_owned()]).chain(words.map(shell_word)).collect::<Vec<_>>().join(" ")
+}
+
+/// Where the value is not shown, the shell refuses to run the command without one.
+fn assignment(name: &str, value: &str) -> Option<String> {
+    // A shell would run anything else as a command.
+    let is_assignable =
+        name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') && name.starts_with(|c: char| !c.is_ascii_digit());
+    let has_login = value.contains("://") && value.contains(['@', '?']);
+    let is_shown = value.is_empty() || SHOWN_VARIABLES.contains(&name) && !has_login && !is_credential_value(value);
+    let value = if is_shown { shell_word(value) } else { format!("\"${{{name}:?}}\"") };
+    (is_assignable && !COMMON_VARIABLES.contains(&name)).then(|| format!("{name}={value}"))
+}
+
+fn shell_word(word: &str) -> String {
+    let is_plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "_-./:=@,".contains(c));
+    if is_plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+}
