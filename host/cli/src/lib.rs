@@ -2,7 +2,9 @@
 
 mod approval;
 mod commands;
+mod dialogue;
 mod grants;
+mod model;
 mod output;
 mod program;
 mod rules;

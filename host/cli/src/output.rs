@@ -7,6 +7,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use greentic_catalog::{Denial, Event, EventKind, Listener, Notice};
 use greentic_document::Diagnostic;
+pub(crate) use greentic_document::counted;
 use serde_json::Value;
 
 /// Denials that a short command prints at its end, unless its error has named them by then.
@@ -150,8 +151,4 @@ pub(crate) fn printable(text: &str) -> Cow<'_, str> {
 
 fn unsaid() -> MutexGuard<'static, Vec<Denial>> {
     UNSAID.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-pub(crate) fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

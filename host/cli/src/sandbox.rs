@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
-use anyhow::{anyhow, ensure};
-use greentic_policy::{AllowRule, Sandbox, SandboxDir};
+use anyhow::ensure;
+use greentic_adding::sandbox_with;
+use greentic_policy::{AllowRule, Sandbox};
 
 #[derive(clap::Args)]
 pub(crate) struct SandboxArgs {
@@ -30,12 +31,4 @@ impl SandboxArgs {
         }
         sandbox_with(&self.allow_read, &self.allow_write, allow_net).map(Some)
     }
-}
-
-/// The sandbox that `--allow-read`, `--allow-write` and `--allow-net` describe.
-pub(crate) fn sandbox_with(read: &[PathBuf], write: &[PathBuf], allow_net: &[AllowRule]) -> anyhow::Result<Sandbox> {
-    Sandbox::check_allowlist(allow_net).map_err(|cause| anyhow!("--allow-net: {cause}"))?;
-    let listed = read.iter().map(|it| (it, false)).chain(write.iter().map(|it| (it, true)));
-    let dirs = listed.map(|(folder, write)| Ok(SandboxDir { host: std::path::absolute(folder)?, write }));
-    Ok(Sandbox { dirs: dirs.collect::<anyhow::Result<_>>()? })
 }

@@ -15,5 +15,5 @@ pub use diagnostic::{Diagnostic, Place, Severity};
 pub use document::{Document, child, or_default};
 pub use number::{Decimal, Portable, fits_a_double, for_each_number, nearest_double, write_plainly};
 pub use problem::Problem;
-pub use suggest::{closest, did_you_mean, name_list};
+pub use suggest::{closest, counted, did_you_mean, name_list};
 pub use syntax::{MAX_DOCUMENT_BYTES, to_yaml};

@@ -7,15 +7,16 @@ use greentic_catalog::{CallContext, Failure, FailureKind, Outcome, Tool};
 use greentic_document::{Diagnostic, Document, Severity};
 use greentic_runtime::flow::{Flows, Usage};
 use greentic_runtime::policy::SecretSource;
-use greentic_runtime::{Agent, Host, Workspace};
+use greentic_runtime::{Agent, AgentBuilder, Host};
 use serde_json::{Map, Value, json};
 
 use crate::shelf::Shelf;
-use crate::{Supplier, prompts};
+use crate::{Supplier, Supply, prompts};
 
 /// No model writes a sound flow that is longer, and each draft is sent back to it.
 const MAX_FLOW_BYTES: usize = 64 << 10;
 
+#[derive(Clone)]
 pub struct Model {
     /// The base URL of an OpenAI-compatible server.
     pub endpoint: String,
@@ -23,6 +24,14 @@ pub struct Model {
     pub key: Option<SecretSource>,
     /// More fields for each request.
     pub options: Map<String, Value>,
+}
+
+impl Model {
+    /// An agent of this `name` that talks to the model.
+    pub fn agent(self, host: &Host, name: &str) -> AgentBuilder {
+        let builder = host.agent(name, &self.endpoint, &self.name).options(self.options);
+        self.key.into_iter().fold(builder, AgentBuilder::key)
+    }
 }
 
 pub struct Drafter {
@@ -58,14 +67,10 @@ impl Draft {
 }
 
 impl Drafter {
-    /// Lists the workspace's tools, which connects its servers. The model is shown those that `context`'s caller may use.
-    pub async fn new(host: &Host, workspace: &Workspace, model: Model, context: CallContext) -> anyhow::Result<Self> {
-        let shelf = Arc::new(Shelf::of(workspace, &context).await?);
-        let mut builder =
-            host.agent("draft", &model.endpoint, &model.name).instructions(prompts::GUIDE).options(model.options);
-        if let Some(key) = model.key {
-            builder = builder.key(key);
-        }
+    /// Lists the tools, which connects their servers. The model is shown those that `context`'s caller may use.
+    pub async fn new(host: &Host, supply: Supply, model: Model, context: CallContext) -> anyhow::Result<Self> {
+        let shelf = Arc::new(Shelf::of(supply, &context).await?);
+        let mut builder = model.agent(host, "draft").instructions(prompts::GUIDE);
         // With few tools there is nothing to search, and then a model that cannot call tools will do too.
         if shelf.needs_search() {
             let shelf = shelf.clone();

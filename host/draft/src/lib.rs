@@ -8,4 +8,4 @@ mod prompts;
 mod shelf;
 
 pub use drafter::{Draft, Drafter, Ending, Model};
-pub use shelf::Supplier;
+pub use shelf::{Supplier, Supply};

@@ -9,7 +9,7 @@ use greentic_catalog::{
     ToolSource, async_trait,
 };
 use greentic_document::Problem;
-use greentic_runtime::Workspace;
+use greentic_runtime::{LoadedSource, Workspace};
 use greentic_search::{Finder, describe};
 use serde_json::Value;
 
@@ -25,6 +25,34 @@ pub struct Supplier {
     pub source: Option<String>,
 }
 
+/// The components and servers that a draft may call, each component with its source.
+pub struct Supply(Vec<(Arc<Entry>, Option<String>)>);
+
+impl From<&Workspace> for Supply {
+    /// For a flow of its own, which is given what it needs when it is run.
+    fn from(workspace: &Workspace) -> Self {
+        let servers = workspace.catalog.entries().filter(is_server).map(|entry| (entry.clone(), None));
+        Self(workspace.sources.iter().flat_map(components_of).chain(servers).collect())
+    }
+}
+
+impl From<&LoadedSource> for Supply {
+    /// For one of this source's flows.
+    fn from(loaded: &LoadedSource) -> Self {
+        let servers = loaded.reachable_entries().filter(is_server).map(|entry| (entry.clone(), None));
+        Self(components_of(loaded).chain(servers).collect())
+    }
+}
+
+fn components_of(loaded: &LoadedSource) -> impl Iterator<Item = (Arc<Entry>, Option<String>)> {
+    let own = loaded.catalog.entries().take(loaded.components.len());
+    own.map(|entry| (entry.clone(), Some(loaded.source.identity.clone())))
+}
+
+fn is_server(entry: &&Arc<Entry>) -> bool {
+    entry.checkpoint().provenance().kind == SourceKind::Server
+}
+
 pub(crate) struct Shelf {
     /// Under the names that flows use, with the built-in tools.
     pub(crate) catalog: Catalog,
@@ -36,15 +64,9 @@ pub(crate) struct Shelf {
 
 impl Shelf {
     /// Leaves out the tools that the rules never let this caller use.
-    pub(crate) async fn of(workspace: &Workspace, context: &CallContext) -> anyhow::Result<Self> {
-        let components = workspace.sources.iter().flat_map(|loaded| {
-            let own = loaded.catalog.entries().take(loaded.components.len());
-            own.map(|entry| (entry, Some(loaded.source.identity.clone())))
-        });
-        let is_server = |entry: &&Arc<Entry>| entry.checkpoint().provenance().kind == SourceKind::Server;
-        let servers = workspace.catalog.entries().filter(is_server).map(|entry| (entry, None));
+    pub(crate) async fn of(Supply(offered): Supply, context: &CallContext) -> anyhow::Result<Self> {
         let (mut suppliers, mut entries) = (Vec::<Supplier>::new(), Vec::new());
-        for (entry, source) in components.chain(servers).collect::<Vec<_>>() {
+        for (entry, source) in offered {
             if suppliers.iter().any(|other| other.name == entry.name) {
                 let message = format!("two of the sources have a component or server `{}`", entry.name);
                 bail!(Problem::new(message).fix("leave one out, since a flow could not tell them apart"));

@@ -20,7 +20,7 @@ pub use clients::{Client, ClientFile};
 pub use credentials::{KeyRequest, choose_credentials};
 pub use discover::{Discovered, FoundDescription, discover, is_code};
 pub use download::Downloader;
-pub use index::{DEFAULT_INDEXES, Index, Input, Listing, Offer, Package, Remote, ServerEntry};
+pub use index::{DEFAULT_INDEXES, Found, Index, Input, Listing, Offer, Package, Remote, ServerEntry, search};
 pub use install::install;
 pub use pinned::{copy_name, is_url, pin_url};
 pub use proof::{Proof, prove};

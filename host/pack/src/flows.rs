@@ -1,6 +1,6 @@
 //! Flow files, and the little that a pack has to know of their nodes.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use greentic_document::{Diagnostic, Document};
@@ -15,12 +15,14 @@ use crate::{Component, Result, Source};
 pub struct FlowFile {
     pub id: String,
     pub tags: Vec<String>,
+    /// Where it is written, unless it is in an archive. This may be a symbolic link.
+    pub path: Option<PathBuf>,
     read: Arc<dyn Fn() -> Result<Arc<Document>> + Send + Sync>,
 }
 
 impl FlowFile {
     pub(crate) fn new(id: String, read: impl Fn() -> Result<Arc<Document>> + Send + Sync + 'static) -> Self {
-        Self { id, tags: Vec::new(), read: Arc::new(read) }
+        Self { id, tags: Vec::new(), path: None, read: Arc::new(read) }
     }
 
     /// Reads it. A compiled flow is turned back into the shape of a `.ygtc`.
@@ -41,13 +43,13 @@ pub(crate) fn declared(source: &mut Source, root: &Arc<Root>, path: &str, id: St
         return Ok(read(source, root, path)?.map(|flow| FlowFile { id, ..flow }));
     }
     source.watch(root, path);
-    let (is_there, root, path) = (root.absolute(path).exists(), root.clone(), path.to_owned());
+    let (file, root, path) = (root.absolute(path), root.clone(), path.to_owned());
     let read = move || {
         let shown = root.shown(&path).display().to_string();
         let bytes = root.read(&path)?.ok_or_else(|| Diagnostic::new("missing-file", &shown, "this flow is missing"))?;
         Document::from_bytes(shown, bytes).map(Arc::new)
     };
-    Ok(is_there.then(|| FlowFile::new(id, read)))
+    Ok(file.exists().then(|| FlowFile { path: Some(file), ..FlowFile::new(id, read) }))
 }
 
 fn sidecar_of(flow: &str) -> String {
@@ -62,7 +64,7 @@ pub(crate) fn read(source: &mut Source, root: &Arc<Root>, path: &str) -> Result<
     apply_sidecar(source, root, path, &mut document)?;
     let id = document.scalar_text("/id").unwrap_or_else(|| stem(path));
     let document = Arc::new(document);
-    Ok(Some(FlowFile::new(id, move || Ok(document.clone()))))
+    Ok(Some(FlowFile { path: Some(root.absolute(path)), ..FlowFile::new(id, move || Ok(document.clone())) }))
 }
 
 pub(crate) fn nodes(flow: &Value) -> impl Iterator<Item = (&String, &Value)> {

@@ -1,6 +1,6 @@
 //! A pack as its author keeps it: a folder with a `pack.yaml`, in Greentic's current shape or its older one.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use greentic_document::{Diagnostic, Document, child};
@@ -13,6 +13,8 @@ use crate::root::{Reach, Root, parent, stem};
 use crate::{Assets, Component, FlowFile, Kind, Result, Source, flows, manifest, toolmap};
 
 pub(crate) const FILE_NAMES: [&str; 2] = ["pack.yaml", "pack.yml"];
+const FLOW_LISTS: [&str; 2] = ["flows", "flow_files"];
+const FLOWS_FOLDER: &str = "flows";
 
 pub(crate) fn open(path: &Path) -> Result<Source> {
     let root = Root::new(parent(path), Reach::Inside)?;
@@ -92,16 +94,27 @@ fn read_component(root: &Arc<Root>, document: &Arc<Document>, pointer: String) -
     Ok(component)
 }
 
+fn lists_its_flows(manifest: &Document) -> bool {
+    FLOW_LISTS.iter().any(|list| manifest.value.get(list).is_some())
+}
+
+impl Source {
+    /// The folder in which every `.ygtc` file is one of its flows. A pack that lists its flows has none.
+    pub fn folder_of_flows(&self) -> Option<PathBuf> {
+        let has_one = self.kind == Kind::Folder && self.manifest.as_deref().is_some_and(|it| !lists_its_flows(it));
+        has_one.then(|| Path::new(&self.identity).join(FLOWS_FOLDER))
+    }
+}
+
 fn read_flows(source: &mut Source, root: &Arc<Root>, document: &Document) {
-    let lists = ["flows", "flow_files"];
-    if lists.iter().all(|list| document.value.get(list).is_none()) {
-        for path in root.list("flows", ".ygtc") {
+    if !lists_its_flows(document) {
+        for path in root.list(FLOWS_FOLDER, ".ygtc") {
             let flow = flows::read(source, root, &path);
             let flow = source.keep(flow).flatten();
             source.flows.extend(flow);
         }
     }
-    for list in lists {
+    for list in FLOW_LISTS {
         for index in 0..source.keep(list_length(document, list)).unwrap_or(0) {
             let flow = read_flow(source, root, document, &format!("/{list}/{index}"));
             let flow = source.keep(flow);

@@ -1,6 +1,6 @@
 //! The state that every source of one process shares.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -63,6 +63,8 @@ struct Shared {
     servers: Mutex<Vec<Server>>,
     /// By a source's identity, the earlier identity whose state and runs it has.
     owners: Mutex<HashMap<String, String>>,
+    /// The identities of the sources that the bindings grant nothing to.
+    kept_apart: Mutex<HashSet<String>>,
 }
 
 impl Host {
@@ -98,7 +100,14 @@ impl Host {
             trace,
             servers: Mutex::default(),
             owners: Mutex::default(),
+            kept_apart: Mutex::default(),
         }))
+    }
+
+    /// Another host of the same user, under other bindings and with no recording. It is for trying a source, and not for serving.
+    pub fn with_bindings(&self, bindings: Bindings) -> Self {
+        let (components, trace) = (self.0.components.clone(), self.trace().clone());
+        Self::new(HostOptions { bindings, components, trace, slots: 16, ..HostOptions::new(self.home().clone()) })
     }
 
     /// For a process that is about to call a tool. The engine starts on another thread while sources are read.
@@ -128,6 +137,16 @@ impl Host {
     pub fn owner_of(&self, identity: &str) -> String {
         let owners = self.0.owners.lock().unwrap_or_else(PoisonError::into_inner);
         owners.get(identity).map_or(identity, String::as_str).to_owned()
+    }
+
+    /// From the next load on, the source of this [`Source::identity`] has only its recorded grant, under the rules and
+    /// limits. It is for a source that the operator did not have in mind when they gave secrets, variables and folders.
+    pub fn keep_apart(&self, identity: &str) {
+        self.0.kept_apart.lock().unwrap_or_else(PoisonError::into_inner).insert(identity.to_owned());
+    }
+
+    pub fn is_kept_apart(&self, identity: &str) -> bool {
+        self.0.kept_apart.lock().unwrap_or_else(PoisonError::into_inner).contains(identity)
     }
 
     /// Fails unless every secret that the bindings require has a value.

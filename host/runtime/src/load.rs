@@ -81,8 +81,8 @@ impl Host {
             }
         }
         self.check_pins(&drafts)?;
-        let everyone: Arc<[_]> =
-            drafts.iter().flat_map(|draft| draft.components.iter().chain(&draft.built_ins)).cloned().collect();
+        let parties = drafts.iter().flat_map(|draft| draft.components.iter().chain(&draft.built_ins));
+        let everyone: Arc<[_]> = parties.filter(|party| !party.is_kept_apart).cloned().collect();
 
         let names = drafts.iter().map(|draft| &draft.source.name).chain(servers.iter().map(|server| &server.name));
         let source_names: Vec<_> = names.cloned().collect();
@@ -186,6 +186,7 @@ impl Host {
             let (assets, replies) = (source.assets.clone(), Arc::default());
             anyhow::Ok(Arc::new(Party {
                 name,
+                is_kept_apart: self.is_kept_apart(&holder.source),
                 holder,
                 recorded,
                 flows,

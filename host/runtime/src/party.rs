@@ -6,7 +6,7 @@ use greentic_builtin::{Builtin, LOCAL};
 use greentic_catalog::{Replies, Tool, ToolList};
 use greentic_document::Problem;
 use greentic_generator::replies_in;
-use greentic_policy::{Code, DeclaredSecret, Grant, Hints, SecretGrant};
+use greentic_policy::{Code, DeclaredSecret, Grant, Hints, Network, SecretGrant};
 use greentic_sandbox::{Component, Fault, Usage, World};
 
 use crate::described::code_of_description;
@@ -18,6 +18,8 @@ pub(crate) struct Party {
     pub(crate) holder: Holder,
     /// Its recorded grant when it was loaded, whatever code that was given to. Take no permission from this.
     pub(crate) recorded: Grant,
+    /// See [`crate::Host::keep_apart`].
+    pub(crate) is_kept_apart: bool,
     /// The code of its source's flows.
     pub(crate) flows: FoundCode,
     /// Absent for the built-in tools and the agent.
@@ -115,7 +117,8 @@ impl Party {
     /// `recorded`, then the bindings. Of the shared secrets, it gets only `own_secrets`.
     pub(crate) fn grant(&self, mut recorded: Grant, own_secrets: &[SecretGrant]) -> Grant {
         let host = &self.holder.host;
-        recorded.add_given(host.bindings().grant_for(&self.name, |secret| own_secrets.contains(secret)));
+        let given = host.bindings().grant_for(&self.name, |secret| own_secrets.contains(secret));
+        recorded.add_given(if self.is_kept_apart { only_restrictions(given, &recorded) } else { given });
         recorded.env.passthrough.retain(|name| !host.holds_secret(name));
         recorded
     }
@@ -160,4 +163,11 @@ impl Party {
             Err(fault) => (fault.code == "placeholder").then_some(false),
         }
     }
+}
+
+/// The limits, the way to the network, and the methods and paths that narrow an origin which is `recorded`.
+fn only_restrictions(given: Grant, recorded: &Grant) -> Grant {
+    let mut network = Network { client_certificate: None, ..given.network };
+    network.allow.retain(|route| recorded.network.allow.iter().any(|own| own.defeats(route)));
+    Grant { network, limits: given.limits, ..Grant::default() }
 }

@@ -98,7 +98,7 @@ impl LoadedSource {
     }
 
     /// The entries of [`Self::catalog`], less the servers that it has no grant for.
-    pub(crate) fn reachable_entries(&self) -> impl Iterator<Item = &Arc<Entry>> {
+    pub fn reachable_entries(&self) -> impl Iterator<Item = &Arc<Entry>> {
         self.catalog.entries().filter(|entry| !is_server(entry) || self.may_use_server(&entry.name))
     }
 

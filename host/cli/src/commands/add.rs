@@ -1,30 +1,27 @@
-//! `greentic add`: works out what it was given, and hands that to the file for its kind.
+//! `greentic add`: its flags, and the client that the new source is given to. `greentic_adding` does the rest.
 
-mod api;
-pub(super) mod components;
-pub(super) mod copy;
-pub(super) mod dialogue;
-pub(super) mod draft;
-pub(super) mod entry;
-mod server;
+pub(super) mod client;
 
-use std::path::{Path, PathBuf};
+use std::io::Read;
+use std::path::PathBuf;
+use std::rc::Rc;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, anyhow, ensure};
+use greentic_adding::{Adding, Addition, Wishes};
 use greentic_catalog::Failure;
-use greentic_document::Problem;
-use greentic_market::{Access, Client, Discovered, Downloader, Offer, Origin, discover, is_url};
-use greentic_pack::Reference;
+use greentic_market::{Access, Client};
+use greentic_policy::SecretResolver;
 use greentic_runtime::Host;
+use secrecy::ExposeSecret;
 use url::Url;
 
 use super::search::IndexArgs;
+use super::serve::client_config::{variables_of, warn_of_variables};
 use super::serve::stop_signal;
+use crate::dialogue::Terminal;
 use crate::grants::{GrantArgs, Workload};
 use crate::sign_in::SignInArgs;
 use crate::{Exit, output};
-use copy::Copy;
-use dialogue::{Dialogue, with_spinner};
 
 /// Add an API or an MCP server under a name, with its key and its grant
 #[derive(clap::Args)]
@@ -78,24 +75,62 @@ pub(crate) struct Args {
     sign_in: SignInArgs,
 }
 
-/// One run of the command.
-struct Adding {
-    args: Args,
-    host: Host,
-    downloader: Downloader,
-    dialogue: Dialogue,
-}
-
 pub(crate) async fn run(mut args: Args) -> anyhow::Result<Exit> {
     if std::mem::take(&mut args.grants.rules.read_only) {
         args.access = Some(Access::ReadOnly);
     }
     ensure!(args.grants.record.is_none() && args.grants.replay.is_none(), "`greentic add` takes no recording");
-    let dialogue = Dialogue::new(args.yes, "added")?;
+    let terminal = Terminal::new(args.yes, "added")?;
     let host = Host::new(args.grants.options(Workload::OneCall)?);
     super::allow::check_unrecorded(host.bindings())?;
-    let mut adding = Adding { downloader: host.downloader(), args, host, dialogue };
-    until_stopped(adding.add()).await
+    let (key, sign_in) = (read_key(&host, args.key.as_deref()).await?, args.sign_in.read(&host).await?);
+    let Args {
+        what, command, indexes, name, client, access, base_url, set, allow_read, allow_write, no_sandbox, ..
+    } = args;
+    let taken = Vec::new();
+    let wishes =
+        Wishes { name, taken, client, access, base_url, key, set, allow_read, allow_write, no_sandbox, sign_in };
+    let mut adding = Adding::new(host.clone(), wishes, Rc::new(terminal));
+    until_stopped(async {
+        let addition = match what {
+            Some(what) => adding.add(&what, &indexes.index).await?,
+            None => adding.add_command(&command).await?,
+        };
+        finish(&host, addition, client, terminal).await
+    })
+    .await
+}
+
+/// The key that `--key` names.
+async fn read_key(host: &Host, source: Option<&str>) -> anyhow::Result<Option<String>> {
+    let key = match source {
+        None => return Ok(None),
+        Some("-") => std::io::read_to_string(std::io::stdin().take(1 << 20)).context("cannot read stdin")?,
+        Some(source) => {
+            let source = source.parse().map_err(|cause| anyhow!("--key: {cause}"))?;
+            host.secrets().resolve(&source).await?.expose_secret().to_owned()
+        }
+    };
+    ensure!(!key.trim().is_empty(), "--key: the key is empty");
+    Ok(Some(key.trim().to_owned()))
+}
+
+/// Gives the source to a client, and says what has been added.
+async fn finish(host: &Host, mut addition: Addition, client: Option<Client>, terminal: Terminal) -> anyhow::Result<()> {
+    let (name, tools) = (addition.name().to_owned(), addition.tools.clone());
+    let client = if client.is_some() { client } else { client::choose(&name, terminal).await? };
+    if let Some(client) = client {
+        client::give_to(client, host, &name, addition.record(), &tools)?;
+        // Every client passes HOME on.
+        warn_of_variables(&addition.grants.iter().flat_map(variables_of).filter(|name| name != "HOME").collect());
+    }
+    output::line(addition.keep());
+    if client.is_none() {
+        output::note(format_args!(
+            "hint: see `greentic tools {name}`, or give it to a client with `greentic update {name} --client CLIENT`"
+        ));
+    }
+    Ok(())
 }
 
 /// Drops `work` at Ctrl-C, which undoes what it has begun.
@@ -113,90 +148,5 @@ pub(super) async fn until_stopped(work: impl Future<Output = anyhow::Result<()>>
             }
             Err(error) => Err(error),
         },
-    }
-}
-
-impl Adding {
-    async fn add(&mut self) -> anyhow::Result<()> {
-        let Some(what) = self.args.what.clone() else { return self.add_command().await };
-        if is_url(&what) {
-            let url = Url::parse(&what).with_context(|| format!("{what} is not a URL"))?;
-            let has_login = !url.username().is_empty() || url.password().is_some();
-            ensure!(
-                !has_login,
-                "the address holds a login, which would be kept as plain text\nhint: leave it out, and give the key when asked"
-            );
-            self.downloader.trust(&url);
-            return self.add_address(&url).await;
-        }
-        if Reference::is_one(&what) {
-            return self.add_code(Origin::Oci(what.clone()), &Reference::parse(&what)?.name()).await;
-        }
-        let path = Path::new(&what);
-        if path.is_file() {
-            let stem = path.file_name().and_then(|name| name.to_str()?.split('.').next()).unwrap_or_default();
-            return self.add_code(Origin::File(std::path::absolute(path)?), stem).await;
-        }
-        if path.is_dir() {
-            let fix =
-                "build it with `greentic pack build` and add the .gtpack, or grant the folder with `greentic allow`";
-            bail!(Problem::new(format!("{what} is a folder, of which no copy can be pinned")).fix(fix));
-        }
-        // A mistyped file's name is not sent to the marketplace.
-        let is_like_a_file = what.starts_with(['.', '/', '~'])
-            || [".json", ".yaml", ".yml", ".wasm", ".gtpack"].iter().any(|end| what.ends_with(end));
-        ensure!(!is_like_a_file, "there is no file {what}\nhint: check the path; an address starts with https://");
-        self.add_from_marketplace(&what).await
-    }
-
-    async fn add_address(&mut self, url: &Url) -> anyhow::Result<()> {
-        let found = with_spinner(format!("Looking at {url}"), discover(url, &self.downloader)).await;
-        match found.map_err(api::about_the_network)? {
-            Discovered::Description(found) => {
-                output::note(format_args!("Found its description at {}", found.url));
-                let served = api::Served { url: found.url.clone(), is_guessed: found.is_guessed };
-                let copy = Copy::of_description(found.bytes, found.description);
-                self.add_api(Origin::Url(found.url.into()), copy, None, Some(served)).await
-            }
-            Discovered::Code(bytes) => {
-                let stem = url.path().rsplit('/').next().and_then(|file| file.split('.').next()).unwrap_or_default();
-                self.add_components(Origin::Url(url.to_string()), Copy::of_code(bytes), stem).await
-            }
-            Discovered::Endpoints(endpoints) => self.add_endpoint(&endpoints).await,
-        }
-    }
-
-    /// Adds whatever is at `from`, which may be a description, a component or a pack.
-    async fn add_code(&mut self, from: Origin, name: &str) -> anyhow::Result<()> {
-        let copy = Copy::fetch(&from, &self.host, &self.downloader).await?;
-        match copy.description.is_some() {
-            true => self.add_api(from, copy, Some(name), None).await,
-            false => self.add_components(from, copy, name).await,
-        }
-    }
-
-    async fn add_from_marketplace(&mut self, name: &str) -> anyhow::Result<()> {
-        for index in self.args.indexes.open(&self.host)? {
-            let from = |version: &str| Origin::Marketplace {
-                name: name.to_owned(),
-                index: index.url.to_string(),
-                version: version.to_owned(),
-            };
-            match with_spinner(format!("Looking for {name}"), index.look_up(name)).await? {
-                None => {}
-                Some(Offer::Server(entry)) => return self.add_entry(from(&entry.version), &entry).await,
-                Some(Offer::Description { url, version }) => {
-                    let copy = Copy::download(&url, index.downloader()).await?;
-                    let own = name
-                        .split_once(':')
-                        .map_or_else(|| name.split('.').next().unwrap_or(name), |(_, service)| service);
-                    return self.add_api(from(&version), copy, Some(own), None).await;
-                }
-            }
-        }
-        bail!(
-            Problem::new(format!("`{name}` is no file, and the marketplace has no entry of that name"))
-                .fix(format!("find its name with `greentic search`, or give an address such as https://{name}"))
-        )
     }
 }

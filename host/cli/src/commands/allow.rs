@@ -1,10 +1,9 @@
 //! `greentic allow`, and the offer that `run` and `call` make at a terminal.
 
-pub(super) mod describe;
-
 use std::collections::BTreeSet;
 
 use anyhow::bail;
+use greentic_adding::describe;
 use greentic_catalog::Failure;
 use greentic_document::{Problem, name_list};
 use greentic_pack::Reference;
@@ -13,7 +12,6 @@ use greentic_runtime::{Basis, Host, LoadedSource, Proposal, Revoked, ServerPropo
 
 use crate::grants::{self, GrantArgs, Workload};
 use crate::{Exit, output};
-use describe::describe;
 
 /// Show what a source asks for, and record your grant
 #[derive(clap::Args)]

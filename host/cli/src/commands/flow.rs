@@ -2,15 +2,14 @@ use std::collections::HashMap;
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, bail};
 use greentic_catalog::CallContext;
 use greentic_document::Problem;
-use greentic_draft::{Draft, Drafter, Ending, Model, Supplier};
-use greentic_policy::SecretResolver;
+use greentic_draft::{Draft, Drafter, Ending, Supplier};
 use greentic_runtime::Host;
 
-use super::json_argument;
 use crate::grants::{self, GrantArgs, Workload};
+use crate::model::ModelArgs;
 use crate::{Exit, output};
 
 const EXAMPLE: &str = "Example:
@@ -32,26 +31,15 @@ enum Command {
 
 /// Have a model write a flow from the sources' tools, until the doctor passes it. Nothing is run
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLE)]
+#[command(after_help = EXAMPLE, mut_arg("endpoint", |endpoint| endpoint.required(true)))]
 struct DraftArgs {
     /// What the flow should do, in words
     task: String,
     /// The sources whose tools it may use, and mcp:SERVER for a registered server
     #[arg(value_name = "SOURCE", required = true)]
     sources: Vec<String>,
-    /// The base URL of an OpenAI-compatible server, which is sent the task and the tools' descriptions
-    #[arg(long, value_name = "URL")]
-    endpoint: String,
-    /// The model's name there
-    #[arg(long, value_name = "NAME")]
-    model: String,
-    /// The model's key, as env:VAR, file:PATH or store:NAME
-    // Parsed later, since clap's errors repeat the argument, which may be the key itself.
-    #[arg(long, value_name = "SOURCE")]
-    key: Option<String>,
-    /// More fields for each request, such as '{"temperature": 0}'
-    #[arg(long, value_name = "JSON", default_value = "{}")]
-    options: String,
+    #[command(flatten)]
+    model: ModelArgs,
     /// How many flows the model may write before one has to pass
     #[arg(long, value_name = "N", default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..=20))]
     attempts: u32,
@@ -69,17 +57,16 @@ pub(crate) async fn run(Args { command: Command::Draft(args) }: Args) -> anyhow:
     if args.task.trim().is_empty() {
         bail!(Problem::new("the task is empty").fix("say what the flow should do, in quotes"));
     }
-    let (model, file) = (args.model()?, args.file()?);
+    let file = args.file()?;
     let host = args.grants.host(Workload::OneCall).await?;
-    if let Some(key) = model.key.as_ref().filter(|_| !host.egress().is_replaying()) {
-        host.secrets().resolve(key).await.context("--key cannot be read")?;
-    }
+    let model = args.model.read(&host).await?.context("--endpoint and --model are needed")?;
+    let (model_name, has_key) = (model.name.clone(), model.key.is_some());
     let workspace = grants::load(&host, &args.sources).await?;
     let context = CallContext { trace: host.trace().clone(), ..CallContext::default() };
-    let mut drafter = Drafter::new(&host, &workspace, model, context).await?;
+    let mut drafter = Drafter::new(&host, (&workspace).into(), model, context).await?;
 
     let (name, mut attempt) = (file.unwrap_or(Path::new("draft.ygtc")).display().to_string(), 0);
-    output::note(format_args!("Asking {} for a flow", args.model));
+    output::note(format_args!("Asking {model_name} for a flow"));
     let progress = |draft: &Draft| {
         attempt += 1;
         output::note(format_args!("Draft {attempt}: {}", output::counted(draft.findings.len(), "finding")));
@@ -97,7 +84,7 @@ pub(crate) async fn run(Args { command: Command::Draft(args) }: Args) -> anyhow:
             output::error(problem.fix("say more in the task, raise --attempts, or try another model"));
         }
         Ok(Ending::Declined(reason)) => output::error(format_args!("the model wrote no flow, and says: {reason}")),
-        Err(failure) if failure.status == Some(401) && args.key.is_none() => {
+        Err(failure) if failure.status == Some(401) && !has_key => {
             output::error(failure.fix("give the model's key with --key env:VAR"));
         }
         Err(failure) => output::error(failure),
@@ -106,16 +93,6 @@ pub(crate) async fn run(Args { command: Command::Draft(args) }: Args) -> anyhow:
 }
 
 impl DraftArgs {
-    fn model(&self) -> anyhow::Result<Model> {
-        let options = serde_json::from_value(json_argument("--options", &self.options)?).ok();
-        Ok(Model {
-            endpoint: self.endpoint.clone(),
-            name: self.model.clone(),
-            key: self.key.as_deref().map(str::parse).transpose().map_err(|cause| anyhow!("--key: {cause}"))?,
-            options: options.context("--options must be a JSON object")?,
-        })
-    }
-
     /// It is checked before the model is asked, so that no tokens are spent on a flow that cannot be written.
     fn file(&self) -> anyhow::Result<Option<&Path>> {
         let path = self.output.as_path();

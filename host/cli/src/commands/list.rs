@@ -1,10 +1,10 @@
 use futures::future::join_all;
+use greentic_adding::try_out;
 use greentic_market::{Added, AddedSources, Origin, is_url};
 use greentic_runtime::Host;
 use serde_json::{Value, json};
 
-use super::add::components::try_out;
-use super::add::dialogue::with_spinner;
+use crate::dialogue::with_spinner;
 use crate::grants::{GrantArgs, Workload};
 use crate::{Exit, output};
 

@@ -151,7 +151,7 @@ fn verify(path: &Path, trusted: &[String]) -> anyhow::Result<Exit> {
 }
 
 /// Shows a progress bar if stderr is a terminal, and reports a failure.
-pub(super) async fn transfer<T, F: Future<Output = anyhow::Result<T>>>(start: impl FnOnce(Progress) -> F) -> Option<T> {
+pub(crate) async fn transfer<T, F: Future<Output = anyhow::Result<T>>>(start: impl FnOnce(Progress) -> F) -> Option<T> {
     let style = ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes} {bytes_per_sec}");
     let bar = ProgressBar::no_length().with_style(style.expect("the template is valid"));
     let shown = bar.clone();

@@ -1,9 +1,8 @@
-use futures::future::join_all;
-use greentic_market::{DEFAULT_INDEXES, Index, Listing};
+use greentic_market::{DEFAULT_INDEXES, Found, Index, Listing, search};
 use greentic_runtime::Host;
 use serde_json::json;
 
-use super::add::dialogue::with_spinner;
+use crate::dialogue::with_spinner;
 use crate::grants::{GrantArgs, Workload};
 use crate::{Exit, output};
 
@@ -32,35 +31,16 @@ pub(crate) struct Args {
 pub(super) struct IndexArgs {
     /// An MCP Registry, or a list.json of descriptions, in place of the public ones
     #[arg(long, value_name = "URL", env = "GREENTIC_INDEX", value_delimiter = ' ', default_values = DEFAULT_INDEXES, hide_default_value = true)]
-    index: Vec<String>,
-}
-
-impl IndexArgs {
-    pub(super) fn open(&self, host: &Host) -> anyhow::Result<Vec<Index>> {
-        self.index.iter().map(|url| Index::new(url, host.downloader(), host.home())).collect()
-    }
+    pub(super) index: Vec<String>,
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
     let host = Host::new(GrantArgs { bindings: args.bindings, ..GrantArgs::default() }.options(Workload::OneCall)?);
-    let words: Vec<_> = args.words.iter().flat_map(|words| words.split_whitespace()).map(str::to_lowercase).collect();
-    let indexes = args.indexes.open(&host)?;
-    let results =
-        with_spinner("Searching".to_owned(), join_all(indexes.iter().map(|index| index.search(&words)))).await;
-    let (mut found, mut has_answer) = (Vec::new(), false);
-    for (index, result) in indexes.iter().zip(results) {
-        has_answer |= result.is_ok();
-        // One index that is down hides no other.
-        found.extend(
-            result
-                .inspect_err(|error| output::warning(format_args!("cannot search {}: {error:#}", index.url)))
-                .unwrap_or_default(),
-        );
-    }
-    found.sort_by_cached_key(|Listing { name, .. }| {
-        let name = name.to_lowercase();
-        (words.iter().filter(|word| !name.contains(*word)).count(), name.len(), name)
-    });
+    let indexes = Index::all(&args.indexes.index, &host.downloader(), host.home())?;
+    let Found { listings: found, problems } =
+        with_spinner("Searching".to_owned(), search(&indexes, &args.words.join(" "))).await;
+    problems.iter().for_each(output::warning);
+    let has_answer = problems.len() < indexes.len();
     let (matches, start) = (found.len(), usize::from(args.page - 1) * PAGE_SIZE);
     let page: Vec<_> = found.into_iter().skip(start).take(PAGE_SIZE).collect();
     if args.json {

@@ -2,6 +2,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use futures::future::join_all;
+use greentic_adding::{anchored, provider_of};
 use greentic_catalog::Failure;
 use greentic_document::did_you_mean;
 use greentic_mcp::Checked;
@@ -9,9 +10,10 @@ use greentic_policy::{AllowRule, Bindings, Header, SecretGrant, SecretSource, Se
 use greentic_runtime::Host;
 use serde_json::json;
 
+use crate::dialogue::Terminal;
 use crate::grants::{GrantArgs, Workload};
 use crate::sandbox::SandboxArgs;
-use crate::sign_in::{SignInArgs, provider_of};
+use crate::sign_in::SignInArgs;
 use crate::{Exit, output};
 
 /// Keep a registry of remote MCP servers
@@ -148,7 +150,7 @@ async fn log_in(host: &Host, name: &str, options: &SignInArgs) -> anyhow::Result
     let mut server = host.registry().get(name)?;
     let provider = provider_of(host, &server).await?;
     let provider = provider.with_context(|| format!("`{name}` does not sign people in by OAuth"))?;
-    options.sign_in(host, provider, &mut server).await?;
+    options.read(host).await?.sign_in(host, provider, &mut server, &Terminal::SILENT).await?;
     host.registry().put(server.clone())?;
     Ok(format!("signed in to {}", summary(&server, &host.registry().check(&server).await?)))
 }
@@ -243,15 +245,4 @@ fn named_source<'a>(flag: &str, given: &'a str) -> anyhow::Result<(&'a str, Secr
     let (name, rest) =
         given.split_once('=').with_context(|| format!("{flag} takes NAME=SOURCE, such as NAME=env:VAR"))?;
     Ok((name, source(flag, rest)?))
-}
-
-/// A word of a command, made absolute if it is a path. The command will be started from a folder of its own.
-pub(super) fn anchored(word: &str) -> String {
-    let is_path = word.starts_with("./")
-        || word.starts_with("../")
-        || (word.starts_with('.') || word.contains('/')) && std::fs::exists(word).unwrap_or(false);
-    std::path::absolute(word)
-        .ok()
-        .filter(|_| is_path)
-        .map_or_else(|| word.to_owned(), |path| path.display().to_string())
 }

@@ -3,18 +3,15 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
+use greentic_adding::{Copy, Dialogue, guarded_among, latest_offer, runnable_package, try_out};
 use greentic_catalog::{Failure, Tool};
 use greentic_document::name_list;
 use greentic_market::{Access, Added, AddedSources, Client, Offer, Origin, copy_name, install, is_url};
 use greentic_policy::{ServerBinding, StoredGrants, Transport};
 use greentic_runtime::{Basis, Host, Proposal, Workspace};
 
-use super::add::components::try_out;
-use super::add::copy::{Copy, latest_offer};
-use super::add::dialogue::{Dialogue, with_spinner};
-use super::add::draft::{give_to_client, guarded_among};
-use super::add::entry::runnable_package;
-use super::add::until_stopped;
+use super::add::{client, until_stopped};
+use crate::dialogue::{Terminal, with_spinner};
 use crate::grants::{GrantArgs, Workload};
 use crate::{Exit, output};
 
@@ -74,13 +71,13 @@ impl Update {
         }
         if let Some(client) = client {
             let listed = try_out(name, None).await?;
-            give_to_client(host, name, added, client, &listed.iter().map(|it| &*it.tool).collect::<Vec<_>>())?;
+            client::give_to(client, host, name, added, &listed.into_iter().map(|it| it.tool).collect::<Vec<_>>())?;
         }
         Ok(())
     }
 
     async fn renew_copy(&mut self, path: &Path) -> anyhow::Result<()> {
-        let copy = Copy::fetch(&self.added.from, &self.host, &self.host.downloader()).await?;
+        let copy = Copy::fetch(&self.added.from, &self.host, &self.host.downloader(), &Terminal::SILENT).await?;
         let (folder, stem) = (path.with_file_name(""), path.file_stem().unwrap_or_default().to_string_lossy());
         let holds = |file: &Path, bytes: &[u8]| std::fs::read(file).is_ok_and(|held| held == bytes);
         if holds(path, &copy.bytes) && copy.other_files.iter().all(|(file, bytes)| holds(&folder.join(file), bytes)) {
@@ -163,7 +160,7 @@ impl Update {
         }
         output::note(format_args!("{name} {version} becomes {}, published by {}", entry.version, entry.publisher()));
         // Listing the new version's tools runs it, with the old one's keys.
-        Dialogue::new(self.is_agreed, "updated")?
+        Terminal::new(self.is_agreed, "updated")?
             .require_yes(&format!("Install {} {} and list its tools?", package.identifier, package.version))
             .await?;
         let program = with_spinner(format!("Installing {}", package.identifier), install(package, &folder)).await?;
@@ -172,8 +169,8 @@ impl Update {
     }
 
     async fn agree_and_record(&mut self, tools: &[Arc<Tool>]) -> anyhow::Result<()> {
-        Dialogue::new(self.is_agreed, "updated")?.require_yes("Take this version?").await?;
-        self.added.guarded = guarded_among(&tools.iter().map(|tool| &**tool).collect::<Vec<_>>());
+        Terminal::new(self.is_agreed, "updated")?.require_yes("Take this version?").await?;
+        self.added.guarded = guarded_among(tools);
         self.added.probe.take_if(|probe| !tools.iter().any(|tool| tool.name == *probe && tool.is_read_only()));
         AddedSources::set(self.host.home(), &self.name, Some(&self.added))
     }

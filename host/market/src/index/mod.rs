@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use bytes::Bytes;
+use futures::future::join_all;
 use greentic_catalog::fingerprint;
 use greentic_storage::{Home, write_cache};
 use serde::Serialize;
@@ -48,11 +49,41 @@ pub enum Offer {
     Server(Box<ServerEntry>),
 }
 
+/// What several indexes have for one search.
+pub struct Found {
+    /// Those with the most words in their names come first.
+    pub listings: Vec<Listing>,
+    /// One for each index that could not be searched. It hides no other.
+    pub problems: Vec<String>,
+}
+
+/// The entries that have every word of `query`.
+pub async fn search(indexes: &[Index], query: &str) -> Found {
+    let words: Vec<_> = query.split_whitespace().map(str::to_lowercase).collect();
+    let (mut listings, mut problems) = (Vec::new(), Vec::new());
+    for (index, result) in indexes.iter().zip(join_all(indexes.iter().map(|index| index.search(&words))).await) {
+        match result {
+            Ok(found) => listings.extend(found),
+            Err(error) => problems.push(format!("cannot search {}: {error:#}", index.url)),
+        }
+    }
+    listings.sort_by_cached_key(|Listing { name, .. }| {
+        let name = name.to_lowercase();
+        let length = if words.is_empty() { 0 } else { name.len() };
+        (words.iter().filter(|word| !name.contains(*word)).count(), length, name)
+    });
+    Found { listings, problems }
+}
+
 impl Index {
     pub fn new(url: &str, mut downloader: Downloader, home: &Home) -> anyhow::Result<Self> {
         let url = Url::parse(url).with_context(|| format!("the index {url} is not a URL"))?;
         downloader.trust(&url);
         Ok(Self { url, downloader, cache: home.cache.join("market"), wants_fresh: false })
+    }
+
+    pub fn all(urls: &[String], downloader: &Downloader, home: &Home) -> anyhow::Result<Vec<Self>> {
+        urls.iter().map(|url| Self::new(url, downloader.clone(), home)).collect()
     }
 
     /// It may reach the index's own address, where a private index keeps its descriptions.
@@ -61,7 +92,7 @@ impl Index {
     }
 
     /// The entries that have every one of `words`, which are in lower case.
-    pub async fn search(&self, words: &[String]) -> anyhow::Result<Vec<Listing>> {
+    async fn search(&self, words: &[String]) -> anyhow::Result<Vec<Listing>> {
         let mut all =
             if self.is_directory() { self.list_directory().await? } else { self.search_registry(words).await? };
         all.retain(|Listing { name, description, .. }| {

@@ -117,14 +117,16 @@ impl Index {
         url
     }
 
-    /// The registry matches one text against names only, so each word is searched for by itself.
+    /// The registry matches one text against names only, so each word is searched for by itself. With no
+    /// words, it gives its first page.
     pub(super) async fn search_registry(&self, words: &[String]) -> anyhow::Result<Vec<Listing>> {
         let mut found = IndexMap::new();
-        for word in words.iter().take(MAX_WORDS) {
+        for word in words.iter().take(MAX_WORDS).map(Some).chain(words.is_empty().then_some(None)) {
             let mut cursor = None;
-            for _ in 0..MAX_PAGES {
+            for _ in 0..if word.is_some() { MAX_PAGES } else { 1 } {
                 let mut url = self.servers_url(&[]);
-                url.query_pairs_mut().extend_pairs([("search", &**word), ("version", "latest"), ("limit", PAGE_SIZE)]);
+                url.query_pairs_mut().extend_pairs(word.map(|word| ("search", word)));
+                url.query_pairs_mut().extend_pairs([("version", "latest"), ("limit", PAGE_SIZE)]);
                 url.query_pairs_mut().extend_pairs(cursor.iter().map(|cursor| ("cursor", cursor)));
                 let page: Page = self.json(&url).await?;
                 let entries = page.servers.into_iter().flatten().filter_map(ServerEntry::of);

@@ -4,11 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::bail;
-use greentic_catalog::{AGENT, Catalog, Entry, Failure, Functions, Outcome, Provenance, SourceKind, Tool};
+use greentic_catalog::{AGENT, Caller, Catalog, Entry, Failure, Functions, Outcome, Provenance, SourceKind, Tool};
 use greentic_document::{Problem, did_you_mean};
 use greentic_egress::Gate;
 use greentic_flow::Runner;
 use greentic_policy::SecretSource;
+use greentic_store::{Precondition, StateAction, StateRequest, StateSpace};
 use serde_json::{Map, Value, json};
 
 use super::tool::{ASK, AgentTool};
@@ -52,6 +53,13 @@ impl Host {
             settings: Map::new(),
         };
         builder.set("endpoint", literal(endpoint)).set("model", literal(model))
+    }
+
+    /// Deletes the conversation that `caller` has with the agent `name` under the key `session`.
+    pub async fn forget_session(&self, name: &str, session: &str, caller: &Caller) -> Result<(), Failure> {
+        let action = StateAction::Delete { only_if: Precondition::Always };
+        let request = StateRequest { space: StateSpace::Conversations, key: session.to_owned(), action };
+        self.state_of(&identity_of(name)).apply(caller, request).await.map(drop)
     }
 }
 

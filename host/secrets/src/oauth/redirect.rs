@@ -94,7 +94,7 @@ async fn serve(stream: TcpStream, state: String) -> Option<Parameters> {
         let parameters = parse(request.uri().query());
         let (status, text) = if parameters.get("state") == Some(&state) {
             received.get_or_init(|| parameters);
-            (StatusCode::OK, "greentic has the provider's answer. Close this tab and return to the terminal.")
+            (StatusCode::OK, "greentic has the provider's answer. You can close this tab.")
         } else {
             (StatusCode::BAD_REQUEST, "This is not the sign-in that greentic is waiting for.")
         };

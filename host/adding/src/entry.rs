@@ -5,10 +5,9 @@ use greentic_document::{Problem, name_list};
 use greentic_market::{Input, Origin, Package, Remote, ServerEntry, install};
 use greentic_policy::{Header, SecretGrant, ServerBinding};
 
-use super::Adding;
-use super::dialogue::with_spinner;
-use super::draft::like_named_keys;
-use crate::output;
+use crate::draft::like_named_keys;
+use crate::enable::needs_terminal;
+use crate::{Adding, Addition, Field, anchored};
 
 /// The value of a header, variable or argument.
 struct Filled {
@@ -17,26 +16,27 @@ struct Filled {
 }
 
 /// The package that can be installed and run over stdio, if the entry has one.
-pub(crate) fn runnable_package(entry: &ServerEntry) -> Option<&Package> {
+pub fn runnable_package(entry: &ServerEntry) -> Option<&Package> {
     let is_runnable = |it: &&Package| ["npm", "pypi"].contains(&&*it.registry_type) && it.transport["type"] == "stdio";
     entry.packages.iter().find(is_runnable)
 }
 
 impl Adding {
     /// A hosted server comes first, since it runs nothing here.
-    pub(super) async fn add_entry(&mut self, from: Origin, entry: &ServerEntry) -> anyhow::Result<()> {
-        output::note(format_args!(
+    pub(crate) async fn add_entry(&mut self, from: Origin, entry: &ServerEntry) -> anyhow::Result<Addition> {
+        self.dialogue.note(&format!(
             "{} {}, published by {}\n{}",
             entry.name,
             entry.version,
             entry.publisher(),
             entry.description
         ));
-        entry.is_deprecated.then(|| output::warning("its publisher has marked it as deprecated"));
+        entry.is_deprecated.then(|| self.dialogue.warn("its publisher has marked it as deprecated"));
         let own = entry.name.rsplit('/').next().unwrap_or_default();
         if let Some(remote) = entry.remotes.iter().min_by_key(|remote| remote.r#type == "sse") {
             return self.add_remote(from, own, remote).await;
         }
+        ensure!(!self.is_from_page, needs_terminal("this entry is a package that runs on your machine"));
         if let Some(package) = runnable_package(entry) {
             return self.add_package(from, own, package).await;
         }
@@ -48,7 +48,7 @@ impl Adding {
             .fix("install it yourself, and add it with `greentic add -- COMMAND`"))
     }
 
-    async fn add_remote(&self, from: Origin, name: &str, remote: &Remote) -> anyhow::Result<()> {
+    async fn add_remote(&self, from: Origin, name: &str, remote: &Remote) -> anyhow::Result<Addition> {
         let mut draft = self.begin(from, name)?;
         let url = Input {
             value: Some(remote.url.clone()),
@@ -60,7 +60,7 @@ impl Adding {
         ensure!(!url.is_secret, "the entry puts a secret in its address, which would be kept as plain text");
         // The address is checked and shown before any key is asked for.
         self.endpoint_binding(&draft.name, &url.text, Vec::new())?;
-        output::note(format_args!("It is hosted at {}", url.text));
+        self.dialogue.note(&format!("It is hosted at {}", url.text));
         let mut headers = Vec::new();
         for header in &remote.headers {
             let Some(Filled { text, is_secret }) = self.fill(header, &header.name).await? else { continue };
@@ -81,7 +81,7 @@ impl Adding {
         self.sign_in_and_register(draft, server, checked).await
     }
 
-    async fn add_package(&self, from: Origin, name: &str, package: &Package) -> anyhow::Result<()> {
+    async fn add_package(&self, from: Origin, name: &str, package: &Package) -> anyhow::Result<Addition> {
         let mut draft = self.begin(from, name)?;
         let mut words = Vec::new();
         for argument in &package.package_arguments {
@@ -93,7 +93,7 @@ impl Adding {
                 "the entry takes the secret {label} on its command line, where other users could see it"
             );
             words.extend(is_named.then(|| argument.name.clone()));
-            words.push(crate::commands::server::anchored(&text));
+            words.push(anchored(&text));
         }
         let mut grant = greentic_policy::Grant::default();
         for variable in &package.environment_variables {
@@ -110,7 +110,7 @@ impl Adding {
             }
         }
         let (what, folder) = (format!("Installing {} {}", package.identifier, package.version), draft.folder());
-        let program = with_spinner(what, install(package, &folder)).await?;
+        let program = self.dialogue.during(what, install(package, &folder)).await?;
         let server =
             ServerBinding::stdio(&draft.name, program.display().to_string(), words).map_err(anyhow::Error::msg)?;
         self.start_and_register(draft, ServerBinding { grant, ..server }).await
@@ -137,19 +137,13 @@ impl Adding {
         }
         let is_secret = input.is_secret || greentic_catalog::is_credential_name(label);
         let is_needed = is_needed || input.is_required;
-        let set = self.args.set.iter().find_map(|given| given.strip_prefix(label)?.strip_prefix('='));
+        let set = self.wishes.set.iter().find_map(|given| given.strip_prefix(label)?.strip_prefix('='));
         let mut text = set.map(str::to_owned).or_else(|| input.value.clone());
         let choices = if input.choices.is_empty() { String::new() } else { format!(" ({})", input.choices.join(", ")) };
-        if text.is_none() && self.dialogue.is_asking && (is_needed || is_secret) {
-            output::note(format_args!("{label}: {}{choices}", input.description));
-            let otherwise = input
-                .default
-                .as_ref()
-                .map_or(if is_needed { "" } else { " (Enter for none)" }.to_owned(), |it| format!(" [{it}]"));
-            text = match is_secret {
-                true => self.dialogue.ask_hidden(&format!("{label}, not shown{otherwise}:")).await?,
-                false => self.dialogue.ask(format!("{label}{otherwise}:")).await?,
-            };
+        if text.is_none() && self.dialogue.is_asking() && (is_needed || is_secret) {
+            self.dialogue.note(&format!("{label}: {}{choices}", input.description));
+            let (default, choices) = (input.default.as_deref(), &input.choices[..]);
+            text = self.dialogue.ask(Field { label, is_secret, is_optional: !is_needed, default, choices }).await?;
         }
         let text = text.or_else(|| input.default.clone());
         let flag = if is_secret { format!("--secret {label}=env:VAR") } else { format!("--set={label}=VALUE") };

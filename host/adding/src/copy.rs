@@ -12,48 +12,51 @@ use greentic_runtime::Host;
 use greentic_storage::write_private;
 use url::Url;
 
-use super::dialogue::with_spinner;
-use crate::commands::pack::transfer;
+use crate::Dialogue;
 
-pub(crate) struct Copy {
-    pub(crate) bytes: Bytes,
+pub struct Copy {
+    pub bytes: Bytes,
     /// Absent for a component or a pack.
-    pub(crate) description: Option<Description>,
+    pub description: Option<Description>,
     /// What a local description refers to, by paths from its folder.
-    pub(crate) other_files: Vec<(PathBuf, Vec<u8>)>,
+    pub other_files: Vec<(PathBuf, Vec<u8>)>,
 }
 
 impl Copy {
-    pub(super) fn of_code(bytes: Bytes) -> Self {
+    pub(crate) fn of_code(bytes: Bytes) -> Self {
         Self { bytes, description: None, other_files: Vec::new() }
     }
 
-    pub(super) fn of_description(bytes: Bytes, description: Description) -> Self {
+    pub(crate) fn of_description(bytes: Bytes, description: Description) -> Self {
         Self { description: Some(description), ..Self::of_code(bytes) }
     }
 
     /// What is at `from` now.
-    pub(crate) async fn fetch(from: &Origin, host: &Host, downloader: &Downloader) -> anyhow::Result<Self> {
+    pub async fn fetch(
+        from: &Origin,
+        host: &Host,
+        downloader: &Downloader,
+        dialogue: &dyn Dialogue,
+    ) -> anyhow::Result<Self> {
         match from {
             Origin::File(path) => Self::read(path),
             Origin::Url(url) => {
                 let (url, mut downloader) = (Url::parse(url)?, downloader.clone());
                 downloader.trust(&url);
-                Self::download(&url, &downloader).await
+                Self::download(&url, &downloader, dialogue).await
             }
             Origin::Oci(reference) => {
-                let reference = Reference::parse(reference)?;
-                let pulled = transfer(|progress| greentic_pack::pull(&reference, host.home(), progress)).await;
-                Ok(Self::of_code(fs_err::read(pulled.context("nothing was changed")?.path)?.into()))
+                let pulled = dialogue.pull(&Reference::parse(reference)?, host.home()).await?;
+                Ok(Self::of_code(fs_err::read(pulled)?.into()))
             }
             Origin::Marketplace { name, index, .. } => {
                 let (index, offer) = latest_offer(name, index, host).await?;
                 match offer {
-                    Offer::Description { url, .. } => Self::download(&url, index.downloader()).await,
+                    Offer::Description { url, .. } => Self::download(&url, index.downloader(), dialogue).await,
                     Offer::Server(entry) => {
                         let package = entry.packages.iter().find(|package| package.registry_type == "oci");
                         let reference = package.with_context(|| format!("`{name}` has no component"))?.reference();
-                        Box::pin(Self::fetch(&Origin::Oci(reference), host, downloader)).await
+                        Box::pin(Self::fetch(&Origin::Oci(reference), host, downloader, dialogue)).await
                     }
                 }
             }
@@ -61,8 +64,8 @@ impl Copy {
         }
     }
 
-    pub(super) async fn download(url: &Url, downloader: &Downloader) -> anyhow::Result<Self> {
-        let bytes = with_spinner(format!("Downloading {url}"), downloader.document(url)).await?;
+    pub(crate) async fn download(url: &Url, downloader: &Downloader, dialogue: &dyn Dialogue) -> anyhow::Result<Self> {
+        let bytes = dialogue.during(format!("Downloading {url}"), downloader.document(url)).await?;
         if is_code(&bytes) {
             return Ok(Self::of_code(bytes));
         }
@@ -86,7 +89,7 @@ impl Copy {
     }
 
     /// Writes the files into `folder`, and returns the real path of the main one.
-    pub(crate) fn write(&self, folder: &Path, name: &str) -> anyhow::Result<PathBuf> {
+    pub fn write(&self, folder: &Path, name: &str) -> anyhow::Result<PathBuf> {
         self.other_files.iter().try_for_each(|(path, bytes)| write_private(&folder.join(path), bytes))?;
         let main = folder.join(copy_name(name, &self.bytes));
         write_private(&main, &self.bytes)?;
@@ -95,7 +98,7 @@ impl Copy {
 }
 
 /// What the index that a source came from offers under its name today.
-pub(crate) async fn latest_offer(name: &str, index: &str, host: &Host) -> anyhow::Result<(Index, Offer)> {
+pub async fn latest_offer(name: &str, index: &str, host: &Host) -> anyhow::Result<(Index, Offer)> {
     let mut index = Index::new(index, host.downloader(), host.home())?;
     index.wants_fresh = true;
     let offer = index.look_up(name).await?.with_context(|| format!("{} no longer has `{name}`", index.url))?;

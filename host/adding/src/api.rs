@@ -2,35 +2,32 @@
 
 use anyhow::{Context, bail};
 use greentic_catalog::{Failure, FailureKind};
-use greentic_document::Problem;
+use greentic_document::{Problem, counted};
 use greentic_generator::{Api, BASE_URL_VARIABLE, Description, Options};
 use greentic_market::{KeyRequest, Origin, Proof, choose_credentials, prove};
 use greentic_policy::{AllowRule, Grant, SecretGrant};
 use url::Url;
 
-use super::Adding;
-use super::copy::Copy;
-use super::dialogue::with_spinner;
-use super::draft::Draft;
-use crate::output;
+use crate::draft::Draft;
+use crate::{Adding, Addition, Copy, Field};
 
 /// How often a person may type a key that is refused.
 const MAX_TRIES: usize = 3;
 
 /// Where a description was found, if that is the address of the service itself.
-pub(super) struct Served {
-    pub(super) url: Url,
-    pub(super) is_guessed: bool,
+pub(crate) struct Served {
+    pub(crate) url: Url,
+    pub(crate) is_guessed: bool,
 }
 
 impl Adding {
-    pub(super) async fn add_api(
+    pub(crate) async fn add_api(
         &mut self,
         from: Origin,
         copy: Copy,
         name: Option<&str>,
         served: Option<Served>,
-    ) -> anyhow::Result<()> {
+    ) -> anyhow::Result<Addition> {
         let description = copy.description.as_ref().context("it is no API description")?;
         let mut api = description.lower(&Options::default())?;
         anyhow::ensure!(!api.tools.is_empty(), "the description has no operation that can be a tool");
@@ -38,19 +35,21 @@ impl Adding {
         let mut draft = self.begin(from, name.filter(is_telling).unwrap_or(&api.about.title))?;
         let mut grant = Grant::default();
         if let Some(base_url) = self.choose_base_url(description, &api, served).await? {
-            self.downloader.trust(&base_url);
+            if !self.is_from_page {
+                self.downloader.trust(&base_url);
+            }
             api = description.lower(&Options { base_url: Some(base_url.clone()), ..Options::default() })?;
-            grant.network.allow.push(AllowRule::Exact(
-                greentic_policy::Origin::of_url(base_url.as_str()).map_err(anyhow::Error::msg)?,
-            ));
+            grant.network.allow.push(AllowRule::Exact(self.check_reach(base_url.as_str())?));
             grant.env.set.insert(BASE_URL_VARIABLE.to_owned(), base_url.into());
+        } else if self.is_from_page {
+            for origin in api.origins() {
+                grant.network.allow.push(AllowRule::Exact(self.check_reach(origin)?));
+            }
         }
-        output::note(format_args!("{} is at {}", api.about.title, Vec::from_iter(api.origins()).join(" and ")));
+        self.dialogue.note(&format!("{} is at {}", api.about.title, Vec::from_iter(api.origins()).join(" and ")));
         if !api.left_out.is_empty() {
-            output::warning(format_args!(
-                "{} left out, for faults in the description",
-                output::counted(api.left_out.len(), "operation")
-            ));
+            self.dialogue
+                .warn(&format!("{} left out, for faults in the description", counted(api.left_out.len(), "operation")));
         }
         grant.secrets = self.sign_in(&mut draft, &api).await?;
         self.grant_and_finish(draft, &copy, grant).await
@@ -68,7 +67,7 @@ impl Adding {
         let is_elsewhere =
             |stated: &Url| served.as_ref().is_some_and(|it| it.is_guessed && it.url.origin() != stated.origin());
         let doubt = match (&stated, description.host_template()) {
-            _ if self.args.base_url.is_some() => None,
+            _ if self.wishes.base_url.is_some() => None,
             (_, Some(template)) => Some(format!("its description gives its address as the template {template}")),
             (None, _) if served_origin.is_some() => return Ok(served_origin),
             (None, _) => Some("its description does not say where the API is".to_owned()),
@@ -80,14 +79,16 @@ impl Adding {
             }
             (Some(_), _) => return Ok(None),
         };
-        let mut chosen = self.args.base_url.clone();
+        let mut chosen = self.wishes.base_url.clone();
         while let (None, Some(doubt)) = (&chosen, &doubt) {
-            let question = format!("The key will go to the base URL, and {doubt}.\nBase URL:");
-            let Some(typed) = self.dialogue.ask(question).await? else {
+            if self.dialogue.is_asking() {
+                self.dialogue.note(&format!("The key will go to the base URL, and {doubt}."));
+            }
+            let Some(typed) = self.dialogue.ask(Field { label: "Base URL", ..Field::default() }).await? else {
                 bail!(Problem::new(format!("the API needs a base URL: {doubt}")).fix("give it with --base-url"));
             };
             chosen = Url::parse(&typed).ok().filter(|url| greentic_market::is_url(url.as_str()));
-            chosen.is_none().then(|| output::note("It must start with https:// or http://"));
+            chosen.is_none().then(|| self.dialogue.warn("It must start with https:// or http://"));
         }
         // People give the address of their server, and the description knows the path below it.
         if let Some((chosen, stated)) = chosen.as_mut().filter(|chosen| chosen.path() == "/").zip(stated) {
@@ -109,11 +110,11 @@ impl Adding {
                 values.push((request, self.value_of(&secret.source).await?));
             }
             if !values.is_empty() {
-                draft.added.probe = report(self.try_keys(api, &values).await, true)?;
+                draft.added.probe = self.report(self.try_keys(api, &values).await, true)?;
             }
             return Ok(Vec::new());
         }
-        let mut given = self.given_key().await?;
+        let mut given = self.wishes.key.clone();
         anyhow::ensure!(
             given.is_none() || requests.len() == 1,
             "--key needs an API that takes one key\nhint: name each with --secret NAME=SOURCE"
@@ -127,10 +128,10 @@ impl Adding {
             }
             let (keys, proof) = self.try_spellings(api, typed).await;
             let may_retype =
-                matches!(proof, Proof::KeyRefused { .. }) && self.dialogue.is_asking && !requests.is_empty();
-            match report(proof, !keys.is_empty()) {
+                matches!(proof, Proof::KeyRefused { .. }) && self.dialogue.is_asking() && !requests.is_empty();
+            match self.report(proof, !keys.is_empty()) {
                 Ok(probe) => break (keys, probe),
-                Err(failure) if may_retype && tries.next().is_some() => output::error(failure.message),
+                Err(failure) if may_retype && tries.next().is_some() => self.dialogue.warn(&failure.message),
                 Err(failure) => return Err(failure.into()),
             }
         };
@@ -143,10 +144,10 @@ impl Adding {
     }
 
     async fn ask_for(&self, request: &KeyRequest) -> anyhow::Result<Option<String>> {
-        if self.dialogue.is_asking {
-            output::note(format_args!("It takes a key in {}. {}", request.place(), request.words));
+        if self.dialogue.is_asking() {
+            self.dialogue.note(&format!("It takes a key in {}. {}", request.place(), request.words));
         }
-        self.dialogue.ask_hidden(&format!("{} (not shown; Enter for none):", request.secret)).await
+        self.dialogue.ask(Field::optional_secret(&request.secret)).await
     }
 
     /// Finds out whether a key needs a prefix. Returns the keys as they are to be stored.
@@ -175,45 +176,44 @@ impl Adding {
 
     async fn try_keys(&self, api: &Api, keys: &[(&KeyRequest, String)]) -> Proof {
         let keys: Vec<_> = keys.iter().map(|(request, key)| (*request, key.as_str())).collect();
-        with_spinner("Trying a read".to_owned(), prove(api, &keys, &self.downloader)).await
+        self.dialogue.during("Trying a read", prove(api, &keys, &self.downloader)).await
+    }
+
+    /// Says what a proof showed. Returns the tool that can try the key again.
+    fn report(&self, proof: Proof, has_key: bool) -> Result<Option<String>, Failure> {
+        let failure = |message: String, hint: &str| Err(Failure::new(FailureKind::Tool, message).hint(hint));
+        match proof {
+            Proof::Accepted { tool, request, needed_key } => {
+                self.dialogue.note(&match (needed_key, has_key) {
+                    (true, _) => format!("The key works: {request} succeeded with it, and not without."),
+                    (false, true) => format!("{request} succeeded. It needs no key, so the key itself is not proved."),
+                    (false, false) => format!("{request} succeeded, with no key."),
+                });
+                Ok(Some(tool))
+            }
+            Proof::Untried => {
+                self.dialogue
+                    .warn("no read without arguments gave a clear answer, so neither the address nor a key is proved");
+                Ok(None)
+            }
+            Proof::KeyRefused { request, status } if has_key => failure(
+                format!("the key is wrong: {request} answered {status}"),
+                "check that it is whole, has not expired, and may read",
+            ),
+            Proof::KeyRefused { request, status } => failure(
+                format!("the API needs a key: {request} answered {status}"),
+                "type it when asked, or pass --key env:VAR",
+            ),
+            Proof::WrongAddress { request, answer } => failure(
+                format!("the address is wrong: {request} answered {answer}"),
+                "give the API's own address with --base-url",
+            ),
+            Proof::Unreachable(failure) => Err(about_the_network(failure)),
+        }
     }
 }
 
-/// Says what a proof showed. Returns the tool that can try the key again.
-fn report(proof: Proof, has_key: bool) -> Result<Option<String>, Failure> {
-    let failure = |message: String, hint: &str| Err(Failure::new(FailureKind::Tool, message).hint(hint));
-    match proof {
-        Proof::Accepted { tool, request, needed_key } => {
-            output::note(match (needed_key, has_key) {
-                (true, _) => format!("The key works: {request} succeeded with it, and not without."),
-                (false, true) => format!("{request} succeeded. It needs no key, so the key itself is not proved."),
-                (false, false) => format!("{request} succeeded, with no key."),
-            });
-            Ok(Some(tool))
-        }
-        Proof::Untried => {
-            output::warning(
-                "no read without arguments gave a clear answer, so neither the address nor a key is proved",
-            );
-            Ok(None)
-        }
-        Proof::KeyRefused { request, status } if has_key => failure(
-            format!("the key is wrong: {request} answered {status}"),
-            "check that it is whole, has not expired, and may read",
-        ),
-        Proof::KeyRefused { request, status } => failure(
-            format!("the API needs a key: {request} answered {status}"),
-            "type it when asked, or pass --key env:VAR",
-        ),
-        Proof::WrongAddress { request, answer } => failure(
-            format!("the address is wrong: {request} answered {answer}"),
-            "give the API's own address with --base-url",
-        ),
-        Proof::Unreachable(failure) => Err(about_the_network(failure)),
-    }
-}
-
-pub(super) fn about_the_network(failure: Failure) -> Failure {
+pub(crate) fn about_the_network(failure: Failure) -> Failure {
     match failure.kind {
         FailureKind::Network | FailureKind::Timeout => failure.prefixed("the server cannot be reached"),
         _ => failure,

@@ -3,7 +3,7 @@
 use greentic_policy::{Code, Grant, plain_name};
 use greentic_runtime::{LoadedSource, Proposal, Refusal, ServerProposal};
 
-pub(crate) fn describe(source: &LoadedSource, proposals: &[Proposal], servers: Option<&ServerProposal>) -> String {
+pub fn describe(source: &LoadedSource, proposals: &[Proposal], servers: Option<&ServerProposal>) -> String {
     let mut lines = vec![format!("{} ({})", source.source.name, source.source.identity)];
     for proposal in proposals {
         let mut rows = granted(&proposal.grant);

@@ -1,0 +1,30 @@
+//! Adds a source: finds it, gets and proves its key, and records its grant. `greentic add` and the console's Enable both do this.
+//!
+//! Start at [`Adding`], which works out what it was given and hands that to the file for its kind. Whatever it says or asks
+//! goes through a [`Dialogue`]. `enable.rs` holds the limits on what a page may add.
+
+mod adding;
+mod api;
+mod command;
+mod components;
+mod copy;
+mod describe;
+mod dialogue;
+mod draft;
+mod enable;
+mod entry;
+mod forget;
+mod server;
+mod sign_in;
+
+pub use adding::{Adding, Wishes};
+pub use command::{anchored, sandbox_with};
+pub use components::try_out;
+pub use copy::{Copy, latest_offer};
+pub use describe::describe;
+pub use dialogue::{Dialogue, Field};
+pub use draft::{Addition, guarded_among};
+pub use enable::{can_be_enabled, enable};
+pub use entry::runnable_package;
+pub use forget::{forget, identity_of_copy};
+pub use sign_in::{SignIn, provider_of};
