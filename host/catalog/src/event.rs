@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use crate::{Denial, Failure, FailureKind, Outcome, Schema};
+use crate::{Caller, Denial, Failure, FailureKind, Outcome, Schema};
 
 pub trait Listener: Send + Sync {
     /// Called on the thread that does the work, so it must not block.
@@ -23,6 +23,12 @@ pub trait Listener: Send + Sync {
     fn needs_requests(&self) -> bool {
         false
     }
+}
+
+/// Somebody who listens only at times, such as a console that may or may not be running.
+pub trait Watcher: Send + Sync {
+    /// Asked as each call arrives, so it must be quick. Gives an id for the call, and a listener for all of its events.
+    fn watch(&self, caller: &Caller) -> Option<(u64, Arc<dyn Listener>)>;
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -174,6 +180,10 @@ pub struct Trace {
     needs_spans: bool,
     /// The current span's twin in `tracing`, if a subscriber wants it.
     traced: Option<Arc<tracing::Span>>,
+    /// Spans do not inherit it, so a nested call is never watched a second time.
+    watcher: Option<Arc<dyn Watcher>>,
+    /// The watcher's id for the call that this position is in.
+    pub(crate) watched_as: Option<u64>,
 }
 
 impl Trace {
@@ -182,6 +192,18 @@ impl Trace {
         let needs_spans = self.needs_spans || listener.needs_spans();
         let listeners = self.listeners.iter().flat_map(|all| all.iter().cloned()).chain([listener]).collect();
         Self { listeners: Some(listeners), needs_spans, ..self.clone() }
+    }
+
+    pub fn with_watcher(self, watcher: Arc<dyn Watcher>) -> Self {
+        Self { watcher: Some(watcher), ..self }
+    }
+
+    /// The trace for a call or a run that has just arrived. The watcher hears all of it or none of it.
+    pub fn for_call_by(mut self, caller: &Caller) -> Self {
+        match self.watcher.take().and_then(|watcher| watcher.watch(caller)) {
+            Some((id, listener)) => Self { watched_as: Some(id), ..self.with_listener(listener) },
+            None => self,
+        }
     }
 
     /// Continues a caller's W3C `traceparent`. One that is malformed is ignored, as that standard says.
@@ -225,6 +247,8 @@ impl Trace {
             is_unsampled: self.is_unsampled,
             needs_spans: self.needs_spans,
             traced: is_traced.then(|| Arc::new(traced::start(self.traced.as_deref(), trace_id, start))),
+            watcher: None,
+            watched_as: self.watched_as,
         };
         if !self.needs_spans && !is_traced {
             return Span { trace, started: None };

@@ -16,6 +16,7 @@ mod failure;
 mod filter;
 mod fixed;
 mod function;
+mod invisible;
 mod journal;
 mod json;
 mod line;
@@ -45,11 +46,12 @@ pub use dispatch::{
     Dispatcher, Ending, Explanation, ItemList, KeptRun, Mask, RUN_SCRIPT, Ruling, SCRIPT, Standing, Witness,
 };
 pub use entry::{CallPolicy, Entry, MAX_MESSAGE_BYTES, Retry};
-pub use event::{End, Event, EventKind, Listener, Notice, Sent, Span, Start, Trace};
+pub use event::{End, Event, EventKind, Listener, Notice, Sent, Span, Start, Trace, Watcher};
 pub use failure::{Failure, FailureKind};
 pub use filter::Filter;
 pub use fixed::FixedArguments;
 pub use function::Functions;
+pub use invisible::with_invisibles_escaped;
 pub use journal::{Journal, JournalEntry, fingerprint};
 pub use json::parse_json;
 pub use line::{Line, TooManyWaiting};

@@ -114,6 +114,7 @@ impl GrantArgs {
             at_once: matches!(workload, Workload::Session | Workload::Server),
             is_logged: self.telemetry.log.is_some(),
         };
+        let home = Home::from_env()?;
         Ok(HostOptions {
             bindings: self.to_bindings()?,
             components: self.component.iter().map(component).collect::<Result<_, _>>()?,
@@ -123,13 +124,13 @@ impl GrantArgs {
                 .map(Tape::replay)
                 .or_else(|| self.record.as_deref().map(record))
                 .transpose()?,
-            trace: self.telemetry.attach(Trace::default().with_listener(Arc::new(notices))),
+            trace: self.telemetry.attach(Trace::default().with_listener(Arc::new(notices)), &home),
             slots: match workload {
                 Workload::OneCall => 16,
                 Workload::Session => 64,
                 Workload::Flow | Workload::Server => 128,
             },
-            ..HostOptions::new(Home::from_env()?)
+            ..HostOptions::new(home)
         })
     }
 

@@ -3,7 +3,8 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use greentic_catalog::Trace;
-use greentic_telemetry::{LogFormat, Metrics, Options, Telemetry};
+use greentic_storage::Home;
+use greentic_telemetry::{Consoles, LogFormat, Metrics, Options, Telemetry};
 
 use crate::output;
 
@@ -21,6 +22,9 @@ pub(crate) struct TelemetryArgs {
     /// Set by a command that serves [`metrics`].
     #[arg(skip)]
     pub(crate) metrics: bool,
+    /// Set by a command whose calls a console may watch. It is what the console calls this process.
+    #[arg(skip)]
+    pub(crate) watched_as: Option<String>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -31,7 +35,10 @@ pub(crate) enum Format {
 
 impl TelemetryArgs {
     /// `trace`, also heard by whatever is switched on.
-    pub(crate) fn attach(&self, trace: Trace) -> Trace {
+    pub(crate) fn attach(&self, mut trace: Trace, home: &Home) -> Trace {
+        if let Some(command) = self.watched_as.clone() {
+            trace = trace.with_watcher(Arc::new(Consoles::new(home, command)));
+        }
         let options = Options {
             log: self.log.map(|format| match format {
                 Format::Text => LogFormat::Text,

@@ -113,11 +113,10 @@ impl Carrier {
         let sink = Sink { store: store.clone(), worker: self.place.worker.clone(), id: self.id.clone() };
         let journal = RunJournal::new(sink, entries.len());
         let recorded = Recorded { seed: leg.seed, began_at: leg.began_at, entries, journal: &journal };
-        let trace = self
-            .watched
-            .listener
-            .iter()
-            .fold(service.host.trace().clone(), |trace, it| trace.with_listener(it.clone()));
+        let trace =
+            self.watched.listener.iter().fold(service.host.trace().clone().for_call_by(&leg.caller), |trace, it| {
+                trace.with_listener(it.clone())
+            });
         let deadline = Instant::now().checked_add(pack.entry.policy.timeout);
         let context = CallContext { caller: leg.caller.clone(), trace, deadline, ..CallContext::default() };
         let teller = Teller { service, heading: &leg.heading, caller: &leg.caller, flow: &stored.flow };

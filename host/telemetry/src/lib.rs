@@ -2,9 +2,11 @@
 //!
 //! Start at [`Telemetry`], which sets up what is switched on. A [`Recorder`] turns events into owned [`SpanRecord`]s
 //! and hands them to each [`Sink`]. Whatever is slow, such as encoding and sending, happens on another thread.
+//! [`Consoles`] sends a server's calls to the consoles that run beside it.
 
 mod conventions;
 mod excerpt;
+mod live;
 mod log;
 mod metrics;
 mod otlp;
@@ -15,6 +17,7 @@ mod rust_log;
 mod setup;
 mod worker;
 
+pub use live::{Consoles, Greeting, LIVE_VERSION, LiveSocket};
 pub use log::LogFormat;
 pub use metrics::Metrics;
 pub use record::{Fault, Note, Remark, SpanRecord, Work};

@@ -126,6 +126,11 @@ impl Schema {
         }
     }
 
+    /// A placeholder for each required argument.
+    pub fn example(&self) -> Option<Value> {
+        example::call(self.value(), &[])
+    }
+
     pub(crate) fn without_required(&self) -> Self {
         let mut schema = self.value().clone();
         schema.as_object_mut().and_then(|keywords| keywords.shift_remove("required"));

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Dispatcher;
-use crate::{Failure, FailureKind};
+use crate::{Failure, FailureKind, with_invisibles_escaped};
 
 /// What a person is asked to approve.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -47,7 +47,7 @@ impl ApprovalRequest {
         if self.is_confirmation {
             // The text can hold a caller's input, so its further lines are marked as part of it.
             let text = with_invisibles_escaped(self.reason.as_deref().unwrap_or_default().trim_end());
-            return format!("The flow `{}` asks: {}", self.tool, text.replace('\n', "\n  | "));
+            return format!("The flow `{}` asks: {}", on_one_line(&self.tool), text.replace('\n', "\n  | "));
         }
         let mut lines = vec![format!("Allow this call of `{}`?", self.tool)];
         lines.extend(self.reason.iter().map(|reason| format!("Why you are asked: {reason}")));
@@ -55,26 +55,15 @@ impl ApprovalRequest {
         let via: Vec<_> = self.via.as_array().into_iter().flatten().filter_map(Value::as_str).collect();
         let through = if via.is_empty() { String::new() } else { format!(", through {}", via.join(" > ")) };
         lines.push(format!("Called by: {}{through}", self.caller));
+        // A tool chooses its own name, and must not add a line with it.
+        lines.iter_mut().for_each(|line| *line = on_one_line(line.trim_end()));
         lines.push(format!("Arguments: {}", with_invisibles_escaped(&format!("{:#}", self.arguments))));
         lines.join("\n")
     }
 }
 
-/// Some characters take no room or reverse the text around them, so a person would approve what they cannot see.
-fn with_invisibles_escaped(text: &str) -> String {
-    let is_invisible = |c: char| {
-        c.is_control() && c != '\n'
-            || matches!(c, '\u{ad}' | '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}')
-            || matches!(c, '\u{2060}'..='\u{206f}' | '\u{feff}' | '\u{e0000}'..='\u{e01ef}')
-    };
-    let mut shown = String::with_capacity(text.len());
-    for c in text.chars() {
-        match is_invisible(c) {
-            true => shown.extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}"))),
-            false => shown.push(c),
-        }
-    }
-    shown
+fn on_one_line(text: &str) -> String {
+    with_invisibles_escaped(text).replace('\n', "\\n")
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -45,6 +45,8 @@ pub struct AuditRecord {
     pub rule: Option<String>,
     pub approval: Option<String>,
     pub approver: Option<String>,
+    /// The id under which a console has the call's trace, if one was watching.
+    pub watched_as: Option<u64>,
 }
 
 /// How a call ended.

@@ -276,6 +276,7 @@ impl Checkpoint {
             rule: None,
             approval: None,
             approver: None,
+            watched_as: case.context.trace.watched_as,
         };
         complete(&mut record);
         Some(CloseOnDrop(Audited::new(log, record)))

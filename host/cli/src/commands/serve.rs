@@ -95,6 +95,7 @@ impl Args {
 
 pub(crate) async fn run(mut args: Args) -> anyhow::Result<Exit> {
     args.grants.telemetry.metrics = args.http.metrics;
+    args.grants.telemetry.watched_as = Some(format!("serve {}", args.sources.join(" ")));
     let filter = args.filter.to_filter()?;
     let host = match args.print_config {
         // Nothing will run, so no recording is started and no secret needs a value yet.

@@ -77,7 +77,10 @@ impl Server {
             Err(error) => return refusal(Some(id), &error),
         };
         let stateless = terms.is_stateless();
-        let trace = self.callers_trace(client, &params);
+        let mut trace = self.callers_trace(client, &params);
+        if matches!(method, "tools/call" | "resources/read" | "prompts/get") {
+            trace = trace.for_call_by(&client.caller);
+        }
         let span = trace.span(Start::Request {
             method,
             target: headers::target(method, &params),
