@@ -73,7 +73,7 @@ export function gestures(page) {
     },
     /** @param {string} words Searched for in a list. @param {string} title Of the first hit. */
     async choose(words, title = words) {
-      await page.locator(".items a").first().waitFor();
+      await page.locator(".chooser footer:not(:empty)").waitFor();
       await page.getByRole("searchbox").fill(words);
       await page.keyboard.press("Enter");
       await page.locator(".page:not([inert])").getByRole("heading", { level: 1, name: title, exact: true }).waitFor();
@@ -99,8 +99,8 @@ export async function openSession(browser, { greentic, root, name, screenshots, 
   const context = await browser.newContext({ viewport: WIDE, permissions: ["clipboard-read", "clipboard-write"] });
   context.setDefaultTimeout(TIMEOUT_MS);
   if (pageFolder) await serveFromDisk(context, host.origin, pageFolder);
-  /** @type {Record<"faults" | "foreign" | "replies", string[]>} */
-  const { faults, foreign, replies } = { faults: [], foreign: [], replies: [] };
+  /** @type {Record<"faults" | "findings" | "foreign" | "replies", string[]>} */
+  const { faults, findings, foreign, replies } = { faults: [], findings: [], foreign: [], replies: [] };
   const origins = new Set();
   context.on("weberror", (failure) => faults.push(failure.error().stack ?? failure.error().message));
   context.on("console", (line) => {
@@ -126,11 +126,15 @@ export async function openSession(browser, { greentic, root, name, screenshots, 
     faults,
     /** The requests to other origins so far, likewise. */
     foreign,
-    inspect: (/** @type {string} */ state) => inspect(page, join(screenshots, state)),
+    /** @param {string} state Names the screenshots. A finding fails the file at its end, so one run shows them all. */
+    async inspect(state) {
+      findings.push(...(await inspect(page, join(screenshots, state))).map((finding) => `${state}, ${finding}`));
+    },
   };
   return {
     session,
     async checkHygiene() {
+      assert.ok(findings.length === 0, findings.join("\n"));
       assert.deepEqual([faults, foreign], [[], []]);
       assert.ok(replies.length > 0);
       assert.deepEqual(

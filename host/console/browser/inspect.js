@@ -1,7 +1,5 @@
 // Checks what a page shows in both themes and at both widths, and keeps a screenshot of each.
 
-import assert from "node:assert/strict";
-
 import axe from "axe-core";
 
 export const WIDE = { width: 1400, height: 900 };
@@ -26,7 +24,7 @@ function tooWide() {
 }
 
 /**
- * Fails on a serious finding of axe-core, and on anything that is wider than its place.
+ * Returns the serious findings of axe-core, and anything that is wider than its place.
  * @param {import("playwright-core").Page} page
  * @param {string} stem Of the screenshots' paths.
  */
@@ -42,5 +40,5 @@ export async function inspect(page, stem) {
       findings.push(...found.map((finding) => `${size.width} px, ${colorScheme}: ${finding}`));
     }
   }
-  if (findings.length > 0) assert.fail(findings.join("\n"));
+  return findings;
 }

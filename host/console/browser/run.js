@@ -34,7 +34,9 @@ async function runFile(name) {
   const place = { greentic, root, name, screenshots, pageFolder: values["from-disk"] ? pageFolder : undefined };
   const { session, checkHygiene, close } = await openSession(browser, place, setup);
   /** @type {typeof tests} */
-  const last = { "the page met no error, loaded nothing from elsewhere and was told no secret": checkHygiene };
+  const last = {
+    "the page was accessible, met no error, loaded nothing from elsewhere and was told no secret": checkHygiene,
+  };
   for (const [title, test] of Object.entries({ ...tests, ...last })) {
     try {
       await test(session);

@@ -1,7 +1,7 @@
 // Says that the console has stopped or does not take this tab's token, and takes its new address.
 
 import { onState, probe } from "./connection.js";
-import { fill, h, onSubmit } from "./dom.js";
+import { fill, h, onSubmit, withCode } from "./dom.js";
 import { adoptPasted } from "./token.js";
 
 const WORDS = {
@@ -36,7 +36,8 @@ export function banner() {
   onState((state) => {
     element.hidden = state === "live" || state === "connecting";
     fill(mistake);
-    if (state === "stopped" || state === "locked") fill(words, h("b", "", WORDS[state][0]), " ", WORDS[state][1]);
+    if (state === "stopped" || state === "locked")
+      fill(words, h("b", "", WORDS[state][0]), " ", ...withCode(WORDS[state][1]));
     else form.reset();
   });
   return element;

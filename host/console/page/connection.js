@@ -107,4 +107,4 @@ export async function poll(action, request, receive, { signal, restart, everyMs 
 }
 
 // Another tab has opened the address of a restarted console.
-addEventListener("storage", () => state === "live" || probe());
+addEventListener("storage", () => (state === "live" ? announceChange() : probe()));

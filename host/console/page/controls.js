@@ -174,7 +174,9 @@ function objectControl(slot, initial) {
   }
 
   // A folded group's fields are made when it is opened, since a schema may contain itself.
-  const isOpen = slot.isBare || initial !== undefined || (slot.isRequired && slot.path.length <= MAX_OPEN_DEPTH);
+  const isItem = typeof slot.path.at(-1) === "number";
+  const isOpen =
+    slot.isBare || isItem || initial !== undefined || (slot.isRequired && slot.path.length <= MAX_OPEN_DEPTH);
   const summary = h("summary", "", ...labelParts(slot));
   const element = slot.isBare ? body : h("details", { class: "field", open: isOpen }, summary, helpOf(slot), body);
   if (isOpen) makeFields();

@@ -4,6 +4,8 @@
 /** @typedef {Record<string, string | number | boolean | undefined>} Attributes */
 
 const TOAST_MS = 4000;
+/** A longer message is a tool's own, and could make an element of every few characters. */
+const MAX_MARKED = 10_000;
 
 /**
  * @template {Element} E
@@ -206,12 +208,23 @@ export function empty(title, ...text) {
 }
 
 /**
+ * The host's messages put names and commands in backticks. Those stay in the text, unseen, so a copy reads as it would
+ * in a terminal.
+ * @param {string} text
+ */
+export function withCode(text) {
+  const tick = () => h("span", "tick", "`");
+  const parts = text.length > MAX_MARKED ? [text] : text.split(/`([^`\n]+)`/);
+  return parts.map((part, at) => (at % 2 ? h("code", "", tick(), part, tick()) : part));
+}
+
+/**
  * @param {"good" | "warn" | "bad"} tone
  * @param {string} message
  * @param {string | null} [hint]
  */
 export function notice(tone, message, hint) {
-  return h("div", `notice ${tone}`, h("p", "", message), hint && h("p", "hint", hint));
+  return h("div", `notice ${tone}`, h("p", "", ...withCode(message)), hint && h("p", "hint", ...withCode(hint)));
 }
 
 /** An error that the host reported, with its advice. */

@@ -1,7 +1,7 @@
 // A schema's value, edited as a form or as JSON. `controls.js` makes the form's fields.
 
 import { control, readTyped } from "./controls.js";
-import { fill, h, placeholder, switcher } from "./dom.js";
+import { fill, h, placeholder, switcher, withCode } from "./dom.js";
 import { draft } from "./drafts.js";
 import { isObject } from "./json.js";
 import { alternativesOf, propertiesOf, resolve } from "./schema.js";
@@ -97,7 +97,7 @@ export function editor(root, changed = () => {}, draftKey, { isPartial = false }
     }
     input.setAttribute("aria-invalid", "true");
     input.setAttribute("aria-errormessage", mistake.id);
-    input.after(fill(mistake, message));
+    input.after(fill(mistake, ...withCode(message)));
     input.focus({ preventScroll: true });
     input.scrollIntoView({ block: "center" });
   }

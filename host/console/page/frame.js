@@ -76,7 +76,7 @@ export function drawFrame(sections, banner) {
     opener.focus();
   });
 
-  const logo = h("img", { src: "icon.svg", alt: "", width: 24, height: 24 });
+  const logo = h("img", { src: "icon.svg", role: "presentation", width: 24, height: 24 });
   const brand = h("span", "brand", logo, h("b", "", "greentic"), h("span", "", "console"));
   const skip = button("Skip the menu", () => main.focus(), "skip");
   fill(document.body, h("header", "side", skip, brand, opener, menu, footer()), h("div", "work", banner, main), toasts);

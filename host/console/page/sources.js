@@ -25,9 +25,13 @@ function verdict(findings) {
   return findings.length > 0 ? badge(count(findings.length, "warning"), "warn") : badge("healthy", "good");
 }
 
-/** @param {Finding} finding */
-function showFinding({ severity, code, message, file, line, column, fix }) {
-  const shown = notice(severity === "error" ? "bad" : "warn", message, fix);
+/**
+ * @param {Finding} finding
+ * @param {boolean} isUnderCommand The doctor's own advice names the command without its arguments.
+ */
+function showFinding({ severity, code, message, file, line, column, fix }, isUnderCommand) {
+  const advice = isUnderCommand ? fix?.replace("`greentic allow`", "the command above") : fix;
+  const shown = notice(severity === "error" ? "bad" : "warn", message, advice);
   shown.prepend(h("p", "place", `${severity} ${code} · ${[file, line, column].filter(Boolean).join(":")}`));
   return shown;
 }
@@ -65,7 +69,7 @@ function showSource({ name, kind, version, identity, access, grant }, health) {
     rows.length > 0 && table(["Component", "Kind", "Asks for", "Is granted", "State"], rows),
     rows.length === 0 && health && !isBroken && placeholder("It asks for nothing, and has only clocks and randomness."),
     grant && showGrant(grant),
-    ...findings.map(showFinding),
+    ...findings.map((finding) => showFinding(finding, grant !== null)),
   );
 }
 
@@ -85,7 +89,7 @@ export function sourcesView() {
       list,
       health?.is_stale &&
         notice("warn", "Files have changed on disk. Calls use the old ones until the sources are read again."),
-      ...general.map(showFinding),
+      ...general.map((finding) => showFinding(finding, false)),
       ...sources.map((source) => showSource(source, health)),
       sources.length === 0 && empty("No sources", "Name a pack, a flow or an API description after greentic console."),
     );

@@ -46,7 +46,13 @@ export const setup = async ({ servers, shell, env }) => {
 async function sent({ press, card, sees, servers }) {
   await press("Run");
   await sees(card("Result"), "Got ");
-  return /"arguments":(\{.*?\})(,"_meta"|\}\}?$|\},")/.exec(servers.remoteRequests.at(-1) ?? "")?.[1];
+  // Parsing would rewrite the numbers, so the text is cut where its braces close.
+  const rest = servers.remoteRequests.findLast((body) => body.includes("tools/call"))?.split('"arguments":')[1] ?? "";
+  let depth = 0;
+  return rest.slice(
+    0,
+    [...rest].findIndex((letter) => (depth += Number(letter === "{") - Number(letter === "}")) === 0) + 1,
+  );
 }
 
 /**

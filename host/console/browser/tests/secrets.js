@@ -34,7 +34,7 @@ export const tests = {
     tabTo,
   }) {
     for (const [value, outcome] of [
-      ["wrong", "401"],
+      ["a-wrong-key", "401"],
       [`${KEY}\n`, "Rotterdam"],
     ]) {
       await tabTo(page.getByRole("link", { name: "Replace shop" }));

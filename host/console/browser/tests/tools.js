@@ -106,6 +106,7 @@ export const tests = {
     // The first call has ended by the time of the second click.
     await run.click();
     await isDone();
+    await run.hover();
     await page.mouse.down({ clickCount: 2 });
     await page.mouse.up({ clickCount: 2 });
     await field("sku").focus();
