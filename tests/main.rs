@@ -9,6 +9,7 @@ mod arguments;
 mod audit;
 mod authority;
 mod builtin;
+mod callers;
 mod calls;
 mod commands;
 mod confinement;

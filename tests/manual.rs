@@ -159,6 +159,13 @@ fn the_bindings_schema_and_the_host_accept_and_refuse_the_same_files() {
         (false, json!({"network": {"proxy_auth": "env:P"}})),
         (false, json!({"network": {"client_cert": "c"}})),
         (false, json!({"secrets": {"A": {"aws": {"region": "r"}}}})),
+        (
+            true,
+            json!({"callers": [{"id": "a@b.c", "token": "env:A", "groups": "g"}], "limits": {"calls_per_minute": 1}}),
+        ),
+        (false, json!({"callers": [{"id": "local", "token": "env:A"}]})),
+        (false, json!({"callers": [{"id": "a", "token": "a-value"}]})),
+        (false, json!({"callers": [{"id": "a", "token": "aws:r/s"}]})),
         (false, json!({"version": 2})),
         (false, json!({"netwrok": {}})),
         (false, json!({"components": {"a": {"trust": {}}}})),

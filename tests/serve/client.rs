@@ -276,6 +276,16 @@ impl Response {
         lines.find_map(|line| serde_json::from_str(line.trim_start_matches("data: ")).ok()).expect("a message")
     }
 
+    /// Waits for the server to end the stream.
+    #[track_caller]
+    pub(crate) fn ends(mut self) {
+        let started = std::time::Instant::now();
+        // A stream that stays open is never silent for long enough to time out.
+        while self.body.read_line(&mut String::new()).unwrap() > 0 {
+            assert!(started.elapsed() < PATIENCE, "the stream stayed open");
+        }
+    }
+
     /// The message of the error that comes with `status`.
     #[track_caller]
     pub(crate) fn refusal(mut self, status: u16) -> String {

@@ -75,6 +75,13 @@ impl Caller {
         Self { facts: Some(Arc::new(facts)), reader: Reader::RemoteClient }
     }
 
+    /// For a caller whose groups are not known. A rule that reads them then denies, and does not take them for none.
+    pub fn without_groups(mut self) -> Self {
+        let facts = self.facts.as_mut().and_then(|facts| Arc::make_mut(facts).as_object_mut());
+        facts.and_then(|facts| facts.remove("groups"));
+        self
+    }
+
     /// A schedule or a webhook. What its flows read of a failure may be sent anywhere, so it reads as a remote client does.
     pub fn trigger(name: &str) -> Self {
         Self::remote(&format!("{TRIGGER}{name}"), &[], Map::new())
@@ -113,6 +120,10 @@ impl Via {
     pub fn as_json(&self) -> &Value {
         static DIRECT: Value = Value::Array(Vec::new());
         self.names.as_deref().unwrap_or(&DIRECT)
+    }
+
+    pub(crate) fn is_nested(&self) -> bool {
+        self.names.is_some()
     }
 
     pub(crate) fn with(&self, name: &str) -> Self {

@@ -6,6 +6,7 @@
 
 mod arguments;
 mod attempt;
+mod caller;
 mod catalog;
 mod context;
 mod denial;
@@ -13,6 +14,7 @@ mod dispatch;
 mod entry;
 mod event;
 mod failure;
+mod fairness;
 mod filter;
 mod fixed;
 mod function;
@@ -43,11 +45,12 @@ pub use context::{CallContext, Caller, Reader, Via};
 pub use denial::{Denial, DenialKind};
 pub use dispatch::{
     AGENT, ApprovalRequest, Approvals, AuditLog, AuditRecord, AuditStream, AuditedDecision, CHAT, Checkpoint,
-    Dispatcher, Ending, Explanation, ItemList, KeptRun, Mask, RUN_SCRIPT, Ruling, SCRIPT, Standing, Witness,
+    Dispatcher, Ending, Explanation, ItemList, KeptRun, Mask, RUN_SCRIPT, Roster, Ruling, SCRIPT, Standing, Witness,
 };
 pub use entry::{CallPolicy, Entry, MAX_MESSAGE_BYTES, Retry};
 pub use event::{End, Event, EventKind, Listener, Notice, Sent, Span, Start, Trace, Watcher};
 pub use failure::{Failure, FailureKind};
+pub use fairness::{OverRate, RateLimit, Share, Shares};
 pub use filter::Filter;
 pub use fixed::FixedArguments;
 pub use function::Functions;

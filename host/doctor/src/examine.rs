@@ -57,7 +57,7 @@ pub async fn check(host: &Host, workspace: &Workspace) -> Vec<Diagnostic> {
     let mut findings = Vec::new();
     content(host, workspace, &mut findings).await;
     access::check(host, workspace, &mut findings).await;
-    findings.extend(rules::check(host.dispatcher().rules(), workspace).await);
+    findings.extend(rules::check(&host.dispatcher().rules(), workspace).await);
     findings.extend(check_triggers(host, workspace).await);
     tidy(findings)
 }

@@ -26,7 +26,7 @@ use dial::{Dialer, Dialled, Multiplexed};
 pub use dial::{Resolver, SystemResolver, Tunnel};
 pub(crate) use proxy::Variables;
 pub(crate) use tls::Identity;
-pub use tls::tls_provider;
+pub use tls::{certified_key, tls_provider};
 
 /// Below the 60 s after which common load balancers close an idle connection.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(50);

@@ -20,7 +20,7 @@ mod tape;
 mod write_back;
 
 pub use challenge::BearerChallenge;
-pub use client::{Resolver, SystemResolver, Tunnel, tls_provider};
+pub use client::{Resolver, SystemResolver, Tunnel, certified_key, tls_provider};
 pub use egress::Egress;
 pub use gate::Gate;
 pub use reply::Reply;

@@ -13,5 +13,6 @@ mod registry;
 mod server;
 
 pub use client::{find_program, remote_source};
+pub use greentic_web::{Authentication, Fetch, Jwt, JwtOptions, PublicUrl, Tls, Tokens};
 pub use registry::{Checked, Registry};
-pub use server::{Authentication, FetchKeys, HttpOptions, HttpServer, Jwt, Server, ServerOptions, Shown};
+pub use server::{HttpOptions, HttpServer, Server, ServerOptions, Shown};

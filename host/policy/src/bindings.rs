@@ -8,11 +8,11 @@ use greentic_catalog::RuleList;
 use greentic_document::{Diagnostic, Document, child};
 
 use crate::file::Reader;
-use crate::{AuditSettings, Grant, ScriptLimits, SecretGrant, ServerBinding, Trigger};
+use crate::{AuditSettings, Grant, ListedCaller, ScriptLimits, SecretGrant, ServerBinding, Trigger};
 
 const FORMAT_VERSION: u64 = 1;
 /// The keys of our format that restrict. Ignoring one in a file of another format would lift its restriction.
-const RESTRICTING_KEYS: [&str; 5] = ["rules", "components", "args", "limits", "trust"];
+const RESTRICTING_KEYS: [&str; 6] = ["callers", "rules", "components", "args", "limits", "trust"];
 
 /// What the operator gave in files and flags, in the order given.
 #[derive(Clone, Debug, Default)]
@@ -26,6 +26,8 @@ pub struct Bindings {
     /// From each file that has some.
     pub audit: Vec<AuditSettings>,
     pub scripts: ScriptLimits,
+    /// Set if some file has the key, even with an empty list. Only `serve --http` reads their tokens.
+    pub callers: Option<Vec<ListedCaller>>,
     /// Only `serve` starts them.
     pub triggers: Vec<Trigger>,
     /// Folders in which a flow's component `x` is looked for as `x.wasm`.
@@ -39,7 +41,7 @@ pub struct Bindings {
 
 /// The files that bindings were read from, kept so that a later error can point at its line.
 #[derive(Clone, Default)]
-pub struct Files(Vec<Arc<Document>>);
+pub struct Files(pub(crate) Vec<Arc<Document>>);
 
 impl Files {
     /// An error at the key `pointer`, in the last file that has it.
@@ -79,15 +81,17 @@ impl Bindings {
     pub fn from_document(document: &Document, folder: &Path) -> Result<Self, Diagnostic> {
         let reader = Reader { document, folder };
         if document.value.get("tenant").is_some() {
-            reader.refuse_own_keys(&["rules", "args", "triggers"], "Greentic's")?;
+            reader.refuse_own_keys(&["callers", "rules", "args", "triggers"], "Greentic's")?;
             return reader.upstream_bindings();
         }
         if let Some(at) = ServerBinding::place_in_client_file(document) {
             reader.refuse_own_keys(&[&RESTRICTING_KEYS[..], &["triggers"]].concat(), "an MCP client's")?;
             return reader.client_file(at);
         }
-        let shared =
-            reader.grant("", &["version", "components", "mcp", "trust", "rules", "audit", "scripts", "triggers"])?;
+        let shared = reader.grant(
+            "",
+            &["version", "components", "mcp", "trust", "rules", "audit", "scripts", "triggers", "callers"],
+        )?;
         if document.typed_at::<Option<u64>>("/version")?.is_some_and(|version| version != FORMAT_VERSION) {
             return Err(reader.invalid("/version", format!("this release reads bindings of version {FORMAT_VERSION}")));
         }
@@ -102,6 +106,7 @@ impl Bindings {
             audit: reader.audit("/audit")?.into_iter().collect(),
             scripts: reader.script_limits("/scripts")?,
             triggers: reader.triggers("/triggers")?,
+            callers: reader.callers("/callers")?,
             ..Self::default()
         })
     }
@@ -117,10 +122,17 @@ impl Bindings {
         self.audit.extend(more.audit);
         self.scripts.add(more.scripts);
         self.triggers.extend(more.triggers);
+        if let Some(callers) = more.callers {
+            self.callers.get_or_insert_default().extend(callers);
+        }
         self.component_folders.extend(more.component_folders);
         self.required_secrets.extend(more.required_secrets);
         self.notes.extend(more.notes);
         self.files.0.extend(more.files.0);
+    }
+
+    pub fn calls_per_minute(&self) -> Option<u32> {
+        self.grants.iter().rev().find_map(|(_, grant)| grant.limits.calls_per_minute)
     }
 
     /// The components that some grant names.

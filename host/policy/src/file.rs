@@ -99,12 +99,19 @@ impl Reader<'_> {
 
     pub(crate) fn limits(&self, at: &str) -> Result<Limits, Diagnostic> {
         let limits: Limits = self.document.typed_at(at)?;
-        let Limits { timeout_ms, memory_mb, message_mb, max_in_flight, total_memory_mb, .. } = limits;
-        if timeout_ms == Some(0) || [memory_mb, message_mb, max_in_flight, total_memory_mb].contains(&Some(0)) {
+        let Limits { timeout_ms, memory_mb, message_mb, max_in_flight, total_memory_mb, calls_per_minute, .. } = limits;
+        if timeout_ms == Some(0)
+            || [memory_mb, message_mb, max_in_flight, total_memory_mb, calls_per_minute].contains(&Some(0))
+        {
             return Err(self.invalid(at, "a limit of 0 lets no call finish").fix("raise it or leave it out"));
         }
         if total_memory_mb.is_some() && at != "/limits" {
             let fault = self.invalid(&child(at, "total_memory_mb"), "`total_memory_mb` is for all calls together");
+            return Err(fault.fix("move it to the `limits` at the top of the file"));
+        }
+        if calls_per_minute.is_some() && at != "/limits" {
+            let fault =
+                self.invalid(&child(at, "calls_per_minute"), "`calls_per_minute` is for all of a caller's calls");
             return Err(fault.fix("move it to the `limits` at the top of the file"));
         }
         Ok(limits)

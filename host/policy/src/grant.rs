@@ -69,6 +69,9 @@ pub struct Limits {
     /// For all calls together, so only the top level of a bindings file may set it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub total_memory_mb: Option<u32>,
+    /// For each caller, whatever they call. It is no part of a grant, so it is never recorded with one.
+    #[serde(skip_serializing)]
+    pub calls_per_minute: Option<u32>,
 }
 
 impl Grant {
@@ -106,6 +109,7 @@ impl Grant {
             retry_backoff_ms: new.retry_backoff_ms.or(old.retry_backoff_ms),
             max_in_flight: new.max_in_flight.or(old.max_in_flight),
             total_memory_mb: new.total_memory_mb.or(old.total_memory_mb),
+            calls_per_minute: new.calls_per_minute.or(old.calls_per_minute),
         };
     }
 

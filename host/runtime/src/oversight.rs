@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use greentic_audit::{AuditFiles, Retention};
 use greentic_catalog::{
-    AuditLog, CHAT, Catalog, Dispatcher, Entry, Functions, MemoryBudget, Outcome, Schema, ServerListing, Tool,
+    AuditLog, CHAT, Catalog, Dispatcher, Entry, Functions, MemoryBudget, Outcome, RuleList, Schema, ServerListing, Tool,
 };
 use greentic_document::{Diagnostic, Severity};
 use greentic_policy::{AuditSettings, Bindings};
@@ -21,7 +21,9 @@ const TIME_TO_LIST: Duration = Duration::from_secs(3);
 pub(crate) fn dispatcher(home: &Home, store: Store, bindings: &Bindings) -> Arc<Dispatcher> {
     let megabytes = bindings.grant_for("", |_| false).limits.total_memory_mb;
     let memory = megabytes.map_or_else(MemoryBudget::default, MemoryBudget::new);
-    Dispatcher::new(bindings.rules.clone(), Arc::new(store), audit_log(home, &bindings.audit), memory)
+    let dispatcher = Dispatcher::new(bindings.rules.clone(), Arc::new(store), audit_log(home, &bindings.audit), memory);
+    dispatcher.rate_limit().set(bindings.calls_per_minute());
+    dispatcher
 }
 
 /// Where the settings of several files disagree, the ones that keep more win.
@@ -57,6 +59,17 @@ impl Host {
         only_warnings(
             self.dispatcher().check_rules(&workspace.ruled_entries(), ServerListing::Wait(TIME_TO_LIST)).await,
         )
+    }
+
+    /// Judges every call by `rules` from now on, unless they have a slip. Returns the same warnings as
+    /// [`Self::check_rules_with_servers`].
+    pub async fn replace_rules(
+        &self,
+        rules: Vec<RuleList>,
+        workspace: &Workspace,
+    ) -> Result<Vec<Diagnostic>, Diagnostic> {
+        let (entries, servers) = (workspace.ruled_entries(), ServerListing::Wait(TIME_TO_LIST));
+        only_warnings(self.dispatcher().replace_rules(rules, &entries, servers).await)
     }
 }
 

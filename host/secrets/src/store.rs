@@ -108,6 +108,10 @@ impl Store {
         Self { path: home.data.join("secrets.json"), key_file: home.config.join("store.key"), cache: Mutex::default() }
     }
 
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     /// The file that [`Self::make_key_file`] would make, if nothing can be stored without one.
     pub fn missing_key_file(&self) -> anyhow::Result<Option<&Path>> {
         let has_key = self.key_file.exists() || !self.read()?.secrets.is_empty() || key::from_operator()?.is_some();

@@ -20,7 +20,7 @@ use crate::view::Record;
 use crate::{Heading, RunView, Runs, ServedFlow};
 
 /// Further runs are stored as queued, and take no memory until it is their turn.
-const MAX_AT_ONCE: usize = 1024;
+pub(crate) const MAX_AT_ONCE: usize = 1024;
 /// For each caller, queued and waiting runs together.
 pub(crate) const MAX_OPEN_RUNS: u32 = 100_000;
 /// How often a run that is not this process's is looked at, while somebody waits for it.

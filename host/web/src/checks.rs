@@ -1,16 +1,16 @@
 //! The path of one request: the health check, `Host` and `Origin`, the token, its route, and the response's headers.
 
 use axum::Router;
-use axum::body::Body;
+use axum::body::{Body, HttpBody};
 use axum::response::{IntoResponse, Response};
-use greentic_catalog::Caller;
+use futures::StreamExt;
 use http::header::{CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::{HeaderValue, Method, Request, StatusCode};
 use hyper::body::Incoming;
 use tokio_util::sync::CancellationToken;
 use tower_service::Service;
 
-use crate::auth::shared_caller;
+use crate::auth::Revocation;
 use crate::guard::Guard;
 use crate::{Authentication, Refusal, SiteOptions, cors, whole};
 
@@ -18,15 +18,15 @@ use crate::{Authentication, Refusal, SiteOptions, cors, whole};
 pub(crate) struct Checks {
     pub(crate) options: SiteOptions,
     guard: Guard,
-    /// Who every request is from when the site has no authentication.
-    anonymous: Caller,
+    authentication: Authentication,
     for_callers: Router,
     for_strangers: Router,
 }
 
 impl Checks {
     pub(crate) fn new(options: SiteOptions, guard: Guard, for_callers: Router, for_strangers: Router) -> Self {
-        Self { options, guard, anonymous: shared_caller(), for_callers, for_strangers }
+        let authentication = options.authentication.clone().unwrap_or_else(Authentication::open);
+        Self { options, guard, authentication, for_callers, for_strangers }
     }
 
     pub(crate) async fn respond(&self, mut request: Request<Incoming>, closing: &CancellationToken) -> Response {
@@ -34,28 +34,27 @@ impl Checks {
         if self.options.has_health_check && request.uri().path() == "/healthz" {
             return self.finish(health(closing), None, closing);
         }
-        let origin = match self.guard.check(request.headers()) {
+        let origin = match self.guard.check(&request) {
             Ok(origin) => origin,
             Err(refusal) => return self.finish(refusal.into_response(), None, closing),
         };
         if origin.is_some() && request.method() == Method::OPTIONS {
             return self.finish(cors::preflight(request.headers()), origin, closing);
         }
-        let caller = match &self.options.authentication {
-            Some(authentication) => authentication.check(request.headers(), self.options.warn).await,
-            None => Ok(self.anonymous.clone()),
-        };
-        let router = match caller {
-            Ok(caller) => {
+        let (router, revocation) = match self.authentication.check(request.headers()).await {
+            Ok((caller, revocation)) => {
                 request.extensions_mut().insert(caller);
-                &self.for_callers
+                (&self.for_callers, revocation)
             }
-            Err(refusal) => {
-                request.extensions_mut().insert(refusal);
-                &self.for_strangers
+            Err(challenged) => {
+                request.extensions_mut().insert(challenged);
+                (&self.for_strangers, None)
             }
         };
-        let Ok(response) = router.clone().call(request).await;
+        let Ok(mut response) = router.clone().call(request).await;
+        if let Some(revocation) = revocation.filter(|_| response.body().size_hint().exact().is_none()) {
+            response = response.map(|stream| until_revoked(stream, &revocation));
+        }
         self.finish(response, origin, closing)
     }
 
@@ -83,17 +82,21 @@ impl Checks {
         tracing::info!(target: "greentic", status = refusal.status.as_u16(), reason, "refused a request");
         let headers = response.headers_mut();
         if refusal.status == StatusCode::TOO_MANY_REQUESTS {
-            headers.insert(RETRY_AFTER, HeaderValue::from_static("1"));
+            headers.entry(RETRY_AFTER).or_insert(HeaderValue::from_static("1"));
         }
         if refusal.status == StatusCode::UNAUTHORIZED {
-            let challenge = self.options.authentication.as_ref().map(Authentication::challenge);
-            headers.extend(challenge.map(|challenge| (WWW_AUTHENTICATE, challenge)));
+            headers.entry(WWW_AUTHENTICATE).or_insert_with(|| self.authentication.challenge(None));
         }
         // axum has already set the length of the empty body that this one replaces.
         headers.remove(CONTENT_LENGTH);
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         *response.body_mut() = Body::from((self.options.refusal_json)(refusal));
     }
+}
+
+/// A stream can stay open for hours, so it must not outlast the token that opened it.
+fn until_revoked(stream: Body, revocation: &Revocation) -> Body {
+    Body::from_stream(stream.into_data_stream().take_until(revocation.child_token().cancelled_owned()))
 }
 
 fn health(closing: &CancellationToken) -> Response {

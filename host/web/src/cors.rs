@@ -17,7 +17,7 @@ pub(crate) fn share_with(origin: HeaderValue, headers: &mut HeaderMap) {
     headers.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin);
     headers.insert(
         header::ACCESS_CONTROL_EXPOSE_HEADERS,
-        HeaderValue::from_static("location, mcp-session-id, www-authenticate"),
+        HeaderValue::from_static("location, mcp-session-id, retry-after, www-authenticate"),
     );
     headers.insert(header::VARY, HeaderValue::from_static("origin"));
 }

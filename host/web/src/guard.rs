@@ -6,10 +6,10 @@ use std::net::IpAddr;
 use greentic_document::Problem;
 use http::header::{HOST, ORIGIN};
 use http::uri::Authority;
-use http::{HeaderMap, HeaderValue, StatusCode};
+use http::{HeaderValue, Request, StatusCode};
 use url::Url;
 
-use crate::Refusal;
+use crate::{PublicUrl, Refusal};
 
 /// The names that a request's `Host` may have.
 pub enum Hosts {
@@ -22,10 +22,14 @@ pub(crate) struct Guard {
     /// Beside loopback's names. `None` allows any.
     hosts: Option<Vec<Authority>>,
     origins: Vec<String>,
+    /// How the origin of one of the site's own pages starts, when it was opened at loopback.
+    own_scheme: &'static str,
 }
 
 impl Guard {
-    pub(crate) fn new(hosts: &Hosts, origins: &[String]) -> Result<Self, Problem> {
+    pub(crate) fn new(hosts: &Hosts, origins: &[String], site: &PublicUrl, has_tls: bool) -> Result<Self, Problem> {
+        let own_origin = site.origin();
+        let own_host = own_origin.as_ref().and_then(|origin| Some(origin.split_once("://")?.1.to_owned()));
         let host = |text: &String| {
             (text.parse::<Authority>())
                 .map_err(|_| Problem::new(format!("`{text}` is not a host")).fix("write one like mcp.example.com"))
@@ -37,31 +41,38 @@ impl Guard {
             })
         };
         let hosts = match hosts {
-            Hosts::LoopbackAnd(names) => Some(names.iter().map(host).collect::<Result<_, _>>()?),
+            Hosts::LoopbackAnd(names) => Some(names.iter().chain(&own_host).map(host).collect::<Result<_, _>>()?),
             Hosts::Any => None,
         };
-        Ok(Self { hosts, origins: origins.iter().map(origin).collect::<Result<_, _>>()? })
+        let origins = origins.iter().chain(&own_origin).map(origin).collect::<Result<_, _>>()?;
+        Ok(Self { hosts, origins, own_scheme: if has_tls { "https://" } else { "http://" } })
     }
 
     /// Returns the origin of the page that sent the request, if a page did.
-    pub(crate) fn check(&self, headers: &HeaderMap) -> Result<Option<HeaderValue>, Refusal> {
+    pub(crate) fn check<Body>(&self, request: &Request<Body>) -> Result<Option<HeaderValue>, Refusal> {
         let forbidden = |message: String| Refusal::new(StatusCode::FORBIDDEN, message);
-        let host = headers.get(HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
-        let host = host.ok_or_else(|| forbidden("the request has no valid Host header".to_owned()))?;
+        let host = host_of(request).ok_or_else(|| forbidden("the request has no valid Host header".to_owned()))?;
         let is_listed = |allowed: &Authority| *allowed == host || allowed.as_str().eq_ignore_ascii_case(host.host());
         if !is_loopback(&host) && self.hosts.as_ref().is_some_and(|hosts| !hosts.iter().any(is_listed)) {
             let name = host.host();
             let refusal = forbidden(format!("the host `{name}` is not allowed"));
             return Err(refusal.hint(format!("serve with --allow-host {name}")));
         }
-        let Some(origin) = headers.get(ORIGIN) else { return Ok(None) };
+        let Some(origin) = request.headers().get(ORIGIN) else { return Ok(None) };
         let text = origin.to_str().unwrap_or_default();
-        let is_own = is_loopback(&host) && text.strip_prefix("http://") == Some(host.as_str());
+        let is_own = is_loopback(&host) && text.strip_prefix(self.own_scheme) == Some(host.as_str());
         if is_own || self.origins.iter().any(|allowed| allowed == text) {
             return Ok(Some(origin.clone()));
         }
         Err(forbidden(format!("the origin `{text}` is not allowed")).hint(format!("serve with --allow-origin {text}")))
     }
+}
+
+/// HTTP/2 names the host in `:authority`, which arrives as part of the URI. A request that names two hosts has none.
+fn host_of<Body>(request: &Request<Body>) -> Option<Authority> {
+    let Some(in_header) = request.headers().get(HOST) else { return request.uri().authority().cloned() };
+    let host = Authority::try_from(in_header.as_bytes()).ok()?;
+    request.uri().authority().is_none_or(|in_uri| *in_uri == host).then_some(host)
 }
 
 fn is_loopback(authority: &Authority) -> bool {

@@ -3,7 +3,7 @@
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
-use http::header::CONTENT_TYPE;
+use http::header::{CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderValue, StatusCode};
 
 pub fn whole(status: StatusCode, content_type: &'static str, body: impl Into<Bytes>) -> Response {
@@ -34,6 +34,11 @@ impl Refusal {
     pub fn busy(reason: &str) -> Self {
         let message = format!("the server is busy, so it did not run the call and nothing was sent: {reason}");
         Self::new(StatusCode::TOO_MANY_REQUESTS, message).hint("retry in a moment")
+    }
+
+    /// The response, with a `Retry-After` in place of the one second that a 429 otherwise gets.
+    pub fn retry_after(self, seconds: u64) -> Response {
+        ([(RETRY_AFTER, HeaderValue::from(seconds))], self).into_response()
     }
 
     pub fn out_of_memory() -> Self {

@@ -9,10 +9,10 @@ use greentic_catalog::MemoryBudget;
 use greentic_document::Problem;
 use http::StatusCode;
 
-use crate::auth::METADATA_PATH;
+use crate::auth::{Challenged, METADATA_PATH};
 use crate::checks::Checks;
 use crate::guard::Guard;
-use crate::{Authentication, Bodies, Hosts, Refusal, WebServer, whole};
+use crate::{Authentication, Bodies, Hosts, Jwt, PublicUrl, Refusal, Tls, WebServer, server, whole};
 
 pub struct SiteOptions {
     /// Without it, the site can listen only on loopback.
@@ -41,19 +41,38 @@ pub struct SiteOptions {
 pub struct Site {
     options: SiteOptions,
     bodies: Bodies,
+    public_url: PublicUrl,
+    tls: Option<Tls>,
     for_callers: Router,
     for_strangers: Router,
 }
 
 impl Site {
     pub fn new(options: SiteOptions) -> Self {
-        let metadata = options.authentication.as_ref().and_then(Authentication::metadata);
+        let with_jwts = options.authentication.clone().filter(|authentication| authentication.jwt().is_some());
         let bodies = Bodies::new(options.max_body_bytes, options.memory.clone());
-        let site = Self { options, bodies, for_callers: Router::new(), for_strangers: Router::new() };
-        let Some(metadata) = metadata else { return site };
-        let route = get(move || std::future::ready(whole(StatusCode::OK, "application/json", metadata.clone())));
+        let (public_url, for_callers, for_strangers) = Default::default();
+        let site = Self { options, bodies, public_url, tls: None, for_callers, for_strangers };
+        let Some(authentication) = with_jwts else { return site };
+        let route = get(move || {
+            let metadata = authentication.jwt().map(Jwt::metadata).unwrap_or_default();
+            std::future::ready(whole(StatusCode::OK, "application/json", metadata.to_string()))
+        });
         let paths = ["", "/", "/{*resource}"].map(|rest| format!("{METADATA_PATH}{rest}"));
         paths.iter().fold(site, |site, path| site.public(path, route.clone()))
+    }
+
+    /// Says how clients reach the site. Call it before any route asks for [`Self::public_url`].
+    pub fn reached_at(self, public_url: PublicUrl, tls: Option<Tls>) -> Self {
+        Self { public_url, tls, ..self }
+    }
+
+    pub fn public_url(&self) -> PublicUrl {
+        self.public_url.clone()
+    }
+
+    pub fn authentication(&self) -> Option<&Authentication> {
+        self.options.authentication.as_ref()
     }
 
     /// Handlers read their request's body with this.
@@ -63,7 +82,7 @@ impl Site {
 
     /// Adds a route that needs authentication. Its handlers can extract `Extension<Caller>`.
     pub fn protected(self, path: &str, route: MethodRouter) -> Self {
-        self.route(path, route, any(async |Extension(refusal): Extension<Refusal>| refusal))
+        self.route(path, route, any(async |Extension(challenged): Extension<Challenged>| challenged))
     }
 
     /// Adds a route that needs no token. The `Host` and `Origin` checks still apply.
@@ -78,11 +97,12 @@ impl Site {
     }
 
     pub fn bind(self, address: SocketAddr) -> Result<WebServer, Problem> {
-        let Self { options, for_callers, for_strangers, .. } = self;
+        let Self { options, public_url, tls, for_callers, for_strangers, .. } = self;
         let is_exposed = !address.ip().is_loopback() || matches!(options.hosts, Hosts::Any);
-        if is_exposed && options.authentication.is_none() {
+        if is_exposed && options.authentication.as_ref().is_none_or(Authentication::is_open) {
             let message = format!("{address} can be reached from other machines, and nothing would check who calls");
-            return Err(Problem::new(message).fix("listen on 127.0.0.1, or add --token env:NAME or --jwt-keys"));
+            let fix = "listen on 127.0.0.1, or add --token env:NAME, --jwt-issuer URL, or `callers` in a bindings file";
+            return Err(Problem::new(message).fix(fix));
         }
         let not_found = options.not_found;
         let wrong_method = async || Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "this path does not take that method");
@@ -91,7 +111,10 @@ impl Site {
             let router = router.fallback(move || std::future::ready(Refusal::new(StatusCode::NOT_FOUND, not_found)));
             router.method_not_allowed_fallback(wrong_method).with_state(())
         });
-        let guard = Guard::new(&options.hosts, &options.origins)?;
-        WebServer::bind(address, Checks::new(options, guard, for_callers, for_strangers))
+        let listener = server::listen(address)?;
+        public_url.served_at(listener.local_addr().unwrap_or(address), tls.is_some());
+        options.authentication.iter().filter_map(Authentication::jwt).try_for_each(|jwt| jwt.serve_at(&public_url))?;
+        let guard = Guard::new(&options.hosts, &options.origins, &public_url, tls.is_some())?;
+        Ok(WebServer::new(listener, tls, Checks::new(options, guard, for_callers, for_strangers)))
     }
 }

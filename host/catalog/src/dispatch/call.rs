@@ -61,6 +61,12 @@ impl Entry {
         context: &CallContext,
         trace: &Trace,
     ) -> Result<Outcome, Failure> {
+        let dispatcher = self.checkpoint.dispatcher();
+        if dispatcher.rate_limit.is_set() && context.via.is_nested() {
+            Box::pin(dispatcher.rate_limit.count_nested(context)).await?;
+        }
+        let regrouped = dispatcher.roster.regrouped(context);
+        let context = regrouped.as_deref().unwrap_or(context);
         if self.checkpoint.awaits_listing() {
             Box::pin(self.tools()).await?;
         }

@@ -1,7 +1,8 @@
 //! Where the calls to one source meet the rules, the approvals and the audit log.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use serde_json::{Value, json};
 
@@ -33,14 +34,19 @@ pub struct Checkpoint(Arc<Shared>);
 struct Shared {
     dispatcher: Arc<Dispatcher>,
     provenance: Provenance,
-    /// The dispatcher's, and the source's own.
-    rules: Vec<RuleList>,
     plans: Mutex<Plans>,
     in_flight: OnceLock<Arc<InFlight>>,
 }
 
-/// By the address of the tool, which the map keeps alive.
-type Plans = HashMap<usize, (Arc<Tool>, Arc<Plan>)>;
+/// What was worked out from one version of the rules.
+#[derive(Default)]
+struct Plans {
+    version: Option<u64>,
+    /// The dispatcher's, and the source's own.
+    rules: Arc<[RuleList]>,
+    /// By the address of the tool, which the map keeps alive.
+    by_tool: HashMap<usize, (Arc<Tool>, Arc<Plan>)>,
+}
 
 /// A call as the checkpoint sees it.
 pub(super) struct Case<'a> {
@@ -61,8 +67,7 @@ pub(super) struct Admission {
 
 impl Checkpoint {
     pub(super) fn new(dispatcher: Arc<Dispatcher>, provenance: Provenance) -> Self {
-        let rules = dispatcher.rules.iter().chain(&provenance.rules).cloned().collect();
-        Self(Arc::new(Shared { dispatcher, provenance, rules, plans: Mutex::default(), in_flight: OnceLock::new() }))
+        Self(Arc::new(Shared { dispatcher, provenance, plans: Mutex::default(), in_flight: OnceLock::new() }))
     }
 
     /// A checkpoint with no rules, no approvals and no audit log.
@@ -126,7 +131,8 @@ impl Checkpoint {
     }
 
     pub(crate) fn may_use(&self, tool: &Arc<Tool>, context: &CallContext) -> bool {
-        self.0.rules.is_empty() || self.plan(tool).certain_denial(context).is_none()
+        let is_unruled = self.plans().rules.is_empty();
+        is_unruled || self.plan(tool).certain_denial(context).is_none()
     }
 
     pub(crate) fn confirm_patterns(&self, offer: &Offer) -> Result<(), Failure> {
@@ -144,16 +150,28 @@ impl Checkpoint {
     }
 
     pub(super) fn plan(&self, tool: &Arc<Tool>) -> Arc<Plan> {
-        let mut plans = self.0.plans.lock().unwrap_or_else(PoisonError::into_inner);
-        if plans.len() >= MAX_PLANS {
-            plans.clear();
+        let Plans { rules, by_tool, .. } = &mut *self.plans();
+        if by_tool.len() >= MAX_PLANS {
+            by_tool.clear();
         }
-        let fresh = || (tool.clone(), Arc::new(self.plan_for(Target::Tool, tool)));
-        plans.entry(Arc::as_ptr(tool).addr()).or_insert_with(fresh).1.clone()
+        let identity = Identity { provenance: self.provenance(), target: Target::Tool, tool };
+        let fresh = || (tool.clone(), Arc::new(Plan::new(rules, &identity)));
+        by_tool.entry(Arc::as_ptr(tool).addr()).or_insert_with(fresh).1.clone()
     }
 
     pub(super) fn plan_for(&self, target: Target, tool: &Tool) -> Plan {
-        Plan::new(&self.0.rules, &Identity { provenance: self.provenance(), target, tool })
+        let rules = self.plans().rules.clone();
+        Plan::new(&rules, &Identity { provenance: self.provenance(), target, tool })
+    }
+
+    fn plans(&self) -> MutexGuard<'_, Plans> {
+        let mut plans = self.0.plans.lock().unwrap_or_else(PoisonError::into_inner);
+        let version = Some(self.dispatcher().rules_version.load(Ordering::Acquire));
+        if plans.version != version {
+            let rules = self.dispatcher().rules().iter().chain(&self.provenance().rules).cloned().collect();
+            *plans = Plans { version, rules, by_tool: HashMap::new() };
+        }
+        plans
     }
 
     fn plan_named(&self, name: &str) -> Plan {
@@ -162,6 +180,9 @@ impl Checkpoint {
 
     /// Acts on a verdict: fails a call that is denied or has to wait, and readies the audit entry of any other.
     pub(super) async fn admit(&self, case: &Case<'_>, verdict: Verdict) -> Result<Admission, Failure> {
+        if self.dispatcher().roster.has_removed(&case.context.caller) {
+            return Err(Box::pin(self.deny_removed(case)).await);
+        }
         let awaited = case.context.via.awaited_for(&case.plan.whole_name);
         let least = if awaited.is_some_and(|request| request.arguments == case.shown_arguments()) {
             Decision::Ask
@@ -208,6 +229,14 @@ impl Checkpoint {
             (record.decision, record.rule) = (AuditedDecision::Denied, Some(written.to_string()));
         });
         self.refuse(case, audit, denial).await
+    }
+
+    async fn deny_removed(&self, case: &Case<'_>) -> Failure {
+        let (tool, caller) = (&case.plan.whole_name, case.context.caller.id());
+        let message = format!("`{tool}` is denied, since `{caller}` is no longer a caller of this server");
+        let denial = Denial::new(&self.provenance().source, message, "to allow it, list them under `callers` again");
+        let audit = self.audit(case, |record| record.decision = AuditedDecision::Denied);
+        self.refuse(case, audit, Denial { kind: DenialKind::Rule, fix_is_for: Reader::Operator, ..denial }).await
     }
 
     async fn refuse(&self, case: &Case<'_>, audit: Option<CloseOnDrop>, denial: Denial) -> Failure {

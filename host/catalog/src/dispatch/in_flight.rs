@@ -1,14 +1,15 @@
 //! The calls that one source has in flight, and the queue for `limits.max_in_flight`.
 
-use std::sync::Arc;
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::Duration;
 
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::line::Line;
 use crate::memory::Holder;
-use crate::{Failure, FailureKind, Holding, MemoryBudget};
+use crate::{Caller, Failure, FailureKind, Holding, MemoryBudget};
 
 /// For each time this much is in the memory budget, one of a source's calls may use the part that is kept from the rest.
 const MEGABYTES_PER_FAVOURED_CALL: usize = 16;
@@ -22,7 +23,8 @@ pub(super) struct InFlight {
 struct Cap {
     size: u32,
     turns: Semaphore,
-    line: Line,
+    /// By caller. Only the first call of each line waits for a turn, so the callers get those in rotation.
+    lines: Mutex<HashMap<String, Weak<Line>>>,
 }
 
 /// One attempt's place among its source's calls.
@@ -35,14 +37,14 @@ pub(super) struct Turn<'a> {
 
 impl InFlight {
     pub(super) fn new(cap: Option<u32>) -> Self {
-        let cap = cap.map(|size| Cap { size, turns: Semaphore::new(size as usize), line: Line::default() });
+        let cap = cap.map(|size| Cap { size, turns: Semaphore::new(size as usize), lines: Mutex::default() });
         Self { count: 0.into(), cap }
     }
 
     /// Waits for a turn, for at most `patience`.
-    pub(super) async fn enter(&self, name: &str, patience: Duration) -> Result<Turn<'_>, Failure> {
+    pub(super) async fn enter(&self, name: &str, caller: &Caller, patience: Duration) -> Result<Turn<'_>, Failure> {
         let permit = match &self.cap {
-            Some(cap) => Some(Box::pin(cap.wait(name, patience)).await?),
+            Some(cap) => Some(Box::pin(cap.wait(name, caller, patience)).await?),
             None => None,
         };
         Ok(Turn { source: self, position: self.count.fetch_add(1, Relaxed), _permit: permit })
@@ -50,9 +52,20 @@ impl InFlight {
 }
 
 impl Cap {
-    async fn wait(&self, name: &str, patience: Duration) -> Result<SemaphorePermit<'_>, Failure> {
+    fn line_of(&self, caller: &Caller) -> Arc<Line> {
+        let mut lines = self.lines.lock().unwrap_or_else(PoisonError::into_inner);
+        lines.get(caller.id()).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let fresh = Arc::default();
+            lines.retain(|_, line| line.strong_count() > 0);
+            lines.insert(caller.id().to_owned(), Arc::downgrade(&fresh));
+            fresh
+        })
+    }
+
+    async fn wait(&self, name: &str, caller: &Caller, patience: Duration) -> Result<SemaphorePermit<'_>, Failure> {
+        let line = self.line_of(caller);
         let turn = async {
-            let _first = self.line.reach_front().await.ok()?;
+            let _first = line.reach_front().await.ok()?;
             self.turns.acquire().await.ok()
         };
         tokio::time::timeout(patience, turn).await.ok().flatten().ok_or_else(|| {

@@ -8,10 +8,11 @@ mod flows;
 mod in_flight;
 mod queries;
 mod retry;
+mod roster;
 mod witness;
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 pub use approval::{ApprovalRequest, Approvals, KeptRun, Ruling, Standing};
@@ -20,17 +21,22 @@ pub use audit::{AuditLog, AuditRecord, AuditStream, AuditedDecision, Ending, Mas
 pub use call::Explanation;
 pub use checkpoint::{AGENT, CHAT, Checkpoint, RUN_SCRIPT, SCRIPT};
 pub use queries::ItemList;
+pub use roster::Roster;
 pub use witness::Witness;
 pub(crate) use witness::Witnessed;
 
 use crate::rules::{Offer, Unconfirmed};
-use crate::{Failure, MemoryBudget, Provenance, RuleList, SourceKind};
+use crate::{Failure, MemoryBudget, Provenance, RateLimit, RuleList, SourceKind};
 use in_flight::InFlight;
 
 /// What all of a host's entries share: the rules, the memory budget, and where approvals and the audit log are kept.
 #[derive(Default)]
 pub struct Dispatcher {
-    pub(crate) rules: Vec<RuleList>,
+    rules: Mutex<Arc<[RuleList]>>,
+    /// Rises when the rules are replaced, which tells each checkpoint to plan afresh.
+    rules_version: AtomicU64,
+    roster: Roster,
+    rate_limit: Arc<RateLimit>,
     approvals: Option<Arc<dyn Approvals>>,
     audit: Option<Arc<dyn AuditLog>>,
     memory: Arc<MemoryBudget>,
@@ -50,6 +56,7 @@ impl Dispatcher {
         audit: Option<Arc<dyn AuditLog>>,
         memory: MemoryBudget,
     ) -> Arc<Self> {
+        let rules = Mutex::new(rules.into());
         Arc::new(Self { rules, approvals: Some(approvals), audit, memory: Arc::new(memory), ..Self::default() })
     }
 
@@ -57,8 +64,22 @@ impl Dispatcher {
         &self.memory
     }
 
-    pub fn rules(&self) -> &[RuleList] {
-        &self.rules
+    pub fn rules(&self) -> Arc<[RuleList]> {
+        self.rules.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub(crate) fn set_rules(&self, rules: Vec<RuleList>) {
+        *self.rules.lock().unwrap_or_else(PoisonError::into_inner) = rules.into();
+        self.rules_version.fetch_add(1, Ordering::Release);
+    }
+
+    pub fn roster(&self) -> &Roster {
+        &self.roster
+    }
+
+    /// The dispatcher counts nested calls. Whoever takes a call from a client counts that one, and can then say when to retry.
+    pub fn rate_limit(&self) -> &Arc<RateLimit> {
+        &self.rate_limit
     }
 
     /// The checkpoint for the tools of one component, server or set of flows.

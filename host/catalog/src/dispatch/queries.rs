@@ -73,7 +73,7 @@ impl Entry {
     /// The items that the caller may use, as MCP lists them.
     pub async fn offered(&self, list: ItemList, context: &CallContext) -> Result<Vec<Value>, Failure> {
         let mut items = self.items(list, context).await?;
-        if !self.checkpoint.dispatcher().rules.is_empty() {
+        if !self.checkpoint.dispatcher().rules().is_empty() {
             let plan = |item: &Value| self.checkpoint.plan_for(list.target(), &as_tool(name_of(list, item)));
             items.retain(|item| plan(item).certain_denial(context).is_none());
         }
@@ -118,7 +118,7 @@ impl Entry {
     /// A remote server's instructions, unless the rules deny this caller all of its tools.
     pub async fn instructions(&self, context: &CallContext) -> Option<String> {
         let instructions = self.source.peer()?.instructions().await?;
-        if self.checkpoint.dispatcher().rules.is_empty() {
+        if self.checkpoint.dispatcher().rules().is_empty() {
             return Some(instructions);
         }
         let tools = self.tools().await.ok()?;
@@ -155,7 +155,7 @@ impl Entry {
             Query::ReadResource { .. } | Query::GetPrompt { .. } => plan.judge(arguments, context).await,
             Query::Complete(_) if let Some(denial) = plan.certain_denial(context) => denial,
             // No rule judges a list or a completion, so where there are rules it must not be a way to write.
-            _ => Verdict::UNRULED.held_to_reading(!self.checkpoint.dispatcher().rules.is_empty()),
+            _ => Verdict::UNRULED.held_to_reading(!self.checkpoint.dispatcher().rules().is_empty()),
         };
         if let Some(answered) = &answered {
             verdict = verdict.and(plan.judge(answered, context).await);
@@ -172,7 +172,7 @@ impl Entry {
             self.source.prepare().await?;
         }
         let admission = self.checkpoint.admit(&case, verdict).await?;
-        let (_turn, memory) = self.take_turn(self.policy.timeout).await?;
+        let (_turn, memory) = self.take_turn(context, self.policy.timeout).await?;
         let mut terms =
             Terms { memory, max_extension: self.max_extension(context), ..admission.terms(self.policy.timeout) };
         if self.is_server() {

@@ -35,7 +35,7 @@ impl Entry {
         let (mut number, mut wrote_earlier) = (1, false);
         loop {
             let span = trace.span(Start::Attempt { number });
-            let (turn, memory) = match self.take_turn(limit.min(time_left())).await {
+            let (turn, memory) = match self.take_turn(context, limit.min(time_left())).await {
                 Ok(taken) => taken,
                 Err(failure) => {
                     span.end(End::Failed(&failure));
@@ -75,11 +75,19 @@ impl Entry {
 
     /// Waits until the source may have one more call in flight, and opens the attempt's count of memory. A flow takes
     /// neither, since it would hold them while its own calls wait for theirs.
-    pub(super) async fn take_turn(&self, patience: Duration) -> Result<(Option<Turn<'_>>, Option<Holding>), Failure> {
+    pub(super) async fn take_turn(
+        &self,
+        context: &CallContext,
+        patience: Duration,
+    ) -> Result<(Option<Turn<'_>>, Option<Holding>), Failure> {
         if self.checkpoint.provenance().kind == SourceKind::Flows {
             return Ok((None, None));
         }
-        let turn = self.checkpoint.in_flight(&self.name, self.policy.max_in_flight).enter(&self.name, patience).await?;
+        let turn = self
+            .checkpoint
+            .in_flight(&self.name, self.policy.max_in_flight)
+            .enter(&self.name, &context.caller, patience)
+            .await?;
         let memory = turn.holding(self.checkpoint.dispatcher().memory());
         Ok((Some(turn), Some(memory)))
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
-use greentic_document::{Diagnostic, closest, name_list};
+use greentic_document::{Diagnostic, Severity, closest, name_list};
 
 use super::{Identity, Rule, RuleList, Selector, SourceKind, Target};
 use crate::{Dispatcher, Entry, Failure, FailureKind, Provenance, Tool, ToolList, fits_template};
@@ -97,13 +97,38 @@ struct Search {
 impl Dispatcher {
     /// As [`RuleList::check`] for every list. A pattern that is still in doubt is checked when its servers list.
     pub async fn check_rules(&self, entries: &[Arc<Entry>], servers: ServerListing) -> Vec<Diagnostic> {
-        let (mut findings, mut unconfirmed) = (Vec::new(), Vec::new());
-        for list in &self.rules {
-            findings.extend(list.check_into(entries, servers, &mut unconfirmed).await);
-        }
+        let (findings, unconfirmed) = check_all(&self.rules(), entries, servers).await;
         self.set_unconfirmed(unconfirmed);
         findings
     }
+
+    /// As [`Self::check_rules`] for `rules`. Unless that finds an error, they judge every call from now on, even the
+    /// further calls of a flow that is already running.
+    pub async fn replace_rules(
+        &self,
+        rules: Vec<RuleList>,
+        entries: &[Arc<Entry>],
+        servers: ServerListing,
+    ) -> Vec<Diagnostic> {
+        let (findings, unconfirmed) = check_all(&rules, entries, servers).await;
+        if findings.iter().all(|finding| finding.severity != Severity::Error) {
+            self.set_unconfirmed(unconfirmed);
+            self.set_rules(rules);
+        }
+        findings
+    }
+}
+
+async fn check_all(
+    lists: &[RuleList],
+    entries: &[Arc<Entry>],
+    servers: ServerListing,
+) -> (Vec<Diagnostic>, Vec<Unconfirmed>) {
+    let (mut findings, mut unconfirmed) = (Vec::new(), Vec::new());
+    for list in lists {
+        findings.extend(list.check_into(entries, servers, &mut unconfirmed).await);
+    }
+    (findings, unconfirmed)
 }
 
 impl RuleList {

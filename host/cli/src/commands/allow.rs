@@ -103,6 +103,8 @@ pub(super) fn check_unrecorded(bindings: &Bindings) -> Result<(), Problem> {
     }
     let keys = [
         ("read_only", bindings.grants.iter().any(|(_, grant)| !grant.read_only.is_empty())),
+        ("callers", bindings.callers.is_some()),
+        ("limits.calls_per_minute", bindings.calls_per_minute().is_some()),
         ("audit", !bindings.audit.is_empty()),
         ("trust", bindings.trust != Default::default()),
         ("mcp.servers", !bindings.servers.is_empty()),

@@ -1,6 +1,10 @@
 pub(super) mod client_config;
 mod http;
+mod jwt;
 mod reload;
+mod snapshot;
+mod team;
+mod tls;
 mod triggers;
 
 use anyhow::{bail, ensure};
@@ -46,7 +50,7 @@ pub(crate) struct Args {
     /// Load every source and connect every server first, and exit if one fails
     #[arg(long)]
     strict: bool,
-    /// Do not reload sources when they change
+    /// Do not reload sources, callers and rules when they change
     #[arg(long)]
     no_watch: bool,
     /// Print the entry for a client's configuration file, and serve nothing
@@ -97,6 +101,7 @@ pub(crate) async fn run(mut args: Args) -> anyhow::Result<Exit> {
     args.grants.telemetry.metrics = args.http.metrics;
     args.grants.telemetry.watched_as = Some(format!("serve {}", args.sources.join(" ")));
     let filter = args.filter.to_filter()?;
+    let bindings_seen = snapshot::Snapshot::default().with(args.grants.bindings.clone());
     let host = match args.print_config {
         // Nothing will run, so no recording is started and no secret needs a value yet.
         Some(_) => Host::new(GrantArgs { record: None, ..args.grants.clone() }.options(Workload::OneCall)?),
@@ -136,6 +141,7 @@ pub(crate) async fn run(mut args: Args) -> anyhow::Result<Exit> {
         max_message_bytes: limits.message_mb.map_or(usual.max_message_bytes, |megabytes| (megabytes as usize) << 20),
         memory: host.dispatcher().memory().clone(),
         max_calls: args.max_calls,
+        rate_limit: host.dispatcher().rate_limit().clone(),
         ..usual
     };
     let max_input_bytes = options.max_message_bytes;
@@ -147,14 +153,21 @@ pub(crate) async fn run(mut args: Args) -> anyhow::Result<Exit> {
             ServiceOptions { filter: filter.clone(), max_input_bytes, warn: |trouble| output::warning(trouble) };
         Service::new(&host, &workspace, options)
     });
+    let mut team = team::Team::new(&host, args.grants);
     let over_http = match args.http.http.zip(service.as_ref()) {
-        Some((address, service)) => Some(args.http.bind(address, server.clone(), service, &host).await?),
+        Some((address, service)) => Some(args.http.bind(address, server.clone(), service, &host, &mut team).await?),
         None => None,
     };
-    let reloading =
-        reload::Reloading { host, sources: args.sources, filter, server: server.clone(), service: service.clone() };
+    let reloading = reload::Reloading {
+        host,
+        sources: args.sources,
+        filter,
+        server: server.clone(),
+        service: service.clone(),
+        team,
+    };
     if !args.no_watch {
-        tokio::spawn(reloading.watch(workspace));
+        tokio::spawn(reloading.watch(workspace, bindings_seen));
     }
     if over_http.is_none() && output::is_interactive() {
         output::note("waiting for an MCP client on stdin\nhint: --print-config shows how to give this server to one");

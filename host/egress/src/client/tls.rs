@@ -45,7 +45,7 @@ pub(super) struct Tls {
 impl Tls {
     pub(super) fn new(ca_file: Option<&Path>, identity: Option<&Identity>) -> Result<Self, Problem> {
         let provider = tls_provider();
-        let key = identity.map(|identity| identity.parse(&provider).map(Arc::new)).transpose()?;
+        let key = identity.map(|identity| identity.parse().map(Arc::new)).transpose()?;
         let client = Arc::new(ClientCertificate { key, was_asked_for: false.into() });
         let trust = Trust::new(ca_file, provider.signature_verification_algorithms)?;
         let config = ClientConfig::builder_with_provider(provider)
@@ -83,32 +83,38 @@ impl Tls {
 }
 
 impl Identity {
-    /// The parser's own errors may quote the key, so none is passed on.
-    fn parse(&self, provider: &CryptoProvider) -> Result<CertifiedKey, Problem> {
-        let file = self.file.display();
-        let chain = CertificateDer::pem_slice_iter(&self.chain).collect::<Result<Vec<_>, _>>().unwrap_or_default();
-        if chain.is_empty() {
-            let problem = Problem::new(format!("the client certificate {file} holds no PEM certificate"));
-            return Err(problem.fix("a .p12 or .pfx file is converted with `openssl pkcs12 -nodes -in FILE`"));
+    fn parse(&self) -> Result<CertifiedKey, Problem> {
+        certified_key(&self.file, &self.chain, "`network.client_key`", &self.key)
+    }
+}
+
+/// A certificate `chain` that was read from `file`, with the `key` that was given as `setting`. Both are PEM.
+///
+/// The parser's own errors may quote the key, so none is passed on.
+pub fn certified_key(file: &Path, chain: &[u8], setting: &str, key: &SecretString) -> Result<CertifiedKey, Problem> {
+    let file = file.display();
+    let chain = CertificateDer::pem_slice_iter(chain).collect::<Result<Vec<_>, _>>().unwrap_or_default();
+    if chain.is_empty() {
+        let problem = Problem::new(format!("the certificate {file} holds no PEM certificate"));
+        return Err(problem.fix("a .p12 or .pfx file is converted with `openssl pkcs12 -nodes -in FILE`"));
+    }
+    let key = PrivateKeyDer::from_pem_slice(key.expose_secret().as_bytes()).map_err(|_| {
+        Problem::new(format!("{setting} holds no private key in PEM, or one that has a passphrase"))
+            .fix("`openssl pkey -in KEY.pem | greentic secret set NAME` stores it without its passphrase")
+    })?;
+    let key = tls_provider().key_provider.load_private_key(key).map_err(|_| {
+        Problem::new(format!("{setting} is not a kind of key that can be used"))
+            .fix("use RSA of 2048 to 4096 bits, ECDSA with P-256 or P-384, or Ed25519")
+    })?;
+    let certified = CertifiedKey::new(chain, key);
+    // Other errors only mean that rustls cannot read the certificate, such as one of version 1 that
+    // `openssl x509 -req` makes. The other side is the one to judge that.
+    match certified.keys_match() {
+        Err(Error::InconsistentKeys(rustls::InconsistentKeys::KeyMismatch)) => {
+            let problem = Problem::new(format!("{setting} is not the key of the certificate {file}"));
+            Err(problem.fix("the key's own certificate must come first in that file"))
         }
-        let key = PrivateKeyDer::from_pem_slice(self.key.expose_secret().as_bytes()).map_err(|_| {
-            Problem::new("`network.client_key` holds no private key in PEM, or one that has a passphrase")
-                .fix("`openssl pkey -in KEY.pem | greentic secret set NAME` stores it without its passphrase")
-        })?;
-        let key = provider.key_provider.load_private_key(key).map_err(|_| {
-            Problem::new("`network.client_key` is not a kind of key that can be used")
-                .fix("use RSA of 2048 to 4096 bits, ECDSA with P-256 or P-384, or Ed25519")
-        })?;
-        let certified = CertifiedKey::new(chain, key);
-        // Other errors only mean that rustls cannot read the certificate, such as one of version 1 that
-        // `openssl x509 -req` makes. The server is the one to judge that.
-        match certified.keys_match() {
-            Err(Error::InconsistentKeys(rustls::InconsistentKeys::KeyMismatch)) => {
-                let problem = Problem::new(format!("`network.client_key` is not the key of the certificate {file}"));
-                Err(problem.fix("the client's own certificate must come first in that file"))
-            }
-            _ => Ok(certified),
-        }
+        _ => Ok(certified),
     }
 }
 

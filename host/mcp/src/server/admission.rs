@@ -1,10 +1,11 @@
 //! Pushing back on clients: what a message needs before it is parsed and run, and what its reply holds until it is read.
 
-use greentic_catalog::{Failure, FailureKind, Holding, parsed_size_within};
+use greentic_catalog::{Caller, Failure, FailureKind, Holding, OverRate, Share, parsed_size_within};
 use greentic_document::Problem;
 use greentic_web::{ALWAYS_READ_BYTES, Refusal};
+use http::StatusCode;
 use rmcp::model::{ErrorCode, ErrorData, RequestId};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::Server;
@@ -14,6 +15,13 @@ use crate::protocol::{Incoming, Malformed, error_reply};
 
 /// For a request that was turned away and never run. MCP keeps -32768 to -32000 for itself.
 pub(super) const REFUSED: ErrorCode = ErrorCode(-31000);
+/// Under this key in its `data`, such an error says when to retry.
+const RETRY_AFTER: &str = "retryAfterSeconds";
+/// The requests that count as calls, against a caller's rate and share. Handshakes, listings and pings do not.
+const CALLS: [&str; 4] = ["tools/call", "resources/read", "prompts/get", "completion/complete"];
+
+/// A request's place among all that are in flight, and among its caller's.
+pub(super) type Turn = (OwnedSemaphorePermit, Option<Share>);
 
 impl Server {
     /// Parses a message once the memory budget has room for its values. Keep the holding until it has been answered.
@@ -37,15 +45,13 @@ impl Server {
     }
 
     /// One of the `--max-calls` turns. An HTTP client is refused at once, since another replica may have room.
-    pub(super) async fn take_turn(
-        &self,
-        client: &Client,
-        method: &str,
-        params: &Value,
-    ) -> Result<OwnedSemaphorePermit, ErrorData> {
+    pub(super) async fn take_turn(&self, client: &Client, method: &str, params: &Value) -> Result<Turn, ErrorData> {
         if method == "subscriptions/listen" {
-            return self.take_subscription().map_err(refused);
+            return self.take_subscription(&client.caller).map_err(refused);
         }
+        let is_call = CALLS.contains(&method);
+        let share = if is_call { self.turns.shares_of_calls.take(&client.caller) } else { Ok(None) };
+        let share = share.map_err(|failure| refused(too_many(failure)))?;
         let inner = || params["arguments"]["name"].as_str().filter(|_| params["name"] == greentic_facade::CALL_TOOL);
         let name = (self.facade.listing() != greentic_facade::Listing::Tools)
             .then(inner)
@@ -56,11 +62,17 @@ impl Server {
             None if client.headers.is_none() => Box::pin(queue.wait()).await,
             turn => turn,
         };
-        turn.ok_or_else(|| refused(self.full("calls in flight")))
+        let turn = turn.ok_or_else(|| refused(self.full("calls in flight")))?;
+        // This comes last, so that a call which is refused for another reason is not counted.
+        if is_call {
+            self.options.rate_limit.count(&client.caller).map_err(over_rate)?;
+        }
+        Ok((turn, share))
     }
 
-    pub(super) fn take_subscription(&self) -> Result<OwnedSemaphorePermit, Refusal> {
-        self.turns.subscriptions.clone().try_acquire_owned().map_err(|_| self.full("subscriptions"))
+    pub(super) fn take_subscription(&self, caller: &Caller) -> Result<Turn, Refusal> {
+        let share = self.turns.shares_of_subscriptions.take(caller).map_err(too_many)?;
+        Ok((self.turns.subscriptions.clone().try_acquire_owned().map_err(|_| self.full("subscriptions"))?, share))
     }
 
     fn full(&self, what: &str) -> Refusal {
@@ -86,4 +98,17 @@ impl Server {
 
 pub(super) fn refused(Refusal { message, hint, .. }: Refusal) -> ErrorData {
     ErrorData::new(REFUSED, Problem { message, fix: hint }.to_string(), None)
+}
+
+/// The seconds after which a request that was turned away with `error` is worth repeating.
+pub(super) fn retry_after(error: &ErrorData) -> Option<u64> {
+    (error.code == REFUSED).then(|| error.data.as_ref().and_then(|data| data[RETRY_AFTER].as_u64()).unwrap_or(1))
+}
+
+fn over_rate(over: OverRate) -> ErrorData {
+    ErrorData::new(REFUSED, Failure::from(over).to_string(), Some(json!({RETRY_AFTER: over.seconds()})))
+}
+
+fn too_many(Failure { message, hint, .. }: Failure) -> Refusal {
+    Refusal { status: StatusCode::TOO_MANY_REQUESTS, message, hint }
 }

@@ -11,6 +11,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Server;
+use super::admission::retry_after;
 use super::request::{Client, Extras, Reply, Request};
 use crate::protocol::{self, Incoming, Message, error_reply, headers, meta};
 
@@ -58,7 +59,7 @@ impl Server {
                 }
             }
             (Some(id), None) => {
-                if let Some(asker) = self.questions.take(&id) {
+                if let Some(asker) = self.questions.take(&(client.caller.id().to_owned(), id)) {
                     asker.send(message.result).ok();
                 }
             }
@@ -104,6 +105,7 @@ impl Server {
             Reply {
                 message: error_reply(Some(id), &error).into(),
                 refusal: has_status.then_some(error.code),
+                retry_after: None,
                 failure: Some(Failure::new(kind, error.message)),
             }
         });
@@ -156,5 +158,5 @@ fn capabilities() -> Value {
 }
 
 fn refusal(id: Option<&RequestId>, error: &ErrorData) -> Reply {
-    Reply { refusal: Some(error.code), ..error_reply(id, error).into() }
+    Reply { refusal: Some(error.code), retry_after: retry_after(error), ..error_reply(id, error).into() }
 }

@@ -17,8 +17,8 @@ use super::Server;
 use super::request::{Extras, Reply, Request};
 use crate::protocol::{self, TIME_TO_ANSWER, Waiting};
 
-/// Questions that clients have yet to answer, by the id that they were sent under. An error arrives as `None`.
-pub(super) type Questions = Waiting<RequestId, oneshot::Sender<Option<Box<RawValue>>>>;
+/// Questions that clients have yet to answer, by their caller and the id that they were sent under. An error arrives as `None`.
+pub(super) type Questions = Waiting<(String, RequestId), oneshot::Sender<Option<Box<RawValue>>>>;
 
 /// What a call has stopped to ask.
 #[derive(Serialize, Deserialize)]
@@ -210,10 +210,10 @@ impl Server {
         if !request.terms.elicits {
             return Err(cannot_ask(question));
         }
-        // Over HTTP anyone could post a response, so the id must not be guessable.
+        // Over HTTP anyone with the same token could post a response, so the id must not be guessable.
         let id = RequestId::String(format!("{:032x}", rand::random::<u128>()).into());
         let (sender, response) = oneshot::channel();
-        let _registered = self.questions.register(id.clone(), sender);
+        let _registered = self.questions.register((request.client.caller.id().to_owned(), id.clone()), sender);
         request.client.outbox.send(protocol::request(&id, "elicitation/create", form(question))).await;
         let response = self.closing.run_until_cancelled(tokio::time::timeout(TIME_TO_ANSWER, response)).await;
         response.and_then(|response| serde_json::from_str(response.ok()?.ok()??.get()).ok()).ok_or_else(|| {

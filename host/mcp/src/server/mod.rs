@@ -25,7 +25,9 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use futures::future::AbortHandle;
-use greentic_catalog::{Catalog, Failure, FailureKind, Listed, MAX_MESSAGE_BYTES, MemoryBudget, Trace, qualified_name};
+use greentic_catalog::{
+    Catalog, Failure, FailureKind, Listed, MAX_MESSAGE_BYTES, MemoryBudget, RateLimit, Trace, qualified_name,
+};
 use greentic_facade::{DEFAULT_MAX_RESULT, Facade, Listing, Results};
 use greentic_script::{Scripts, ToolOptions};
 use rmcp::model::RequestId;
@@ -33,7 +35,7 @@ use secrecy::SecretString;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-pub use http::{Authentication, FetchKeys, HttpOptions, HttpServer, Jwt};
+pub use http::{HttpOptions, HttpServer};
 pub use list::Shown;
 
 use crate::protocol::Waiting;
@@ -62,6 +64,8 @@ pub struct ServerOptions {
     pub memory: Arc<MemoryBudget>,
     /// Past this many calls in flight, HTTP refuses a request. Over stdio it waits for as long as other calls keep ending.
     pub max_calls: u32,
+    /// Counts each caller's calls. Pass the dispatcher's, which counts the nested ones.
+    pub rate_limit: Arc<RateLimit>,
     /// How long calls in flight may go on once the server is told to stop.
     pub drain: Duration,
 }
@@ -81,6 +85,7 @@ impl Default for ServerOptions {
             max_message_bytes: MAX_MESSAGE_BYTES,
             memory: Arc::default(),
             max_calls: 8192,
+            rate_limit: Arc::default(),
             drain: Duration::from_secs(30),
         }
     }
@@ -142,6 +147,11 @@ impl Server {
     pub fn replace(&self, catalog: Catalog) {
         self.script_tool.send_replace(self.options.script_tool(&catalog));
         self.catalog.send_replace(Arc::new(catalog));
+    }
+
+    /// Tells clients to list again, since the rules may now show them other tools.
+    pub fn announce_new_rules(&self) {
+        self.catalog.send_modify(|_| {});
     }
 
     fn warn(&self, trouble: impl ToString) {

@@ -68,13 +68,15 @@ pub(super) struct Reply {
     pub(super) message: Outgoing,
     /// Set where HTTP has a status for the error in the message.
     pub(super) refusal: Option<ErrorCode>,
+    /// In seconds, for a request that was turned away.
+    pub(super) retry_after: Option<u64>,
     /// What went wrong with a call that is answered all the same.
     pub(super) failure: Option<Failure>,
 }
 
 impl From<Vec<u8>> for Reply {
     fn from(bytes: Vec<u8>) -> Self {
-        Self { message: bytes.into(), refusal: None, failure: None }
+        Self { message: bytes.into(), refusal: None, retry_after: None, failure: None }
     }
 }
 

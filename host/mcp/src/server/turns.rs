@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use greentic_catalog::{Catalog, Line, RUN_SCRIPT};
+use greentic_catalog::{Catalog, Line, RUN_SCRIPT, Shares};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 /// A call waits only while its queue moves. If the first in it gets no turn for this long, all of them are refused.
@@ -22,6 +22,8 @@ pub(super) struct Turns {
     scripts: Queue,
     /// Streams of change notifications last for hours, so they are counted apart from calls.
     pub(super) subscriptions: Arc<Semaphore>,
+    pub(super) shares_of_calls: Shares,
+    pub(super) shares_of_subscriptions: Shares,
 }
 
 pub(super) struct Queue {
@@ -47,6 +49,8 @@ impl Turns {
             no_source: queue(TURNS_FOR_NO_SOURCE),
             scripts: queue(0),
             subscriptions: turns(max_calls),
+            shares_of_calls: Shares::new("calls in flight", max_calls as usize),
+            shares_of_subscriptions: Shares::new("subscriptions", max_calls as usize),
         }
     }
 

@@ -1,5 +1,6 @@
 //! `POST /flows/NAME` and `/runs/ID`, as protected routes of the one HTTP layer.
 
+mod fairness;
 mod input;
 mod reply;
 
@@ -9,25 +10,28 @@ use axum::Extension;
 use axum::extract::{Path, Request, State};
 use axum::response::Response;
 use axum::routing::{get, post};
-use greentic_catalog::{CallContext, Caller, Failure, FailureKind};
+use greentic_catalog::{CallContext, Caller, Failure, FailureKind, Shares};
 use greentic_web::{Bodies, Refusal, Site};
 use http::StatusCode;
 use serde_json::Value;
 
 use crate::carry::Watched;
+use crate::service::MAX_AT_ONCE;
 use crate::{RunView, Service, Submission, runs};
 use reply::Reply;
 
 struct Routes {
     service: Arc<Service>,
     bodies: Bodies,
+    shares: Shares,
 }
 
 type Shared = State<Arc<Routes>>;
 
 impl Service {
     pub fn add_routes(self: &Arc<Self>, site: Site) -> Site {
-        let routes = Arc::new(Routes { service: self.clone(), bodies: site.bodies() });
+        let shares = Shares::new("runs in flight", MAX_AT_ONCE);
+        let routes = Arc::new(Routes { service: self.clone(), bodies: site.bodies(), shares });
         self.add_hooks(site)
             .protected("/flows/{name}", post(start).with_state(routes.clone()))
             .protected("/runs/{id}", get(look_up).post(answer).delete(cancel).with_state(routes))
@@ -43,11 +47,16 @@ async fn start(
     let ((head, body), service) = (request.into_parts(), &routes.service);
     let refuse = |failure| routes.refusal(failure, &caller);
     let (input, memory) = routes.read_input(&head.headers, body).await?;
+    let share = match routes.admit(&caller) {
+        Ok(share) => share,
+        Err(refusal) => return Ok(*refusal),
+    };
     let key = input::idempotency_key(&head.headers)?;
     let flow = service.served().find_for(&name, &routes.context(&caller)).await.map_err(refuse)?;
     let (reply, listener) = Reply::as_asked(&head.headers, &caller);
     let submission = Submission { key, listener, memory, ..Submission::new(flow, caller.clone(), input) };
     let accepted = service.accept(submission).await.map_err(refuse)?;
+    routes.hold_until_stopped(share, &accepted.id);
     Ok(reply.send(service, accepted.id).await)
 }
 
@@ -71,9 +80,14 @@ async fn answer(
         let refusal = Refusal::new(StatusCode::BAD_REQUEST, "an answer must be a JSON object");
         return Err(refusal.hint("give each answer under the id of its question"));
     };
+    let share = match routes.admit(&caller) {
+        Ok(share) => share,
+        Err(refusal) => return Ok(*refusal),
+    };
     let run = routes.own_run(&id, &caller).await?;
     let (reply, listener) = Reply::as_asked(&head.headers, &caller);
     service.answer(run, answers, caller.clone(), Watched { listener, _memory: memory }).await.map_err(refuse)?;
+    routes.hold_until_stopped(share, &id);
     Ok(reply.send(service, id).await)
 }
 

@@ -1,4 +1,4 @@
-//! The ids of callers on the network. Rules, approvals and the audit log tell callers apart by id alone.
+//! The caller that a JWT's claims stand for. Rules, approvals and the audit log tell callers apart by id alone.
 
 use greentic_catalog::Caller;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -7,31 +7,56 @@ use serde_json::{Map, Value};
 /// Escaping `:` and `%` makes ids unambiguous, and escaping `/` lets an id stand in a secret's name.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'@');
 
-/// Everybody who needs no token, or who has the one shared token.
-pub(crate) fn shared_caller() -> Caller {
-    Caller::remote("http", &[], Map::new())
+/// Which claims say who a caller is.
+#[derive(Default)]
+pub(super) struct ClaimNames {
+    /// In place of `sub`.
+    pub(super) subject: Option<String>,
+    pub(super) groups: Vec<String>,
 }
 
-/// The caller of a verified JWT, whose id is `jwt:ISSUER:SUBJECT` with both parts percent-encoded.
-///
-/// Some issuers give a program's token no subject. Its id is `jwt:ISSUER:client:CLIENT`, or only `jwt:ISSUER` if the
-/// token does not name its client either.
-pub(super) fn jwt_caller(issuer: &str, claims: Map<String, Value>) -> Result<Caller, &'static str> {
-    let encoded = |part| utf8_percent_encode(part, ESCAPED);
-    let client = ["client_id", "azp"].into_iter().find_map(|name| claims.get(name)?.as_str());
-    let id = match (claims.get("sub").unwrap_or(&Value::Null), client) {
-        (Value::String(subject), _) => format!("jwt:{}:{}", encoded(issuer), encoded(subject)),
-        (Value::Null, Some(client)) => format!("jwt:{}:client:{}", encoded(issuer), encoded(client)),
-        (Value::Null, None) => format!("jwt:{}", encoded(issuer)),
-        _ => return Err("its sub is not a string"),
-    };
-    // Some issuers write a lone group as a string.
-    let groups = claims.get("groups").map_or(&[][..], |groups| match groups {
-        Value::Array(groups) => groups,
-        lone => std::slice::from_ref(lone),
-    });
-    let groups: Vec<_> = groups.iter().filter_map(Value::as_str).map(str::to_owned).collect();
-    Ok(Caller::remote(&id, &groups, claims))
+impl ClaimNames {
+    /// The caller of a verified JWT, whose id is `jwt:ISSUER:SUBJECT` with both parts percent-encoded.
+    ///
+    /// Some issuers give a program's token no subject. Its id is `jwt:ISSUER:client:CLIENT`, or only `jwt:ISSUER` if the
+    /// token does not name its client either.
+    pub(super) fn caller(&self, issuer: &str, claims: Map<String, Value>) -> Result<Caller, String> {
+        let encoded = |part| utf8_percent_encode(part, ESCAPED);
+        let subject_claim = self.subject.as_deref().unwrap_or("sub");
+        let client = ["client_id", "azp"].into_iter().find_map(|name| claims.get(name)?.as_str());
+        let id = match (claim(&claims, subject_claim).unwrap_or(&Value::Null), client) {
+            (Value::String(subject), _) if !subject.is_empty() => {
+                format!("jwt:{}:{}", encoded(issuer), encoded(subject))
+            }
+            // Everybody who lacks the operator's chosen claim would otherwise be one caller.
+            (Value::Null, _) if self.subject.is_some() => return Err(format!("it has no {subject_claim}")),
+            (Value::Null, Some(client)) => format!("jwt:{}:client:{}", encoded(issuer), encoded(client)),
+            (Value::Null, None) => format!("jwt:{}", encoded(issuer)),
+            _ => return Err(format!("its {subject_claim} is empty, or not a string")),
+        };
+        let groups = self.groups.iter().filter_map(|name| claim(&claims, name)).flat_map(texts_of);
+        let groups: Vec<_> = groups.map(str::to_owned).collect();
+        let is_partial = self.groups.iter().any(|name| is_left_out(&claims, name));
+        let caller = Caller::remote(&id, &groups, claims);
+        Ok(if is_partial { caller.without_groups() } else { caller })
+    }
+}
+
+/// A claim by its whole name, which for Auth0 is a URL, or else by a path such as Keycloak's `realm_access.roles`.
+fn claim<'a>(claims: &'a Map<String, Value>, name: &str) -> Option<&'a Value> {
+    let nested = |(dot, _): (usize, &str)| claim(claims.get(&name[..dot])?.as_object()?, &name[dot + 1..]);
+    claims.get(name).or_else(|| name.match_indices('.').find_map(nested))
+}
+
+/// Entra ID leaves out the groups of somebody who has too many, and says so in one of two ways.
+fn is_left_out(claims: &Map<String, Value>, name: &str) -> bool {
+    let is_elsewhere = claims.get("_claim_names").is_some_and(|names| names.get(name).is_some());
+    !claims.contains_key(name) && (is_elsewhere || name == "groups" && claims.contains_key("hasgroups"))
+}
+
+/// The texts of a list. Some issuers write a lone item without the list.
+pub(super) fn texts_of(value: &Value) -> impl Iterator<Item = &str> {
+    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice).iter().filter_map(Value::as_str)
 }
 
 #[cfg(test)]
@@ -43,19 +68,36 @@ mod tests {
     use super::*;
 
     fn id(issuer: &str, claims: Value) -> String {
-        jwt_caller(issuer, serde_json::from_value(claims).unwrap()).unwrap().id().to_owned()
+        ClaimNames::default().caller(issuer, serde_json::from_value(claims).unwrap()).unwrap().id().to_owned()
     }
 
     #[test]
     fn no_issuer_or_subject_can_become_another_caller() {
-        let parts =
-            ["", "local", "http", "a", "b", "a:b", "a%3Ab", "client:a", "client", "auth0|1", "../x", "é", "a\n"];
-        let mut seen = HashSet::from(["local".to_owned(), "http".to_owned()]);
+        let parts = [
+            "local",
+            "http",
+            "ann",
+            "Ann",
+            "trigger:a",
+            "tunnel:a",
+            "a",
+            "b",
+            "a:b",
+            "a%3Ab",
+            "client:a",
+            "client",
+            "auth0|1",
+            "../x",
+            "é",
+            "a\n",
+        ];
+        let mut seen = HashSet::new();
         for issuer in parts {
             let named = parts.iter().flat_map(|part| [json!({"sub": part}), json!({"client_id": part})]);
             for claims in named.chain([json!({})]) {
                 let id = id(issuer, claims);
                 assert!(id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b":%-_.@".contains(&byte)), "{id}");
+                assert!(id.starts_with("jwt:") && !Caller::is_id_for_listing(&id), "{id}");
                 assert!(seen.insert(id.clone()), "{id} is taken");
             }
         }

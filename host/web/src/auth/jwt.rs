@@ -1,25 +1,19 @@
-//! Access tokens that an OAuth authorisation server signed.
+//! Tokens that an OAuth authorisation server signed.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::sync::{Arc, Mutex, OnceLock};
 
-use anyhow::{Context, ensure};
-use futures::future::BoxFuture;
 use greentic_catalog::Caller;
+use greentic_document::Problem;
 use jsonwebtoken::errors::ErrorKind;
-use jsonwebtoken::jwk::{Jwk, PublicKeyUse};
-use jsonwebtoken::{AlgorithmFamily, DecodingKey, Validation, get_current_timestamp};
-use serde::Deserialize;
+use jsonwebtoken::{Validation, get_current_timestamp};
 use serde_json::{Map, Value, json};
 use url::Url;
 
-use super::caller::jwt_caller;
+use super::caller::{ClaimNames, texts_of};
+use super::issuer::{Fetch, Issuer, lock};
+use crate::PublicUrl;
 
-/// How long a key that its issuer withdrew may still be believed.
-const KEYS_GOOD_FOR: Duration = Duration::from_secs(600);
-/// Tokens that name unknown keys must not make us flood the issuer.
-const FETCH_AT_MOST_EVERY: Duration = Duration::from_secs(10);
 /// Checking a signature costs more than a call, so a token that passed is remembered for this many seconds.
 const REMEMBERED_FOR: u64 = 60;
 const MAX_REMEMBERED: usize = 10_000;
@@ -28,21 +22,30 @@ const INCOMPLETE: &str = "it needs exp, iss and aud";
 
 pub(crate) const METADATA_PATH: &str = "/.well-known/oauth-protected-resource";
 
-/// Gives a JWK set, or one public key as PEM.
-pub type FetchKeys = Box<dyn Fn() -> BoxFuture<'static, anyhow::Result<Vec<u8>>> + Send + Sync>;
-
-pub struct Jwt {
-    issuer: String,
-    audience: String,
-    fetch: FetchKeys,
-    keys: Mutex<Keys>,
-    fetching: tokio::sync::Mutex<()>,
-    remembered: Mutex<HashMap<blake3::Hash, Verified>>,
+pub struct JwtOptions {
+    pub issuer: String,
+    /// The file or URL of a JWK set or a PEM public key. Without it, the issuer's metadata says where the keys are.
+    pub keys: Option<String>,
+    /// A token needs one of these. With none, it needs the endpoint's public URL.
+    pub audiences: Vec<String>,
+    /// A token needs all of these.
+    pub scopes: Vec<String>,
+    /// The claim that tells callers apart, if that is not `sub`.
+    pub subject_claim: Option<String>,
+    /// The claims that hold a caller's groups.
+    pub groups_claims: Vec<String>,
+    /// Hears that the keys could not be renewed.
+    pub warn: fn(&str),
 }
 
-struct Keys {
-    all: Arc<[(Option<String>, DecodingKey)]>,
-    fetched: Instant,
+pub struct Jwt {
+    issuer: Issuer,
+    audiences: Vec<String>,
+    scopes: Vec<String>,
+    claim_names: ClaimNames,
+    /// What clients ask for a token for. It is set when the site is bound.
+    resource: OnceLock<String>,
+    remembered: Mutex<HashMap<blake3::Hash, Verified>>,
 }
 
 struct Verified {
@@ -51,33 +54,113 @@ struct Verified {
     good_until: u64,
 }
 
+pub(super) enum Fault {
+    Invalid(String),
+    LacksScope(String),
+}
+
 impl Jwt {
-    /// Fetches the keys now, so that a mistake shows at the start, and again as they rotate.
-    pub async fn new(issuer: String, audience: String, fetch: FetchKeys) -> anyhow::Result<Self> {
-        let keys = Mutex::new(Keys { all: parse_keys(&fetch().await?)?.into(), fetched: Instant::now() });
-        Ok(Self { issuer, audience, fetch, keys, fetching: Default::default(), remembered: Mutex::default() })
+    /// Fetches the keys now, so that a mistake shows at the start.
+    pub async fn new(options: JwtOptions, fetch: Fetch) -> anyhow::Result<Self> {
+        let JwtOptions { issuer, keys, audiences, scopes, subject_claim, groups_claims, warn } = options;
+        let scopes: Vec<_> = scopes.iter().flat_map(|given| given.split_whitespace()).map(str::to_owned).collect();
+        // RFC 6749's characters, which also keep a scope inside the quotes of a challenge.
+        let is_allowed = |byte: u8| byte.is_ascii_graphic() && !b"\"\\".contains(&byte);
+        if let Some(unfit) = scopes.iter().find(|scope| !scope.bytes().all(is_allowed)) {
+            let problem = Problem::new(format!("`{unfit}` cannot be a scope"));
+            return Err(problem.fix("use printable ASCII, without quotes or backslashes").into());
+        }
+        Ok(Self {
+            issuer: Issuer::new(issuer, keys, fetch, warn).await?,
+            audiences,
+            scopes,
+            claim_names: ClaimNames { subject: subject_claim.filter(|name| name != "sub"), groups: groups_claims },
+            resource: OnceLock::new(),
+            remembered: Mutex::default(),
+        })
+    }
+
+    pub fn issuer(&self) -> &str {
+        &self.issuer.name
+    }
+
+    /// The issuer's metadata, by OpenID Connect Discovery or RFC 8414.
+    pub async fn discovery(&self) -> anyhow::Result<Arc<Value>> {
+        self.issuer.metadata().await
+    }
+
+    pub fn scopes(&self) -> &[String] {
+        &self.scopes
+    }
+
+    pub fn audiences(&self) -> &[String] {
+        self.resource.get().filter(|_| self.audiences.is_empty()).map_or(&self.audiences[..], std::slice::from_ref)
+    }
+
+    /// The claims of an OpenID token that ends the sign-in which began with `nonce`, or why it is not valid.
+    pub async fn id_token_claims(
+        &self,
+        token: &str,
+        client_id: &str,
+        nonce: &str,
+    ) -> Result<Map<String, Value>, String> {
+        let claims = self.check(token, &[client_id.to_owned()]).await?;
+        let is_ours = claims.get("nonce").is_some_and(|given| given == nonce)
+            && claims.get("azp").is_none_or(|party| party == client_id);
+        if is_ours { Ok(claims) } else { Err("it belongs to another sign-in".to_owned()) }
+    }
+
+    /// The caller that these claims stand for. They must come from the issuer.
+    pub fn caller_of_claims(&self, claims: Map<String, Value>) -> Result<Caller, String> {
+        self.claim_names.caller(self.issuer(), claims)
+    }
+
+    /// Without a public URL from the operator, an audience that is a URL is taken for the endpoint's.
+    pub(crate) fn serve_at(&self, site: &PublicUrl) -> Result<(), Problem> {
+        let is_url = |audience: &&String| audience.starts_with("https://") || audience.starts_with("http://");
+        let from_audience = self.audiences.iter().find(is_url).filter(|_| !site.is_given());
+        if from_audience.is_none() && !site.is_known() {
+            let problem = Problem::new("clients sign in for this server's address, and that is not known");
+            let problem = problem.fix("add --public-url https://HOST");
+            if self.audiences.is_empty() {
+                return Err(problem);
+            }
+            // Programs that are given their tokens can still call.
+            (self.issuer.warn)(&problem.to_string());
+        }
+        self.resource.get_or_init(|| from_audience.cloned().unwrap_or_else(|| site.endpoint()));
+        Ok(())
     }
 
     /// RFC 9728: where a client gets a token for this server.
-    pub(super) fn metadata(&self) -> Value {
-        json!({"resource": self.audience, "authorization_servers": [self.issuer], "bearer_methods_supported": ["header"]})
+    pub(crate) fn metadata(&self) -> Value {
+        let (resource, issuers) = (self.resource.get(), [self.issuer()]);
+        let mut metadata =
+            json!({"resource": resource, "authorization_servers": issuers, "bearer_methods_supported": ["header"]});
+        if !self.scopes.is_empty() {
+            metadata["scopes_supported"] = json!(self.scopes);
+        }
+        metadata
     }
 
     pub(super) fn metadata_url(&self) -> Option<Url> {
-        let resource = Url::parse(&self.audience).ok()?;
+        let resource = Url::parse(self.resource.get()?).ok()?;
         resource.join(&format!("{METADATA_PATH}{}", resource.path().trim_end_matches('/'))).ok()
     }
 
-    /// The token's caller, or why the token is not valid.
-    pub(super) async fn verify(&self, token: &str, warn: fn(&str)) -> Result<Caller, String> {
-        let (digest, now) = (blake3::hash(token.as_bytes()), get_current_timestamp());
+    /// The caller of an access token, which has the hash `digest`.
+    pub(super) async fn verify(&self, token: &str, digest: blake3::Hash) -> Result<Caller, Fault> {
+        let now = get_current_timestamp();
         if let Some(verified) = lock(&self.remembered).get(&digest).filter(|verified| verified.good_until > now) {
             return Ok(verified.caller.clone());
         }
         // Boxed, so that the future of every request need not have room for this rare step.
-        let claims = Box::pin(self.check(token, warn)).await?;
+        let claims = Box::pin(self.check(token, self.audiences())).await.map_err(Fault::Invalid)?;
+        if let Some(lacking) = self.scopes.iter().find(|scope| !has_scope(&claims, scope)) {
+            return Err(Fault::LacksScope(lacking.clone()));
+        }
         let expires = claims.get("exp").and_then(Value::as_f64).unwrap_or_default() as u64;
-        let caller = jwt_caller(&self.issuer, claims)?;
+        let caller = self.caller_of_claims(claims).map_err(Fault::Invalid)?;
         let mut remembered = lock(&self.remembered);
         if remembered.len() >= MAX_REMEMBERED {
             remembered.clear();
@@ -86,49 +169,39 @@ impl Jwt {
         Ok(caller)
     }
 
-    async fn check(&self, token: &str, warn: fn(&str)) -> Result<Map<String, Value>, String> {
+    async fn check(&self, token: &str, audiences: &[String]) -> Result<Map<String, Value>, String> {
         let header = jsonwebtoken::decode_header(token).map_err(|_| "it is not a JWT")?;
         let mut reason = "none of the issuer's keys signed it".to_owned();
-        for (id, key) in self.keys(header.kid.as_deref(), warn).await.iter() {
+        for (id, key) in self.issuer.keys(header.kid.as_deref()).await.iter() {
             if id.is_some() && header.kid.is_some() && *id != header.kid {
                 continue;
             }
             // The key decides which algorithms will do, never the token.
             let mut validation = Validation::new_for_family(key.family());
-            validation.set_issuer(&[&self.issuer]);
-            validation.set_audience(&[&self.audience]);
+            validation.set_issuer(&[self.issuer()]);
+            validation.set_audience(audiences);
             validation.set_required_spec_claims(&["iss", "aud"]);
             validation.validate_exp = false;
             reason = match jsonwebtoken::decode(token, key, &validation).map_err(|error| error.into_kind()) {
                 Ok(decoded) => return check_times(decoded.claims, validation.leeway),
-                Err(ErrorKind::InvalidIssuer) => format!("its issuer is not {}", self.issuer),
-                Err(ErrorKind::InvalidAudience) => format!("its audience is not {}", self.audience),
+                Err(ErrorKind::InvalidIssuer) => format!("its issuer is not {}", self.issuer()),
+                Err(ErrorKind::InvalidAudience) => format!("its audience is not {}", audiences.join(" or ")),
                 Err(ErrorKind::MissingRequiredClaim(_) | ErrorKind::Json(_)) => INCOMPLETE.to_owned(),
                 Err(_) => reason,
             };
         }
         Err(reason)
     }
+}
 
-    async fn keys(&self, wanted: Option<&str>, warn: fn(&str)) -> Arc<[(Option<String>, DecodingKey)]> {
-        let has_wanted =
-            |keys: &Keys| wanted.is_none() || keys.all.iter().any(|(id, _)| id.is_none() || id.as_deref() == wanted);
-        // A fetch that is under way may bring the key, so a token that names a new one waits for it.
-        let is_known = has_wanted(&lock(&self.keys));
-        let _turn = if is_known { self.fetching.try_lock().ok() } else { Some(self.fetching.lock().await) };
-        {
-            let mut keys = lock(&self.keys);
-            if keys.fetched.elapsed() < if has_wanted(&keys) { KEYS_GOOD_FOR } else { FETCH_AT_MOST_EVERY } {
-                return keys.all.clone();
-            }
-            keys.fetched = Instant::now();
-        }
-        match (self.fetch)().await.and_then(|bytes| parse_keys(&bytes)) {
-            Ok(fresh) => lock(&self.keys).all = fresh.into(),
-            Err(error) => warn(&format!("keeping the old JWT keys: {error:#}")),
-        }
-        lock(&self.keys).all.clone()
-    }
+/// Most issuers write `scope` as words. Okta writes `scp` as a list. Entra ID writes `scp` as words, and leaves out the
+/// application's URI that a client must put before each, so `api://tools/use` is asked for and `use` is given.
+fn has_scope(claims: &Map<String, Value>, needed: &str) -> bool {
+    let has = |claim: &str, scope: &str| {
+        claims.get(claim).into_iter().flat_map(texts_of).flat_map(str::split_whitespace).any(|given| given == scope)
+    };
+    let without_uri = needed.split_once("://").and_then(|(_, rest)| rest.rsplit_once('/'));
+    has("scope", needed) || has("scp", needed) || without_uri.is_some_and(|(_, name)| has("scp", name))
 }
 
 /// RFC 7519 allows a time with a fraction, which the library cannot read while JSON numbers are held as digits.
@@ -140,51 +213,4 @@ fn check_times(claims: Map<String, Value>, leeway: u64) -> Result<Map<String, Va
     }
     let has_started = |start: &Value| start.as_f64().is_some_and(|start| start <= (now + leeway) as f64);
     if claims.get("nbf").is_none_or(has_started) { Ok(claims) } else { Err("its time has not come".to_owned()) }
-}
-
-fn parse_keys(bytes: &[u8]) -> anyhow::Result<Vec<(Option<String>, DecodingKey)>> {
-    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii();
-    if bytes.starts_with(b"-----") {
-        let readers = [DecodingKey::from_rsa_pem, DecodingKey::from_ec_pem, DecodingKey::from_ed_pem];
-        let key = readers.iter().find_map(|read| read(bytes).ok());
-        return Ok(vec![(None, key.context("the JWT key is not an RSA, EC or Ed25519 public key")?)]);
-    }
-    let set: Value = serde_json::from_slice(bytes).context("the JWT keys are neither a JWK set nor PEM")?;
-    // A set may also hold keys for encryption, or of kinds that we do not know. A shared secret is no public key.
-    let keys: Vec<_> = (set["keys"].as_array().into_iter().flatten())
-        .filter_map(|key| Jwk::deserialize(key).ok())
-        .filter(|jwk| jwk.common.public_key_use != Some(PublicKeyUse::Encryption))
-        .filter_map(|jwk| Some((jwk.common.key_id.clone(), DecodingKey::from_jwk(&jwk).ok()?)))
-        .filter(|(_, key)| key.family() != AlgorithmFamily::Hmac)
-        .collect();
-    ensure!(!keys.is_empty(), "the JWK set has no public key for signatures");
-    Ok(keys)
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-#[cfg(test)]
-mod tests {
-    use std::sync::atomic::{AtomicUsize, Ordering};
-
-    use futures::FutureExt;
-
-    use super::*;
-
-    #[tokio::test]
-    async fn tokens_that_name_a_new_key_share_one_fetch_and_all_get_the_key() {
-        let fetches = AtomicUsize::new(0);
-        let fetch = move || {
-            let id = fetches.fetch_add(1, Ordering::SeqCst).to_string();
-            let set = json!({"keys": [{"kty": "OKP", "crv": "Ed25519", "x": "A".repeat(43), "kid": id}]});
-            tokio::task::yield_now().map(move |()| Ok(set.to_string().into_bytes())).boxed()
-        };
-        let jwt = Jwt::new(String::new(), String::new(), Box::new(fetch)).await.unwrap();
-        let newest = async || jwt.keys(Some("1"), |_| {}).await[0].0.clone().unwrap();
-        assert_eq!(newest().await, "0", "it is too soon to ask again");
-        lock(&jwt.keys).fetched -= FETCH_AT_MOST_EVERY;
-        assert_eq!(tokio::join!(newest(), newest()), ("1".to_owned(), "1".to_owned()));
-    }
 }

@@ -63,14 +63,14 @@ pub(super) async fn print(client: Client, args: &Args, host: &Host, workspace: &
                     "some tools' names are too long for Cursor\nhint: start the server with {limit}"
                 ));
             }
-            json!({"type": "http", "url": format!("http://{address}/mcp")})
+            json!({"type": "http", "url": args.http.endpoint(address)?})
         }
         None => {
             // The flag is always given, since a source can gain tools with longer names.
             stdio_entry([arguments()?, vec![limit]].concat())?
         }
     };
-    if args.http.token.is_some() {
+    if args.http.http.is_some() && args.http.needs_given_token(host) {
         entry["headers"] = json!({"Authorization": "Bearer TOKEN"});
         output::note("put the token in the place of TOKEN");
     }

@@ -1,22 +1,21 @@
 //! The flags of `serve --http`.
 
 use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
-use anyhow::{Context, anyhow, ensure};
-use futures::FutureExt;
-use greentic_catalog::{Attempt, Trace};
-use greentic_document::Problem;
-use greentic_egress::Gate;
-use greentic_mcp::{Authentication, FetchKeys, HttpOptions, HttpServer, Jwt, Server};
-use greentic_policy::{AllowRule, Grant, Origin, Scheme};
+use anyhow::{Context, anyhow};
+use greentic_mcp::{HttpOptions, HttpServer, PublicUrl, Server};
 use greentic_runtime::Host;
 use greentic_service::Service;
 
+use super::jwt::JwtArgs;
+use super::team::Team;
 use crate::output;
 
-const TIME_TO_FETCH_KEYS: Duration = Duration::from_secs(10);
+/// The first segments of the server's other paths.
+const TAKEN_PATHS: [&str; 9] =
+    ["flows", "runs", "hooks", "tunnel", "account", "metrics", "healthz", "readyz", ".well-known"];
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "HTTP")]
@@ -24,30 +23,35 @@ pub(super) struct HttpArgs {
     /// Serve at this address, or at this port of loopback: MCP under /mcp, and flows under /flows
     #[arg(long, value_name = "ADDR", value_parser = parse_address)]
     pub(super) http: Option<SocketAddr>,
-    /// Require this bearer token: env:VAR, file:PATH or store:NAME
-    #[arg(long, value_name = "SOURCE", requires = "http", conflicts_with = "jwt_keys")]
-    pub(super) token: Option<String>,
-    /// Require a JWT signed with one of these keys: a JWK set or a PEM public key
-    #[arg(long, value_name = "FILE|URL", requires_all = ["http", "jwt_issuer", "jwt_audience"])]
-    jwt_keys: Option<String>,
-    /// The `iss` that a JWT must have
-    #[arg(long, value_name = "URL", requires = "jwt_keys")]
-    jwt_issuer: Option<String>,
-    /// The `aud` that a JWT must have: this server's public URL
-    #[arg(long, value_name = "URL", requires = "jwt_keys")]
-    jwt_audience: Option<String>,
+    /// The path of the MCP endpoint
+    #[arg(long, value_name = "PATH", requires = "http", default_value = "/mcp", value_parser = parse_path)]
+    path: String,
+    /// The address at which clients reach this server, such as https://mcp.example.com
+    #[arg(long, value_name = "URL", requires = "http")]
+    public_url: Option<String>,
+    /// Serve HTTPS and HTTP/2 with this PEM certificate, followed by its chain
+    #[arg(long, value_name = "FILE", requires_all = ["http", "tls_key"])]
+    tls_cert: Option<PathBuf>,
+    /// The certificate's PEM key: a file, env:VAR or store:NAME
+    #[arg(long, value_name = "FILE|SOURCE", requires = "tls_cert")]
+    tls_key: Option<String>,
+    /// Accept this bearer token from anybody: env:VAR, file:PATH or store:NAME
+    #[arg(long, value_name = "SOURCE", requires = "http")]
+    token: Option<String>,
     /// Accept requests for this host name, beside loopback's
     #[arg(long, value_name = "NAME", requires = "http", value_delimiter = ',')]
     allow_host: Vec<String>,
     /// Let this web page call the server
     #[arg(long, value_name = "ORIGIN", requires = "http", value_delimiter = ',')]
     allow_origin: Vec<String>,
-    /// Serve Prometheus metrics at /metrics, behind the same authentication
+    /// Serve Prometheus metrics at /metrics, to --token and to callers in the group `metrics`
     #[arg(long, requires = "http")]
     pub(super) metrics: bool,
     /// The key that replicas share, so that one can take the answer to another's question
     #[arg(long, value_name = "SOURCE", requires = "http")]
     pub(super) state_key: Option<String>,
+    #[command(flatten)]
+    jwt: JwtArgs,
 }
 
 impl HttpArgs {
@@ -57,24 +61,38 @@ impl HttpArgs {
         server: Arc<Server>,
         service: &Arc<Service>,
         host: &Host,
+        team: &mut Team,
     ) -> anyhow::Result<HttpServer> {
-        let authentication = match (&self.jwt_keys, self.jwt_issuer, self.jwt_audience) {
-            (Some(keys), Some(issuer), Some(audience)) => {
-                let jwt = Jwt::new(issuer, audience, key_fetcher(keys, host)?).await.context("--jwt-keys")?;
-                Some(Authentication::jwt(jwt))
-            }
-            _ => super::secret(host, "--token", self.token.as_deref())
-                .await?
-                .as_ref()
-                .map(Authentication::token)
-                .transpose()?,
+        let public_url = self.public_url()?;
+        // Parsed here, since clap's errors repeat the argument, which may be the token given by mistake.
+        let token = self.token.as_deref().map(str::parse).transpose().map_err(|cause| anyhow!("--token: {cause}"))?;
+        let authentication = Some(team.authenticate(token, self.jwt.to_jwt(host).await?).await?);
+        let (scheme, tls) = match self.tls_cert.zip(self.tls_key) {
+            Some((certificate, key)) => ("https", Some(super::tls::start(certificate, &key, host).await?)),
+            None => ("http", None),
         };
         let metrics = crate::telemetry::metrics().map(|metrics| Box::new(move || metrics.text()) as _);
         let (allowed_hosts, allowed_origins) = (self.allow_host, self.allow_origin);
-        let options = HttpOptions { authentication, allowed_hosts, allowed_origins, metrics };
+        let options = HttpOptions { authentication, public_url, tls, allowed_hosts, allowed_origins, metrics };
         let bound = HttpServer::bind_with(server, address, options, |site| service.add_routes(site))?;
-        output::note(format_args!("listening on http://{}/mcp", bound.address()?));
+        output::note(format_args!("listening on {scheme}://{}{}", bound.address()?, self.path));
         Ok(bound)
+    }
+
+    /// What a client's configuration holds, for a server at `address`.
+    pub(super) fn endpoint(&self, address: SocketAddr) -> anyhow::Result<String> {
+        let public_url = self.public_url()?;
+        public_url.served_at(address, self.tls_cert.is_some());
+        Ok(public_url.endpoint())
+    }
+
+    /// Whether a client must be given a token, and cannot sign in for one.
+    pub(super) fn needs_given_token(&self, host: &Host) -> bool {
+        !self.jwt.is_given() && (self.token.is_some() || host.bindings().callers.is_some())
+    }
+
+    fn public_url(&self) -> anyhow::Result<PublicUrl> {
+        PublicUrl::new(self.public_url.as_deref(), &self.path).context("--public-url")
     }
 }
 
@@ -84,28 +102,17 @@ fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
     address.map_err(|_| "write a port, or an IP address and a port, such as 127.0.0.1:8080")
 }
 
-fn key_fetcher(place: &str, host: &Host) -> anyhow::Result<FetchKeys> {
-    let place = place.to_owned();
-    if !place.contains("://") {
-        return Ok(Box::new(move || std::future::ready(fs_err::read(&place).map_err(Into::into)).boxed()));
-    }
-    let origin = Origin::of_url(&place).map_err(|cause| anyhow!("--jwt-keys: {cause}"))?;
-    ensure!(
-        origin.scheme == Scheme::Https || origin.is_private(),
-        Problem::new("--jwt-keys: anyone on the way could replace keys that come over plain HTTP").fix("use https://")
-    );
-    let mut network = host.bindings().grant_for("jwt-keys", |_| false).network;
-    network.allow = vec![AllowRule::Exact(origin)];
-    let gate = Gate::new(host.egress().unrecorded(), "jwt-keys", Grant { network, ..Grant::default() }, Vec::new());
-    Ok(Box::new(move || fetch(gate.clone(), place.clone()).boxed()))
-}
-
-async fn fetch(gate: Arc<Gate>, url: String) -> anyhow::Result<Vec<u8>> {
-    let session = gate.open(&Attempt::new(Trace::default(), TIME_TO_FETCH_KEYS));
-    let fetching = async {
-        let response = session.send(::http::Request::get(&url).body(Default::default())?).await?;
-        ensure!(response.status().is_success(), "{url} answered {}", response.status());
-        Ok(response.into_body().bytes().await?.into())
+fn parse_path(text: &str) -> Result<String, String> {
+    let segments: Vec<_> = text.strip_prefix('/').unwrap_or(text).split_terminator('/').collect();
+    let is_plain = |segment: &&str| {
+        !["", ".", ".."].contains(segment)
+            && segment.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._~".contains(&byte))
     };
-    tokio::time::timeout(TIME_TO_FETCH_KEYS, fetching).await.with_context(|| format!("{url} did not answer"))?
+    if !segments.iter().all(is_plain) {
+        return Err("write a path such as /team/mcp, of letters, digits and `-._~`".to_owned());
+    }
+    match segments.first().filter(|first| TAKEN_PATHS.contains(first)) {
+        Some(taken) => Err(format!("the server uses /{taken} for something else")),
+        None => Ok(format!("/{}", segments.join("/"))),
+    }
 }

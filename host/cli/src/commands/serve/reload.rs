@@ -1,9 +1,7 @@
-//! Serving the new version of a source that changes, if it works.
+//! Serving the new version of a source or a bindings file that changes, if it works.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
 
 use futures::future::join_all;
 use greentic_catalog::Filter;
@@ -12,13 +10,9 @@ use greentic_mcp::Server;
 use greentic_runtime::{Host, Source, Workspace};
 use greentic_service::Service;
 
+use super::snapshot::Snapshot;
+use super::team::Team;
 use crate::output;
-
-/// Files are looked at in turn, since change notifications miss a Kubernetes volume's swapped link, network drives and
-/// folders that do not exist yet.
-const LOOK_EVERY: Duration = Duration::from_millis(300);
-/// An editor or a build writes in several steps.
-const SETTLE: Duration = Duration::from_millis(50);
 
 pub(super) struct Reloading {
     pub(super) host: Host,
@@ -26,62 +20,83 @@ pub(super) struct Reloading {
     pub(super) filter: Filter,
     pub(super) server: Arc<Server>,
     pub(super) service: Option<Arc<Service>>,
+    pub(super) team: Team,
 }
 
-/// Some files, and how each looked.
-#[derive(Default, PartialEq)]
-struct Snapshot(BTreeMap<PathBuf, Option<(SystemTime, u64)>>);
-
-impl Snapshot {
-    /// Also these files. Those that it has already keep their old looks.
-    fn with(mut self, files: impl IntoIterator<Item = PathBuf>) -> Self {
-        let look = |file: &PathBuf| file.metadata().and_then(|found| Ok((found.modified()?, found.len()))).ok();
-        for file in files {
-            self.0.entry(file).or_insert_with_key(look);
-        }
-        self
-    }
-
-    /// How the files look once they have changed and then stayed as they are.
-    async fn changed(&self) -> Self {
-        let again = async |pause| {
-            tokio::time::sleep(pause).await;
-            let files: Vec<_> = self.0.keys().cloned().collect();
-            tokio::task::spawn_blocking(|| Self::default().with(files)).await.expect("looking at files does not panic")
-        };
-        loop {
-            let now = again(LOOK_EVERY).await;
-            if now != *self && now == again(SETTLE).await {
-                return now;
-            }
-        }
-    }
+/// What has changed and is not served yet. One that failed is tried again with the other, which may be what it lacked.
+#[derive(Default)]
+struct Pending {
+    sources: bool,
+    bindings: bool,
 }
 
 impl Reloading {
-    pub(super) fn watch(self, mut serving: Workspace) -> impl Future<Output = ()> {
-        let mut seen = Snapshot::default().with(files_of(&serving));
+    /// `bindings` is how the bindings files looked before they were read.
+    pub(super) fn watch(mut self, mut serving: Workspace, bindings: Snapshot) -> impl Future<Output = ()> {
+        let mut of_sources: Vec<_> = files_of(&serving).collect();
+        let mut seen = bindings.with(of_sources.clone()).with(self.team.token_files());
         async move {
             // Components are read when first used. Reading them now means that there is an old version to keep.
             list_problems(&serving).await;
-            seen = seen.with(self.referred_to(&serving));
-            while !seen.0.is_empty() {
-                seen = seen.changed().await;
-                match self.load(&serving).await {
-                    Ok(fresh) => {
-                        self.server.replace(fresh.catalog.filtered(self.filter.clone()));
-                        self.service.iter().for_each(|service| service.replace(&fresh));
-                        output::note(format_args!("reloaded {}", self.sources.join(", ")));
-                        serving = fresh;
-                    }
-                    Err(error) => output::warning(format_args!("still serving the old version: {error:#}")),
+            of_sources.extend(self.referred_to(&serving));
+            seen = seen.with(of_sources.clone());
+            let mut pending = Pending::default();
+            while !seen.is_empty() {
+                let changed = seen.changed().await;
+                let is_among = |files: &[PathBuf]| changed.iter().any(|file| files.contains(file));
+                let (has_new_sources, has_new_bindings) = (is_among(&of_sources), is_among(self.team.bindings_files()));
+                if self.team.token_files().any(|file| changed.contains(&file)) {
+                    self.reload_tokens().await;
                 }
-                // A version that failed may be waiting for a file that it names.
-                let files: BTreeSet<_> =
-                    files_of(&serving).chain(self.files_named_now()).chain(self.referred_to(&serving)).collect();
-                seen.0.retain(|file, _| files.contains(file));
-                seen = seen.with(files);
+                if has_new_sources || has_new_bindings {
+                    pending.sources |= has_new_sources;
+                    pending.bindings |= has_new_bindings;
+                    self.reload(&mut pending, &mut serving).await;
+                    // A version that failed may be waiting for a file that it names.
+                    of_sources =
+                        files_of(&serving).chain(self.files_named_now()).chain(self.referred_to(&serving)).collect();
+                }
+                let files = of_sources.iter().chain(self.team.bindings_files()).cloned();
+                seen = seen.with_only(files.chain(self.team.token_files()));
             }
+        }
+    }
+
+    async fn reload_tokens(&self) {
+        match self.team.reload_tokens().await {
+            Ok(true) => output::note("reloaded the callers' tokens"),
+            Ok(false) => {}
+            Err(error) => output::warning(format_args!("keeping the old tokens: {error:#}")),
+        }
+    }
+
+    /// New rules come before new sources, so a tool that arrives together with its rule is never served without it.
+    async fn reload(&mut self, pending: &mut Pending, serving: &mut Workspace) {
+        let mut fresh = if pending.sources { Some(self.load(serving).await) } else { None };
+        if pending.bindings {
+            let workspace = fresh.as_ref().and_then(|fresh| fresh.as_ref().ok()).unwrap_or(serving);
+            match self.team.reload(workspace).await {
+                Ok(()) => {
+                    pending.bindings = false;
+                    self.server.announce_new_rules();
+                    output::note("reloaded the callers and rules");
+                    // An old rule may have named a tool that the new version lacks.
+                    if matches!(fresh, Some(Err(_))) {
+                        fresh = Some(self.load(serving).await);
+                    }
+                }
+                Err(error) => output::warning(format_args!("keeping the old callers and rules: {error:#}")),
+            }
+        }
+        match fresh {
+            Some(Ok(fresh)) => {
+                self.server.replace(fresh.catalog.filtered(self.filter.clone()));
+                self.service.iter().for_each(|service| service.replace(&fresh));
+                output::note(format_args!("reloaded {}", self.sources.join(", ")));
+                (*serving, pending.sources) = (fresh, false);
+            }
+            Some(Err(error)) => output::warning(format_args!("still serving the old version: {error:#}")),
+            None => {}
         }
     }
 

@@ -1,7 +1,8 @@
-//! The handlers of `/mcp`.
+//! The handlers of the MCP endpoint.
 
 use std::sync::Arc;
 
+use axum::Extension;
 use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodRouter, post};
@@ -40,7 +41,7 @@ async fn receive(State(endpoint): State<Arc<Endpoint>>, request: Request) -> Res
     let (incoming, memory) = endpoint.server.read_message(&bytes, memory).await;
     drop(bytes);
 
-    let ((mut terms, session), mut new_session) = (session::read(&head.headers).unzip(), None);
+    let ((mut terms, session), mut new_session) = (session::read(&head.headers, &caller).unzip(), None);
     let message = if let Incoming::One(Ok(message)) = &incoming { Some(message) } else { None };
     if let Some(hello) = message.filter(|message| message.is("initialize")) {
         new_session = Some(session::issue(terms.insert(Terms::from_initialize(&hello.params))));
@@ -58,12 +59,16 @@ async fn receive(State(endpoint): State<Arc<Endpoint>>, request: Request) -> Res
 }
 
 /// Opens the stream on which a client that began with `initialize` hears of changes.
-async fn announce_changes(State(endpoint): State<Arc<Endpoint>>, headers: HeaderMap) -> Result<Response, Refusal> {
-    if session::read(&headers).is_none() || !reads_events(&headers) {
+async fn announce_changes(
+    State(endpoint): State<Arc<Endpoint>>,
+    Extension(caller): Extension<Caller>,
+    headers: HeaderMap,
+) -> Result<Response, Refusal> {
+    if session::read(&headers, &caller).is_none() || !reads_events(&headers) {
         let refusal = Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "this is an MCP endpoint: POST to it");
         return Ok(([(ALLOW, "GET, POST")], refusal).into_response());
     }
-    let turn = endpoint.server.take_subscription()?;
+    let turn = endpoint.server.take_subscription(&caller)?;
     let (outbox, messages) = Outbox::new();
     let handling = endpoint.server.announce_changes(outbox).map(|()| None).boxed();
     Ok(Exchange { handling, messages, _held: turn }.events())

@@ -8,25 +8,37 @@ mod session;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use axum::Extension;
+use axum::response::Response;
 use axum::routing::get;
-use greentic_web::{Hosts, Site, SiteOptions, WebServer, whole};
+use greentic_catalog::Caller;
+use greentic_web::{Authentication, Hosts, PublicUrl, Refusal, Site, SiteOptions, Tls, WebServer, whole};
 use http::StatusCode;
-
-pub use greentic_web::{Authentication, FetchKeys, Jwt};
 
 use super::Server;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+const METRICS_GROUP: &str = "metrics";
 
-#[derive(Default)]
 pub struct HttpOptions {
     pub authentication: Option<Authentication>,
+    /// It also holds the endpoint's path, which is `/mcp` by default.
+    pub public_url: PublicUrl,
+    pub tls: Option<Tls>,
     /// Names beside loopback's that a request's `Host` may have. With authentication and none here, any may.
     pub allowed_hosts: Vec<String>,
     /// Web pages that may call the server.
     pub allowed_origins: Vec<String>,
     /// The text of `/metrics`.
     pub metrics: Option<Box<dyn Fn() -> String + Send + Sync>>,
+}
+
+impl Default for HttpOptions {
+    fn default() -> Self {
+        let public_url = PublicUrl::new(None, "/mcp").expect("there is no URL to be wrong");
+        let (authentication, tls, allowed_hosts, allowed_origins, metrics) = Default::default();
+        Self { authentication, public_url, tls, allowed_hosts, allowed_origins, metrics }
+    }
 }
 
 /// An MCP server that is bound to its address.
@@ -47,8 +59,9 @@ impl HttpServer {
         options: HttpOptions,
         add_routes: impl FnOnce(Site) -> Site,
     ) -> anyhow::Result<Self> {
-        let HttpOptions { authentication, allowed_hosts, allowed_origins, metrics } = options;
-        let allows_any_host = authentication.is_some() && allowed_hosts.is_empty();
+        let HttpOptions { authentication, public_url, tls, allowed_hosts, allowed_origins, metrics } = options;
+        let path = public_url.endpoint_path().to_owned();
+        let allows_any_host = authentication.as_ref().is_some_and(|it| !it.is_open()) && allowed_hosts.is_empty();
         let mut site = Site::new(SiteOptions {
             authentication,
             hosts: if allows_any_host { Hosts::Any } else { Hosts::LoopbackAnd(allowed_hosts) },
@@ -57,16 +70,21 @@ impl HttpServer {
             memory: server.options.memory.clone(),
             has_health_check: true,
             headers: &[],
-            not_found: "nothing is here; the MCP endpoint is /mcp",
+            not_found: format!("nothing is here; the MCP endpoint is /{}", path.trim_start_matches('/')).leak(),
             refusal_json: response::refusal_json,
             warn: server.options.warn,
-        });
-        let mut routes = vec![("/mcp", endpoint::route(server.clone(), site.bodies()))];
+        })
+        .reached_at(public_url, tls);
+        let mut routes = vec![(path.as_str(), endpoint::route(server.clone(), site.bodies()))];
         if let Some(text) = metrics.map(Arc::new) {
-            routes.push(("/metrics", get(move || std::future::ready(whole(StatusCode::OK, OPEN_METRICS, text())))));
+            let show = move |Extension(caller): Extension<Caller>| std::future::ready(metrics_for(&caller, &*text));
+            routes.push(("/metrics", get(show)));
         }
         for (path, route) in routes {
-            site = site.protected(path, route.clone()).protected(&format!("{path}/"), route);
+            site = site.protected(&format!("{path}/"), route.clone());
+            if !path.is_empty() {
+                site = site.protected(path, route);
+            }
         }
         Ok(Self { web: add_routes(site).bind(address)?, server })
     }
@@ -80,4 +98,15 @@ impl HttpServer {
     pub async fn run(self, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
         Ok(self.web.run(stop, &self.server.closing, self.server.options.drain).await?)
     }
+}
+
+/// Metrics name every tool that anybody has called, so a caller with a token of their own needs the operator's say.
+fn metrics_for(caller: &Caller, text: &dyn Fn() -> String) -> Result<Response, Refusal> {
+    if caller.is_shared() || caller.groups().any(|group| group == METRICS_GROUP) {
+        return Ok(whole(StatusCode::OK, OPEN_METRICS, text()));
+    }
+    Err(Refusal::new(
+        StatusCode::FORBIDDEN,
+        format!("only callers in the group `{METRICS_GROUP}` may read the metrics"),
+    ))
 }

@@ -48,7 +48,7 @@ impl<Held: Send + 'static> Exchange<Held> {
                         None => StatusCode::OK,
                     };
                     let mut response = whole(status, JSON_MIME_TYPE, reply.message);
-                    response.headers_mut().extend((reply.refusal == Some(REFUSED)).then(|| (RETRY_AFTER, 1.into())));
+                    response.headers_mut().extend(reply.retry_after.map(|seconds| (RETRY_AFTER, seconds.into())));
                     return response;
                 }
                 Step::Done(None) if !has_request || !reads_events => return StatusCode::ACCEPTED.into_response(),

@@ -1,6 +1,7 @@
 //! A session id that holds the whole session, so that every replica knows it and none stores it.
 //! It grants nothing: it says what the client could as well say in a new `initialize`.
 
+use greentic_catalog::Caller;
 use http::{HeaderMap, HeaderValue};
 
 use crate::protocol::{headers, known_revision};
@@ -11,8 +12,12 @@ pub(super) fn issue(terms: &Terms) -> HeaderValue {
     HeaderValue::try_from(id).expect("digits, dots and dashes fit a header")
 }
 
-pub(super) fn read(headers: &HeaderMap) -> Option<(Terms, u128)> {
+/// The session's terms, and its key. The key depends on the caller, so an id that somebody else has learned does not lead
+/// them to this caller's calls.
+pub(super) fn read(headers: &HeaderMap, caller: &Caller) -> Option<(Terms, u128)> {
     let mut parts = headers.get(headers::SESSION)?.to_str().ok()?.split('.');
     let terms = Terms { revision: known_revision(parts.next()?)?, elicits: parts.next()? == "1" };
-    Some((terms, u128::from_str_radix(parts.next()?, 16).ok()?))
+    let random = u128::from_str_radix(parts.next()?, 16).ok()?;
+    let key = blake3::Hasher::new().update(&random.to_le_bytes()).update(caller.id().as_bytes()).finalize();
+    Some((terms, u128::from_le_bytes(*key.as_bytes().first_chunk()?)))
 }

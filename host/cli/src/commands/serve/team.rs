@@ -1,0 +1,114 @@
+//! The callers, rules and rate limit of a running server, which follow the edits of its bindings files.
+
+use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
+
+use anyhow::{Context, bail};
+use greentic_catalog::Caller;
+use greentic_document::{Problem, name_list};
+use greentic_mcp::{Authentication, Jwt, Tokens};
+use greentic_policy::{Files, ListedCaller, SecretResolver, SecretSource};
+use greentic_runtime::{Host, Workspace};
+
+use super::snapshot::file_of;
+use crate::grants::GrantArgs;
+use crate::output;
+
+pub(super) struct Team {
+    host: Host,
+    grants: GrantArgs,
+    /// The files as they last loaded, and the callers in them.
+    files: Files,
+    callers: Vec<ListedCaller>,
+    /// Set over HTTP.
+    authentication: Option<Authentication>,
+    /// `--token`.
+    shared_token: Option<SecretSource>,
+}
+
+impl Team {
+    pub(super) fn new(host: &Host, grants: GrantArgs) -> Self {
+        let (files, callers) = (host.bindings().files.clone(), host.bindings().callers.clone().unwrap_or_default());
+        host.dispatcher().roster().set(callers.iter().map(ListedCaller::to_caller));
+        Self { host: host.clone(), grants, files, callers, authentication: None, shared_token: None }
+    }
+
+    /// Reads every token, and keeps the returned check up to date from then on.
+    pub(super) async fn authenticate(
+        &mut self,
+        shared_token: Option<SecretSource>,
+        jwt: Option<Jwt>,
+    ) -> anyhow::Result<Authentication> {
+        let is_open = shared_token.is_none() && jwt.is_none() && self.host.bindings().callers.is_none();
+        self.shared_token = shared_token;
+        let tokens = self.read_tokens(&self.callers).await?;
+        let authentication = if is_open { Authentication::open() } else { Authentication::new(tokens, jwt) };
+        Ok(self.authentication.insert(authentication).clone())
+    }
+
+    pub(super) fn bindings_files(&self) -> &[PathBuf] {
+        &self.grants.bindings
+    }
+
+    pub(super) fn token_files(&self) -> impl Iterator<Item = PathBuf> {
+        let sources = self.callers.iter().map(|caller| &caller.token).chain(&self.shared_token);
+        sources.filter(|_| self.authentication.is_some()).filter_map(|source| file_of(source, &self.host))
+    }
+
+    /// Applies the bindings files as they are now, or else changes nothing. Rules are checked against `workspace`.
+    pub(super) async fn reload(&mut self, workspace: &Workspace) -> anyhow::Result<()> {
+        let grants = self.grants.clone();
+        let fresh = tokio::task::spawn_blocking(move || grants.to_bindings()).await??;
+        if let Some(file) = fresh.files.emptied_since(&self.files) {
+            bail!(Problem::new(format!("{file} is empty")).fix("if you mean to remove every rule, write `{}` in it"));
+        }
+        let callers = fresh.callers.clone().unwrap_or_default();
+        let tokens = if self.authentication.is_some() { self.read_tokens(&callers).await? } else { Tokens::default() };
+        let warnings = self.host.replace_rules(fresh.rules.clone(), workspace).await?;
+
+        let dispatcher = self.host.dispatcher();
+        dispatcher.roster().set(callers.iter().map(ListedCaller::to_caller));
+        dispatcher.rate_limit().set(fresh.calls_per_minute());
+        // The first `callers` closes an open server, and no edit opens it again.
+        if let Some(authentication) = self.authentication.as_ref().filter(|it| !it.is_open() || fresh.callers.is_some())
+        {
+            authentication.replace_tokens(tokens);
+        }
+        warnings.iter().for_each(output::warning);
+        let unapplied = fresh.files.keys_needing_restart(&self.host.bindings().files);
+        if !unapplied.is_empty() {
+            let keys = name_list(unapplied.iter().map(String::as_str));
+            output::warning(format_args!("the changes to {keys} have no effect yet\nhint: restart the server"));
+        }
+        (self.files, self.callers) = (fresh.files, callers);
+        Ok(())
+    }
+
+    /// Reads the present callers' tokens again, and returns whether any has changed.
+    pub(super) async fn reload_tokens(&self) -> anyhow::Result<bool> {
+        let Some(authentication) = self.authentication.as_ref().filter(|it| !it.is_open()) else { return Ok(false) };
+        Ok(authentication.replace_tokens(self.read_tokens(&self.callers).await?))
+    }
+
+    /// A token that the server has been using and that is now gone shuts its caller out, since deleting it is a way to revoke it.
+    async fn read_tokens(&self, callers: &[ListedCaller]) -> anyhow::Result<Tokens> {
+        let in_use: HashMap<_, _> = self.callers.iter().map(|caller| (caller.id.as_str(), &caller.token)).collect();
+        let listed = callers.iter().map(|caller| (caller.to_caller(), &caller.token));
+        let shared = self.shared_token.iter().map(|source| (Caller::shared(), source));
+        let everybody: Vec<_> = shared.chain(listed).collect();
+        let (mut tokens, mut ids) = (Tokens::default(), HashSet::new());
+        for (caller, source) in everybody {
+            let id = caller.id();
+            let whose = if caller.is_shared() { "--token".to_owned() } else { format!("the caller `{id}`") };
+            if !ids.insert(id.to_owned()) {
+                bail!(Problem::new(format!("two bindings files list {whose}")).fix("remove it from one"));
+            }
+            let was_in_use = self.authentication.is_some() && (caller.is_shared() || in_use.get(id) == Some(&source));
+            match self.host.secrets().resolve(source).await {
+                Err(gone) if was_in_use => output::warning(format_args!("{whose} is shut out, since {}", gone.message)),
+                token => token.and_then(|token| tokens.add(&token, caller)).context(whose)?,
+            }
+        }
+        Ok(tokens)
+    }
+}
