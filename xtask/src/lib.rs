@@ -3,4 +3,6 @@
 pub mod conda;
 pub mod daemon;
 pub mod gitea;
+pub mod postgres;
+pub mod relay;
 pub mod shell;

@@ -9,17 +9,25 @@ type Nonce = [u8; 12];
 
 /// AES-256-GCM. The label is authenticated too, so sealed text cannot be moved to another name.
 #[derive(Clone)]
-pub(crate) struct Cipher(Aes256Gcm);
+pub(crate) struct Cipher {
+    aes: Aes256Gcm,
+    /// What keys for other purposes are derived from.
+    root: KeyBytes,
+}
 
 impl Cipher {
     pub(crate) fn new(key: KeyBytes) -> Self {
-        Self(Aes256Gcm::new(&key.into()))
+        Self { aes: Aes256Gcm::new(&key.into()), root: blake3::derive_key("greentic derived keys 1", &key) }
+    }
+
+    pub(crate) fn derive_key(&self, purpose: &str) -> KeyBytes {
+        blake3::keyed_hash(&self.root, purpose.as_bytes()).into()
     }
 
     /// A fresh nonce and the ciphertext, in base64.
     pub(crate) fn seal(&self, label: &str, text: &str) -> String {
         let nonce: Nonce = rand::random();
-        let sealed = self.0.encrypt(&nonce.into(), Payload { msg: text.as_bytes(), aad: label.as_bytes() });
+        let sealed = self.aes.encrypt(&nonce.into(), Payload { msg: text.as_bytes(), aad: label.as_bytes() });
         STANDARD.encode([&nonce[..], &sealed.expect("GCM takes up to 64 GiB")].concat())
     }
 
@@ -27,7 +35,7 @@ impl Cipher {
     pub(crate) fn open(&self, label: &str, sealed: &str) -> Option<SecretString> {
         let bytes = STANDARD.decode(sealed).ok()?;
         let (nonce, msg): (&Nonce, _) = bytes.split_first_chunk()?;
-        let text = self.0.decrypt(&(*nonce).into(), Payload { msg, aad: label.as_bytes() }).ok()?;
+        let text = self.aes.decrypt(&(*nonce).into(), Payload { msg, aad: label.as_bytes() }).ok()?;
         String::from_utf8(text).ok().map(SecretString::from)
     }
 }

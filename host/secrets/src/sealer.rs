@@ -46,4 +46,8 @@ impl Seal for Sealer {
         })?;
         Ok(text.expose_secret().to_owned())
     }
+
+    fn derive_key(&self, purpose: &str) -> anyhow::Result<Option<[u8; 32]>> {
+        Ok(self.cipher()?.map(|cipher| cipher.derive_key(purpose)))
+    }
 }

@@ -1,15 +1,31 @@
-//! What running calls share, across processes: state, journalled runs, approvals, and the flows that wait for one.
+//! What running calls share, across processes: state, journalled runs, approvals and callers' credentials, and among
+//! replicas also rate counts, kept results and the audit log.
 //!
-//! Start at [`Store`]. It is a SQLite file in the data folder, and is opened on first use, so a plain call pays nothing.
+//! Start at [`Store`]. It is a SQLite file in the data folder or a PostgreSQL database, and is opened on first use, so a
+//! plain call pays nothing. Each query is written once for both engines, and `rows.rs` says what that asks of it.
 
 mod approvals;
-mod database;
-mod group;
+mod audit;
+mod call_counts;
+mod credentials;
+mod engine;
+mod kept_results;
+mod keys;
+mod params;
+mod postgres;
+mod rows;
 mod runs;
+mod schema;
+mod sqlite;
 mod state;
+mod store;
+mod temporaries;
 
 pub use approvals::WaitingApproval;
-pub use database::Store;
+pub use audit::{AuditChange, AuditLimits, StoredAuditEntry};
+pub use call_counts::{CallCounts, MinuteCounts};
+pub use credentials::Credential;
+pub use postgres::DatabaseUrl;
 pub use runs::{
     FlowVersion, NewRun, Reopening, Round, RunStatus, RunWork, SECONDS_A_RUN_WAITS, Stopping, StoredRun, Worker,
 };
@@ -17,3 +33,4 @@ pub use state::{
     MAX_STATE_VALUE_BYTES, ONCE_DONE, ONCE_UNFINISHED, Precondition, State, StateAction, StateEntry, StateFilter,
     StateReply, StateRequest, StateSpace, state_value_too_large,
 };
+pub use store::Store;

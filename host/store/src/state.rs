@@ -3,12 +3,14 @@
 mod listing;
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use greentic_catalog::{Caller, Failure, FailureKind};
-use rusqlite::{OptionalExtension, Transaction, params};
 
 use crate::Store;
+use crate::engine::Lock;
+use crate::params::params;
+use crate::rows::Rows;
 
 pub use listing::{StateEntry, StateFilter};
 
@@ -97,7 +99,7 @@ impl State {
             return Ok(StateReply::default());
         }
         let (source, caller) = (self.source.clone(), caller.id().to_owned());
-        self.store.transaction(move |rows| Ok(apply(rows, &source, &caller, request)?)).await?
+        self.store.transaction(move |rows| apply(rows, &source, &caller, request)).await?
     }
 }
 
@@ -150,47 +152,49 @@ impl Precondition {
 
 /// The inner error is a refusal, after which the transaction is still committed.
 fn apply(
-    rows: &Transaction<'_>,
+    rows: &Rows<'_>,
     source: &str,
     caller: &str,
     StateRequest { space, key, action }: StateRequest,
-) -> rusqlite::Result<Result<StateReply, Failure>> {
+) -> anyhow::Result<Result<StateReply, Failure>> {
     let space = space.as_str();
-    delete_expired(rows)?;
-    let owner: Option<(i64, i64)> = rows
-        .prepare("SELECT id, bytes FROM state_owners WHERE source = ? AND caller = ?")?
-        .query_row([source, caller], |row| row.try_into())
-        .optional()?;
-    let (owner, owned_bytes) = owner.unzip();
-    let row = rows
-        .prepare("SELECT value, writer, bytes FROM state WHERE owner = ? AND space = ? AND key = ?")?
-        .query_row(params![owner, space, key], |row| {
-            Ok(Row { value: row.get(0)?, writer: row.get(1)?, bytes: row.get(2)? })
-        })
-        .optional()?;
+    if !matches!(action, StateAction::Get) {
+        lock_owner(rows, source, caller, Lock::Exclusive)?;
+        delete_expired(rows, Some((source, caller)))?;
+    }
+    let select = "SELECT id, state_owners.bytes, value, writer, state.bytes FROM state_owners
+                  LEFT JOIN state ON owner = id AND space = ?3 AND key = ?4 AND (expires_at IS NULL OR expires_at > ?5)
+                  WHERE source = ?1 AND caller = ?2";
+    let (owner, owned_bytes, row) = match rows
+        .optional(select, params![source, caller, space, key, rows.milliseconds()])?
+    {
+        Some((owner, owned, Some(value), writer, Some(bytes))) => (owner, owned, Some(Row { value, writer, bytes })),
+        Some((owner, owned, ..)) => (owner, owned, None),
+        None => (None::<i64>, 0, None),
+    };
 
     let is_applied = match action {
         StateAction::Delete { only_if } if row.is_some() && only_if.holds(row.as_ref()) => {
-            rows.prepare("DELETE FROM state WHERE owner = ? AND space = ? AND key = ?")?
-                .execute(params![owner, space, key])?;
+            rows.execute("DELETE FROM state WHERE owner = ?1 AND space = ?2 AND key = ?3", params![owner, space, key])?;
             true
         }
         StateAction::Set { value, ttl, only_if } if only_if.holds(row.as_ref()) => {
             let writer = if let Precondition::Absent { writer } = only_if { Some(writer) } else { None };
             let bytes = (ROW_BYTES + key.len() + value.len() + writer.as_ref().map_or(0, String::len)) as i64;
             let growth = bytes - row.as_ref().map_or(0, |row| row.bytes);
-            if let Some(refusal) = lack_of_room(rows, owned_bytes.unwrap_or(0), growth)? {
+            if let Some(refusal) = lack_of_room(rows, owned_bytes, growth)? {
                 return Ok(Err(refusal));
             }
-            let owner = owner.map_or_else(|| add_owner(rows, source, caller), Ok)?;
-            let expires_at = ttl.map(|ttl| now().saturating_add(milliseconds(ttl)));
-            rows.prepare(
-                "INSERT INTO state (owner, space, key, bytes, expires_at, writer, value) VALUES (?, ?, ?, ?, ?, ?, ?)
+            let add_owner = "INSERT INTO state_owners (source, caller, bytes) VALUES (?1, ?2, 0) RETURNING id";
+            let owner = owner.map_or_else(|| rows.one(add_owner, params![source, caller]), Ok)?;
+            rows.execute(
+                "INSERT INTO state (owner, space, key, bytes, expires_at, writer, value)
+                 VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)
                  ON CONFLICT (owner, space, key) DO UPDATE SET
                      bytes = excluded.bytes, expires_at = excluded.expires_at,
                      writer = excluded.writer, value = excluded.value",
-            )?
-            .execute(params![owner, space, key, bytes, expires_at, writer, value])?;
+                params![owner, space, key, bytes, ttl.map(|ttl| rows.milliseconds_after(ttl)), writer, value],
+            )?;
             true
         }
         _ => false,
@@ -198,19 +202,33 @@ fn apply(
     Ok(Ok(StateReply { earlier: row.map(|row| row.value), is_applied }))
 }
 
-fn add_owner(rows: &Transaction<'_>, source: &str, caller: &str) -> rusqlite::Result<i64> {
-    let insert = "INSERT INTO state_owners (source, caller, bytes) VALUES (?, ?, 0) RETURNING id";
-    rows.query_row(insert, [source, caller], |row| row.get(0))
+/// Every change to the state of a source and caller is made under this lock.
+fn lock_owner(rows: &Rows<'_>, source: &str, caller: &str, lock: Lock) -> anyhow::Result<bool> {
+    rows.transaction.lock(&["state", source, caller], lock)
+}
+
+/// Deletes the expired values of `own`, whose lock is held, and those of some other owners that nobody is changing.
+fn delete_expired(rows: &Rows<'_>, own: Option<(&str, &str)>) -> anyhow::Result<()> {
+    let owners =
+        "SELECT id, source, caller FROM state_owners WHERE id IN (SELECT owner FROM state WHERE expires_at <= ?1)
+                  ORDER BY CASE WHEN source = ?2 AND caller = ?3 THEN 0 ELSE 1 END LIMIT 16";
+    let ((source, caller), now) = (own.unzip(), rows.milliseconds());
+    for (owner, source, caller) in rows.all::<(i64, String, String)>(owners, params![now, source, caller])? {
+        if lock_owner(rows, &source, &caller, Lock::IfFree)? {
+            rows.execute("DELETE FROM state WHERE owner = ?1 AND expires_at <= ?2", params![owner, now])?;
+        }
+    }
+    Ok(())
 }
 
 /// Nothing is dropped to make room, since a lost key of `once` would repeat a write.
-fn lack_of_room(rows: &Transaction<'_>, owned_bytes: i64, growth: i64) -> rusqlite::Result<Option<Failure>> {
-    let total = || rows.query_row("SELECT coalesce(sum(bytes), 0) FROM state_owners", [], |row| row.get::<_, i64>(0));
+fn lack_of_room(rows: &Rows<'_>, owned_bytes: i64, growth: i64) -> anyhow::Result<Option<Failure>> {
+    let total = "SELECT CAST(coalesce(sum(bytes), 0) AS BIGINT) FROM state_owners";
     let message = if growth <= 0 {
         return Ok(None);
     } else if owned_bytes + growth > MAX_OWNER_BYTES {
         format!("the state of this source and caller is full, at {} MiB", MAX_OWNER_BYTES >> 20)
-    } else if total()? + growth > MAX_TOTAL_BYTES {
+    } else if !rows.has_room(total, &[], growth, MAX_TOTAL_BYTES)? {
         format!("the state of all sources together is full, at {} GiB", MAX_TOTAL_BYTES >> 30)
     } else {
         return Ok(None);
@@ -219,18 +237,3 @@ fn lack_of_room(rows: &Transaction<'_>, owned_bytes: i64, growth: i64) -> rusqli
         Failure::new(FailureKind::Limit, message).hint("delete keys that are no longer needed, or give them a `ttl`"),
     ))
 }
-
-fn delete_expired(rows: &Transaction<'_>) -> rusqlite::Result<()> {
-    rows.execute("DELETE FROM state WHERE expires_at <= ?", [now()]).map(drop)
-}
-
-fn now() -> i64 {
-    milliseconds(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default())
-}
-
-fn milliseconds(time: Duration) -> i64 {
-    time.as_millis().try_into().unwrap_or(i64::MAX)
-}
-
-#[cfg(test)]
-mod tests;

@@ -12,6 +12,7 @@ mod jupyter;
 mod kinto;
 mod nginx;
 mod peers;
+mod postgres;
 mod proxy;
 mod registry;
 mod replicas;
@@ -36,6 +37,7 @@ const SUITES: &[(&str, Suite)] = &[
     ("conformance", conformance::run),
     ("conformance-client", conformance::run_as_client),
     ("replicas", replicas::run),
+    ("postgres", postgres::run),
     ("proxy", proxy::run),
     ("http2", http2::run),
     ("s3", s3::run),

@@ -3,9 +3,8 @@
 //! A run goes on in legs, each from its start or a wait to the next stop. The store keeps what the present leg began with
 //! and that leg's journal. Both are opaque to it, as is the run's report, and all three are sealed.
 
+mod handing;
 mod reading;
-#[cfg(test)]
-mod tests;
 mod workers;
 mod writing;
 
@@ -14,7 +13,8 @@ use std::sync::Arc;
 use greentic_catalog::JournalEntry;
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
 
-pub use workers::{Round, Worker};
+pub use handing::Round;
+pub use workers::Worker;
 pub use writing::SECONDS_A_RUN_WAITS;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -2,32 +2,42 @@
 
 use anyhow::Context;
 use greentic_catalog::Failure;
-use rusqlite::{OptionalExtension, Row, Transaction, params};
+use rusqlite::types::Value;
 
 use super::{RunWork, StoredRun, label, version_label};
 use crate::Store;
-use crate::database::now;
+use crate::params::params;
+use crate::rows::{FromRow, Rows, column};
 
 /// Followed by a further condition. `?1` is the time: a run that has expired is gone, even if no worker has deleted it yet.
 const SELECT: &str = "SELECT id, source, flow, caller, status, stops, report, number, version FROM runs
                       WHERE (status IN ('queued', 'running') OR expires_at > ?1) AND";
 const PAGE: u32 = 200;
 
+/// Runs, each with the cursor for those beyond it. One that cannot be opened does not hide the others.
+type Page = Vec<(i64, Result<StoredRun, Failure>)>;
+
+/// A row of [`SELECT`], whose report is still sealed.
+struct Found {
+    run: StoredRun,
+    number: i64,
+    version: String,
+}
+
 impl Store {
     pub async fn run(&self, id: &str) -> Result<Option<StoredRun>, Failure> {
-        self.with_run(id, |store, _, row| store.read_run(row)).await
+        self.with_run(id, "", |rows, found| opened(rows, found.run)).await
     }
 
     pub async fn run_work(&self, id: &str) -> Result<Option<RunWork>, Failure> {
-        self.with_run(id, |store, rows, row| {
-            let run = store.read_run(row)?;
-            let mut query = rows.prepare("SELECT position, text FROM run_journals WHERE run = ? ORDER BY position")?;
-            let mut texts = query.query_and_then([row.get::<_, i64>("number")?], |row| {
-                store.open(&label(&format!("entry {}", row.get::<_, i64>(0)?), &run.id), row.get(1)?)
-            })?;
+        // The row is held, so that the journal that is read next is the one that belongs to it.
+        self.with_run(id, "FOR UPDATE", |rows, Found { run, number, version }| {
+            let select = "SELECT position, text FROM run_journals WHERE run = ?1 ORDER BY position";
+            let open = |(position, text): (i64, String)| rows.open(&label(&format!("entry {position}"), &run.id), text);
+            let mut texts = rows.all(select, params![number])?.into_iter().map(open);
             let leg = texts.next().transpose()?.unwrap_or_default();
             let journal = texts.map(|text| Ok(serde_json::from_str(&text?)?)).collect::<anyhow::Result<_>>()?;
-            Ok(RunWork { version: row.get("version")?, leg, journal, run })
+            Ok(RunWork { version, leg, journal, run: opened(rows, run)? })
         })
         .await
     }
@@ -35,44 +45,43 @@ impl Store {
     /// The id of a run of this flow and caller that is not over, if there is one.
     pub async fn open_run(&self, source: &str, flow: &str, caller: &str) -> Result<Option<String>, Failure> {
         let [source, flow, caller] = [source, flow, caller].map(str::to_owned);
-        self.grouped(move |rows| {
+        self.transaction(move |rows| {
             // The statuses are listed so that their index is used, since most runs are over.
             let query = format!(
                 "{SELECT} status IN ('queued', 'running', 'asking', 'awaiting_approval', 'held')
                  AND source = ?2 AND flow = ?3 AND caller = ?4 LIMIT 1"
             );
-            Ok(rows.query_row(&query, params![now(), source, flow, caller], |row| row.get("id")).optional()?)
+            rows.optional(&query, params![rows.seconds(), source, flow, caller])
         })
         .await
     }
 
-    /// The next few runs, oldest first, each with the cursor for those after it. The first cursor is 0.
-    pub async fn runs_after(
-        &self,
-        cursor: i64,
-        with_those_over: bool,
-    ) -> Result<Vec<(i64, Result<StoredRun, Failure>)>, Failure> {
-        if !self.exists() {
-            return Ok(Vec::new());
-        }
-        let store = self.clone();
-        self.transaction(move |rows| {
-            let mut query = rows.prepare(&format!(
-                "{SELECT} number > ?2 AND (?3 OR status NOT IN ('ended', 'cancelled')) ORDER BY number LIMIT {PAGE}"
-            ))?;
-            let read =
-                |row: &Row<'_>| Ok((row.get("number")?, store.read_run(row).map_err(|error| store.failure(error))));
-            query.query_and_then(params![now(), cursor, with_those_over], read)?.collect()
-        })
-        .await
+    /// The next few runs, oldest first. The first cursor is 0.
+    pub async fn runs_after(&self, cursor: i64, with_those_over: bool) -> Result<Page, Failure> {
+        self.page("number > ?2 ORDER BY number", cursor, with_those_over, PAGE).await
+    }
+
+    /// As [`Self::runs_after`], newest first.
+    pub async fn runs_before(&self, cursor: Option<i64>, with_those_over: bool, limit: u32) -> Result<Page, Failure> {
+        self.page("number < ?2 ORDER BY number DESC", cursor.unwrap_or(i64::MAX), with_those_over, limit).await
     }
 
     /// The text of a version that some run still needs.
     pub async fn flow_version(&self, id: &str) -> Result<String, Failure> {
-        let (store, id) = (self.clone(), id.to_owned());
-        self.grouped(move |rows| {
-            let text = rows.query_row("SELECT text FROM flow_versions WHERE id = ?", [&id], |row| row.get(0));
-            store.open(&version_label(&id), text.optional()?.context("the run's version of its flow is missing")?)
+        let id = id.to_owned();
+        self.transaction(move |rows| {
+            let text = rows.optional("SELECT text FROM flow_versions WHERE id = ?1", params![id])?;
+            rows.open(&version_label(&id), text.context("the run's version of its flow is missing")?)
+        })
+        .await
+    }
+
+    async fn page(&self, beyond: &str, cursor: i64, with_those_over: bool, limit: u32) -> Result<Page, Failure> {
+        let not_over = if with_those_over { "" } else { "status NOT IN ('ended', 'cancelled') AND" };
+        let (store, query) = (self.clone(), format!("{SELECT} {not_over} {beyond} LIMIT ?3"));
+        self.if_exists(move |rows| {
+            let read = |Found { run, number, .. }| (number, opened(rows, run).map_err(|error| store.failure(error)));
+            Ok(rows.all(&query, params![rows.seconds(), cursor, limit])?.into_iter().map(read).collect())
         })
         .await
     }
@@ -80,21 +89,28 @@ impl Store {
     async fn with_run<T: Send + 'static>(
         &self,
         id: &str,
-        read: fn(&Self, &Transaction<'_>, &Row<'_>) -> anyhow::Result<T>,
+        locking: &str,
+        read: fn(&Rows<'_>, Found) -> anyhow::Result<T>,
     ) -> Result<Option<T>, Failure> {
         if !self.exists() {
             return Ok(None);
         }
-        let (store, id) = (self.clone(), id.to_owned());
-        self.grouped(move |rows| {
-            let mut query = rows.prepare(&format!("{SELECT} id = ?2"))?;
-            query.query_and_then(params![now(), id], |row| read(&store, rows, row))?.next().transpose()
+        let (id, query) = (id.to_owned(), format!("{SELECT} id = ?2 {locking}"));
+        self.in_order(Some(id.clone()), move |rows| {
+            rows.optional(&query, params![rows.seconds(), id])?.map(|found| read(rows, found)).transpose()
         })
         .await
     }
+}
 
-    fn read_run(&self, row: &Row<'_>) -> anyhow::Result<StoredRun> {
-        let (id, source, flow, caller, status, stops, report): (String, _, _, _, _, _, _) = row.try_into()?;
-        Ok(StoredRun { report: self.open(&label("report", &id), report)?, id, source, flow, caller, status, stops })
+fn opened(rows: &Rows<'_>, run: StoredRun) -> anyhow::Result<StoredRun> {
+    Ok(StoredRun { report: rows.open(&label("report", &run.id), run.report)?, ..run })
+}
+
+impl FromRow for Found {
+    fn from_row(row: &[Value]) -> anyhow::Result<Self> {
+        let (id, source, flow, caller, status) = FromRow::from_row(row)?;
+        let run = StoredRun { id, source, flow, caller, status, stops: column(row, 5)?, report: column(row, 6)? };
+        Ok(Self { run, number: column(row, 7)?, version: column(row, 8)? })
     }
 }

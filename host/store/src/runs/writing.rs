@@ -1,11 +1,13 @@
 //! The changes in a run's life. Each is conditional, so of two processes that make the same one, only one succeeds.
 
 use greentic_catalog::{Failure, JournalEntry};
-use rusqlite::{OptionalExtension, Transaction, params};
 
+use super::handing::FLOW_VERSIONS;
 use super::{NewRun, Reopening, RunStatus, Stopping, Worker, label, version_label};
 use crate::Store;
-use crate::database::now;
+use crate::engine::Lock;
+use crate::params::params;
+use crate::rows::Rows;
 
 const DAY: i64 = 24 * 60 * 60;
 /// Long enough for somebody to come back from a holiday.
@@ -16,41 +18,30 @@ const SECONDS_AFTER_THE_END: i64 = 7 * DAY;
 impl Store {
     /// Stores a run as `worker`'s, or as queued. If another run has its key, it gives that one's id instead.
     pub async fn add_run(&self, new: NewRun, worker: Option<&Worker>) -> Result<Option<String>, Failure> {
-        let (store, worker) = (self.clone(), worker.map(|worker| worker.id.clone()));
-        self.grouped(move |rows| {
-            let NewRun { run, key, version, leg } = new;
+        let NewRun { run, key, version, leg } = new;
+        self.giving_to(worker, Some(run.id.clone()), move |rows, worker| {
             if let Some(key) = &key {
+                rows.lock(&["run key", key])?;
                 rows.execute(
-                    "DELETE FROM runs WHERE key = ? AND expires_at <= ? AND status NOT IN ('queued', 'running')",
-                    params![key, now()],
+                    "DELETE FROM runs WHERE key = ?1 AND expires_at <= ?2 AND status NOT IN ('queued', 'running')",
+                    params![key, rows.seconds()],
                 )?;
-                let earlier =
-                    rows.query_row("SELECT id FROM runs WHERE key = ?", [key], |row| row.get(0)).optional()?;
-                if earlier.is_some() {
-                    return Ok(earlier);
+                if let Some(earlier) = rows.optional("SELECT id FROM runs WHERE key = ?1", params![key])? {
+                    return Ok(Some(earlier));
                 }
             }
-            if !rows.prepare("SELECT 1 FROM flow_versions WHERE id = ?")?.exists([&version.id])? {
-                let text = store.seal(&version_label(&version.id), &version.text)?;
-                rows.execute("INSERT INTO flow_versions (id, text) VALUES (?, ?)", [&version.id, &text])?;
+            rows.transaction.lock(FLOW_VERSIONS, Lock::Shared)?;
+            if !rows.exists("SELECT 1 FROM flow_versions WHERE id = ?1", params![version.id])? {
+                let insert = "INSERT INTO flow_versions (id, text) VALUES (?1, ?2) ON CONFLICT DO NOTHING";
+                rows.execute(insert, params![version.id, rows.seal(&version_label(&version.id), &version.text)?])?;
             }
-            let report = store.seal(&label("report", &run.id), &run.report)?;
-            rows.execute(
+            let (status, report) = (status_under(worker), rows.seal(&label("report", &run.id), &run.report)?);
+            let number = rows.one(
                 "INSERT INTO runs (id, key, source, flow, version, caller, status, worker, stops, entries, report)
-                 VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0, 0, ?)",
-                params![
-                    run.id,
-                    key,
-                    run.source,
-                    run.flow,
-                    version.id,
-                    run.caller,
-                    status_under(worker.as_deref()),
-                    worker,
-                    report
-                ],
+                 VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, 0, 0, ?9) RETURNING number",
+                params![run.id, key, run.source, run.flow, version.id, run.caller, status, worker, report],
             )?;
-            store.add_text(rows, (rows.last_insert_rowid(), &run.id), 0, &leg).map(|()| None)
+            add_texts(rows, (number, &run.id), 0, &[leg]).map(|()| None)
         })
         .await
     }
@@ -64,45 +55,47 @@ impl Store {
         length: usize,
         entries: Vec<JournalEntry>,
     ) -> impl Future<Output = Result<bool, Failure>> + Send + use<> {
-        let (store, id, worker) = (self.clone(), id.to_owned(), worker.id.clone());
-        self.grouped(move |rows| {
-            let update = "UPDATE runs SET entries = entries + ?
-                          WHERE id = ? AND worker = ? AND status = 'running' AND entries = ? RETURNING number";
-            let number =
-                rows.query_row(update, params![entries.len() as i64, id, worker, length as i64], |row| row.get(0));
-            let Some(number) = number.optional()? else { return Ok(false) };
-            store.add_entries(rows, (number, &id), length as i64, &entries).map(|()| true)
+        let (id, worker) = (id.to_owned(), worker.id.clone());
+        self.in_order(Some(id.clone()), move |rows| {
+            let update = "UPDATE runs SET entries = entries + ?1
+                          WHERE id = ?2 AND worker = ?3 AND status = 'running' AND entries = ?4 RETURNING number";
+            let number = rows.optional(update, params![entries.len() as i64, id, worker, length as i64])?;
+            let Some(number) = number else { return Ok(false) };
+            add_entries(rows, (number, &id), length as i64, &entries).map(|()| true)
         })
     }
 
     /// False if the run is no longer `worker`'s.
     pub async fn stop_run(&self, id: &str, worker: &Worker, stopping: Stopping) -> Result<bool, Failure> {
-        let (store, id, worker) = (self.clone(), id.to_owned(), worker.id.clone());
-        self.grouped(move |rows| {
+        let (id, owner) = (id.to_owned(), worker.id.clone());
+        let stopped = self.in_order(Some(id.clone()), move |rows| {
             let Stopping { status, report, next_leg, approval } = stopping;
-            let expires_at = now() + if status.is_over() { SECONDS_AFTER_THE_END } else { SECONDS_A_RUN_WAITS };
+            let expires_at =
+                rows.seconds() + if status.is_over() { SECONDS_AFTER_THE_END } else { SECONDS_A_RUN_WAITS };
             // An approval that lapses is asked for again. That must not keep the run for ever.
             let update = "UPDATE runs SET status = ?1, report = ?2, approval = ?3, worker = NULL, stops = stops + 1,
                             entries = CASE WHEN ?1 = 'held' THEN entries ELSE 0 END,
-                            expires_at = CASE WHEN approval IS NOT NULL AND ?3 IS NOT NULL THEN expires_at ELSE ?4 END
+                            expires_at = CASE WHEN approval IS NOT NULL AND CAST(?3 AS TEXT) IS NOT NULL
+                                              THEN expires_at ELSE ?4 END
                           WHERE id = ?5 AND worker = ?6 AND status = 'running' RETURNING number";
-            let values =
-                params![status.name(), store.seal(&label("report", &id), &report)?, approval, expires_at, id, worker];
-            let Some(number) = rows.query_row(update, values, |row| row.get(0)).optional()? else { return Ok(false) };
+            let report = rows.seal(&label("report", &id), &report)?;
+            let number = rows.optional(update, params![status.name(), report, approval, expires_at, id, owner])?;
+            let Some(number) = number else { return Ok(false) };
             if status != RunStatus::Held {
-                store.replace_leg(rows, (number, &id), next_leg.as_deref())?;
+                replace_leg(rows, (number, &id), next_leg)?;
             }
             Ok(true)
-        })
-        .await
+        });
+        worker.retiring_if_in_doubt(stopped.await)
     }
 
     /// Queues a run that its worker cannot finish. Its journal stays.
     pub async fn give_up_run(&self, id: &str, worker: &Worker) -> Result<(), Failure> {
-        let values = [id.to_owned(), worker.id.clone()];
+        let (id, owner) = (id.to_owned(), worker.id.clone());
         let update =
-            "UPDATE runs SET status = 'queued', worker = NULL WHERE id = ? AND worker = ? AND status = 'running'";
-        self.grouped(move |rows| Ok(rows.execute(update, values).map(drop)?)).await
+            "UPDATE runs SET status = 'queued', worker = NULL WHERE id = ?1 AND worker = ?2 AND status = 'running'";
+        let given_up = self.in_order(Some(id.clone()), move |rows| rows.execute(update, params![id, owner]).map(drop));
+        worker.retiring_if_in_doubt(given_up.await)
     }
 
     /// Makes a run that waits `worker`'s, or queues it. False if it has moved on since it had made this many `stops`.
@@ -113,20 +106,20 @@ impl Store {
         reopening: Reopening,
         worker: Option<&Worker>,
     ) -> Result<bool, Failure> {
-        let (store, id, worker) = (self.clone(), id.to_owned(), worker.map(|worker| worker.id.clone()));
-        self.grouped(move |rows| {
+        let id = id.to_owned();
+        self.giving_to(worker, Some(id.clone()), move |rows, worker| {
             let (from, added) = match &reopening {
                 Reopening::Answer { .. } => (RunStatus::Asking, 0),
                 Reopening::Decisions(entries) => (RunStatus::Held, entries.len() as i64),
             };
-            let update = "UPDATE runs SET status = ?, worker = ?, entries = entries + ?
-                          WHERE id = ? AND stops = ? AND status = ? RETURNING number, entries";
-            let values = params![status_under(worker.as_deref()), worker, added, id, stops, from.name()];
-            let found: Option<(i64, i64)> = rows.query_row(update, values, |row| row.try_into()).optional()?;
+            let update = "UPDATE runs SET status = ?1, worker = ?2, entries = entries + ?3
+                          WHERE id = ?4 AND stops = ?5 AND status = ?6 RETURNING number, entries";
+            let found: Option<(i64, i64)> =
+                rows.optional(update, params![status_under(worker), worker, added, id, stops, from.name()])?;
             let Some((number, length)) = found else { return Ok(false) };
             match reopening {
-                Reopening::Answer { leg } => store.replace_leg(rows, (number, &id), Some(&leg))?,
-                Reopening::Decisions(entries) => store.add_entries(rows, (number, &id), length - added, &entries)?,
+                Reopening::Answer { leg } => replace_leg(rows, (number, &id), Some(leg))?,
+                Reopening::Decisions(entries) => add_entries(rows, (number, &id), length - added, &entries)?,
             }
             Ok(true)
         })
@@ -136,55 +129,38 @@ impl Store {
     /// From here on the run can begin no write. Its journal stays, since it says which writes had begun. False if
     /// there is no such run, or it is over.
     pub async fn cancel_run(&self, id: &str) -> Result<bool, Failure> {
-        if !self.exists() {
-            return Ok(false);
-        }
         let id = id.to_owned();
-        self.grouped(move |rows| {
+        self.if_exists(move |rows| {
+            let update = "UPDATE runs SET status = 'cancelled', expires_at = ?1
+                          WHERE id = ?2 AND status NOT IN ('ended', 'cancelled') RETURNING approval";
+            let found: Option<Option<String>> =
+                rows.optional(update, params![rows.seconds() + SECONDS_AFTER_THE_END, id])?;
             // Nobody should be asked about a call that will not be made.
-            rows.execute(
-                "DELETE FROM approvals WHERE is_approved IS NULL
-                   AND id = (SELECT approval FROM runs WHERE id = ? AND status = 'awaiting_approval')",
-                [&id],
-            )?;
-            let update = "UPDATE runs SET status = 'cancelled', expires_at = ?
-                          WHERE id = ? AND status NOT IN ('ended', 'cancelled')";
-            Ok(rows.execute(update, params![now() + SECONDS_AFTER_THE_END, id])? > 0)
+            if let Some(Some(approval)) = &found {
+                rows.execute("DELETE FROM approvals WHERE is_approved IS NULL AND id = ?1", params![approval])?;
+            }
+            Ok(found.is_some())
         })
         .await
     }
+}
 
-    fn replace_leg(&self, rows: &Transaction<'_>, run: (i64, &str), leg: Option<&str>) -> anyhow::Result<()> {
-        rows.execute("DELETE FROM run_journals WHERE run = ?", [run.0])?;
-        leg.map_or(Ok(()), |leg| self.add_text(rows, run, 0, leg))
-    }
+/// `run` is its number and its id.
+fn replace_leg(rows: &Rows<'_>, run: (i64, &str), leg: Option<String>) -> anyhow::Result<()> {
+    rows.execute("DELETE FROM run_journals WHERE run = ?1", params![run.0])?;
+    add_texts(rows, run, 0, leg.as_slice())
+}
 
-    fn add_entries(
-        &self,
-        rows: &Transaction<'_>,
-        run: (i64, &str),
-        length: i64,
-        entries: &[JournalEntry],
-    ) -> anyhow::Result<()> {
-        (length + 1..)
-            .zip(entries)
-            .try_for_each(|(position, entry)| self.add_text(rows, run, position, &serde_json::to_string(entry)?))
-    }
+fn add_entries(rows: &Rows<'_>, run: (i64, &str), length: i64, entries: &[JournalEntry]) -> anyhow::Result<()> {
+    add_texts(rows, run, length + 1, &entries.iter().map(serde_json::to_string).collect::<Result<Vec<_>, _>>()?)
+}
 
-    fn add_text(
-        &self,
-        rows: &Transaction<'_>,
-        (number, id): (i64, &str),
-        position: i64,
-        text: &str,
-    ) -> anyhow::Result<()> {
-        let text = self.seal(&label(&format!("entry {position}"), id), text)?;
-        rows.execute(
-            "INSERT INTO run_journals (run, position, text) VALUES (?, ?, ?)",
-            params![number, position, text],
-        )?;
-        Ok(())
-    }
+fn add_texts(rows: &Rows<'_>, (number, id): (i64, &str), first: i64, texts: &[String]) -> anyhow::Result<()> {
+    let seal = |(position, text): (i64, &String)| {
+        Ok([number.into(), position.into(), rows.seal(&label(&format!("entry {position}"), id), text)?.into()])
+    };
+    let sealed = (first..).zip(texts).map(seal).collect::<anyhow::Result<Vec<_>>>()?;
+    rows.execute_each("INSERT INTO run_journals (run, position, text) VALUES (?1, ?2, ?3)", &sealed)
 }
 
 fn status_under(worker: Option<&str>) -> &'static str {

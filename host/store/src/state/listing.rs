@@ -1,10 +1,13 @@
 //! The state as its operator sees it: listed, and cleared.
 
 use greentic_catalog::Failure;
-use rusqlite::{Row, params};
+use rusqlite::types::Value;
 
-use super::{StateSpace, delete_expired};
+use super::{StateSpace, delete_expired, lock_owner};
 use crate::Store;
+use crate::engine::Lock;
+use crate::params::params;
+use crate::rows::{FromRow, column};
 
 /// Which entries are meant. A part that is absent matches all.
 #[derive(Clone, Default)]
@@ -25,25 +28,23 @@ pub struct StateEntry {
     pub expires_at: Option<i64>,
 }
 
-const MATCHING: &str = "FROM state JOIN state_owners ON owner = id
-    WHERE (?1 IS NULL OR source = ?1) AND (?2 IS NULL OR caller = ?2)
-      AND (?3 IS NULL OR space = ?3) AND (?4 IS NULL OR key = ?4)";
+const OWNERS: &str = "source = coalesce(?1, source) AND caller = coalesce(?2, caller)";
+const ENTRIES: &str =
+    "space = coalesce(?3, space) AND key = coalesce(?4, key) AND (expires_at IS NULL OR expires_at > ?5)";
 
 impl Store {
     pub async fn list_state(
         &self,
         StateFilter { source, caller, space, key }: StateFilter,
     ) -> Result<Vec<StateEntry>, Failure> {
-        if !self.exists() {
-            return Ok(Vec::new());
-        }
-        self.transaction(move |rows| {
-            delete_expired(rows)?;
-            let mut select = rows.prepare(&format!(
-                "SELECT source, caller, space, key, value, expires_at {MATCHING} ORDER BY 1, 2, 3, 4"
-            ))?;
-            let entries = select.query_map(params![source, caller, space.map(StateSpace::as_str), key], read_entry)?;
-            Ok(entries.collect::<Result<_, _>>()?)
+        self.if_exists(move |rows| {
+            let select = format!(
+                "SELECT source, caller, space, key, value, expires_at FROM state JOIN state_owners ON owner = id
+                 WHERE {OWNERS} AND {ENTRIES} ORDER BY 1, 2, 3, 4"
+            );
+            let space = space.map(StateSpace::as_str);
+            let entries = rows.all(&select, params![source, caller, space, key, rows.milliseconds()])?;
+            delete_expired(rows, None).map(|()| entries)
         })
         .await
     }
@@ -53,20 +54,31 @@ impl Store {
         &self,
         StateFilter { source, caller, space, key }: StateFilter,
     ) -> Result<usize, Failure> {
-        if !self.exists() {
-            return Ok(0);
+        let owners = format!("SELECT source, caller FROM state_owners WHERE {OWNERS}");
+        let owners: Vec<(String, String)> =
+            self.if_exists(move |rows| rows.all(&owners, params![source, caller])).await?;
+        // One owner at a time, since a transaction can hold only so many locks.
+        let delete = |(source, caller): (String, String)| {
+            let (space, key) = (space.map(StateSpace::as_str), key.clone());
+            self.transaction(move |rows| {
+                lock_owner(rows, &source, &caller, Lock::Exclusive)?;
+                delete_expired(rows, Some((&source, &caller)))?;
+                let owner = "SELECT id FROM state_owners WHERE source = ?1 AND caller = ?2";
+                let delete = format!("DELETE FROM state WHERE owner = ({owner}) AND {ENTRIES}");
+                rows.execute(&delete, params![source, caller, space, key, rows.milliseconds()])
+            })
+        };
+        let mut count = 0;
+        for owner in owners {
+            count += delete(owner).await? as usize;
         }
-        self.transaction(move |rows| {
-            delete_expired(rows)?;
-            let delete =
-                format!("DELETE FROM state WHERE (owner, space, key) IN (SELECT owner, space, key {MATCHING})");
-            Ok(rows.execute(&delete, params![source, caller, space.map(StateSpace::as_str), key])?)
-        })
-        .await
+        Ok(count)
     }
 }
 
-fn read_entry(row: &Row<'_>) -> rusqlite::Result<StateEntry> {
-    let (source, caller, space, key, value, expires_at) = row.try_into()?;
-    Ok(StateEntry { source, caller, space, key, value, expires_at })
+impl FromRow for StateEntry {
+    fn from_row(row: &[Value]) -> anyhow::Result<Self> {
+        let (source, caller, space, key, value) = FromRow::from_row(row)?;
+        Ok(Self { source, caller, space, key, value, expires_at: column(row, 5)? })
+    }
 }

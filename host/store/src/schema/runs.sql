@@ -28,9 +28,6 @@ CREATE TABLE run_journals (
     text TEXT NOT NULL,
     PRIMARY KEY (run, position)
 );
-CREATE TRIGGER run_deleted AFTER DELETE ON runs BEGIN
-    DELETE FROM run_journals WHERE run = OLD.number;
-END;
 
 CREATE TABLE flow_versions (
     id TEXT PRIMARY KEY,

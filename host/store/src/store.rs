@@ -1,0 +1,145 @@
+//! Choosing an engine, and handing it work.
+
+use std::sync::Arc;
+
+use anyhow::Context;
+use greentic_catalog::Failure;
+use greentic_storage::{Home, Seal};
+use tokio::sync::oneshot;
+
+use crate::engine::{Job, Transaction, unusable};
+use crate::keys::Keys;
+use crate::postgres::{DatabaseUrl, Postgres};
+use crate::rows::Rows;
+use crate::sqlite::Sqlite;
+
+/// Making one opens nothing. It is cheap to clone.
+#[derive(Clone)]
+pub struct Store(Arc<Shared>);
+
+struct Shared {
+    engine: Engine,
+    keys: Arc<Keys>,
+}
+
+pub(crate) enum Engine {
+    Sqlite(Arc<Sqlite>),
+    Postgres(Postgres),
+}
+
+impl Store {
+    /// As [`Self::sealed`], for a process that stores and reads nothing that is encrypted.
+    pub fn new(home: &Home) -> Self {
+        Self::on(Engine::Sqlite(Sqlite::in_folder(&home.data)), Keys::default())
+    }
+
+    /// The SQLite file in the data folder.
+    pub fn sealed(home: &Home, seal: impl Seal + 'static) -> Self {
+        Self::on(Engine::Sqlite(Sqlite::in_folder(&home.data)), Keys::new(seal, false))
+    }
+
+    /// A PostgreSQL database, which replicas share.
+    pub fn shared(url: impl DatabaseUrl + 'static, seal: impl Seal + 'static) -> Self {
+        Self::on(Engine::Postgres(Postgres::new(url)), Keys::new(seal, true))
+    }
+
+    /// A store that ends with this process.
+    pub fn in_memory() -> Self {
+        Self::on(Engine::Sqlite(Sqlite::in_memory()), Keys::default())
+    }
+
+    fn on(engine: Engine, keys: Keys) -> Self {
+        Self(Arc::new(Shared { engine, keys: Arc::new(keys) }))
+    }
+
+    pub fn is_shared(&self) -> bool {
+        matches!(self.engine(), Engine::Postgres(_))
+    }
+
+    /// Fails unless a replica can work with this store. The failure is `transient` if the database is only out of reach.
+    pub async fn check(&self) -> Result<(), Failure> {
+        self.transaction(|rows| rows.check_key()).await
+    }
+
+    /// False until something has been stored, so that a reader need not create the file.
+    pub(crate) fn exists(&self) -> bool {
+        match self.engine() {
+            Engine::Sqlite(sqlite) => sqlite.exists(),
+            Engine::Postgres(_) => true,
+        }
+    }
+
+    /// Runs `work` on another thread, whole or not at all. It is queued at once, and is done even if the future is dropped.
+    /// A failure has `may_have_written` if the connection was lost during the commit, which may then have succeeded.
+    pub(crate) fn transaction<T, W>(&self, work: W) -> impl Future<Output = Result<T, Failure>> + Send + use<T, W>
+    where
+        T: Send + 'static,
+        W: FnOnce(&Rows<'_>) -> anyhow::Result<T> + Send + 'static,
+    {
+        self.in_order(None, work)
+    }
+
+    /// As [`Self::transaction`], after all the work that this process has queued for the same `subject`.
+    pub(crate) fn in_order<T, W>(
+        &self,
+        subject: Option<String>,
+        work: W,
+    ) -> impl Future<Output = Result<T, Failure>> + Send + use<T, W>
+    where
+        T: Send + 'static,
+        W: FnOnce(&Rows<'_>) -> anyhow::Result<T> + Send + 'static,
+    {
+        let (reply, replied) = oneshot::channel();
+        let job = Box::new(Queued { keys: self.0.keys.clone(), work: Some(work), value: None, reply });
+        match self.engine() {
+            Engine::Sqlite(sqlite) => sqlite.submit(job),
+            Engine::Postgres(postgres) => postgres.submit(subject, job),
+        }
+        let store = self.clone();
+        async move { replied.await.map_err(|error| store.failure(error.into())).flatten() }
+    }
+
+    /// As [`Self::transaction`], for work that finds nothing in an empty store, and so need not create one.
+    pub(crate) async fn if_exists<T, W>(&self, work: W) -> Result<T, Failure>
+    where
+        T: Default + Send + 'static,
+        W: FnOnce(&Rows<'_>) -> anyhow::Result<T> + Send + 'static,
+    {
+        if self.exists() { self.transaction(work).await } else { Ok(T::default()) }
+    }
+
+    pub(crate) fn failure(&self, error: anyhow::Error) -> Failure {
+        match self.engine() {
+            Engine::Sqlite(sqlite) => sqlite.failure(error),
+            Engine::Postgres(_) => unusable("the database", error),
+        }
+    }
+
+    pub(crate) fn engine(&self) -> &Engine {
+        &self.0.engine
+    }
+
+    pub(crate) fn keys(&self) -> &Keys {
+        &self.0.keys
+    }
+}
+
+struct Queued<T, W> {
+    keys: Arc<Keys>,
+    work: Option<W>,
+    value: Option<T>,
+    reply: oneshot::Sender<Result<T, Failure>>,
+}
+
+impl<T: Send, W: FnOnce(&Rows<'_>) -> anyhow::Result<T> + Send> Job for Queued<T, W> {
+    fn work(&mut self, transaction: &dyn Transaction) -> anyhow::Result<()> {
+        let work = self.work.take().context("the work was done before")?;
+        self.value = Some(work(&Rows { transaction, keys: &self.keys })?);
+        Ok(())
+    }
+
+    fn end(self: Box<Self>, ended: Result<(), Failure>) {
+        let Self { value, reply, .. } = *self;
+        reply.send(ended.map(|()| value.expect("only work that succeeded is committed"))).ok();
+    }
+}
