@@ -5,7 +5,7 @@ use std::sync::Arc;
 use greentic_catalog::{Attempt, Failure, FailureKind, Outcome};
 use greentic_egress::Session;
 use wasmtime::component::ResourceTable;
-use wasmtime::{Engine, ResourceLimiterAsync, Store, Trap};
+use wasmtime::{Engine, GcHeapOutOfMemory, ResourceLimiterAsync, Store, Trap};
 use wasmtime_wasi::{FsPerms, I32Exit, WasiCtx, WasiCtxView, WasiView};
 use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 
@@ -124,7 +124,7 @@ impl State {
         if let Some(failure) = error.downcast_ref::<Failure>() {
             return failure.clone();
         }
-        if error.is::<OutOfMemory>() {
+        if error.is::<OutOfMemory>() || error.is::<GcHeapOutOfMemory<()>>() {
             return over(format!("ran out of memory at its limit of {} MiB", self.memory.limit >> 20), "memory_mb");
         }
         let cause = match (error.downcast_ref::<Trap>(), error.downcast_ref::<I32Exit>()) {

@@ -9,6 +9,7 @@ mod component;
 mod engine;
 mod fault;
 mod imports;
+mod inspect;
 mod instance;
 mod lazy;
 mod listing;

@@ -11,6 +11,7 @@ use wasmtime::component::{InstancePre, Linker};
 
 use crate::abi::{Abi, Request};
 use crate::engine::TABLES_PER_SLOT;
+use crate::inspect::{check_preamble, needs_object_heap};
 use crate::instance::{self, State};
 use crate::lazy::{Lazy, off_thread};
 use crate::listing::Listing;
@@ -155,8 +156,8 @@ impl Program {
         let machine = self.sandbox.machine()?;
         let pre =
             machine.linker.instantiate_pre(&component).map_err(|error| crate::imports::explain(&component, &error))?;
-        let needs = component.resources_required();
-        let weight = needs.map_or(1, |needs| needs.num_memories.max(needs.num_tables.div_ceil(TABLES_PER_SLOT)).max(1));
+        let (memories, tables) = component.resources_required().map_or((1, 0), |it| (it.num_memories, it.num_tables));
+        let weight = (memories + u32::from(needs_object_heap(&wasm))).max(tables.div_ceil(TABLES_PER_SLOT)).max(1);
         if weight > share_of(&self.sandbox) {
             let message = format!("one instance would fill {weight} of the pool's {} slots", self.sandbox.slot_count);
             return Err(Fault::new("too-large", message, "compose fewer components into one"));
@@ -213,28 +214,6 @@ impl Program {
 
 fn share_of(sandbox: &Sandbox) -> u32 {
     sandbox.slot_count.div_ceil(2)
-}
-
-fn check_preamble(wasm: &[u8]) -> Result<(), Fault> {
-    let build = "build it with `cargo build --target wasm32-wasip2`";
-    match wasm {
-        [0, b'a', b's', b'm', _, _, _, _] | [] => Err(Fault::new(
-            "placeholder",
-            format!("it is a placeholder of {} bytes, with no code", wasm.len()),
-            "put the real component there, or give a flow one with --component NAME=SOURCE",
-        )),
-        _ if wasmparser::Parser::is_component(wasm) => Ok(()),
-        _ if wasmparser::Parser::is_core_wasm(wasm) => {
-            Err(Fault::new("core-module", "it is a core module (WASI 0.1 or none), not a WASI 0.2 component", build))
-        }
-        [0x7f, b'E', b'L', b'F', ..] => {
-            Err(Fault::new("not-a-component", "it is native code, which is never run", build))
-        }
-        _ if wasm.starts_with(b"version https://git-lfs") => {
-            Err(Fault::new("placeholder", "it is a Git LFS pointer", "fetch the file with `git lfs pull`"))
-        }
-        _ => Err(Fault::new("not-a-component", "it is not WebAssembly", build)),
-    }
 }
 
 /// A place in a pool and, in the first pool, a part of the program's share.
