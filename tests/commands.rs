@@ -52,6 +52,24 @@ fn each_command_gives_its_name_and_version() {
 }
 
 #[test]
+fn the_one_binary_goes_by_the_name_that_started_it() {
+    let project = Project::new();
+    let version = |name: &str| Run::of(project.command(project.path(name).to_str().unwrap()).arg("--version"));
+    for name in ["greentic-mcp-gen", "renamed"] {
+        std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_greentic"), project.path(name)).unwrap();
+    }
+    version("greentic-mcp-gen").ok().prints("greentic-mcp-gen ");
+    version("renamed").ok().prints("greentic ");
+    std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_greentic-dev"), project.path("linked")).unwrap();
+    version("linked").ok().prints("greentic-dev ");
+    Run::of(project.command("/bin/cp").args([env!("CARGO_BIN_EXE_greentic-dev"), "alone"])).ok();
+    version("alone")
+        .exits(2)
+        .says("`greentic-dev` cannot start `greentic`")
+        .says("keep the two programs in one folder");
+}
+
+#[test]
 fn the_help_says_what_each_command_does() {
     for words in [&["--help"][..], &["-h"], &["help"]] {
         Project::new().greentic(words).ok().prints("Serve tools to MCP clients");

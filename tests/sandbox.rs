@@ -1,6 +1,8 @@
-//! Limits, folders, isolation between calls, and the compile cache.
+//! Limits, folders, and isolation between calls.
 
-use std::path::PathBuf;
+mod cache;
+mod proposals;
+
 use std::time::Duration;
 
 use futures::future::join_all;
@@ -120,58 +122,6 @@ fn a_folder_cannot_be_left_by_dots_or_links_nor_written_unless_granted() {
         ["data/in.txt", "private.txt", "out/a.txt"].map(|path| project.read(path)),
         ["inside", "outside", "new"]
     );
-}
-
-fn cache_entries(project: &Project) -> Vec<PathBuf> {
-    let entries = std::fs::read_dir(project.home().join("cache/components")).unwrap();
-    entries.map(|entry| entry.unwrap().path()).collect()
-}
-
-fn greet(project: &Project) {
-    project.call(&guest("typed"), "greet", json!({"name": "Ada"}), &[]).ok().prints("Hello, Ada");
-}
-
-#[test]
-fn a_sound_cache_entry_is_reused_and_a_damaged_or_foreign_one_is_a_miss() {
-    use std::os::unix::fs::{MetadataExt, PermissionsExt};
-    let project = Project::with_cold_cache();
-    greet(&project);
-    let entries = cache_entries(&project);
-    assert_eq!(entries.len(), 2, "the code and the tool list");
-    let is_replaced = |damage: &dyn Fn(&PathBuf)| {
-        // Held open, so that a replacement cannot be given the same inode.
-        let old: Vec<_> =
-            entries.iter().inspect(|entry| damage(entry)).map(|entry| std::fs::File::open(entry).unwrap()).collect();
-        greet(&project);
-        old.iter().map(|file| file.metadata().unwrap().nlink() == 0).collect::<Vec<_>>()
-    };
-    let rewrite = |entry: &PathBuf, change: fn(&mut Vec<u8>)| {
-        let mut bytes = std::fs::read(entry).unwrap();
-        change(&mut bytes);
-        std::fs::write(entry, bytes).unwrap();
-    };
-    assert_eq!(is_replaced(&|_| ()), [false; 2]);
-    assert_eq!(is_replaced(&|entry| rewrite(entry, |bytes| bytes.truncate(3))), [true; 2]);
-    assert_eq!(is_replaced(&|entry| rewrite(entry, |bytes| *bytes.iter_mut().rev().nth(300).unwrap() ^= 1)), [true; 2]);
-    assert_eq!(
-        is_replaced(&|entry| std::fs::set_permissions(entry, PermissionsExt::from_mode(0o666)).unwrap()),
-        [true; 2]
-    );
-}
-
-#[test]
-fn several_processes_share_one_cold_cache() {
-    let project = Project::with_cold_cache();
-    std::thread::scope(|scope| (0..4).for_each(|_| drop(scope.spawn(|| greet(&project)))));
-    assert_eq!(cache_entries(&project).len(), 2);
-}
-
-#[test]
-fn a_home_that_cannot_be_written_stops_only_what_must_be_stored() {
-    let project = Project::with_cold_cache();
-    std::fs::write(project.home(), "a file where the folder should be").unwrap();
-    greet(&project);
-    project.greentic(&["allow", &guest("typed"), "--yes"]).exits(2).says("grants.json");
 }
 
 #[test]

@@ -1,38 +1,20 @@
-//! Has the linker put the functions that a first call runs next to each other. They are a tenth of the code, and spread
-//! over all of it they cost a page fault each. A stale list only loses some of the gain.
+//! Packs the relocations that every start reads, from 2 MB into 20 KB, where this machine's loader understands that.
 
+use std::env;
 use std::process::Command;
-use std::{env, fs, io};
 
-/// Written by `cargo xtask bench --startup-list`.
-const LIST: &str = "startup.symbols";
-
-/// The list is made under Valgrind, which has no room for wasmtime's pool, and holds no names of these two libraries.
-const UNLISTED: &str = "*(.text._ZN8wasmtime7runtime2vm*) *libstd-*(.text .text.*) *mimalloc*(.text .text.*)";
-
-fn main() -> io::Result<()> {
-    println!("cargo::rerun-if-changed={LIST}");
+fn main() {
+    println!("cargo::rerun-if-changed=build.rs");
     let variable = |name| env::var(name).unwrap_or_default();
-    // Other linkers than the default, such as mold, cannot read such a script.
+    let is_for_this_linux = variable("TARGET") == "x86_64-unknown-linux-gnu" && variable("HOST") == variable("TARGET");
+    // Only the toolchain's own linker is known to take the option.
     let has_own_linker = !variable("RUSTC_LINKER").is_empty() || variable("CARGO_ENCODED_RUSTFLAGS").contains("link");
-    if variable("TARGET") != "x86_64-unknown-linux-gnu" || variable("PROFILE") != "release" || has_own_linker {
-        return Ok(());
-    }
-    if variable("HOST") == variable("TARGET") && loader_reads_packed_relocations() {
+    if is_for_this_linux && variable("PROFILE") == "release" && !has_own_linker && loader_reads_packed_relocations() {
         println!("cargo::rustc-link-arg-bins=-Wl,-z,pack-relative-relocs");
     }
-    let list = fs::read_to_string(LIST)?;
-    let sections: String = list.lines().map(|name| format!(".text.{name}17h* .text.unlikely.{name}17h*\n")).collect();
-    let script = format!("{}/startup.ld", variable("OUT_DIR"));
-    fs::write(
-        &script,
-        format!("SECTIONS {{ .text.startup : {{ *({sections}) {UNLISTED} }} }} INSERT BEFORE .text;\n"),
-    )?;
-    println!("cargo::rustc-link-arg-bins=-T{script}");
-    Ok(())
 }
 
-/// Packed, the relocations that every start reads take 20 KB and not 2 MB. glibc understands them from 2.36 on.
+/// glibc reads them from 2.36 on.
 fn loader_reads_packed_relocations() -> bool {
     let version = || {
         let answer = String::from_utf8(Command::new("getconf").arg("GNU_LIBC_VERSION").output().ok()?.stdout).ok()?;

@@ -6,7 +6,7 @@ use crate::shell;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Groups to run, `--spec FILE` for each real description to generate, `--chart FILE` or `--startup-list`
+    /// Groups to run, `--spec FILE` for each real description to generate, or `--chart FILE`
     #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
     arguments: Vec<String>,
 }

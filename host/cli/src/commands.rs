@@ -4,6 +4,7 @@ pub(crate) mod add;
 pub(crate) mod allow;
 pub(crate) mod approvals;
 pub(crate) mod audit;
+pub(crate) mod cache;
 pub(crate) mod call;
 pub(crate) mod console;
 pub(crate) mod doctor;

@@ -1,4 +1,6 @@
-//! The three commands: arguments, printing and exit codes.
+//! The one binary behind `greentic`, `greentic-dev` and `greentic-mcp-gen`: arguments, printing and exit codes.
+//!
+//! Start at [`main`]. Each subcommand has a module under `commands`, with its arguments and a `run` function.
 
 mod approval;
 mod commands;

@@ -1,10 +1,14 @@
+//! The command line: which of the three programs was started, its subcommand, and the exit code.
+
+use std::ffi::OsString;
+use std::path::Path;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 
 use crate::commands::{
-    add, allow, approvals, audit, call, console, doctor, flow, generate, list, new, pack, remove, run, runs, script,
-    search, secret, serve, server, state, tools, update,
+    add, allow, approvals, audit, cache, call, console, doctor, flow, generate, list, new, pack, remove, run, runs,
+    script, search, secret, serve, server, state, tools, update,
 };
 use crate::output;
 
@@ -70,6 +74,7 @@ enum Command {
     Approvals(approvals::Args),
     Audit(audit::Args),
     State(state::Args),
+    Cache(cache::Args),
     New(new::Args),
     Secret(secret::Args),
     Pack(pack::Args),
@@ -114,18 +119,25 @@ impl From<Dev> for Command {
 }
 
 impl Program {
-    fn parse(self) -> Command {
+    /// The program that the first word names. A link or a copy with any other name is `greentic`.
+    fn named_by(words: &[OsString]) -> Self {
+        let name = words.first().and_then(|word| Path::new(word).file_stem()?.to_str());
+        name.and_then(|name| Self::from_str(name, true).ok()).unwrap_or(Self::Greentic)
+    }
+
+    fn parse(self, words: &[OsString]) -> Command {
         match self {
             Self::Greentic => {
                 let mut definition = Greentic::command();
                 // The help lists what each command does, which is known only once they are all defined.
-                if std::env::args_os().nth(1).is_none_or(|word| definition.find_subcommand(word).is_none()) {
+                if words.get(1).is_none_or(|word| definition.find_subcommand(word).is_none()) {
                     definition.build();
                 }
-                Greentic::from_arg_matches(&definition.get_matches()).unwrap_or_else(|error| error.exit()).command
+                let matches = definition.get_matches_from(words);
+                Greentic::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command
             }
-            Self::Dev => Dev::parse().into(),
-            Self::Generator => Command::Gen(Generator::parse().args),
+            Self::Dev => Dev::parse_from(words).into(),
+            Self::Generator => Command::Gen(Generator::parse_from(words).args),
         }
     }
 
@@ -159,6 +171,7 @@ impl Command {
             Self::Approvals(args) => Box::pin(approvals::run(args)).await,
             Self::State(args) => Box::pin(state::run(args)).await,
             Self::Audit(args) => audit::run(&args),
+            Self::Cache(args) => cache::run(&args),
             Self::Console(args) => Box::pin(console::run(args)).await,
             Self::New(args) => new::run(&args),
             Self::Secret(args) => Box::pin(secret::run(args)).await,
@@ -176,11 +189,18 @@ impl Command {
     }
 }
 
-pub fn main(program: Program) -> ExitCode {
+/// The program's name and its arguments. `other_name.rs` passes its own name as `--as-program NAME`.
+fn command_line() -> Vec<OsString> {
+    let is_renamed = std::env::args_os().nth(1).is_some_and(|word| word == "--as-program");
+    std::env::args_os().skip(if is_renamed { 2 } else { 0 }).collect()
+}
+
+pub fn main() -> ExitCode {
     if let Some(exit) = greentic_runtime::run_if_launcher() {
         return exit;
     }
-    let command = program.parse();
+    let words = command_line();
+    let command = Program::named_by(&words).parse(&words);
     crate::telemetry::follow_rust_log();
     // A short call is fastest on the thread that read it.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();

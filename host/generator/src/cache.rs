@@ -6,7 +6,7 @@ use std::io::BufReader;
 use std::path::{Path, PathBuf};
 
 use greentic_document::Document;
-use greentic_storage::{Home, write_cache};
+use greentic_storage::{Cached, Home, write_cache};
 use serde::{Deserialize, Serialize};
 
 use crate::description::real_path;
@@ -83,5 +83,5 @@ fn store(description: &Path, home: &Home, header: &Header, component: &[u8]) -> 
 
 fn entry_path(description: &Path, home: &Home) -> Option<PathBuf> {
     let key = blake3::hash(real_path(description)?.as_os_str().as_encoded_bytes());
-    Some(home.cache.join("generated").join(&key.to_hex()[..32]))
+    Some(home.cached(Cached::GeneratedComponents).join(&key.to_hex()[..32]))
 }

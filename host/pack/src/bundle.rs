@@ -10,7 +10,7 @@ use backhand::compression::Compressor;
 use backhand::kind::{Kind, LE_V4_0};
 use backhand::{FilesystemReader, InnerNode, Squashfs, SquashfsFileReader};
 use greentic_document::{Diagnostic, did_you_mean, name_list};
-use greentic_storage::{Home, write_cache};
+use greentic_storage::{Cached, Home, write_cache};
 
 use crate::archive::{self, MAX_ARCHIVE_BYTES};
 use crate::root::{MAX_FILE_BYTES, canonical, unreadable};
@@ -48,7 +48,7 @@ pub(crate) fn open(file: &Path, wanted: Option<&str>, home: &Home) -> Result<Sou
         Ok((name.clone(), unpack(image, entry).map_err(|error| bad(file, &error))?))
     })?;
     // An archive is read from a file, a piece at a time.
-    let copy = home.cache.join("bundled-packs").join(format!("{}.gtpack", blake3::hash(&bytes)));
+    let copy = home.cached(Cached::BundledPacks).join(format!("{}.gtpack", blake3::hash(&bytes)));
     if !std::fs::read(&copy).is_ok_and(|cached| cached == bytes) {
         write_cache(&copy, &bytes).map_err(|error| unreadable(file, &format!("{error:#}")))?;
     }

@@ -10,8 +10,10 @@ use greentic_storage::write_cache;
 use wasmtime::Engine;
 use wasmtime::component::Component;
 
-/// Entries older than this are deleted. A component that is still in use is then compiled again.
-const MAX_AGE: Duration = Duration::from_secs(60 * 24 * 60 * 60);
+/// An entry that has not been read for this long is deleted. Its component is compiled again if it is needed after all.
+const MAX_IDLE_TIME: Duration = Duration::from_secs(60 * 24 * 60 * 60);
+/// This holds about 25 components written in Python, or 1,000 written in Rust.
+const MAX_BYTES: u64 = 1 << 30;
 const CHECKSUM_BYTES: u64 = 4;
 
 pub(crate) struct Cache {
@@ -29,8 +31,9 @@ impl Cache {
             return Ok(component);
         }
         let component = Component::from_binary(engine, wasm)?;
-        self.prune();
-        self.store(&path, component.serialize()?);
+        let code = component.serialize()?;
+        self.make_room(code.len() as u64);
+        self.store(&path, code);
         Ok(component)
     }
 
@@ -71,12 +74,22 @@ impl Cache {
         write_cache(path, &bytes).ok();
     }
 
-    fn prune(&self) {
-        for entry in fs::read_dir(&self.folder).into_iter().flatten().flatten() {
-            let age =
-                entry.metadata().and_then(|metadata| metadata.modified()).ok().and_then(|time| time.elapsed().ok());
-            if age.is_some_and(|age| age > MAX_AGE) {
-                fs::remove_file(entry.path()).ok();
+    /// Deletes idle entries, and then the least recently read ones until `needed` more bytes fit.
+    fn make_room(&self, needed: u64) {
+        let describe = |entry: fs::DirEntry| {
+            let file = entry.metadata().ok()?;
+            // Some file systems do not record reads, so the time of writing counts too.
+            let last_use = file.modified().ok().max(file.accessed().ok())?;
+            Some((last_use.elapsed().unwrap_or_default(), file.len(), entry.path()))
+        };
+        let mut entries: Vec<_> =
+            fs::read_dir(&self.folder).into_iter().flatten().flatten().filter_map(describe).collect();
+        entries.sort_unstable();
+        let mut total = needed;
+        for (idle_time, bytes, path) in entries {
+            total += bytes;
+            if idle_time > MAX_IDLE_TIME || total > MAX_BYTES {
+                fs::remove_file(path).ok();
             }
         }
     }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
 
-use greentic_storage::Home;
+use greentic_storage::{Cached, Home};
 use tokio::sync::Semaphore;
 use wasmtime::component::Linker;
 use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig};
@@ -41,7 +41,7 @@ impl Sandbox {
     /// The first pool holds `slots` instances. Each slot costs a little start-up time and 4 GiB of address space.
     pub fn new(home: &Home, slots: u32) -> Arc<Self> {
         Arc::new(Self {
-            cache: Cache::new(home.cache.join("components")),
+            cache: Cache::new(home.cached(Cached::CompiledCode)),
             slot_count: slots,
             slots: Arc::new(Semaphore::new(slots as usize)),
             overflow: Overflow::default(),
@@ -95,6 +95,7 @@ pub(crate) fn pool_config(slots: u32, kept_bytes: usize) -> Config {
     pool.total_component_instances(slots)
         .total_stacks(slots)
         .total_memories(slots)
+        .total_gc_heaps(slots)
         .total_tables(slots * TABLES_PER_SLOT)
         .table_elements(MAX_TABLE_ELEMENTS)
         .max_tables_per_module(TABLES_PER_SLOT)

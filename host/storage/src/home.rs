@@ -13,6 +13,30 @@ pub struct Home {
     pub cache: PathBuf,
 }
 
+/// What the cache holds. Each kind has a folder of its own.
+#[derive(Clone, Copy, Debug)]
+pub enum Cached {
+    CompiledCode,
+    GeneratedComponents,
+    ServerLists,
+    RegistryFiles,
+    BundledPacks,
+    VerifiedPacks,
+    MarketplaceReplies,
+}
+
+impl Cached {
+    pub const ALL: [Self; 7] = [
+        Self::CompiledCode,
+        Self::GeneratedComponents,
+        Self::ServerLists,
+        Self::RegistryFiles,
+        Self::BundledPacks,
+        Self::VerifiedPacks,
+        Self::MarketplaceReplies,
+    ];
+}
+
 impl Home {
     /// `GREENTIC_HOME` if it is set, else the platform's folders.
     pub fn from_env() -> anyhow::Result<Self> {
@@ -25,6 +49,18 @@ impl Home {
             })
         };
         Ok(Self { config: ours(dirs::config_dir())?, data: ours(dirs::data_dir())?, cache: ours(dirs::cache_dir())? })
+    }
+
+    pub fn cached(&self, kind: Cached) -> PathBuf {
+        self.cache.join(match kind {
+            Cached::CompiledCode => "components",
+            Cached::GeneratedComponents => "generated",
+            Cached::ServerLists => "servers",
+            Cached::RegistryFiles => "oci",
+            Cached::BundledPacks => "bundled-packs",
+            Cached::VerifiedPacks => "verified-packs",
+            Cached::MarketplaceReplies => "market",
+        })
     }
 
     pub fn under(root: impl Into<PathBuf>) -> Self {

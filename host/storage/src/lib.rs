@@ -7,7 +7,7 @@ mod reserve;
 mod seal;
 mod write;
 
-pub use home::Home;
+pub use home::{Cached, Home};
 pub use reserve::{Reservation, is_out_of_space};
 pub use seal::Seal;
 pub use write::{

@@ -18,7 +18,6 @@ mod search;
 mod setup;
 mod shell;
 mod slow;
-mod startup;
 mod stdio;
 mod tasks;
 mod upstream;
@@ -69,9 +68,6 @@ struct Args {
     /// Write a chart of the ratios to this SVG file
     #[arg(long)]
     chart: Option<PathBuf>,
-    /// Time nothing, and renew the list of functions that the linker puts first. It needs Valgrind
-    #[arg(long, conflicts_with_all = ["spec", "chart", "groups"])]
-    startup_list: bool,
     /// Only these groups
     #[arg(value_parser = GROUPS.map(|(name, _)| name))]
     groups: Vec<String>,
@@ -80,9 +76,6 @@ struct Args {
 fn main() -> Result<()> {
     let args = Args::parse();
     let (setup, mut report) = (Setup::new(&args.peers, args.spec)?, Report::default());
-    if args.startup_list {
-        return startup::write_list(&setup);
-    }
     let mut failed = Vec::new();
     for (name, group) in
         GROUPS.iter().filter(|(name, _)| args.groups.is_empty() || args.groups.iter().any(|it| it == name))

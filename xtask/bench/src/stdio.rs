@@ -147,16 +147,6 @@ impl Client {
     }
 }
 
-/// Lists the tools, calls one, and lets the server end by itself.
-pub fn call_once(command: Command, tool: &str, arguments: Value) -> Result<()> {
-    let mut client = Client::start(command, &call(tool, arguments))?;
-    client.exchange(&list("inputSchema"))?;
-    let Client { mut server, input, .. } = client;
-    drop(input);
-    ensure!(server.0.wait()?.success(), "the server failed");
-    Ok(())
-}
-
 const SIZES: [(&str, usize); 3] = [("100 B", 100), ("100 KB", 100_000), ("10 MB", 10_000_000)];
 
 /// Time to the first result, latency, throughput and peak memory of `main`, which may differ by side, then the latency of each of `more`.

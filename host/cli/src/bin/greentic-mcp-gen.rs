@@ -1,3 +1,6 @@
+#[path = "../other_name.rs"]
+mod other_name;
+
 fn main() -> std::process::ExitCode {
-    greentic::main(greentic::Program::Generator)
+    other_name::run_greentic_as(env!("CARGO_BIN_NAME"))
 }

@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    greentic::main(greentic::Program::Greentic)
+    greentic::main()
 }

@@ -10,7 +10,7 @@ use anyhow::Context;
 use bytes::Bytes;
 use futures::future::join_all;
 use greentic_catalog::fingerprint;
-use greentic_storage::{Home, write_cache};
+use greentic_storage::{Cached, Home, write_cache};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use url::Url;
@@ -79,7 +79,7 @@ impl Index {
     pub fn new(url: &str, mut downloader: Downloader, home: &Home) -> anyhow::Result<Self> {
         let url = Url::parse(url).with_context(|| format!("the index {url} is not a URL"))?;
         downloader.trust(&url);
-        Ok(Self { url, downloader, cache: home.cache.join("market"), wants_fresh: false })
+        Ok(Self { url, downloader, cache: home.cached(Cached::MarketplaceReplies), wants_fresh: false })
     }
 
     pub fn all(urls: &[String], downloader: &Downloader, home: &Home) -> anyhow::Result<Vec<Self>> {

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use greentic_catalog::{Tool, ToolList};
 use greentic_egress::Gate;
 use greentic_policy::{ExposeSecret, ServerBinding};
-use greentic_storage::{Home, write_cache};
+use greentic_storage::{Cached, Home, write_cache};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -37,7 +37,7 @@ pub(super) struct ListCache {
 impl ListCache {
     pub(super) fn path(home: &Home, server: &ServerBinding) -> PathBuf {
         let place = json!([server.name, server.location()]).to_string();
-        home.cache.join("servers").join(format!("{}.json", &blake3::hash(place.as_bytes()).to_hex()[..32]))
+        home.cached(Cached::ServerLists).join(format!("{}.json", &blake3::hash(place.as_bytes()).to_hex()[..32]))
     }
 
     /// A list is good only for the same binding with the same credentials, since it may depend on who asks.

@@ -1,8 +1,10 @@
 //! A server that is a child process.
 
+mod system;
+
 use std::collections::VecDeque;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,6 +18,7 @@ use tokio::process::{Child, ChildStderr, ChildStdin, Command};
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
+pub use self::system::find_program;
 use super::inbox::Inbox;
 use super::trouble;
 use crate::protocol::{Line, LineReader, size_in_words};
@@ -70,11 +73,12 @@ impl Process {
             (child, None, Some(Arc::new(confinement)))
         } else {
             let mut launch = Command::new(program);
-            launch.args(args).current_dir(folder).env_clear().envs(variables);
+            launch.args(args).current_dir(folder).env_clear().envs(system::required_variables()).envs(variables);
             launch.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-            let keeper = keep(&mut launch).map_err(|error| cannot_start(&format_args!("/bin/sh: {error}")))?;
+            let keeper =
+                system::end_with_us(&mut launch).map_err(|error| cannot_start(&format_args!("/bin/sh: {error}")))?;
             let child = launch.spawn().map_err(|error| cannot_start(&format_args!("{command}: {error}")))?;
-            (child, Some(keeper), None)
+            (child, keeper, None)
         };
         let confined = confinement.clone();
         let (input, queued) = mpsc::channel(QUEUE);
@@ -102,35 +106,8 @@ impl Process {
 
 /// Whether a variable that is not bound as a secret plainly holds one.
 fn is_key(name: &str, value: &str) -> bool {
-    let is_path = value.starts_with('/') && Path::new(value).exists();
+    let is_path = Path::new(value).is_absolute() && Path::new(value).exists();
     value.len() >= SHORTEST_KEY && is_credential_variable(name) && !is_path || is_credential_value(value)
-}
-
-/// Puts the child in a process group that ends when the returned process's stdin closes. That happens however we end,
-/// even by SIGKILL, which no code of our own could answer.
-#[cfg(unix)]
-fn keep(launch: &mut Command) -> io::Result<Child> {
-    const SCRIPT: &str = "trap '' TERM; read -r _; sleep 0.5; kill -TERM -$$; sleep 2; kill -KILL -$$";
-    let mut keeper = Command::new("/bin/sh");
-    keeper.args(["-c", SCRIPT]).current_dir("/").env_clear().process_group(0);
-    let keeper = keeper.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
-    launch.process_group(keeper.id().ok_or(io::ErrorKind::NotFound)? as i32);
-    Ok(keeper)
-}
-
-#[cfg(not(unix))]
-fn keep(launch: &mut Command) -> io::Result<Option<Child>> {
-    launch.kill_on_drop(true);
-    Ok(None)
-}
-
-/// Looks on our PATH, since the child may be given none, and never in the working folder, which may be a pack's.
-pub fn find_program(command: &str) -> Option<PathBuf> {
-    if command.contains(std::path::is_separator) {
-        return Some(command.into());
-    }
-    let path = std::env::var_os("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
-    std::env::split_paths(&path).filter(|it| it.is_absolute()).map(|it| it.join(command)).find(|it| it.is_file())
 }
 
 /// Carries messages both ways until the child stops, and says why it did.

@@ -14,7 +14,7 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use greentic_document::{Diagnostic, Document};
-use greentic_storage::{Home, write_cache};
+use greentic_storage::{Cached, Home, write_cache};
 
 use crate::{Result, Sha256};
 use container::Container;
@@ -108,7 +108,7 @@ impl Archive {
     fn verify_once(&self, home: &Home) -> Vec<Diagnostic> {
         let Some(stamp) = self.container.stamp() else { return self.verify() };
         let key = blake3::Hasher::new().update(stamp.as_bytes()).update(self.content_digest().as_bytes()).finalize();
-        let record = home.cache.join("verified-packs").join(key.to_hex().as_str());
+        let record = home.cached(Cached::VerifiedPacks).join(key.to_hex().as_str());
         if record.exists() {
             return Vec::new();
         }

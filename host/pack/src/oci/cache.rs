@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use greentic_document::Document;
-use greentic_storage::{Home, check_version, read_if_present, write_cache, write_private};
+use greentic_storage::{Cached, Home, check_version, read_if_present, write_cache, write_private};
 use serde_json::json;
 
 use super::manifest::{Layer, Search, search};
@@ -48,7 +48,7 @@ pub(super) fn write_blob(digest: Sha256, bytes: &[u8], home: &Home) -> anyhow::R
 }
 
 pub(super) fn blob_path(digest: Sha256, home: &Home) -> PathBuf {
-    home.cache.join("oci").join(digest.hex())
+    home.cached(Cached::RegistryFiles).join(digest.hex())
 }
 
 fn pin_path(reference: &Reference, home: &Home) -> PathBuf {
