@@ -2,6 +2,7 @@
 
 mod bench;
 mod demos;
+mod deny;
 mod dist;
 mod fuzz;
 mod guests;
@@ -17,7 +18,9 @@ enum Task {
     Bench(bench::Args),
     /// Check the demo archives of Greentic in a folder, and press the buttons of their cards
     Demos(demos::Args),
-    /// Make the release archive
+    /// Check the dependencies' licences, sources, duplicates and advisories
+    Deny,
+    /// Make the release archive, the wheel and the npm package
     Dist(dist::Args),
     /// Fuzz the readers of flows, pack manifests and API descriptions
     Fuzz(fuzz::Args),
@@ -33,6 +36,7 @@ fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Bench(args) => bench::run(&args),
         Task::Demos(args) => demos::run(&args),
+        Task::Deny => deny::run(),
         Task::Dist(args) => dist::run(&args),
         Task::Fuzz(args) => fuzz::run(&args),
         Task::Guests(args) => guests::run(&args),

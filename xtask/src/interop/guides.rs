@@ -1,13 +1,15 @@
 //! Follows each page of `docs/guides` as a reader would, from an empty home and against a real Gitea.
 //!
-//! A `yaml` block that starts with `# NAME` is saved as that file. In a `console` block each `$` command is run, and must
-//! print the lines below it in that order, where `...` stands for any text. It must fail only if those start with `error`.
+//! A block whose first line is the comment `# NAME` or `// NAME` is saved as that file. In a `console` block each `$` command
+//! is run, and must print the lines below it in that order, where `...` stands for any text. It must fail only if those
+//! start with `error`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
+use xtask::daemon::Daemon;
 use xtask::gitea::Gitea;
 
 use super::confined::GIT_VERSION;
@@ -15,29 +17,68 @@ use super::{Bench, peers};
 use crate::shell;
 
 const GITEA_IN_GUIDES: &str = "https://git.example.com";
+/// This guide installs compilers and libraries, so its reader keeps this machine's settings.
+const NEEDS_TOOLCHAINS: &str = "write-a-tool.md";
 
 pub fn run(bench: &Bench) -> Result<()> {
-    let Some(gitea) = Gitea::create(bench.path("gitea"))? else { return Ok(()) };
-    let (authorization, _server) = (gitea.add_user("acme")?, gitea.start()?);
-    let git_server = peers::programs_from_pip("mcp-server-git", GIT_VERSION)?;
-    let path = std::env::join_paths([&bench.commands, &git_server, Path::new("/usr/bin"), Path::new("/bin")])?;
-    let reader_in = |home: &Path| {
-        let mut shell = Command::new("sh");
-        shell.env_clear().env("PATH", &path).env("HOME", home).current_dir(home).stdin(Stdio::null());
-        shell.env("GITEA_TOKEN", authorization.trim_start_matches("token ")).arg("-c");
-        shell
-    };
-    shell::output(reader_in(&bench.path("")).arg(seeding(&gitea.origin())))?;
-
+    let Some(library) = Library::open(bench)? else { return Ok(()) };
     let mut guides = fs_err::read_dir(shell::root().join("docs/guides"))?.collect::<Result<Vec<_>, _>>()?;
     guides.sort_by_key(fs_err::DirEntry::file_name);
-    for guide in guides {
-        let home = bench.path("").join(guide.file_name());
-        fs_err::create_dir(&home)?;
-        let text = fs_err::read_to_string(guide.path())?.replace(GITEA_IN_GUIDES, &gitea.origin());
-        follow(&text, &home, || reader_in(&home)).with_context(|| guide.path().display().to_string())?;
+    for guide in guides.iter().map(|guide| guide.file_name().display().to_string()) {
+        println!(" {guide}");
+        library.follow(&guide, &bench.commands, &bench.path(&guide))?;
     }
     Ok(())
+}
+
+/// The guides, and the servers that they speak of.
+pub struct Library {
+    origin: String,
+    token: String,
+    git_server: PathBuf,
+    _gitea: Daemon,
+}
+
+impl Library {
+    /// `None` if Gitea cannot be installed here.
+    pub fn open(bench: &Bench) -> Result<Option<Self>> {
+        let Some(gitea) = Gitea::create(bench.path("gitea"))? else { return Ok(None) };
+        let library = Self {
+            origin: gitea.origin(),
+            token: gitea.add_user("acme")?.trim_start_matches("token ").to_owned(),
+            git_server: peers::programs_from_pip("mcp-server-git", GIT_VERSION)?,
+            _gitea: gitea.start()?,
+        };
+        shell::output(library.reader(&bench.commands, &bench.path(""))?.arg(seeding(&library.origin)))?;
+        Ok(Some(library))
+    }
+
+    /// Follows `guide` with the programs in the folder `commands`, in the new folder `home`.
+    pub fn follow(&self, guide: &str, commands: &Path, home: &Path) -> Result<()> {
+        fs_err::create_dir(home)?;
+        let text = fs_err::read_to_string(shell::root().join("docs/guides").join(guide))?;
+        let reader = || if guide == NEEDS_TOOLCHAINS { developer(commands, home) } else { self.reader(commands, home) };
+        follow(&text.replace(GITEA_IN_GUIDES, &self.origin), home, reader)
+            .with_context(|| format!("docs/guides/{guide}"))
+    }
+
+    /// A shell that has nothing but the system's programs, ours and a key.
+    fn reader(&self, commands: &Path, home: &Path) -> Result<Command> {
+        let path = std::env::join_paths([commands, &self.git_server, Path::new("/usr/bin"), Path::new("/bin")])?;
+        let mut shell = Command::new("sh");
+        shell.env_clear().env("PATH", path).env("HOME", home).env("GITEA_TOKEN", &self.token);
+        shell.current_dir(home).stdin(Stdio::null()).arg("-c");
+        Ok(shell)
+    }
+}
+
+fn developer(commands: &Path, home: &Path) -> Result<Command> {
+    let inherited = std::env::var_os("PATH").unwrap_or_default();
+    let path = std::env::join_paths([commands.to_owned()].into_iter().chain(std::env::split_paths(&inherited)))?;
+    let mut shell = Command::new("sh");
+    shell.env("PATH", path).env("GREENTIC_HOME", home.join(".greentic")).env_remove("CARGO_TARGET_DIR");
+    shell.current_dir(home).stdin(Stdio::null()).arg("-c");
+    Ok(shell)
 }
 
 /// The commands that make the repository and the issues which the guides speak of.
@@ -52,14 +93,15 @@ fn seeding(origin: &str) -> String {
     )
 }
 
-fn follow(guide: &str, home: &Path, reader: impl Fn() -> Command) -> Result<()> {
+fn follow(guide: &str, home: &Path, reader: impl Fn() -> Result<Command>) -> Result<()> {
     let mut count = 0;
     for block in guide.split("```").skip(1).step_by(2) {
-        if let Some(file) = block.strip_prefix("yaml\n").filter(|file| file.starts_with("# ")) {
-            fs_err::write(home.join(&file.lines().next().unwrap_or_default()["# ".len()..]), file)?;
+        let text = block.split_once('\n').map_or("", |(_language, text)| text);
+        if let Some(name) = text.lines().next().and_then(|line| line.strip_prefix("# ").or(line.strip_prefix("// "))) {
+            fs_err::write(home.join(name), text)?;
         }
         for step in block.strip_prefix("console").into_iter().flat_map(|steps| steps.split("\n$ ").skip(1)) {
-            check(step, reader())?;
+            check(step, reader()?)?;
             count += 1;
         }
     }

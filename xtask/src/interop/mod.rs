@@ -11,6 +11,7 @@ mod http2;
 mod jupyter;
 mod kinto;
 mod nginx;
+mod packages;
 mod peers;
 mod postgres;
 mod proxy;
@@ -49,6 +50,7 @@ const SUITES: &[(&str, Suite)] = &[
     ("console", console::run),
     ("template", template::run),
     ("guides", guides::run),
+    ("packages", packages::run),
 ];
 
 #[derive(clap::Args)]
