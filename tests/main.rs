@@ -25,6 +25,7 @@ mod keys;
 mod load;
 mod manual;
 mod network;
+mod own_credentials;
 mod packs;
 mod recordings;
 mod remote;

@@ -102,7 +102,7 @@ pub(crate) async fn write(
             return Err(refusal);
         }
     }
-    attempt.begin_write(gate.audit_mask().await.as_deref()).await?;
+    attempt.begin_write(gate.audit_mask(&attempt.context().caller).await.as_deref()).await?;
     in_folder(gate, attempt, path, Access::Write, move |folder, name| replace(folder, name, &bytes)).await?;
     Ok(Outcome::json(json!({"path": path, "bytes": size})))
 }

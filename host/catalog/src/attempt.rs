@@ -6,7 +6,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use crate::dispatch::{Audited, Witnessed};
-use crate::{Answer, Body, CallContext, Denial, Failure, FailureKind, Holding, Mask, Notice, Outcome, Trace};
+use crate::{Answer, Body, CallContext, Caller, Denial, Failure, FailureKind, Holding, Mask, Notice, Outcome, Trace};
 
 /// One try at a call: what a source needs to know, and what it and egress tell the catalog in return.
 #[derive(Clone)]
@@ -94,6 +94,11 @@ impl Attempt {
     /// The catalog makes these for calls. Make one yourself for traffic that belongs to no call, such as a handshake.
     pub fn new(trace: Trace, timeout: Duration) -> Self {
         Self::under(CallContext { trace, ..CallContext::default() }, Terms::lasting(timeout))
+    }
+
+    /// For looking up what belongs to `caller`, outside any call. Nobody hears of it, and it has no time limit.
+    pub fn on_behalf_of(caller: &Caller) -> Self {
+        Self::under(CallContext { caller: caller.clone(), ..CallContext::default() }, Terms::lasting(Duration::MAX))
     }
 
     /// As [`Self::new`], with the memory that it holds counted in `memory`.

@@ -6,7 +6,9 @@ use greentic_document::did_you_mean;
 use serde_json::Value;
 
 use crate::naming::name_start;
-use crate::{CallContext, Entry, Failure, FailureKind, Filter, MAX_NAME_LENGTH, Outcome, Tool, ToolList, safe_name};
+use crate::{
+    CallContext, Caller, Entry, Failure, FailureKind, Filter, MAX_NAME_LENGTH, Outcome, Tool, ToolList, safe_name,
+};
 
 /// Sources under one set of names. It is cheap to clone, and several catalogs may share entries.
 #[derive(Clone, Default)]
@@ -103,7 +105,7 @@ impl Catalog {
     /// The tools that are offered, less those that the rules never let this caller use.
     pub async fn list_for(&self, context: &CallContext) -> Listing {
         let mut listing = Listing::default();
-        for (named, problems) in join_all(self.groups.iter().map(Group::name_tools)).await {
+        for (named, problems) in join_all(self.groups.iter().map(|group| group.name_tools(&context.caller))).await {
             listing.tools.extend(named.tools.iter().filter(|listed| self.shows(listed, context)).cloned());
             listing.problems.extend(problems);
         }
@@ -113,7 +115,8 @@ impl Catalog {
     /// As [`Self::list_for`], for the one source whose names start with `name_start`. Other sources stay unloaded.
     pub async fn list_source_for(&self, name_start: &str, context: &CallContext) -> Vec<Listed> {
         let Some(group) = self.groups.iter().find(|group| group.name_start == name_start) else { return Vec::new() };
-        group.name_tools().await.0.tools.iter().filter(|listed| self.shows(listed, context)).cloned().collect()
+        let (named, _) = group.name_tools(&context.caller).await;
+        named.tools.iter().filter(|listed| self.shows(listed, context)).cloned().collect()
     }
 
     /// Finds a tool by its qualified name or, in a catalog of one source, its plain name. Other sources stay unloaded.
@@ -129,7 +132,7 @@ impl Catalog {
         let by_prefix = self.groups.iter().filter_map(|group| Some((group, name.strip_prefix(&group.name_start)?)));
         let only_source = self.groups.first().filter(|_| self.groups.len() == 1).map(|group| (group, name));
         for (group, plain) in by_prefix.chain(only_source).collect::<Vec<_>>() {
-            match group.find(plain).await {
+            match group.find(plain, &context.caller).await {
                 Ok(Some(listed)) if self.allows(&listed) => return Ok(listed),
                 Ok(_) => searched.push(group),
                 Err(failure) => problem = Some(failure),
@@ -143,7 +146,7 @@ impl Catalog {
             let starts = greentic_document::name_list(self.name_starts());
             return Err(unknown.hint(format!("a tool's name starts with its source: {starts}")));
         };
-        let (named, _) = group.name_tools().await;
+        let (named, _) = group.name_tools(&context.caller).await;
         let shown = if name.starts_with(&group.name_start) { 0 } else { group.name_start.len() };
         let names = named.tools.iter().filter(|listed| self.shows(listed, context)).map(|listed| &listed.name[shown..]);
         Err(unknown.hint(did_you_mean(name, names)))
@@ -163,9 +166,9 @@ impl Catalog {
     }
 
     /// Whether the filters offer anything of this entry. Its resources and prompts go with its tools.
-    pub async fn offers_some_of(&self, entry: &Entry) -> bool {
+    pub async fn offers_some_of(&self, entry: &Entry, caller: &Caller) -> bool {
         let is_offered = |tool: &Arc<Tool>| self.filters.iter().all(|filter| filter.allows(entry, tool));
-        self.filters.is_empty() || entry.tools().await.is_ok_and(|tools| tools.iter().any(is_offered))
+        self.filters.is_empty() || entry.tools_for(caller).await.is_ok_and(|tools| tools.iter().any(is_offered))
     }
 }
 
@@ -174,17 +177,18 @@ impl Group {
         safe_name(&[&self.name_start, plain].concat(), MAX_NAME_LENGTH)
     }
 
-    async fn find(&self, plain: &str) -> Result<Option<Listed>, Failure> {
+    async fn find(&self, plain: &str, caller: &Caller) -> Result<Option<Listed>, Failure> {
         let (name, first) = (self.qualify(plain), &self.entries[0]);
         // The first entry's tools keep their names, so finding one there loads nothing else.
-        if name.ends_with(plain)
-            && let Ok(Some(tool)) = first.source.tool(plain).await
-        {
+        let found = if name.ends_with(plain) { first.seen_by(caller).source.tool(plain).await } else { Ok(None) };
+        if let Ok(Some(tool)) = found {
             // It may have been found under another name, and filters must see the one that it is listed under.
             let name = if tool.name == plain { name } else { self.qualify(&tool.name) };
             return Ok(Some(Listed { name, entry: first.clone(), tool }));
         }
-        let (named, problems) = self.name_tools().await;
+        let (named, mut problems) = self.name_tools(caller).await;
+        // Such a caller is listed a stand-in without complaint, and has to learn why the tool is not there.
+        problems.extend(found.err().filter(|failure| failure.missing_credential().is_some()));
         let exact = || named.tools.iter().find(|listed| listed.tool.name == plain);
         let listed = named.positions.get(&name).map(|position| &named.tools[*position]);
         match if name.ends_with(plain) { listed } else { exact().or(listed) } {
@@ -193,9 +197,9 @@ impl Group {
         }
     }
 
-    async fn name_tools(&self) -> (Arc<Named>, Vec<Failure>) {
+    async fn name_tools(&self, caller: &Caller) -> (Arc<Named>, Vec<Failure>) {
         let mut problems = Vec::new();
-        let lists = join_all(self.entries.iter().map(|entry| entry.tools())).await;
+        let lists = join_all(self.entries.iter().map(|entry| entry.tools_for(caller))).await;
         let lists: Vec<_> = lists.into_iter().map(|list| list.map_err(|failure| problems.push(failure)).ok()).collect();
         let mut named = self.named.lock().unwrap_or_else(PoisonError::into_inner);
         let address = |list: &Option<Arc<ToolList>>| list.as_ref().map(Arc::as_ptr);

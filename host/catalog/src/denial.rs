@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Reader;
+use crate::{MissingCredential, Reader};
 
 /// What a client is told in place of a fix that it may not read.
 pub(crate) const ASK_THE_OPERATOR: &str = "only this server's operator can allow it, and the server's log says how";
@@ -25,6 +25,9 @@ pub struct Denial {
     /// What clients read, where the message names one of the operator's paths.
     #[serde(skip)]
     pub public_message: Option<Arc<String>>,
+    /// Set when the kind is [`DenialKind::Credential`].
+    #[serde(skip)]
+    pub credential: Option<Arc<MissingCredential>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -38,6 +41,8 @@ pub enum DenialKind {
     Excluded,
     /// A person was asked, and did not approve it.
     Rejected,
+    /// The caller has not added a credential of their own that the call needs.
+    Credential,
 }
 
 impl Denial {
@@ -50,6 +55,7 @@ impl Denial {
             fix: fix.into(),
             fix_is_for: Reader::LocalClient,
             public_message: None,
+            credential: None,
         }
     }
 

@@ -5,7 +5,7 @@ use greentic_document::Problem;
 use serde::{Deserialize, Serialize};
 
 use crate::denial::ASK_THE_OPERATOR;
-use crate::{ApprovalRequest, Denial, Outcome, Reader};
+use crate::{ApprovalRequest, Denial, MissingCredential, Outcome, Reader};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -181,6 +181,11 @@ impl Failure {
         self.hint_is_for = self.hint_is_for.min(reader);
         self.denials = self.denials.into_iter().map(|denial| denial.for_reader(reader)).collect();
         self
+    }
+
+    /// The caller's own credential that the call failed for want of.
+    pub fn missing_credential(&self) -> Option<&MissingCredential> {
+        self.denials.iter().find_map(|denial| denial.credential.as_deref())
     }
 
     pub fn transient(self) -> Self {

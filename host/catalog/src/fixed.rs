@@ -4,13 +4,13 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use async_trait::async_trait;
 use serde_json::{Map, Value};
 
-use crate::{Answer, Attempt, Failure, FailureKind, Mask, Outcome, Peer, Query, Tool, ToolList, ToolSource};
+use crate::{Answer, Attempt, Caller, Failure, FailureKind, Mask, Outcome, Peer, Query, Tool, ToolList, ToolSource};
 
 /// A source with some arguments fixed by the operator. They leave the schemas, and no caller can change them.
 pub struct FixedArguments {
     inner: Arc<dyn ToolSource>,
     fixed: Map<String, Value>,
-    views: Mutex<Views>,
+    views: Arc<Mutex<Views>>,
 }
 
 /// Each view is kept beside the original that it was made from.
@@ -22,7 +22,7 @@ struct Views {
 
 impl FixedArguments {
     pub fn wrap(inner: Arc<dyn ToolSource>, fixed: &Map<String, Value>) -> Arc<dyn ToolSource> {
-        if fixed.is_empty() { inner } else { Arc::new(Self { inner, fixed: fixed.clone(), views: Mutex::default() }) }
+        if fixed.is_empty() { inner } else { Arc::new(Self { inner, fixed: fixed.clone(), views: Arc::default() }) }
     }
 
     fn views(&self) -> MutexGuard<'_, Views> {
@@ -53,6 +53,11 @@ impl FixedArguments {
 
 #[async_trait]
 impl ToolSource for FixedArguments {
+    fn for_caller(&self, caller: &Caller) -> Option<Arc<dyn ToolSource>> {
+        let inner = self.inner.for_caller(caller)?;
+        Some(Arc::new(Self { inner, fixed: self.fixed.clone(), views: self.views.clone() }))
+    }
+
     async fn tools(&self) -> Result<Arc<ToolList>, Failure> {
         let original = self.inner.tools().await?;
         let mut views = self.views();
@@ -117,8 +122,8 @@ impl ToolSource for FixedArguments {
         self.inner.origin().await
     }
 
-    async fn mask(&self) -> Option<Arc<dyn Mask>> {
-        self.inner.mask().await
+    async fn mask(&self, caller: &Caller) -> Option<Arc<dyn Mask>> {
+        self.inner.mask(caller).await
     }
 
     async fn call(&self, tool: &Tool, arguments: &Value, attempt: &Attempt) -> Result<Outcome, Failure> {

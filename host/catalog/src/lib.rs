@@ -4,6 +4,7 @@
 //! operator's [`Rule`]s, approval, the attempts, the audit entry and the events. A [`Catalog`] puts entries under one
 //! set of names, and a [`ToolSource`] is what an entry calls. A call is cancelled by dropping its future.
 
+mod account;
 mod arguments;
 mod attempt;
 mod caller;
@@ -39,6 +40,7 @@ mod uri;
 
 pub use async_trait::async_trait;
 
+pub use account::{AccountPages, MissingCredential};
 pub use attempt::{Attempt, Borrowed};
 pub use catalog::{Catalog, Listed, Listing};
 pub use context::{CallContext, Caller, Reader, Via};

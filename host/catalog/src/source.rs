@@ -3,11 +3,17 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde_json::Value;
 
-use crate::{Answer, Attempt, Failure, Mask, Outcome, Peer, Tool, ToolList};
+use crate::{Answer, Attempt, Caller, Failure, Mask, Outcome, Peer, Tool, ToolList};
 
 /// A component, a remote server, the built-in tools or a pack's flows. Creating one must be cheap: it loads on first use.
 #[async_trait]
 pub trait ToolSource: Send + Sync {
+    /// Set for a source whose tools and connection differ by caller. All that is done for `caller` then goes to the
+    /// returned source. It is asked before each call, so it must be cheap.
+    fn for_caller(&self, _caller: &Caller) -> Option<Arc<dyn ToolSource>> {
+        None
+    }
+
     /// Called often. Return the same `Arc` for as long as the list is unchanged.
     async fn tools(&self) -> Result<Arc<ToolList>, Failure>;
 
@@ -48,7 +54,7 @@ pub trait ToolSource: Send + Sync {
     }
 
     /// Hides its secrets in the audit entry of a call that was denied, or that has sent nothing.
-    async fn mask(&self) -> Option<Arc<dyn Mask>> {
+    async fn mask(&self, _caller: &Caller) -> Option<Arc<dyn Mask>> {
         None
     }
 

@@ -8,7 +8,7 @@ use crate::output;
 /// Puts `request` to the person and records what they say, after which the call must be repeated. Returns false if
 /// nobody is there to answer, and the request then goes on waiting.
 pub(crate) async fn ask_at_terminal(host: &Host, request: &ApprovalRequest) -> anyhow::Result<bool> {
-    if !output::is_interactive() {
+    if !output::is_interactive() || !request.approvers.is_empty() {
         return Ok(false);
     }
     output::note(request.question());

@@ -137,6 +137,8 @@ pub(crate) async fn unset(host: &Host, file: &str, subject: &str, source: &Secre
                 };
                 (cause, format!("run `greentic secret set {name}`"))
             }
+            // Each caller adds their own, whenever they first need it.
+            SecretSource::Own(_) => continue,
             _ => (
                 LocalSecrets.resolve(&part).await.err().map(|problem| problem.message),
                 "give it a value, or bind the secret to another source".into(),

@@ -33,7 +33,7 @@ pub async fn examine(mut options: HostOptions, target: &str, strict: bool) -> Re
     match loaded {
         Ok(workspace) => {
             let inspected = content(&host, &workspace, &mut report.findings).await;
-            report.findings.extend(rules::check(&lists, &workspace).await);
+            report.findings.extend(rules::check(&host, &lists, &workspace).await);
             report.findings.extend(check_triggers(&host, &workspace).await);
             report.access = access::check(&host, &workspace, &mut report.findings).await;
             for (component, seen) in workspace.sources.iter().flat_map(|source| &source.components).zip(&inspected) {
@@ -57,7 +57,7 @@ pub async fn check(host: &Host, workspace: &Workspace) -> Vec<Diagnostic> {
     let mut findings = Vec::new();
     content(host, workspace, &mut findings).await;
     access::check(host, workspace, &mut findings).await;
-    findings.extend(rules::check(&host.dispatcher().rules(), workspace).await);
+    findings.extend(rules::check(host, &host.dispatcher().rules(), workspace).await);
     findings.extend(check_triggers(host, workspace).await);
     tidy(findings)
 }

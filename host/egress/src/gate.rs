@@ -2,9 +2,8 @@
 
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
-use greentic_catalog::{Attempt, Denial, MAX_MESSAGE_BYTES, Mask, Trace};
+use greentic_catalog::{Attempt, Caller, Denial, MAX_MESSAGE_BYTES, Mask};
 use greentic_policy::{AllowRule, DeclaredSecret, Grant, NetworkRefusal, Origin, address_class};
 
 use crate::mask::LatestMasker;
@@ -17,6 +16,8 @@ pub struct Gate {
     grant: Grant,
     pub(crate) declared: Vec<DeclaredSecret>,
     pub(crate) masker: LatestMasker,
+    /// Whose own secrets every session gets, whoever its attempt is for.
+    pub(crate) owner: Option<Caller>,
     /// Gives the gate that is in force now, where the grant can change while this one is held.
     latest: Option<Box<dyn Fn() -> Arc<Gate> + Send + Sync>>,
 }
@@ -29,20 +30,31 @@ impl Gate {
             grant,
             declared,
             masker: LatestMasker::default(),
+            owner: None,
             latest: None,
         })
     }
 
+    /// A copy of this gate for one caller's connection, whose handshakes and streams belong to no call.
+    pub fn owned_by(&self, owner: &Caller) -> Arc<Self> {
+        Arc::new(Self { owner: Some(owner.clone()), ..self.copy() })
+    }
+
     /// A copy of this gate that opens each session on the gate which `latest` then gives.
     pub fn following(&self, latest: impl Fn() -> Arc<Self> + Send + Sync + 'static) -> Arc<Self> {
-        Arc::new(Self {
+        Arc::new(Self { latest: Some(Box::new(latest)), ..self.copy() })
+    }
+
+    fn copy(&self) -> Self {
+        Self {
             egress: self.egress.clone(),
             component: self.component.clone(),
             grant: self.grant.clone(),
             declared: self.declared.clone(),
             masker: LatestMasker::default(),
-            latest: Some(Box::new(latest)),
-        })
+            owner: self.owner.clone(),
+            latest: None,
+        }
     }
 
     pub fn open(self: &Arc<Self>, attempt: &Attempt) -> Session {
@@ -50,8 +62,8 @@ impl Gate {
     }
 
     /// See [`greentic_catalog::ToolSource::mask`].
-    pub async fn audit_mask(self: &Arc<Self>) -> Option<Arc<dyn Mask>> {
-        self.open(&Attempt::new(Trace::default(), Duration::MAX)).audit_mask().await
+    pub async fn audit_mask(self: &Arc<Self>, caller: &Caller) -> Option<Arc<dyn Mask>> {
+        self.open(&Attempt::on_behalf_of(caller)).audit_mask().await
     }
 
     pub fn component(&self) -> &str {

@@ -18,7 +18,7 @@ use crate::parts::secret_parts;
 pub(crate) use reuse::LatestMasker;
 
 /// Shorter text turns up in replies by chance, and masking it would corrupt them.
-pub(crate) const MIN_MASKED_BYTES: usize = 8;
+pub const MIN_MASKED_BYTES: usize = 8;
 pub(crate) const MASK: &str = Attempt::PLACEHOLDER;
 
 /// The longest spelling of one byte is `\u0000`.

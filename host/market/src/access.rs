@@ -36,7 +36,7 @@ impl Access {
         let place = Diagnostic::new("added-source", name, "");
         let rule = |selectors, when, then, reason| {
             let written = Written::Command(format!("greentic update {name} --access everything"));
-            Rule { selectors, when, then, reason: Some(reason), written, place: place.clone() }
+            Rule { selectors, when, then, reason: Some(reason), approvers: Vec::new(), written, place: place.clone() }
         };
         let selector = |tool: &String| Selector {
             targets: &[Target::Tool],

@@ -113,6 +113,7 @@ impl Registry {
         let _lock = lock(&self.path)?;
         let mut servers = self.list()?;
         change(&mut servers)?;
+        servers.iter().try_for_each(ServerBinding::check_own_secrets)?;
         let has_sandbox = servers.iter().any(|server| server.grant.sandbox.is_some());
         let version = if has_sandbox { FORMAT_VERSION } else { VERSION_WITHOUT_SANDBOX };
         let servers: Vec<_> = servers.iter().map(ServerBinding::to_json).collect();

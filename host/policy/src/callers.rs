@@ -64,12 +64,7 @@ impl Reader<'_> {
             return Err(self.invalid(&id_at, format!("{id:?} cannot be a caller's id")).fix(fix));
         }
         let token = self.source(&token_at, &[])?;
-        let is_plain = match &token {
-            SecretSource::Env(_) | SecretSource::File(_) => true,
-            SecretSource::Store(name) => !name.contains("{caller}"),
-            _ => false,
-        };
-        if !is_plain {
+        if !matches!(token, SecretSource::Env(_) | SecretSource::File(_) | SecretSource::Store(_)) {
             let fault = self.invalid(&token_at, "a caller's token must be a secret that the operator holds");
             return Err(fault.fix("write {env: VAR}, {file: PATH}, or {store: NAME} without `{caller}`"));
         }

@@ -106,7 +106,7 @@ impl Reader<'_> {
             None if self.has(&url_at) => return Err(self.unquoted(&url_at, "`proxy` is a URL, or `none`")),
             None => None,
         };
-        match (choice, self.optional_source(&login_at)?) {
+        match (choice, self.shared_source(&login_at, "the proxy")?) {
             (choice, None) => Ok(choice),
             (Some(ProxyChoice::Via(Proxy { origin, login: None })), Some(source)) => {
                 Ok(Some(ProxyChoice::Via(Proxy { origin, login: Some(ProxyLogin::Source(source)) })))
@@ -118,7 +118,7 @@ impl Reader<'_> {
     /// `at` is a `network` map.
     pub(crate) fn client_certificate(&self, at: &str) -> Result<Option<ClientCertificate>, Diagnostic> {
         let file: Option<PathBuf> = self.document.typed_at(&child(at, "client_cert"))?;
-        match (file, self.optional_source(&child(at, "client_key"))?) {
+        match (file, self.shared_source(&child(at, "client_key"), "the certificate")?) {
             (None, None) => Ok(None),
             (Some(file), Some(key)) => Ok(Some(ClientCertificate { file: self.path(&file), key })),
             _ => Err(self

@@ -179,16 +179,20 @@ impl Reader<'_> {
             Some(Value::Object(keys)) if !keys.contains_key("value") => keys,
             Some(Value::String(text)) => {
                 let file = text.strip_prefix("file:").map(|file| SecretSource::File(self.path(file.as_ref())));
+                if let Some(name) = text.strip_prefix("store:").filter(|name| !name.is_empty()) {
+                    return SecretSource::stored(name).map_err(|cause| self.unquoted(at, cause));
+                }
                 return file.or_else(|| text.parse().ok()).ok_or_else(needs_source);
             }
             _ => return Err(needs_source()),
         };
-        self.only_keys(at, &[&SOURCE_KEYS, other_keys].concat())?;
+        let own_keys: &[&str] = if keys.contains_key("store") { &crate::own::OWN_KEYS } else { &[] };
+        self.only_keys(at, &[&SOURCE_KEYS, other_keys, own_keys].concat())?;
         let text = |key| self.document.typed_at::<String>(&child(at, key));
         match SOURCE_KEYS.into_iter().filter(|key| keys.contains_key(*key)).collect::<Vec<_>>()[..] {
             ["env"] => text("env").map(SecretSource::Env),
             ["file"] => text("file").map(|file| SecretSource::File(self.path(file.as_ref()))),
-            ["store"] => text("store").map(SecretSource::Store),
+            ["store"] => self.stored_source(at),
             ["oauth"] => self.oauth(&child(at, "oauth")).map(|oauth| SecretSource::OAuth(Box::new(oauth))),
             ["aws"] => self.aws(&child(at, "aws")).map(|signing| SecretSource::Aws(Box::new(signing))),
             _ => Err(needs_source()),
@@ -299,6 +303,7 @@ impl SecretSource {
             Self::Env(name) => json!({"env": name}),
             Self::File(path) => json!({"file": path.to_string_lossy()}),
             Self::Store(name) => json!({"store": name}),
+            Self::Own(own) => own.to_json(),
             Self::OAuth(oauth) => json!({"oauth": oauth.to_json()}),
             Self::Aws(signing) => json!({"aws": signing.to_json()}),
         }

@@ -56,19 +56,25 @@ impl OAuth {
         without_empty(match self {
             Self::ServiceAccount { file, scopes } => json!({"service_account": file, "scopes": scopes}),
             Self::Client { token_url, client_id, client_secret, refresh_token, scopes, params } => {
-                let (resources, others): (Vec<_>, Vec<_>) = params.iter().partition(|(name, _)| name == "resource");
-                json!({
+                let mut written = json!({
                     "token_url": token_url,
                     "client_id": client_id,
                     "client_secret": client_secret.as_ref().map(SecretSource::to_json),
                     "refresh_token": refresh_token.as_ref().map(SecretSource::to_json),
                     "scopes": scopes,
-                    "resource": resources.iter().map(|(_, value)| value).collect::<Vec<_>>(),
-                    "params": others.iter().map(|(name, value)| (name.clone(), json!(value))).collect::<Map<_, _>>(),
-                })
+                });
+                add_params(&mut written, params);
+                written
             }
         })
     }
+}
+
+/// Writes a token request's further fields as [`Reader::oauth_params`] reads them.
+pub(crate) fn add_params(written: &mut Value, params: &[(String, String)]) {
+    let (resources, others): (Vec<_>, Vec<_>) = params.iter().partition(|(name, _)| name == "resource");
+    written["resource"] = resources.iter().map(|(_, value)| value.as_str()).collect();
+    written["params"] = others.iter().map(|(name, value)| (name.clone(), json!(value))).collect::<Map<_, _>>().into();
 }
 
 impl Reader<'_> {
@@ -95,18 +101,23 @@ impl Reader<'_> {
         }
     }
 
-    fn oauth_params(&self, at: &str) -> Result<Vec<(String, String)>, Diagnostic> {
+    pub(crate) fn oauth_params(&self, at: &str) -> Result<Vec<(String, String)>, Diagnostic> {
         let resources: Vec<String> = self.list(&child(at, "resource"))?;
         let audience: Option<String> = self.document.typed_at(&child(at, "audience"))?;
-        let others = self.each_key(&child(at, "params"), |name, at| {
-            OAuth::check_parameter(name).map_err(|cause| self.unquoted(at, cause))?;
-            if name == "audience" && audience.is_some() {
-                return Err(self.invalid(at, "`audience` is given twice"));
-            }
-            let value = self.document.scalar_text(at).ok_or_else(|| self.invalid(at, "a parameter's value is text"))?;
-            Ok((name.to_owned(), value))
-        })?;
+        let others = self.parameters(&child(at, "params"))?;
+        if audience.is_some() && others.iter().any(|(name, _)| name == "audience") {
+            return Err(self.invalid(&child(&child(at, "params"), "audience"), "`audience` is given twice"));
+        }
         let resources = resources.into_iter().map(|value| ("resource".to_owned(), value));
         Ok(resources.chain(audience.map(|value| ("audience".to_owned(), value))).chain(others).collect())
+    }
+
+    /// A map of parameters that the operator adds to an OAuth request.
+    pub(crate) fn parameters(&self, at: &str) -> Result<Vec<(String, String)>, Diagnostic> {
+        self.each_key(at, |name, at| {
+            OAuth::check_parameter(name).map_err(|cause| self.unquoted(at, cause))?;
+            let value = self.document.scalar_text(at).ok_or_else(|| self.invalid(at, "a parameter's value is text"))?;
+            Ok((name.to_owned(), value))
+        })
     }
 }

@@ -63,7 +63,7 @@ impl Reader<'_> {
     }
 
     fn rule(&self, at: &str, position: usize) -> Result<Rule, Diagnostic> {
-        self.only_keys(at, &["tools", "resources", "prompts", "when", "then", "reason"])?;
+        self.only_keys(at, &["tools", "resources", "prompts", "when", "then", "reason", "approvers"])?;
         let then = self.document.typed_at::<Option<Decision>>(&child(at, "then"))?.ok_or_else(|| {
             Diagnostic { code: "missing-key", ..self.invalid(at, "`then` is missing") }
                 .fix("add `then: allow`, `then: ask` or `then: deny`")
@@ -80,9 +80,27 @@ impl Reader<'_> {
             when: self.condition(&child(at, "when"))?,
             then,
             reason: self.document.typed_at(&child(at, "reason"))?,
+            approvers: self.approvers(&child(at, "approvers"), then)?,
             written: Written::InFile { file: self.document.file().to_owned(), line, position },
             place,
         })
+    }
+
+    fn approvers(&self, at: &str, then: Decision) -> Result<Vec<String>, Diagnostic> {
+        let groups: Vec<String> = self.list(at)?;
+        if self.document.value.pointer(at).is_none() {
+            return Ok(groups);
+        }
+        if then != Decision::Ask {
+            let fault = self.invalid(at, "`approvers` is for a rule that asks");
+            return Err(fault.fix("write `then: ask`, or remove it"));
+        }
+        // An empty key would otherwise let callers approve their own calls.
+        if groups.is_empty() || groups.iter().any(|group| group.trim().is_empty()) {
+            let fault = self.invalid(at, "this names no group");
+            return Err(fault.fix("add one, or remove the key to have the caller's own user asked"));
+        }
+        Ok(groups)
     }
 
     fn selectors(&self, at: &str, noun: &str, targets: &'static [Target]) -> Result<Vec<Selector>, Diagnostic> {
@@ -117,7 +135,7 @@ impl Reader<'_> {
         })
     }
 
-    fn located(&self, code: &'static str, at: &str, Problem { message, fix }: Problem) -> Diagnostic {
+    pub(crate) fn located(&self, code: &'static str, at: &str, Problem { message, fix }: Problem) -> Diagnostic {
         Diagnostic { fix, ..self.document.error(code, at, message) }
     }
 }

@@ -260,6 +260,7 @@ impl Reader<'_> {
             ..Grant::default()
         });
         server.grant.add(self.sandbox(&key("sandbox"))?);
+        server.check_own_secrets().map_err(|problem| self.located("invalid-value", &key("secrets"), problem))?;
         Ok(server)
     }
 

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use greentic_catalog::{
-    Answer, Attempt, CallPolicy, Entry, Failure, FixedArguments, Mask, Notice, Outcome, Provenance, Query, Retry, Tool,
-    ToolList, ToolSource, async_trait,
+    Answer, Attempt, CallPolicy, Caller, Entry, Failure, FixedArguments, Mask, Notice, Outcome, Provenance, Query,
+    Retry, Tool, ToolList, ToolSource, async_trait,
 };
 use greentic_egress::Gate;
 use greentic_generator::BASE_URL_VARIABLE;
@@ -223,8 +223,8 @@ impl ToolSource for Bound {
         Ok(origins.join(", "))
     }
 
-    async fn mask(&self) -> Option<Arc<dyn Mask>> {
-        self.gate().await.ok()?.audit_mask().await
+    async fn mask(&self, caller: &Caller) -> Option<Arc<dyn Mask>> {
+        self.gate().await.ok()?.audit_mask(caller).await
     }
 
     async fn call(&self, tool: &Tool, arguments: &Value, attempt: &Attempt) -> Result<Outcome, Failure> {

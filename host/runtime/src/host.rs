@@ -72,9 +72,9 @@ impl Host {
     pub fn new(options: HostOptions) -> Self {
         let HostOptions { home, bindings, egress, tape, components, trace, slots } = options;
         let egress = egress.unwrap_or_else(|| Egress::new(Arc::new(LocalSecrets)));
-        let secrets = Arc::new(Secrets::new(&home, &egress, &bindings.grant_for("", |_| false).network));
-        let egress = tape.into_iter().fold(egress.with_secrets(secrets.clone(), &home), Egress::with_tape);
         let store = open_store(&home);
+        let secrets = Arc::new(Secrets::new(&home, &egress, &bindings.grant_for("", |_| false).network, store.clone()));
+        let egress = tape.into_iter().fold(egress.with_secrets(secrets.clone(), &home), Egress::with_tape);
         // A replayed write never happens, so it must not leave the state saying that it did.
         let state = if egress.is_replaying() { Store::in_memory() } else { store.clone() };
         let (dispatcher, sandbox) =
@@ -153,7 +153,7 @@ impl Host {
     pub async fn check_required_secrets(&self) -> anyhow::Result<()> {
         for name in self.bindings().required_secrets.iter().filter(|_| !self.egress().is_replaying()) {
             let bound = self.bindings().grants.iter().rev().find_map(|(_, grant)| grant.secret(name));
-            if let Some(secret) = bound
+            if let Some(secret) = bound.filter(|secret| secret.source.own_parts().is_empty())
                 && let Err(cause) = self.secrets().resolve(&secret.source).await.map_err(|problem| problem.message)
             {
                 let problem = Problem::new(format!("the bindings require the secret `{name}`, but {cause}"));

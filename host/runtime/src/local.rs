@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use greentic_builtin::Builtin;
-use greentic_catalog::{Attempt, Failure, Mask, Outcome, Tool, ToolList, ToolSource, async_trait};
+use greentic_catalog::{Attempt, Caller, Failure, Mask, Outcome, Tool, ToolList, ToolSource, async_trait};
 use serde_json::Value;
 
 use crate::LoadedComponent;
@@ -35,8 +35,8 @@ impl ToolSource for LocalTools {
         self.current().await?.origin().await
     }
 
-    async fn mask(&self) -> Option<Arc<dyn Mask>> {
-        self.current().await.ok()?.mask().await
+    async fn mask(&self, caller: &Caller) -> Option<Arc<dyn Mask>> {
+        self.current().await.ok()?.mask(caller).await
     }
 
     async fn call(&self, tool: &Tool, arguments: &Value, attempt: &Attempt) -> Result<Outcome, Failure> {

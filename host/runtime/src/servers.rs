@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use greentic_catalog::{
-    Attempt, CallPolicy, Denial, Entry, Failure, FailureKind, FixedArguments, Mask, Outcome, Peer, Provenance, Schema,
-    SourceKind, Tool, ToolList, ToolSource, async_trait,
+    Attempt, CallPolicy, Caller, Denial, Entry, Failure, FailureKind, FixedArguments, Mask, Outcome, Peer, Provenance,
+    Schema, SourceKind, Tool, ToolList, ToolSource, async_trait,
 };
 use greentic_document::{Problem, name_list};
 use greentic_policy::{Grant, ServerBinding};
@@ -37,10 +37,11 @@ impl Server {
         let ServerBinding { name, grant, .. } = &self.binding;
         let guarded = Guarded {
             host: host.clone(),
-            server: self.clone(),
+            binding: Arc::new(self.binding.clone()),
+            remote: self.remote.clone(),
             pack: pack.cloned(),
-            is_allowed: Fresh::default(),
-            has_fixed_arguments: AtomicBool::new(grant.args.is_empty()),
+            is_allowed: Arc::default(),
+            has_fixed_arguments: Arc::new(grant.args.is_empty().into()),
         };
         // The whole binding, so that an approval lapses when the endpoint, the command or its arguments change.
         let provenance = Provenance::new(SourceKind::Server, name, self.binding.to_json().to_string());
@@ -110,13 +111,15 @@ impl PackServers {
 }
 
 /// A server behind the checks that come before it is listed, started or called.
+#[derive(Clone)]
 struct Guarded {
     host: Host,
-    server: Server,
+    binding: Arc<ServerBinding>,
+    remote: Arc<dyn ToolSource>,
     pack: Option<Arc<PackServers>>,
-    is_allowed: Fresh<()>,
+    is_allowed: Arc<Fresh<()>>,
     /// Set once its tools are known to take every one of its `fixed_args`.
-    has_fixed_arguments: AtomicBool,
+    has_fixed_arguments: Arc<AtomicBool>,
 }
 
 impl Guarded {
@@ -128,7 +131,7 @@ impl Guarded {
     }
 
     fn denial(&self) -> Result<Option<Denial>, Fault> {
-        let (binding, name) = (&self.server.binding, &self.server.binding.name);
+        let (binding, name) = (&*self.binding, &self.binding.name);
         if !self.host.snapshot().map_err(unreadable)?.servers.contains(binding) {
             let message = format!("the MCP server `{name}` has been removed from the registry, or changed there");
             return Ok(Some(Denial::new(name, message, "add it with `greentic server add`, and restart this command")));
@@ -142,9 +145,14 @@ impl Guarded {
         if self.has_fixed_arguments.load(Ordering::Relaxed) {
             return Ok(());
         }
-        let ServerBinding { name: server, grant, .. } = &self.server.binding;
+        let ServerBinding { name: server, grant, .. } = &*self.binding;
+        // A caller who has yet to add their credential is listed only a stand-in, and can call nothing else.
+        let is_per_caller = !self.binding.own_secrets().is_empty();
+        if is_per_caller && self.remote.prepare().await.is_err_and(|failure| failure.missing_credential().is_some()) {
+            return Ok(());
+        }
         for name in grant.args.keys() {
-            let (tools, mut known) = (self.server.remote.tools().await?, ArgumentNames::default());
+            let (tools, mut known) = (self.remote.tools().await?, ArgumentNames::default());
             if !known.find(name, &tools) && !known.would_pass_on(name) {
                 let problem = Problem::new(format!("`fixed_args` has `{name}`, which no tool of `{server}` takes"));
                 return Err(Failure::unavailable(problem.fix(known.suggestion(name))));
@@ -157,10 +165,14 @@ impl Guarded {
 
 #[async_trait]
 impl ToolSource for Guarded {
+    fn for_caller(&self, caller: &Caller) -> Option<Arc<dyn ToolSource>> {
+        Some(Arc::new(Self { remote: self.remote.for_caller(caller)?, ..self.clone() }))
+    }
+
     async fn tools(&self) -> Result<Arc<ToolList>, Failure> {
         self.check_grant()?;
         self.check_fixed_arguments().await?;
-        self.server.remote.tools().await
+        self.remote.tools().await
     }
 
     /// A server that is denied is not asked. A stand-in takes the call as far as [`Self::prepare`], so that the
@@ -173,30 +185,30 @@ impl ToolSource for Guarded {
             checked => checked?,
         }
         self.check_fixed_arguments().await?;
-        self.server.remote.tool(name).await
+        self.remote.tool(name).await
     }
 
     async fn prepare(&self) -> Result<(), Failure> {
         self.check_grant()?;
-        self.server.remote.prepare().await
+        self.remote.prepare().await
     }
 
     async fn origin(&self) -> Result<String, Failure> {
-        self.server.remote.origin().await
+        self.remote.origin().await
     }
 
-    async fn mask(&self) -> Option<Arc<dyn Mask>> {
+    async fn mask(&self, caller: &Caller) -> Option<Arc<dyn Mask>> {
         self.check_grant().ok()?;
-        self.server.remote.mask().await
+        self.remote.mask(caller).await
     }
 
     async fn call(&self, tool: &Tool, arguments: &Value, attempt: &Attempt) -> Result<Outcome, Failure> {
         self.check_grant()?;
-        self.server.remote.call(tool, arguments, attempt).await
+        self.remote.call(tool, arguments, attempt).await
     }
 
     fn peer(&self) -> Option<&dyn Peer> {
         self.check_grant().ok()?;
-        self.server.remote.peer()
+        self.remote.peer()
     }
 }

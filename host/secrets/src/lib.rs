@@ -1,17 +1,23 @@
 //! The encrypted secret store, and the OAuth tokens that the host gets and renews.
 //!
-//! Start at [`Secrets`], which gives egress the value of any secret source. [`Store`] is the file behind `store:`.
+//! Start at [`Secrets`], which gives egress the value of any secret source. [`Store`] is the file behind `store:`,
+//! and [`OwnCredentials`] holds what each caller has for themselves.
 
 mod cipher;
+mod envelope;
 mod key;
 mod oauth;
+mod own;
 mod resolver;
 mod sealer;
 mod store;
 
+pub use envelope::{open_under, seal_under};
 pub use oauth::{
-    KnownClient, Login, LoginFlow, LoginLife, LoginOptions, LoginStep, Provider, ServerLogin, finish_refreshes,
+    CodeRequest, Issuer, KnownClient, Login, LoginFlow, LoginLife, LoginOptions, LoginStep, LoginTarget, OpenIdClient,
+    OpenIdTokens, Parameters, PendingLogin, Provider, ServerLogin, finish_refreshes, unguessable,
 };
+pub use own::{ListedCredential, MAX_OWN_BYTES, OwnCredentials};
 pub use resolver::Secrets;
 pub use sealer::Sealer;
 pub use store::{Kind, Listed, MAX_SECRET_BYTES, Store};

@@ -76,6 +76,17 @@ pub fn send_repeatedly(
     goes_on: impl Fn(usize) -> bool,
     is_right: impl Fn(&[u8]) -> bool,
 ) -> Result<usize> {
+    send_in_turn(url, connections, std::slice::from_ref(request), goes_on, is_right)
+}
+
+/// As [`send_repeatedly`], where each request that is sent is the next of `requests`.
+pub fn send_in_turn(
+    url: &str,
+    connections: usize,
+    requests: &[Request],
+    goes_on: impl Fn(usize) -> bool,
+    is_right: impl Fn(&[u8]) -> bool,
+) -> Result<usize> {
     let (address, sent) = (address_of(url), Cell::new(0));
     let connection = async || -> Result<()> {
         let stream = tokio::net::TcpStream::connect(address).await?;
@@ -84,7 +95,7 @@ pub fn send_repeatedly(
         let (mut sender, driver) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
         tokio::spawn(driver);
         while goes_on(sent.get()) {
-            sent.set(sent.get() + 1);
+            let request = &requests[sent.replace(sent.get() + 1) % requests.len()];
             sender.ready().await?;
             let body = sender.send_request(request.clone()).await?.into_body();
             let reply = whole_reply(body, &socket).await?;

@@ -11,6 +11,7 @@ mod generate;
 mod http_clients;
 mod load;
 mod oversight;
+mod own_keys;
 mod report;
 mod runs;
 mod scripts;
@@ -35,7 +36,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 type Group = fn(&Setup, &mut Report) -> Result<()>;
 
-const GROUPS: [(&str, Group); 18] = [
+const GROUPS: [(&str, Group); 19] = [
     ("slow", slow::run),
     ("compiled", compiled::run),
     ("proxy", stdio::proxies),
@@ -46,6 +47,7 @@ const GROUPS: [(&str, Group); 18] = [
     ("stdio", stdio::components),
     ("described", stdio::descriptions),
     ("http", http_clients::run),
+    ("own-keys", own_keys::run),
     ("runs", runs::run),
     ("scripts", scripts::run),
     ("search", search::run),

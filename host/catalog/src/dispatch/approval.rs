@@ -4,12 +4,17 @@
 //! its id. Whatever can reach a person, such as a terminal or a client's form, records the person's ruling under that id
 //! and repeats the call. The repeated call uses the ruling up.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Dispatcher;
-use crate::{Failure, FailureKind, with_invisibles_escaped};
+use crate::{AccountPages, Caller, Failure, FailureKind, with_invisibles_escaped};
+
+/// How a ruling starts that somebody made on the server's page, after signing in.
+const BY_PAGE: &str = "page:";
 
 /// What a person is asked to approve.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -26,6 +31,13 @@ pub struct ApprovalRequest {
     /// The rule's reason, or the text of a flow's `confirm`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    /// The groups that each of the asking rules names. If there are any, only somebody else who is in a group of each
+    /// can approve.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub approvers: Vec<Vec<String>>,
+    /// The page on which its approvers decide, if this process serves one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub link: Option<String>,
     /// Whether a flow's `confirm` asks, and not a rule.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_confirmation: bool,
@@ -40,6 +52,44 @@ impl ApprovalRequest {
     pub fn form_schema() -> Value {
         let approve = json!({"type": "boolean", "title": "Approve", "description": "Whether it may go ahead"});
         json!({"type": "object", "properties": {"approve": approve}, "required": ["approve"]})
+    }
+
+    /// Whether `person` is one of its approvers. Its own caller never is.
+    pub fn may_be_decided_by(&self, person: &Caller) -> bool {
+        let is_in_one = |groups: &Vec<String>| person.groups().any(|own| groups.iter().any(|group| group == own));
+        !self.approvers.is_empty() && self.approvers.iter().all(is_in_one) && person.id() != self.caller
+    }
+
+    /// Fails if it has approvers, whom a terminal, the console or a client's form cannot stand in for.
+    pub fn check_has_no_approvers(&self) -> Result<(), Failure> {
+        if self.approvers.is_empty() {
+            return Ok(());
+        }
+        let message = format!("only {} can approve this call of `{}`", self.approvers_in_words(), self.tool);
+        Err(Failure::new(FailureKind::Denied, message)
+            .hint("they do so under /account on the server, after signing in"))
+    }
+
+    /// Whether `ruling` settles it. Anybody who can reach it may reject it.
+    pub(super) fn is_settled_by(&self, ruling: &Ruling) -> bool {
+        let is_by_another = || ruling.by.strip_prefix(BY_PAGE).is_some_and(|person| person != self.caller);
+        self.approvers.is_empty() || !ruling.is_approved || is_by_another()
+    }
+
+    /// Who can decide it, and where.
+    pub fn how_to_decide(&self) -> String {
+        match &self.link {
+            _ if self.approvers.is_empty() => format!("a person can run `greentic approvals approve {}`", self.id),
+            Some(link) => format!("{} can open {link} to decide", self.approvers_in_words()),
+            None => {
+                format!("{} can decide under /account on a server that shares this store", self.approvers_in_words())
+            }
+        }
+    }
+
+    pub fn approvers_in_words(&self) -> String {
+        let lists: Vec<_> = self.approvers.iter().map(|groups| format!("`{}`", groups.join("` or `"))).collect();
+        format!("another member of {}", lists.join(" and of "))
     }
 
     /// The question for a person. The arguments are JSON, so that none can pose as a line of the question.
@@ -71,6 +121,13 @@ pub struct Ruling {
     pub is_approved: bool,
     /// Who decided, for the audit log.
     pub by: String,
+}
+
+impl Ruling {
+    /// By somebody who has signed in, and whom [`ApprovalRequest::may_be_decided_by`] has passed.
+    pub fn on_page(is_approved: bool, person: &Caller) -> Self {
+        Self { is_approved, by: format!("{BY_PAGE}{}", person.id()) }
+    }
 }
 
 pub struct Standing {
@@ -114,6 +171,15 @@ impl Dispatcher {
         self.approvals()?.rule(id, ruling).await
     }
 
+    /// From now on a call that waits for approvers is given the link to their page.
+    pub fn set_account_pages(&self, pages: Arc<dyn AccountPages>) {
+        self.account_pages.get_or_init(|| pages);
+    }
+
+    pub fn account_pages(&self) -> Option<&Arc<dyn AccountPages>> {
+        self.account_pages.get()
+    }
+
     pub(super) fn approvals(&self) -> Result<&dyn Approvals, Failure> {
         let nowhere = || Failure::new(FailureKind::Denied, "the call needs an approval, and this host keeps none");
         self.approvals.as_deref().ok_or_else(nowhere)
@@ -128,13 +194,14 @@ pub(super) fn key_of(mut parts: Value) -> String {
     hasher.finalize().to_hex().to_string()
 }
 
-pub(super) fn waiting(request: ApprovalRequest) -> Failure {
+pub(super) fn waiting(mut request: ApprovalRequest, pages: Option<&Arc<dyn AccountPages>>) -> Failure {
+    request.link = pages.filter(|_| !request.approvers.is_empty()).map(|pages| pages.approval_link(&request.id));
     let ApprovalRequest { id, tool, .. } = &request;
     let message = match request.reason.as_ref().filter(|_| request.is_confirmation) {
         Some(text) => format!("`{tool}` needs a person to confirm this, and waits as approval {id}: {text}"),
         None => format!("`{tool}` needs a person's approval, and waits as approval {id}"),
     };
-    let fix = format!("a person can run `greentic approvals approve {id}`; then repeat the same call");
+    let fix = format!("{}; then repeat the same call", request.how_to_decide());
     let failure = Failure::new(FailureKind::NeedsApproval, message).hint(fix);
     Failure { approval: Some(Box::new(request)), ..failure }
 }

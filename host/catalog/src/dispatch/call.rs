@@ -31,7 +31,7 @@ impl Entry {
     pub async fn call(&self, tool: &Arc<Tool>, arguments: &Value, context: &CallContext) -> Result<Outcome, Failure> {
         let start = Start::Call { source: &self.name, tool: &tool.name, arguments, schema: Some(&tool.input_schema) };
         let span = context.trace.span(start);
-        let result = self.dispatch(tool, arguments, context, span.trace()).await;
+        let result = self.seen_by(&context.caller).dispatch(tool, arguments, context, span.trace()).await;
         let result = result.map_err(|failure| failure.about(&self.name));
         span.end(result.as_ref().map_or_else(End::Failed, End::Outcome));
         result

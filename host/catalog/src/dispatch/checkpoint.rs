@@ -194,7 +194,11 @@ impl Checkpoint {
             Decision::Deny => return Err(Box::pin(self.deny(case, &verdict)).await),
             Decision::Ask => {
                 let rule = verdict.rule().filter(|rule| rule.then == Decision::Ask);
-                let request = ApprovalRequest { reason: rule.and_then(|rule| rule.reason.clone()), ..case.request() };
+                // A run that is resumed without the rule still needs the approvers that it has been waiting for.
+                let earlier = awaited.filter(|_| least == Decision::Ask && verdict.approvers.is_empty());
+                let approvers = earlier.map_or(&verdict.approvers, |request| &request.approvers).clone();
+                let reason = rule.and_then(|rule| rule.reason.clone());
+                let request = ApprovalRequest { reason, approvers, ..case.request() };
                 Box::pin(self.seek_approval(case, request, "", rule.map(|rule| rule.written.to_string()))).await?
             }
         };
@@ -260,9 +264,18 @@ impl Checkpoint {
             request.origin = source.origin().await?;
         }
         let Provenance { location, component, .. } = self.provenance();
-        let ApprovalRequest { caller, origin, tool, .. } = &request;
-        let key = key_of(json!([caller, location, component, origin, tool, case.arguments, token]));
-        let Standing { id, ruling } = self.dispatcher().approvals()?.claim(&key, &request).await?;
+        let ApprovalRequest { caller, origin, tool, approvers, .. } = &request;
+        let mut parts = json!([caller, location, component, origin, tool, case.arguments, token]);
+        if !approvers.is_empty() {
+            parts = json!([parts, approvers]);
+        }
+        let (key, approvals) = (key_of(parts), self.dispatcher().approvals()?);
+        let mut standing = approvals.claim(&key, &request).await?;
+        // A yes from anybody but an approver is thrown away, and the call waits again.
+        while standing.ruling.as_ref().is_some_and(|ruling| !request.is_settled_by(ruling)) {
+            standing = approvals.claim(&key, &request).await?;
+        }
+        let Standing { id, ruling } = standing;
         let audit = self.audit(case, |record| {
             record.decision = match &ruling {
                 None => AuditedDecision::Asked,
@@ -274,7 +287,7 @@ impl Checkpoint {
         });
         match ruling {
             None => {
-                let failure = waiting(ApprovalRequest { id, ..request });
+                let failure = waiting(ApprovalRequest { id, ..request }, self.dispatcher().account_pages());
                 self.close(case, audit, Err(&failure)).await;
                 Err(failure)
             }
@@ -343,6 +356,6 @@ impl Case<'_> {
     }
 
     async fn mask(&self) -> Option<Arc<dyn super::Mask>> {
-        self.source?.mask().await
+        self.source?.mask(&self.context.caller).await
     }
 }

@@ -40,6 +40,7 @@ pub struct Dispatcher {
     approvals: Option<Arc<dyn Approvals>>,
     audit: Option<Arc<dyn AuditLog>>,
     memory: Arc<MemoryBudget>,
+    account_pages: std::sync::OnceLock<Arc<dyn crate::AccountPages>>,
     in_flight: Mutex<HashMap<InFlightKey, Weak<InFlight>>>,
     unconfirmed: Mutex<Vec<Unconfirmed>>,
     /// Lets a call skip the lock in the usual case.

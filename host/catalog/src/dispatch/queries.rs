@@ -9,7 +9,7 @@ use super::call::with_answers;
 use super::checkpoint::Case;
 use crate::attempt::Terms;
 use crate::uri::other_spelling;
-use crate::{Attempt, CallContext, Decision, Entry, Failure, ListVersions, Outcome, Query, Schema, SourceKind};
+use crate::{Attempt, CallContext, Caller, Decision, Entry, Failure, ListVersions, Outcome, Query, Schema, SourceKind};
 use crate::{Target, Tool, Verdict};
 
 /// One of the lists that MCP has beside that of tools.
@@ -86,7 +86,11 @@ impl Entry {
         if list == ItemList::Templates && !self.is_server() {
             return Ok(Vec::new());
         }
-        let mut listed = self.query(&list.query(), context).await?.structured.unwrap_or_default();
+        let mut listed = match self.query(&list.query(), context).await {
+            // A caller has no items at a server until they have connected their account there.
+            Err(failure) if self.is_server() && failure.missing_credential().is_some() => return Ok(Vec::new()),
+            listed => listed?.structured.unwrap_or_default(),
+        };
         let Some(Value::Array(mut items)) = listed.get_mut(list.field()).map(Value::take) else {
             return Ok(Vec::new());
         };
@@ -112,27 +116,29 @@ impl Entry {
         if !self.source.takes_queries() {
             return Ok(Outcome::default());
         }
-        self.judge_and_query(query, context).await.map_err(|failure| failure.about(&self.name))
+        let result = self.seen_by(&context.caller).judge_and_query(query, context).await;
+        result.map_err(|failure| failure.about(&self.name))
     }
 
     /// A remote server's instructions, unless the rules deny this caller all of its tools.
     pub async fn instructions(&self, context: &CallContext) -> Option<String> {
-        let instructions = self.source.peer()?.instructions().await?;
+        let seen = self.seen_by(&context.caller);
+        let instructions = seen.source.peer()?.instructions().await?;
         if self.checkpoint.dispatcher().rules().is_empty() {
             return Some(instructions);
         }
-        let tools = self.tools().await.ok()?;
+        let tools = seen.tools().await.ok()?;
         (tools.is_empty() || tools.iter().any(|tool| self.may_use(tool, context))).then_some(instructions)
     }
 
     /// See [`crate::Peer::list_versions`].
-    pub fn list_versions(&self) -> Option<watch::Receiver<ListVersions>> {
-        Some(self.source.peer()?.list_versions())
+    pub fn list_versions(&self, caller: &Caller) -> Option<watch::Receiver<ListVersions>> {
+        Some(self.seen_by(caller).source.peer()?.list_versions())
     }
 
     /// See [`crate::Peer::withdraw`].
-    pub fn withdraw_question(&self, state: &str) {
-        self.source.peer().inspect(|peer| peer.withdraw(state));
+    pub fn withdraw_question(&self, caller: &Caller, state: &str) {
+        self.seen_by(caller).source.peer().inspect(|peer| peer.withdraw(state));
     }
 
     async fn judge_and_query(&self, query: &Query, context: &CallContext) -> Result<Outcome, Failure> {

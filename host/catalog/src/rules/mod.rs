@@ -59,6 +59,8 @@ pub struct Rule {
     pub when: Option<Condition>,
     pub then: Decision,
     pub reason: Option<String>,
+    /// For a rule that asks: the groups whose members decide. With none, the caller's own user does.
+    pub approvers: Vec<String>,
     pub written: Written,
     /// Points at the rule, for a finding about it.
     pub place: Diagnostic,
@@ -107,7 +109,7 @@ impl RuleList {
         let place = if_unmatched.clone();
         let selectors = vec![Selector { targets, pattern: Pattern::new(glob)?, if_unmatched }];
         let written = Written::Flag(format!("{flag} '{glob}'"));
-        Ok(Self([Rule { selectors, when: None, then, reason: None, written, place }].into()))
+        Ok(Self([Rule { selectors, when: None, then, reason: None, approvers: Vec::new(), written, place }].into()))
     }
 
     /// The list for `--read-only`. It names everything, so it denies flows too, which carry no read-only mark.
@@ -125,6 +127,7 @@ impl RuleList {
             when: Some(Condition::compile("!tool.read_only").expect("the condition is valid")),
             then: Decision::Deny,
             reason: Some("only tools that are marked read-only may be used".to_owned()),
+            approvers: Vec::new(),
             written: Written::Flag(FLAG.to_owned()),
         };
         Self([rule].into())

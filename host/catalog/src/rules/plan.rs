@@ -36,12 +36,14 @@ pub struct Verdict {
     pub error: Option<String>,
     /// Whether the call got past a rule for being read-only, so that it must not write.
     pub is_held_to_reading: bool,
+    /// From each list whose answer names approvers. One list's plain `ask` must not lift another's.
+    pub approvers: Vec<Vec<String>>,
     rule: Option<(RuleList, usize)>,
 }
 
 impl Verdict {
     pub(crate) const UNRULED: Self =
-        Self { decision: Decision::Allow, error: None, is_held_to_reading: false, rule: None };
+        Self { decision: Decision::Allow, error: None, is_held_to_reading: false, approvers: Vec::new(), rule: None };
 
     /// The rule that decided. With none, the call is allowed.
     pub fn rule(&self) -> Option<&Rule> {
@@ -53,10 +55,13 @@ impl Verdict {
     }
 
     /// Keeps the stricter of two answers.
-    pub(crate) fn and(self, other: Self) -> Self {
+    pub(crate) fn and(mut self, mut other: Self) -> Self {
         let is_held_to_reading = self.is_held_to_reading || other.is_held_to_reading;
         let is_stricter = other.decision > self.decision || self.rule.is_none();
-        Self { is_held_to_reading, ..if is_stricter { other } else { self } }
+        let mut approvers = std::mem::take(&mut self.approvers);
+        other.approvers.retain(|groups| !approvers.contains(groups));
+        approvers.append(&mut other.approvers);
+        Self { is_held_to_reading, approvers, ..if is_stricter { other } else { self } }
     }
 }
 
@@ -176,8 +181,14 @@ impl Plan {
 
 impl Candidate {
     fn verdict(&self, list: &RuleList, error: Option<String>) -> Verdict {
-        let decision = if error.is_some() { Decision::Deny } else { list.0[self.position].then };
-        Verdict { decision, error, is_held_to_reading: self.trusts_claim, rule: Some((list.clone(), self.position)) }
+        let Rule { then, approvers, .. } = &list.0[self.position];
+        Verdict {
+            decision: if error.is_some() { Decision::Deny } else { *then },
+            error,
+            is_held_to_reading: self.trusts_claim,
+            approvers: if approvers.is_empty() { Vec::new() } else { vec![approvers.clone()] },
+            rule: Some((list.clone(), self.position)),
+        }
     }
 }
 

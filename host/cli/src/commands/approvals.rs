@@ -42,7 +42,9 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
     match args.action {
         Action::List { json } => list(&store.waiting_approvals().await?, json),
         Action::Approve { id } => {
-            if !ask_on_controlling_terminal(&store.waiting_approval(&id).await?.request)? {
+            let request = store.waiting_approval(&id).await?.request;
+            request.check_has_no_approvers()?;
+            if !ask_on_controlling_terminal(&request)? {
                 output::note(format_args!(
                     "Not approved. It still waits; refuse it with `greentic approvals reject {id}`"
                 ));

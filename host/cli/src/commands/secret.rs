@@ -1,8 +1,11 @@
 mod login;
+mod own;
 
 use std::io::{self, IsTerminal, Read};
 
 use anyhow::{Context, anyhow, ensure};
+use greentic_policy::SecretString;
+use greentic_runtime::{Host, HostOptions};
 use greentic_secrets::{MAX_SECRET_BYTES, Store};
 use greentic_storage::Home;
 use serde_json::json;
@@ -24,9 +27,15 @@ pub(crate) struct Args {
 #[derive(clap::Subcommand)]
 enum Action {
     /// Store a value, from a hidden prompt or from stdin
-    #[command(after_help = "Examples:\n  greentic secret set weather\n  greentic secret set weather < key.txt")]
+    #[command(after_help = "Examples:
+  greentic secret set weather
+  greentic secret set weather < key.txt
+  greentic secret set 'gitea/{caller}' --caller ann")]
     Set {
         name: String,
+        /// Store it as this caller's own
+        #[arg(long, value_name = "ID")]
+        caller: Option<String>,
         // Caught here, since clap's own error would repeat it.
         #[arg(hide = true, allow_hyphen_values = true)]
         value: Vec<String>,
@@ -38,30 +47,53 @@ enum Action {
         /// Print JSON
         #[arg(long)]
         json: bool,
+        /// List every caller's own credentials instead
+        #[arg(long, conflicts_with = "caller")]
+        callers: bool,
+        /// List this caller's own credentials instead
+        #[arg(long, value_name = "ID")]
+        caller: Option<String>,
     },
     /// Delete a secret
     #[command(after_help = "Example:\n  greentic secret remove weather")]
     Remove {
-        name: String,
+        #[arg(required_unless_present = "all")]
+        name: Option<String>,
+        /// Delete this caller's own
+        #[arg(long, value_name = "ID")]
+        caller: Option<String>,
+        /// Delete all of that caller's own
+        #[arg(long, requires = "caller", conflicts_with = "name")]
+        all: bool,
     },
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
     let home = Home::from_env()?;
     let store = Store::new(&home);
+    let host = || Host::new(HostOptions::new(home.clone()));
     match args.action {
-        Action::Set { name, value } => {
+        Action::Set { name, caller, value } => {
             ensure!(
                 value.is_empty(),
                 "a value is not taken as an argument, where other users and the shell's history can see it\n\
                  hint: give the name alone, and type the value when asked or send it to stdin"
             );
-            tokio::task::spawn_blocking(move || set(&store, &name)).await??;
+            match caller {
+                Some(caller) => own::set(&host(), &name, &caller).await?,
+                None => tokio::task::spawn_blocking(move || set(&store, &name)).await??,
+            }
         }
         Action::Login(args) => return login::run(*args, &home).await,
-        Action::List { json: true } => output::json(&json!({"secrets": store.list()?})),
-        Action::List { json: false } => list(&store)?,
-        Action::Remove { name } => {
+        Action::List { json, callers, caller } if callers || caller.is_some() => {
+            own::list(&host(), caller.as_deref(), json).await?;
+        }
+        Action::List { json: true, .. } => output::json(&json!({"secrets": store.list()?})),
+        Action::List { json: false, .. } => list(&store)?,
+        Action::Remove { name, caller: Some(caller), .. } => own::remove(&host(), name.as_deref(), &caller).await?,
+        Action::Remove { name, .. } => {
+            let name = name.unwrap_or_default();
+            own::refuse_without_caller(&name)?;
             store.remove(&name)?;
             output::note(format_args!("Removed `{name}`"));
         }
@@ -70,16 +102,22 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
 }
 
 fn set(store: &Store, name: &str) -> anyhow::Result<()> {
+    own::refuse_without_caller(name)?;
     store.prepare(name)?;
+    store.set(name, &read_value(name)?)?;
+    output::note(format_args!("Stored `{name}`; grant it with --secret NAME=store:{name}"));
+    Ok(())
+}
+
+/// From a hidden prompt, or from stdin.
+fn read_value(subject: &str) -> anyhow::Result<SecretString> {
     let text = match io::stdin().is_terminal() {
         true => {
-            rpassword::prompt_password(format!("Value of {name} (not shown): ")).context("cannot read the value")?
+            rpassword::prompt_password(format!("Value of {subject} (not shown): ")).context("cannot read the value")?
         }
         false => read_stdin()?,
     };
-    store.set(name, &text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).into())?;
-    output::note(format_args!("Stored `{name}`; grant it with --secret NAME=store:{name}"));
-    Ok(())
+    Ok(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).into())
 }
 
 fn read_stdin() -> anyhow::Result<String> {

@@ -1,6 +1,7 @@
 pub(super) mod client_config;
 mod http;
 mod jwt;
+mod pages;
 mod reload;
 mod snapshot;
 mod team;
@@ -193,7 +194,7 @@ pub(crate) async fn run(mut args: Args) -> anyhow::Result<Exit> {
 }
 
 async fn is_all_ready(catalog: &Catalog) -> bool {
-    let readied = catalog.entries().map(async |entry| {
+    let readied = catalog.entries().filter(|entry| !entry.differs_by_caller()).map(async |entry| {
         entry.prepare().await?;
         entry.tools().await
     });

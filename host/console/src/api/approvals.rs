@@ -43,6 +43,9 @@ impl Api {
     }
 
     pub(super) async fn decide(&self, Decision { id, is_approved }: Decision) -> Result<()> {
+        if is_approved {
+            self.host.store().waiting_approval(&id).await?.request.check_has_no_approvers()?;
+        }
         Ok(self.host.dispatcher().rule(&id, &Ruling { is_approved, by: "console".to_owned() }).await?)
     }
 }

@@ -20,11 +20,15 @@ impl LatestMasker {
         let is_current = |built: &Built| {
             built.secrets.iter().map(|(name, value)| (name.as_str(), value.expose_secret())).eq(secrets.iter().copied())
         };
-        let mut latest = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let built = latest.take().filter(is_current).unwrap_or_else(|| Built {
-            secrets: secrets.iter().map(|(name, value)| ((*name).to_owned(), (*value).into())).collect(),
-            masker: Masker::new(secrets.iter().copied()).map(Arc::new),
-        });
-        latest.insert(built).masker.clone()
+        let latest = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(built) = latest().as_ref().filter(|built| is_current(built)) {
+            return built.masker.clone();
+        }
+        // Callers with keys of their own come here on most calls, so it is built and the old one freed outside the lock.
+        let masker = Masker::new(secrets.iter().copied()).map(Arc::new);
+        let secrets = secrets.iter().map(|(name, value)| ((*name).to_owned(), (*value).into())).collect();
+        let replaced = latest().replace(Built { secrets, masker: masker.clone() });
+        drop(replaced);
+        masker
     }
 }

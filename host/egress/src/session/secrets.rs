@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::{Arc, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
-use greentic_catalog::{Body, Denial, Failure, FailureKind, Outcome};
+use greentic_catalog::{Body, Caller, Denial, Failure, FailureKind, Outcome};
 use greentic_policy::{
     AwsSigning, ExposeSecret, Origin, Place, SecretGrant, SecretMatch, SecretPermit, SecretSource, SecretString,
     plain_name,
@@ -212,8 +212,13 @@ impl Session {
     }
 
     async fn resolve(&self, name: &str, source: &SecretSource) -> Result<SecretString, Denial> {
-        let value = self.gate.egress.secrets.resolve_over(source, &self.gate.grant().network).await;
-        value.map_err(|cause| self.gate.unavailable_denial(name, source, cause))
+        let value = self.gate.egress.secrets.resolve_for(source, &self.gate.grant().network, self.caller()).await;
+        value.map_err(|cause| self.gate.unresolved_denial(name, source, cause, self.caller()))
+    }
+
+    /// Whose own secrets this session gets.
+    fn caller(&self) -> &Caller {
+        self.gate.owner.as_ref().unwrap_or(&self.attempt.context().caller)
     }
 
     async fn usable_value(&self, name: &str, grant: &SecretGrant) -> Result<SecretString, Denial> {
@@ -237,7 +242,7 @@ impl Session {
                     _ => vec![source.clone()],
                 };
                 for part in &parts {
-                    let values = self.gate.egress.secrets.known_values(part).await;
+                    let values = self.gate.egress.secrets.known_values(part, self.caller()).await;
                     values.into_iter().for_each(|value| self.vault().add(source, value));
                 }
             }
@@ -311,9 +316,12 @@ impl Session {
         if status == StatusCode::UNAUTHORIZED {
             for value in carried.iter().filter_map(|secret| secret.value()) {
                 // The next attempt gets a new access token, so a read is worth repeating.
-                if self.gate.egress.secrets.note_refused(value) && !is_write {
+                if self.gate.egress.secrets.note_refused(value, self.caller()) && !is_write {
                     self.attempt.note_transient(None);
                 }
+            }
+            if let Some(advice) = self.gate.how_to_replace_own(self.caller()).filter(|_| !carried.is_empty()) {
+                self.attempt.note(&advice);
             }
         }
     }

@@ -74,6 +74,7 @@ impl Checker<'_> {
         for node in flow.certain_calls.iter().map(|position| &flow.nodes[*position]) {
             if let Action::Call(call) = &node.action
                 && let Ok(entry) = call.entry(self.catalog)
+                && !entry.differs_by_caller()
                 && let Err(failure) = call.tool(entry).await
                 && !failure.transient
             {
@@ -108,7 +109,7 @@ impl Checker<'_> {
                 return vec![fault("unknown-component", &call.places.component, failure.hint(hint))];
             }
         };
-        if unlisted.contains(&entry.name) {
+        if unlisted.contains(&entry.name) || entry.differs_by_caller() {
             return Vec::new();
         }
         match call.tool(entry).await {
@@ -134,7 +135,7 @@ impl Checker<'_> {
     }
 
     async fn check_agent(&self, flow: &Flow, agent: &Agent) -> Option<Diagnostic> {
-        if agent.sources(self.catalog).any(|entry| self.unlisted.contains(&entry.name)) {
+        if agent.sources(self.catalog).any(|entry| self.unlisted.contains(&entry.name) || entry.differs_by_caller()) {
             return None;
         }
         let failure = Toolbox::of(agent, self.catalog, &CallContext::default()).await.err()?;

@@ -58,7 +58,11 @@ impl Toolbox {
         for glob in &agent.include {
             let filter = Filter::new(std::slice::from_ref(glob), &[])?;
             let is_usable = listing.tools.iter().any(|listed| filter.allows(&listed.entry, &listed.tool));
-            if !is_usable && !offers_any(&sources.filtered(filter)).await {
+            if !is_usable && !offers_any(&sources.filtered(filter), context).await {
+                // A server lists its tools only to a caller who has added their credential.
+                for entry in sources.entries().filter(|entry| entry.differs_by_caller()) {
+                    entry.seen_by(&context.caller).prepare().await?;
+                }
                 let names = listing.tools.iter().map(|listed| listed.name.as_str());
                 let unknown = Failure::new(FailureKind::NotFound, format!("`{glob}` matches no tool"));
                 return Err(listing
@@ -91,9 +95,9 @@ impl Toolbox {
 }
 
 /// Whether any tool passes the catalog's filters, whatever the rules say of it.
-async fn offers_any(catalog: &Catalog) -> bool {
+async fn offers_any(catalog: &Catalog, context: &CallContext) -> bool {
     for entry in catalog.entries() {
-        if catalog.offers_some_of(entry).await {
+        if catalog.offers_some_of(entry, &context.caller).await {
             return true;
         }
     }

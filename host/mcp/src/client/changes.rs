@@ -31,6 +31,11 @@ impl Changes {
         self.versions.borrow().of(list)
     }
 
+    /// Whether some client is listening.
+    pub(super) fn is_heard(&self) -> bool {
+        self.versions.receiver_count() > 0
+    }
+
     pub(super) fn subscribe(&self) -> watch::Receiver<ListVersions> {
         self.versions.subscribe()
     }

@@ -1,6 +1,7 @@
 //! A server's lists, read page by page and kept for a while.
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::{Duration, Instant, SystemTime};
 
 use greentic_catalog::{Attempt, Failure, FailureKind, ItemList, Notice, ToolList, ToolSource};
@@ -25,6 +26,32 @@ pub(super) struct Lists {
     tools: Kept<Dated>,
     /// By [`ItemList`].
     items: [Kept<Arc<Items>>; 3],
+    /// Set where each caller has a session of their own.
+    shared: Option<Arc<SharedLists>>,
+}
+
+impl Lists {
+    pub(super) fn sharing(shared: Arc<SharedLists>) -> Self {
+        Self { shared: Some(shared), ..Self::default() }
+    }
+}
+
+/// One copy of each list that the server has given some caller, by the hash of its text. Each caller still asks for
+/// their own, but most get the same, and a thousand copies of it would be large.
+#[derive(Default)]
+pub(super) struct SharedLists(Mutex<HashMap<blake3::Hash, Weak<ToolList>>>);
+
+impl SharedLists {
+    fn copy_of(&self, listed: Vec<Value>, read: impl FnOnce(Vec<Value>) -> ToolList) -> Arc<ToolList> {
+        let hash = blake3::hash(&serde_json::to_vec(&listed).expect("JSON serialises"));
+        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        all.get(&hash).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let tools = Arc::new(read(listed));
+            all.retain(|_, known| known.strong_count() > 0);
+            all.insert(hash, Arc::downgrade(&tools));
+            tools
+        })
+    }
 }
 
 pub(super) struct Items {
@@ -34,11 +61,14 @@ pub(super) struct Items {
 }
 
 impl Remote {
-    /// `None` while recording or replaying, since the tape must then hold the list.
+    /// `None` while recording or replaying, since the tape must then hold the list. A caller's own list is not
+    /// kept on disk either.
     pub(super) async fn cache(&self) -> Option<ListCache> {
         match self.tape {
-            None => Some(ListCache::open(&self.home, &self.server, &self.wire).await),
-            Some(_) => None,
+            None if self.lists.shared.is_none() && self.server.own_secrets().is_empty() => {
+                Some(ListCache::open(&self.home, &self.server, &self.wire).await)
+            }
+            _ => None,
         }
     }
 
@@ -55,7 +85,11 @@ impl Remote {
             self.changes.begin_listing_tools();
             let attempt = self.own_attempt();
             let listed = self.in_time(&attempt, self.pages(&attempt, "tools/list", "tools")).await?;
-            let dated = Dated { tools: Arc::new(self.usable_tools(listed)), listed_at: SystemTime::now() };
+            let tools = match &self.lists.shared {
+                Some(shared) => shared.copy_of(listed, |listed| self.usable_tools(listed)),
+                None => Arc::new(self.usable_tools(listed)),
+            };
+            let dated = Dated { tools, listed_at: SystemTime::now() };
             let instructions = self.connection.peek().and_then(|it| it.connection.greeting().instructions.clone());
             if let Some(cache) = cache {
                 cache.write(&dated, instructions);

@@ -13,6 +13,7 @@ mod kept;
 mod listening;
 mod lists;
 mod peer;
+mod per_caller;
 mod questions;
 mod results;
 mod source;
@@ -24,15 +25,22 @@ use std::sync::Arc;
 
 use greentic_catalog::{Failure, FailureKind, ToolSource, Trace};
 use greentic_egress::Egress;
-use greentic_policy::ServerBinding;
+use greentic_policy::{ServerBinding, Transport};
 use greentic_storage::Home;
 
 pub use child::find_program;
+use per_caller::PerCaller;
 pub(crate) use source::Remote;
 
 /// One server's tools. Nothing is connected or started.
 pub fn remote_source(server: ServerBinding, home: &Home, egress: &Egress, trace: &Trace) -> Arc<dyn ToolSource> {
-    Arc::new(Remote::new(server, home, egress, trace))
+    let per_caller = || PerCaller::new(server.clone(), home, egress, trace);
+    if !server.own_secrets().is_empty() {
+        return Arc::new(per_caller());
+    }
+    // A server can keep state in a session or a cookie, so members of a team share neither, even under one key.
+    let for_individuals = matches!(server.transport, Transport::Http { .. }).then(per_caller);
+    Arc::new(Remote { for_individuals, ..Remote::new(server, home, egress, trace) })
 }
 
 /// A failure whose message is the server's name, then `what`.

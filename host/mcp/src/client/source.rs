@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures::FutureExt;
 use greentic_catalog::{Attempt, Failure, FailureKind, Outcome, Peer, Target, Tool, ToolList, ToolSource, Trace};
-use greentic_catalog::{MAX_NAME_LENGTH, Mask, async_trait, safe_name};
+use greentic_catalog::{Caller, MAX_NAME_LENGTH, Mask, async_trait, safe_name};
 use greentic_egress::{Egress, Gate};
 use greentic_policy::{Origin, ServerBinding, Transport};
 use greentic_storage::Home;
@@ -23,7 +23,8 @@ use super::handshake::Manners;
 use super::inbox::{self, Fault};
 use super::kept::Kept;
 use super::listening::Listening;
-use super::lists::{LIST_GOOD_FOR, Lists, MISS_GOOD_FOR};
+use super::lists::{LIST_GOOD_FOR, Lists, MISS_GOOD_FOR, SharedLists};
+use super::per_caller::PerCaller;
 use super::questions::Held;
 use super::results::{CallResult, Retry, Round};
 use super::trouble;
@@ -37,7 +38,7 @@ const MAX_ROUNDS: usize = 10;
 
 /// One remote server. It connects on first use, and again when its session or process is lost.
 pub(crate) struct Remote {
-    pub(super) server: ServerBinding,
+    pub(super) server: Arc<ServerBinding>,
     pub(super) home: Home,
     pub(super) trace: Trace,
     /// For the traffic itself, which is never recorded: ids and sessions differ from run to run.
@@ -48,6 +49,8 @@ pub(crate) struct Remote {
     pub(super) lists: Lists,
     pub(super) changes: Arc<Changes>,
     pub(super) held: Held,
+    /// The sessions of the callers who have a token of their own. All others use this one.
+    pub(super) for_individuals: Option<PerCaller>,
 }
 
 #[derive(Serialize)]
@@ -76,7 +79,8 @@ pub(super) enum About<'a> {
 
 impl Remote {
     /// `trace` hears of handshakes and listings, and what a child writes to stderr.
-    pub(crate) fn new(server: ServerBinding, home: &Home, egress: &Egress, trace: &Trace) -> Self {
+    pub(crate) fn new(server: impl Into<Arc<ServerBinding>>, home: &Home, egress: &Egress, trace: &Trace) -> Self {
+        let server = server.into();
         let gate = |egress| Gate::new(egress, &server.name, server.effective_grant(), Vec::new());
         Self {
             wire: gate(egress.unrecorded()),
@@ -88,7 +92,14 @@ impl Remote {
             lists: Lists::default(),
             changes: Arc::default(),
             held: Held::default(),
+            for_individuals: None,
         }
+    }
+
+    /// The same server for one caller, with their own credentials in every request.
+    pub(super) fn owned_by(self, caller: &Caller, changes: Arc<Changes>, shared: Arc<SharedLists>) -> Self {
+        let (wire, tape) = (self.wire.owned_by(caller), self.tape.as_ref().map(|tape| tape.owned_by(caller)));
+        Self { wire, tape, changes, lists: Lists::sharing(shared), ..self }
     }
 
     /// The tools as the server lists them now. The cache is renewed.
@@ -270,6 +281,16 @@ impl Remote {
     }
 }
 
+/// Without an endpoint's path or a command's arguments, which can hold a key.
+pub(super) fn origin_of(server: &ServerBinding) -> String {
+    match &server.transport {
+        Transport::Http { endpoint, .. } => {
+            Origin::of_url(endpoint).map(|origin| origin.to_string()).unwrap_or_default()
+        }
+        Transport::Stdio { .. } => format!("the local MCP server `{}`", server.name),
+    }
+}
+
 fn manners(home: &Home, server: &ServerBinding) -> Manners {
     Manners(ListCache::path(home, server).with_extension("older"))
 }
@@ -323,6 +344,10 @@ fn mirror(about: About<'_>) -> HeaderMap {
 
 #[async_trait]
 impl ToolSource for Remote {
+    fn for_caller(&self, caller: &Caller) -> Option<Arc<dyn ToolSource>> {
+        self.for_individuals.as_ref().filter(|_| caller.is_individual())?.for_caller(caller)
+    }
+
     async fn tools(&self) -> Result<Arc<ToolList>, Failure> {
         self.listed_within(LIST_GOOD_FOR).await
     }
@@ -346,18 +371,12 @@ impl ToolSource for Remote {
         self.connect().await.map(drop)
     }
 
-    /// Without an endpoint's path or a command's arguments, which can hold a key.
     async fn origin(&self) -> Result<String, Failure> {
-        Ok(match &self.server.transport {
-            Transport::Http { endpoint, .. } => {
-                Origin::of_url(endpoint).map(|origin| origin.to_string()).unwrap_or_default()
-            }
-            Transport::Stdio { .. } => format!("the local MCP server `{}`", self.server.name),
-        })
+        Ok(origin_of(&self.server))
     }
 
-    async fn mask(&self) -> Option<Arc<dyn Mask>> {
-        self.wire.audit_mask().await
+    async fn mask(&self, caller: &Caller) -> Option<Arc<dyn Mask>> {
+        self.wire.audit_mask(caller).await
     }
 
     fn peer(&self) -> Option<&dyn Peer> {

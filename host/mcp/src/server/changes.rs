@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use futures::stream::{self, BoxStream, SelectAll, StreamExt};
-use greentic_catalog::{Catalog, ListVersions, Target};
+use greentic_catalog::{Caller, Catalog, ListVersions, Target};
 use serde_json::{Map, Value, json};
 use tokio::sync::watch;
 
@@ -15,14 +15,17 @@ use crate::protocol::{LISTS, meta, notification};
 /// The changes that one client has yet to hear of.
 struct Changes {
     catalog: watch::Receiver<Arc<Catalog>>,
+    /// A server that each caller reaches as themselves has other lists for each.
+    caller: Caller,
     of_servers: SelectAll<BoxStream<'static, Vec<Target>>>,
 }
 
 impl Changes {
-    fn from_now(mut catalog: watch::Receiver<Arc<Catalog>>) -> Self {
+    fn from_now(mut catalog: watch::Receiver<Arc<Catalog>>, caller: Caller) -> Self {
         let current = catalog.borrow_and_update().clone();
-        let of_servers = current.entries().filter_map(|entry| entry.list_versions()).map(changed_lists).collect();
-        Self { catalog, of_servers }
+        let of_servers =
+            current.entries().filter_map(|entry| entry.list_versions(&caller)).map(changed_lists).collect();
+        Self { catalog, caller, of_servers }
     }
 
     /// The lists that changed next.
@@ -30,7 +33,7 @@ impl Changes {
         tokio::select! {
             Some(lists) = self.of_servers.next() => Some(lists),
             replaced = self.catalog.changed() => {
-                *self = Self::from_now(self.catalog.clone());
+                *self = Self::from_now(self.catalog.clone(), self.caller.clone());
                 replaced.ok().map(|()| LISTS.map(|(list, _)| list).into())
             }
         }
@@ -50,8 +53,12 @@ fn changed_lists(mut versions: watch::Receiver<ListVersions>) -> BoxStream<'stat
 
 impl Server {
     /// For a client that opened with `initialize`, which hears of every list. Runs until the server closes.
-    pub(super) fn announce_changes(self: &Arc<Self>, outbox: Outbox) -> impl Future<Output = ()> + use<> {
-        let (server, changes) = (self.clone(), Changes::from_now(self.catalog.subscribe()));
+    pub(super) fn announce_changes(
+        self: &Arc<Self>,
+        outbox: Outbox,
+        caller: Caller,
+    ) -> impl Future<Output = ()> + use<> {
+        let (server, changes) = (self.clone(), Changes::from_now(self.catalog.subscribe(), caller));
         async move { server.announce(changes, &outbox, &LISTS, &json!({})).await }
     }
 
@@ -62,7 +69,8 @@ impl Server {
             LISTS.into_iter().filter(|(_, list)| request.params["notifications"][key(list)] == true).collect();
         let accepted: Map<_, _> = lists.iter().map(|(_, list)| (key(list), Value::Bool(true))).collect();
         let tag = Map::from_iter([(meta::SUBSCRIPTION_ID.to_owned(), json!(request.id))]);
-        let (changes, outbox) = (Changes::from_now(self.catalog.subscribe()), &request.client.outbox);
+        let changes = Changes::from_now(self.catalog.subscribe(), request.client.caller.clone());
+        let outbox = &request.client.outbox;
         let acknowledged = json!({"_meta": tag, "notifications": accepted});
         outbox.send(notification("notifications/subscriptions/acknowledged", acknowledged)).await;
         self.announce(changes, outbox, &lists, &json!({"_meta": tag})).await;

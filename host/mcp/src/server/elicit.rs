@@ -4,8 +4,8 @@
 use std::ops::ControlFlow;
 
 use greentic_catalog::{
-    Answer, ApprovalRequest, CallContext, Elicitation, Entry, Failure, FailureKind, Listed, Outcome, Query, Refused,
-    Ruling, Schema, safe_name,
+    Answer, ApprovalRequest, CallContext, Caller, Elicitation, Entry, Failure, FailureKind, Listed, Outcome, Query,
+    Refused, Ruling, Schema, safe_name,
 };
 use rmcp::model::{ElicitResult, ElicitationAction, ErrorCode, ErrorData, RequestId};
 use serde::{Deserialize, Serialize};
@@ -39,7 +39,8 @@ struct Approval {
 }
 
 impl Question {
-    /// The question in a call's result, or else the result. A client with no forms gets an approval's id as a failure.
+    /// The question in a call's result, or else the result. A client with no forms gets an approval's id as a failure,
+    /// and so does any client when a rule names approvers.
     pub(super) fn of(
         result: Result<Outcome, Failure>,
         request: &Request<'_>,
@@ -49,7 +50,9 @@ impl Question {
             Ok(Outcome { elicitation: Some(form), .. }) => {
                 ControlFlow::Continue(Box::new(Self { form: *form, approval: None }))
             }
-            Err(failure) if request.terms.elicits && failure.approval.is_some() => {
+            Err(failure)
+                if request.terms.elicits && failure.approval.as_ref().is_some_and(|it| it.approvers.is_empty()) =>
+            {
                 let asked = failure.approval.as_ref().expect("the guard has checked");
                 let (message, schema) = (asked.question(), ApprovalRequest::form_schema());
                 let form = Elicitation { title: Some("approval".to_owned()), message, schema, state: None };
@@ -106,12 +109,13 @@ pub(super) enum Ended {
 /// Frees a remote server that waits for an answer, however the conversation ends.
 struct OpenQuestion<'a> {
     entry: &'a Entry,
+    caller: &'a Caller,
     state: Option<String>,
 }
 
 impl Drop for OpenQuestion<'_> {
     fn drop(&mut self) {
-        self.state.iter().for_each(|state| self.entry.withdraw_question(state));
+        self.state.iter().for_each(|state| self.entry.withdraw_question(self.caller, state));
     }
 }
 
@@ -145,7 +149,7 @@ impl Server {
         // A yes counts only together with the state of its question, which proves that the question was put.
         let mut responses =
             (state.is_some() || question.approval.is_none()).then_some(&request.params["inputResponses"]);
-        let mut open = OpenQuestion { entry, state: None };
+        let mut open = OpenQuestion { entry, caller: &request.client.caller, state: None };
         loop {
             if entry.is_server() {
                 let earlier = question.approval.as_ref().and_then(|approval| approval.earlier.as_ref()?.state.as_ref());

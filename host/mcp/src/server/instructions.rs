@@ -31,7 +31,7 @@ impl Server {
         // The task goes on after the wait, so that a server which is slow to start is not started twice.
         let asked = tokio::spawn(async move {
             let text = server.instructions(&context).await?;
-            catalog.offers_some_of(&server).await.then_some(text)
+            catalog.offers_some_of(&server, &context.caller).await.then_some(text)
         });
         let mut text = tokio::time::timeout(PATIENCE, asked).await.ok()?.ok()??;
         if let Some((end, _)) = text.char_indices().nth(MAX_CHARACTERS) {

@@ -6,6 +6,7 @@ mod dispatch;
 mod elicit;
 mod http;
 mod instructions;
+mod links;
 mod list;
 mod long_text;
 mod outbox;

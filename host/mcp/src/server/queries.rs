@@ -38,7 +38,7 @@ enum Claim {
 impl Server {
     /// Of two items with one name or URI, the first is listed.
     pub(super) async fn list_items(&self, list: ItemList, request: &Request<'_>) -> Reply {
-        let entries = self.offered_entries().await;
+        let entries = self.offered_entries(&request.context).await;
         let lists = join_all(entries.iter().map(|entry| entry.offered(list, &request.context))).await;
         let (mut seen, mut all) = (HashSet::new(), Vec::new());
         for (entry, items) in entries.iter().zip(lists) {
@@ -152,7 +152,7 @@ impl Server {
     /// The sources with the best claim to `uri`, so that no other sees or answers the request, even if the rules hide
     /// the resource from this caller.
     async fn owners_of(&self, uri: &str, context: &CallContext) -> Vec<Arc<Entry>> {
-        let entries = self.offered_entries().await;
+        let entries = self.offered_entries(context).await;
         if entries.len() == 1 {
             return entries;
         }
@@ -168,7 +168,7 @@ impl Server {
     /// Finds a prompt that the rules hide too, so that asking for it is refused with the reason, and audited.
     async fn prompt(&self, name: &str, request: &Request<'_>) -> Result<Prompt, ErrorData> {
         let mut unlisted = None;
-        for entry in self.offered_entries().await {
+        for entry in self.offered_entries(&request.context).await {
             if self.options.unprefixed.as_ref() != Some(&entry.prefix)
                 && !name.starts_with(&qualified_name(&entry.prefix, ""))
             {
@@ -194,10 +194,10 @@ impl Server {
     }
 
     /// The sources that `--include` leaves some tool of, and that have resources or prompts at all.
-    async fn offered_entries(&self) -> Vec<Arc<Entry>> {
+    async fn offered_entries(&self, context: &CallContext) -> Vec<Arc<Entry>> {
         let catalog = self.catalog();
         let entries: Vec<_> = catalog.entries().filter(|entry| entry.takes_queries()).cloned().collect();
-        let offered = join_all(entries.iter().map(|entry| catalog.offers_some_of(entry))).await;
+        let offered = join_all(entries.iter().map(|entry| catalog.offers_some_of(entry, &context.caller))).await;
         entries.into_iter().zip(offered).filter_map(|(entry, is_offered)| is_offered.then_some(entry)).collect()
     }
 

@@ -17,12 +17,14 @@ pub(super) struct Terms {
     pub(super) revision: ProtocolVersion,
     /// Whether it can show its user a form.
     pub(super) elicits: bool,
+    /// Whether it can send its user to a page.
+    pub(super) opens_links: bool,
 }
 
 /// For a client that names no revision.
 impl Default for Terms {
     fn default() -> Self {
-        Self { revision: ProtocolVersion::V_2025_03_26, elicits: false }
+        Self { revision: ProtocolVersion::V_2025_03_26, elicits: false, opens_links: false }
     }
 }
 
@@ -35,7 +37,9 @@ impl Terms {
 
     fn new(revision: ProtocolVersion, capabilities: &Value) -> Self {
         let modes = capabilities["elicitation"].as_object();
-        Self { revision, elicits: modes.is_some_and(|modes| modes.contains_key("form") || !modes.contains_key("url")) }
+        let opens_links = modes.is_some_and(|modes| modes.contains_key("url"));
+        let elicits = modes.is_some_and(|modes| modes.contains_key("form") || !opens_links);
+        Self { opens_links: opens_links && revision >= ProtocolVersion::V_2025_11_25, revision, elicits }
     }
 
     pub(super) fn is_stateless(&self) -> bool {

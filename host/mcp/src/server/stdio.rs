@@ -77,7 +77,7 @@ impl Server {
             {
                 client.terms = Terms::from_initialize(&message.params);
                 if !std::mem::replace(&mut is_told_of_changes, true) {
-                    tasks.spawn(self.announce_changes(client.outbox.clone()));
+                    tasks.spawn(self.announce_changes(client.outbox.clone(), client.caller.clone()));
                 }
             }
             let (handling, outbox) = (self.accept(client.clone(), incoming), client.outbox.clone());

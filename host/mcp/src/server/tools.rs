@@ -12,6 +12,7 @@ use serde_json::{Map, Value};
 
 use super::Server;
 use super::elicit::{Asker, Ended, Question};
+use super::links::ask_to_open;
 use super::progress::reporting_progress;
 use super::request::{Reply, Request};
 use super::result::Reading;
@@ -25,6 +26,9 @@ impl Server {
             given => given,
         };
         let (mut is_direct, mut select, mut script) = (true, None, None);
+        if request.params["inputResponses"].is_object() {
+            self.wait_for_credential(&request).boxed().await;
+        }
         if self.facade.owns(&name) {
             match self.facade.route(&name, &mut arguments, self, &request.context).boxed().await {
                 Ok(Routed::NotOurs) => {}
@@ -41,6 +45,7 @@ impl Server {
             Err(failure) if failure.kind == FailureKind::NotFound && is_direct => {
                 return Err(ErrorData::invalid_params(self.for_client(&request, failure).to_string(), None));
             }
+            Err(failure) if let Some(asking) = ask_to_open(&request, &failure) => return asking,
             Err(failure) => return Ok(self.plain_reply(&request, Err(failure)).await),
         };
         let reading = match is_direct {
@@ -66,6 +71,9 @@ impl Server {
                         true => Err(ErrorData::invalid_params(unknown.message, None)),
                         false => Ok(self.plain_reply(&request, Err(unknown)).await),
                     };
+                }
+                ControlFlow::Break(Err(failure)) if let Some(asking) = ask_to_open(&request, &failure) => {
+                    return asking;
                 }
                 ControlFlow::Break(result) => return Ok(self.tool_reply(&request, &reading, result).await),
             }

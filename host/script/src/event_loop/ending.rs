@@ -58,10 +58,8 @@ impl Run<'_> {
         }
         let saved = serde_json::to_string(&self.progress).expect("progress serialises");
         refusal.approval.iter_mut().for_each(|request| request.stopped_run = Some(saved.clone()));
-        let hint = format!(
-            "a person can run `greentic approvals approve {}`; then run the same script again, which repeats no finished call",
-            ids.first().unwrap_or(&"ID")
-        );
+        let how = self.progress.awaited.values().next().map(|request| request.how_to_decide()).unwrap_or_default();
+        let hint = format!("{how}; then run the same script again, which repeats no finished call");
         Ok(refusal.for_reader(self.script.job.reader).hint(hint))
     }
 }

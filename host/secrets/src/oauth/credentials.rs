@@ -35,6 +35,20 @@ pub(crate) struct Client {
 }
 
 impl Client {
+    /// A client with no secret and no refresh token.
+    pub(crate) fn public(token_url: &str, client_id: &str, params: Vec<(String, String)>) -> Self {
+        Self {
+            token_url: token_url.to_owned(),
+            client_id: client_id.to_owned(),
+            client_secret: None,
+            has_secret_in_form: false,
+            refresh_token: None,
+            // With no scopes, a refresh asks for exactly what the user agreed to.
+            scopes: Vec::new(),
+            params,
+        }
+    }
+
     /// The form of a token request: `grant`, and then this client's own parameters.
     pub(super) fn form<'a>(&'a self, grant: &[(&'a str, &'a str)]) -> Vec<(&'a str, &'a str)> {
         let own = self.params.iter().map(|(name, value)| (name.as_str(), value.as_str()));

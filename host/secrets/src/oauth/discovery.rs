@@ -13,8 +13,8 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use url::Url;
 
-use super::Endpoints;
 use super::endpoint::printable;
+use super::{Endpoints, Issuer};
 use crate::Secrets;
 
 /// Any request draws the challenge, and this one changes nothing.
@@ -90,6 +90,11 @@ impl Provider {
             scopes.push(OFFLINE_ACCESS.to_owned());
         }
         Ok(Some(Self { endpoints: search.endpoints, resource, scopes, metadata }))
+    }
+
+    pub(super) fn as_issuer(&self) -> Issuer {
+        let always_says = self.metadata.authorization_response_iss_parameter_supported;
+        Issuer { name: self.metadata.issuer.clone(), always_says }
     }
 
     pub fn issuer(&self) -> String {

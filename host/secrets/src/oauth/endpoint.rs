@@ -35,10 +35,11 @@ pub(crate) struct Endpoints {
     pub network: Network,
 }
 
-pub(super) struct Issued {
+pub(crate) struct Issued {
     pub access_token: SecretString,
     pub lifetime: Option<Duration>,
     pub refresh_token: Option<String>,
+    pub id_token: Option<String>,
 }
 
 pub(super) struct Answer {
@@ -57,7 +58,7 @@ pub(super) enum SecretPlace {
 
 impl Endpoints {
     /// The way to the token endpoint for a component whose own requests go by `own`.
-    pub(super) fn for_component(&self, own: &Network) -> Self {
+    pub(crate) fn for_component(&self, own: &Network) -> Self {
         let mut network = self.network.clone();
         network.proxy = own.proxy.clone().or(network.proxy);
         network.client_certificate = own.client_certificate.clone().or(network.client_certificate);
@@ -67,9 +68,27 @@ impl Endpoints {
     }
 
     pub(super) async fn ask_as(&self, client: &Client, grant: &Form<'_>) -> anyhow::Result<Issued> {
+        self.answer_to(client, grant).await?.into_issued(&client.token_url)
+    }
+
+    /// Spends the client's refresh token. `None` if the provider says that the login is over.
+    pub(crate) async fn refresh(&self, client: &Client) -> anyhow::Result<Option<Issued>> {
+        let Some(token) = &client.refresh_token else { return Ok(None) };
+        let answer = self.answer_to(client, &[("grant_type", "refresh_token"), ("refresh_token", token)]).await?;
+        match answer.text("error") {
+            // The second is GitHub's word for the first.
+            Some("invalid_grant" | "bad_refresh_token") => Ok(None),
+            _ => answer.into_issued(&client.token_url).map(Some),
+        }
+    }
+
+    /// Sends `grant` to the client's token endpoint, with its scopes if it has any.
+    async fn answer_to(&self, client: &Client, grant: &Form<'_>) -> anyhow::Result<Answer> {
+        let scope = client.scopes.join(" ");
+        let scope = (!scope.is_empty()).then_some(("scope", scope.as_str()));
+        let grant = [grant, scope.as_slice()].concat();
         let mut place = if client.has_secret_in_form { SecretPlace::Form } else { SecretPlace::Header };
-        let answer = self.post_as(client, &client.token_url, &client.form(grant), &mut place).await?;
-        answer.into_issued(&client.token_url)
+        self.post_as(client, &client.token_url, &client.form(&grant), &mut place).await
     }
 
     pub(super) async fn ask(&self, url: &str, form: &Form<'_>) -> anyhow::Result<Issued> {
@@ -205,6 +224,7 @@ impl Answer {
             access_token: token.into(),
             lifetime: self.seconds("expires_in"),
             refresh_token: self.text("refresh_token").map(str::to_owned),
+            id_token: self.text("id_token").map(str::to_owned),
         })
     }
 

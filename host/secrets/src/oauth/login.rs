@@ -3,21 +3,19 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
-use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use anyhow::Context;
 use jiff::Timestamp;
 use secrecy::{ExposeSecret, SecretString};
-use sha2::{Digest, Sha256};
 use tokio::task::spawn_blocking;
 use url::Url;
 
 use super::device::DeviceCode;
 use super::discovery::Provider;
-use super::endpoint::{Issued, printable};
+use super::endpoint::Issued;
 use super::redirect::Redirect;
+use super::registration::Application;
 use super::stored::OnlyToken;
-use super::{Client, Endpoints, KnownClient, StoredLogin};
+use super::{Client, CodeRequest, Endpoints, Issuer, KnownClient, StoredLogin};
 use crate::{Kind, Secrets};
 
 /// Time enough to find a password and a second factor.
@@ -99,23 +97,15 @@ impl<'a> Login<'a> {
         endpoints.origin(token_url.as_str())?;
         let (store, prepared) = (secrets.store().clone(), name.clone());
         spawn_blocking(move || store.prepare(&prepared)).await??;
-        let client = Client {
-            token_url: token_url.into(),
-            client_id,
-            client_secret: client_secret.map(|secret| secret.expose_secret().to_owned()),
-            has_secret_in_form: false,
-            refresh_token: None,
-            // With no scopes, a refresh asks for exactly what the user agreed to.
-            scopes: Vec::new(),
-            params: token_params,
-        };
+        let client_secret = client_secret.map(|secret| secret.expose_secret().to_owned());
+        let client = Client { client_secret, ..Client::public(token_url.as_str(), &client_id, token_params) };
         let scope = scopes.join(" ");
         let mut asked = vec![("client_id", client.client_id.as_str())];
         asked.extend((!scope.is_empty()).then_some(("scope", scope.as_str())));
         asked.extend(params.iter().map(|(name, value)| (name.as_str(), value.as_str())));
         let waiting = match flow {
             LoginFlow::Browser { auth_url, redirect_uri } => {
-                Waiting::Browser(Authorization::new(auth_url, Redirect::open(redirect_uri).await?, &asked))
+                Waiting::Browser(Authorization::new(auth_url, Redirect::open(redirect_uri).await?, &asked, None))
             }
             LoginFlow::Device { device_url } => {
                 Waiting::Device(DeviceCode::ask(endpoints, &client, device_url.as_str(), &asked).await?)
@@ -136,15 +126,12 @@ impl<'a> Login<'a> {
         let scopes: BTreeSet<_> = lists.into_iter().flatten().flat_map(|it| it.split_whitespace()).collect();
         let scopes: Vec<_> = scopes.into_iter().map(str::to_owned).collect();
         let redirect = Redirect::open(redirect_uri).await?;
-        let client = provider.client(client, &redirect.uri).await?;
+        let client = provider.client(client, &redirect.uri, Application::Native).await?;
         let scope = scopes.join(" ");
         let mut asked = vec![("client_id", client.client_id.as_str()), ("resource", &provider.resource)];
         asked.extend((!scope.is_empty()).then_some(("scope", scope.as_str())));
-        let metadata = provider.metadata;
-        let issuer =
-            Issuer { name: metadata.issuer, always_says: metadata.authorization_response_iss_parameter_supported };
-        let request = Authorization::new(Url::parse(&metadata.authorization_endpoint)?, redirect, &asked);
-        let waiting = Waiting::Browser(Authorization { issuer: Some(issuer), ..request });
+        let auth_url = Url::parse(&provider.metadata.authorization_endpoint)?;
+        let waiting = Waiting::Browser(Authorization::new(auth_url, redirect, &asked, Some(provider.as_issuer())));
         Ok(Self { secrets, endpoints: provider.endpoints, name, client, scopes, waiting })
     }
 
@@ -180,54 +167,22 @@ impl<'a> Login<'a> {
     }
 }
 
-/// A request for an authorization code.
+/// A request for an authorization code, whose answer comes to this command.
 struct Authorization {
     url: Url,
     redirect: Redirect,
-    state: String,
-    verifier: String,
-    /// Known only where it was discovered.
-    issuer: Option<Issuer>,
-}
-
-struct Issuer {
-    name: String,
-    /// Whether it has promised to name itself in each answer.
-    always_says: bool,
+    request: CodeRequest,
 }
 
 impl Authorization {
-    fn new(mut url: Url, redirect: Redirect, asked: &[(&str, &str)]) -> Self {
-        let random = || URL_SAFE_NO_PAD.encode(rand::random::<[u8; 32]>());
-        let (state, verifier) = (random(), random());
-        url.query_pairs_mut().extend_pairs(asked).extend_pairs([
-            ("response_type", "code"),
-            ("redirect_uri", &redirect.uri),
-            ("state", &state),
-            ("code_challenge", &URL_SAFE_NO_PAD.encode(Sha256::digest(&verifier))),
-            ("code_challenge_method", "S256"),
-        ]);
-        Self { url, redirect, state, verifier, issuer: None }
+    fn new(auth_url: Url, redirect: Redirect, asked: &[(&str, &str)], issuer: Option<Issuer>) -> Self {
+        let request = CodeRequest::new(&redirect.uri, issuer);
+        Self { url: request.address(auth_url, asked), redirect, request }
     }
 
     async fn wait(self, endpoints: &Endpoints, client: &Client, pasted: Option<&str>) -> anyhow::Result<Issued> {
-        let answer = tokio::time::timeout(PATIENCE, self.redirect.receive(&self.state, pasted)).await;
+        let answer = tokio::time::timeout(PATIENCE, self.redirect.receive(&self.request.state, pasted)).await;
         let answer = answer.ok().with_context(|| format!("nobody signed in within {} s", PATIENCE.as_secs()))??;
-        // Without this, one provider could have us hand it a code that another has issued (RFC 9207).
-        if let Some(Issuer { name, always_says }) = &self.issuer {
-            let is_from_it = answer.get("iss").map_or(!always_says, |said| said == name);
-            ensure!(is_from_it, "the answer to the sign-in does not come from {}", printable(name));
-        }
-        let Some(code) = answer.get("code") else {
-            let said = ["error", "error_description"].iter().filter_map(|key| answer.get(*key));
-            bail!("the sign-in was refused{}", printable(&said.map(|text| format!(": {text}")).collect::<String>()));
-        };
-        let grant = [
-            ("grant_type", "authorization_code"),
-            ("code", code),
-            ("redirect_uri", &self.redirect.uri),
-            ("code_verifier", &self.verifier),
-        ];
-        endpoints.ask_as(client, &grant).await
+        self.request.redeem(endpoints, client, &answer).await
     }
 }

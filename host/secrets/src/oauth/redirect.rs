@@ -1,6 +1,5 @@
 //! Where a provider sends the browser back to: a page of ours on loopback (RFC 8252, section 7.3), or any other address.
 
-use std::collections::HashMap;
 use std::convert::Infallible;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
@@ -19,7 +18,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use url::Url;
 
-pub(super) type Parameters = HashMap<String, String>;
+use super::Parameters;
 
 pub(super) struct Redirect {
     /// As the user typed it, since providers compare it with the registered one letter by letter.

@@ -6,6 +6,7 @@ use greentic_document::Problem;
 use http::Request;
 use http::header::{ACCEPT, CONTENT_TYPE};
 use secrecy::{ExposeSecret, SecretString};
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::Client;
@@ -23,9 +24,22 @@ pub struct KnownClient {
     pub metadata_url: Option<String>,
 }
 
+/// Where the browser comes back to. Providers allow each kind other addresses.
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Application {
+    Native,
+    Web,
+}
+
 impl Provider {
     /// A client is never kept for a later sign-in, so one provider's credentials cannot reach another.
-    pub(super) async fn client(&self, known: KnownClient, redirect_uri: &str) -> anyhow::Result<Client> {
+    pub(super) async fn client(
+        &self,
+        known: KnownClient,
+        redirect_uri: &str,
+        application: Application,
+    ) -> anyhow::Result<Client> {
         let methods = &self.metadata.token_endpoint_auth_methods_supported;
         let method = ["none", IN_HEADER, IN_FORM].into_iter().find(|it| has(methods, it)).unwrap_or(IN_HEADER);
         let client = |client_id, client_secret, has_secret_in_form| Client {
@@ -42,7 +56,7 @@ impl Provider {
             let secret = known.secret.map(|secret| secret.expose_secret().to_owned());
             return Ok(client(id, secret, has(methods, IN_FORM) && !has(methods, IN_HEADER)));
         }
-        let registered = self.register(redirect_uri, method).await?;
+        let registered = self.register(redirect_uri, method, application).await?;
         let text = |key: &str| registered[key].as_str().filter(|text| !text.is_empty()).map(str::to_owned);
         let id = text("client_id").with_context(|| format!("{} registered no `client_id`", self.issuer()))?;
         let method = text("token_endpoint_auth_method").unwrap_or_else(|| method.to_owned());
@@ -50,14 +64,14 @@ impl Provider {
     }
 
     /// Dynamic registration, by RFC 7591.
-    async fn register(&self, redirect_uri: &str, method: &str) -> anyhow::Result<Value> {
+    async fn register(&self, redirect_uri: &str, method: &str, application: Application) -> anyhow::Result<Value> {
         let by_hand = "register a client there, and pass --client-id, --redirect-uri and any --client-secret";
         let Some(url) = &self.metadata.registration_endpoint else {
             bail!(Problem::new(format!("{} does not let a client register itself", self.issuer())).fix(by_hand));
         };
         let client = json!({
             "client_name": "greentic",
-            "application_type": "native",
+            "application_type": application,
             "redirect_uris": [redirect_uri],
             "grant_types": ["authorization_code", "refresh_token"],
             "response_types": ["code"],

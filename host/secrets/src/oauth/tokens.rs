@@ -22,12 +22,14 @@ const RENEWAL_MARGIN: Duration = Duration::from_secs(60);
 const UNSTATED_LIFETIME: Duration = Duration::from_secs(300);
 const MAX_LIFETIME: Duration = Duration::from_secs(3600);
 /// An API that refuses every token must not make us flood the issuer.
-const MIN_LIFETIME: Duration = Duration::from_secs(2);
+pub(crate) const MIN_LIFETIME: Duration = Duration::from_secs(2);
 /// The calls that queued behind a failed request share its failure.
-const FAILURE_PAUSE: Duration = Duration::from_secs(1);
+pub(crate) const FAILURE_PAUSE: Duration = Duration::from_secs(1);
+/// Each caller may have a client of their own, so past this many the tokens that have expired are forgotten.
+const MANY_SLOTS: usize = 1024;
 
 /// Held for reading from the moment a refresh token is sent until its replacement is saved.
-static REFRESHING: RwLock<()> = RwLock::const_new(());
+pub(crate) static REFRESHING: RwLock<()> = RwLock::const_new(());
 
 /// Waits for any refresh token that is on its way to be saved. Call it before the runtime is shut down.
 pub async fn finish_refreshes() {
@@ -35,7 +37,7 @@ pub async fn finish_refreshes() {
 }
 
 pub(crate) struct Tokens {
-    pub(super) endpoints: Endpoints,
+    pub(crate) endpoints: Endpoints,
     rotations: PathBuf,
     /// By the credentials' values, so a changed secret gets a new token.
     slots: Mutex<HashMap<Credentials, Slot>>,
@@ -61,18 +63,26 @@ struct Token {
 
 impl Token {
     fn new(issued: &Issued, asked_at: SystemTime) -> Self {
-        let lifetime = issued.lifetime.unwrap_or(UNSTATED_LIFETIME).min(MAX_LIFETIME);
-        let expires_at = asked_at + lifetime;
-        Self {
-            value: issued.access_token.clone(),
-            asked_at,
-            renew_at: expires_at - RENEWAL_MARGIN.min(lifetime / 2),
-            expires_at,
-        }
+        let (renew_in, expires_in) = renewal_times(issued.lifetime);
+        let value = issued.access_token.clone();
+        Self { value, asked_at, renew_at: asked_at + renew_in, expires_at: asked_at + expires_in }
     }
 }
 
+/// How long after it was asked for a token is renewed, and how long it is used at most.
+pub(crate) fn renewal_times(stated: Option<Duration>) -> (Duration, Duration) {
+    let lifetime = stated.unwrap_or(UNSTATED_LIFETIME).min(MAX_LIFETIME);
+    (lifetime - RENEWAL_MARGIN.min(lifetime / 2), lifetime)
+}
+
 impl Slot {
+    /// Whether it holds a live token, a replacement refresh token or a renewal under way.
+    fn is_needed(&self, now: SystemTime) -> bool {
+        self.token.as_ref().is_some_and(|token| now < token.expires_at)
+            || Arc::strong_count(&self.renewal) > 1
+            || !self.renewal.try_lock().is_ok_and(|unsaved| unsaved.is_none())
+    }
+
     /// The answer that needs no request, if there is one.
     fn settled(&self, now: SystemTime) -> Option<anyhow::Result<SecretString>> {
         let failure = self.failure.as_ref().filter(|(_, until)| now < *until);
@@ -97,6 +107,10 @@ impl Tokens {
     ) -> anyhow::Result<SecretString> {
         let renewal = {
             let mut slots = self.slots();
+            if slots.len() >= MANY_SLOTS && !slots.contains_key(&credentials) {
+                let now = SystemTime::now();
+                slots.retain(|_, slot| slot.is_needed(now));
+            }
             let slot = slots.entry(credentials.clone()).or_default();
             match slot.settled(SystemTime::now()) {
                 Some(answer) => return answer,
@@ -168,7 +182,7 @@ impl Tokens {
         match credentials {
             Credentials::Client(client) => match &client.refresh_token {
                 Some(original) => self.refresh(endpoints, client, original.clone(), unsaved).await,
-                None => grant(endpoints, client, &[("grant_type", client.own_grant_type())]).await,
+                None => endpoints.ask_as(client, &[("grant_type", client.own_grant_type())]).await,
             },
             Credentials::ServiceAccount(account, scopes) => {
                 let assertion = account.assertion(scopes)?;
@@ -194,7 +208,7 @@ impl Tokens {
         };
         let (mut rotation, current) = spawn_blocking(prepare).await??;
         let _refreshing = REFRESHING.read().await;
-        let issued = grant(endpoints, client, &[("grant_type", "refresh_token"), ("refresh_token", &current)]).await?;
+        let issued = endpoints.ask_as(client, &[("grant_type", "refresh_token"), ("refresh_token", &current)]).await?;
         let replacement = issued.refresh_token.clone().filter(|token| *token != current).or(unsaved.take());
         let Some(replacement) = replacement else { return Ok(issued) };
         *unsaved = Some(replacement.clone());
@@ -210,12 +224,6 @@ impl Tokens {
     }
 }
 
-async fn grant(endpoints: &Endpoints, client: &Client, form: &[(&str, &str)]) -> anyhow::Result<Issued> {
-    let scope = client.scopes.join(" ");
-    let scope = (!scope.is_empty()).then_some(("scope", scope.as_str()));
-    endpoints.ask_as(client, &[form, scope.as_slice()].concat()).await
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -223,7 +231,8 @@ mod tests {
     #[test]
     fn a_token_is_renewed_early_but_serves_to_its_end_while_renewal_fails() {
         let at = |seconds| SystemTime::UNIX_EPOCH + Duration::from_secs(seconds);
-        let issued = Issued { access_token: "t".into(), lifetime: Some(Duration::from_secs(600)), refresh_token: None };
+        let lifetime = Some(Duration::from_secs(600));
+        let issued = Issued { access_token: "t".into(), lifetime, refresh_token: None, id_token: None };
         let mut slot = Slot { token: Some(Token::new(&issued, at(0))), ..Slot::default() };
         let answer = |slot: &Slot, seconds| slot.settled(at(seconds)).map(|answer| answer.is_ok());
         assert_eq!([answer(&slot, 539), answer(&slot, 540)], [Some(true), None]);

@@ -29,6 +29,7 @@ fn to_json(Explanation { tool, arguments, verdict, request }: &Explanation) -> V
         "arguments": arguments,
         "decision": verdict.decision,
         "rule": rule,
+        "approvers": verdict.approvers,
         "held_to_reading": verdict.is_held_to_reading,
         "request": request.as_ref().ok(),
         "error": request.as_ref().err(),
@@ -53,6 +54,8 @@ fn describe(Explanation { tool, arguments, verdict, request }: &Explanation, kin
             rows.extend(rule.reason.iter().map(|reason| ("reason", reason.clone())));
         }
     }
+    let approvers = verdict.approvers.iter().filter(|_| verdict.decision == Decision::Ask);
+    rows.extend(approvers.map(|groups| ("approvers", groups.join(" or "))));
     if verdict.is_held_to_reading && verdict.decision != Decision::Deny {
         rows.push(("held to", "methods that read, since it is let through as read-only".to_owned()));
     }

@@ -85,9 +85,13 @@ impl<'a> Report<'a> {
 
     fn explain_resuming(&self, waiting: &Waiting) {
         if let Some(request) = &waiting.approval {
+            let how = match request.approvers.is_empty() {
+                true => format!("decide with `greentic approvals approve {}`", request.id),
+                false => request.how_to_decide(),
+            };
             return output::note(format_args!(
-                "The flow waits for a person's approval\nhint: decide with `greentic approvals approve {}`, then run the same command with --resume {}",
-                request.id, self.id
+                "The flow waits for a person's approval\nhint: {how}, then run the same command with --resume {}",
+                self.id
             ));
         }
         // A tool chooses the ids of its questions, and this is pasted into a shell.

@@ -212,7 +212,9 @@ pub(crate) fn variables_of(grant: &Grant) -> impl Iterator<Item = String> {
 fn variables_behind(source: &SecretSource) -> Vec<String> {
     match source {
         SecretSource::Env(name) => vec![name.clone()],
-        SecretSource::Store(_) if std::env::var_os(STORE_KEY).is_some() => vec![STORE_KEY.to_owned()],
+        SecretSource::Store(_) | SecretSource::Own(_) if std::env::var_os(STORE_KEY).is_some() => {
+            vec![STORE_KEY.to_owned()]
+        }
         SecretSource::OAuth(_) | SecretSource::Aws(_) => source.parts().iter().flat_map(variables_behind).collect(),
         _ => Vec::new(),
     }

@@ -5,11 +5,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
+use greentic_account::Pages;
 use greentic_mcp::{HttpOptions, HttpServer, PublicUrl, Server};
 use greentic_runtime::Host;
 use greentic_service::Service;
 
 use super::jwt::JwtArgs;
+use super::pages::PagesArgs;
 use super::team::Team;
 use crate::output;
 
@@ -52,6 +54,8 @@ pub(super) struct HttpArgs {
     pub(super) state_key: Option<String>,
     #[command(flatten)]
     jwt: JwtArgs,
+    #[command(flatten)]
+    pages: PagesArgs,
 }
 
 impl HttpArgs {
@@ -67,6 +71,7 @@ impl HttpArgs {
         // Parsed here, since clap's errors repeat the argument, which may be the token given by mistake.
         let token = self.token.as_deref().map(str::parse).transpose().map_err(|cause| anyhow!("--token: {cause}"))?;
         let authentication = Some(team.authenticate(token, self.jwt.to_jwt(host).await?).await?);
+        let pages = self.pages.options(host).await?;
         let (scheme, tls) = match self.tls_cert.zip(self.tls_key) {
             Some((certificate, key)) => ("https", Some(super::tls::start(certificate, &key, host).await?)),
             None => ("http", None),
@@ -74,7 +79,9 @@ impl HttpArgs {
         let metrics = crate::telemetry::metrics().map(|metrics| Box::new(move || metrics.text()) as _);
         let (allowed_hosts, allowed_origins) = (self.allow_host, self.allow_origin);
         let options = HttpOptions { authentication, public_url, tls, allowed_hosts, allowed_origins, metrics };
-        let bound = HttpServer::bind_with(server, address, options, |site| service.add_routes(site))?;
+        let bound = HttpServer::bind_with(server, address, options, |site| {
+            Pages::add_routes(service.add_routes(site), host, pages)
+        })?;
         output::note(format_args!("listening on {scheme}://{}{}", bound.address()?, self.path));
         Ok(bound)
     }

@@ -115,7 +115,7 @@ impl Services {
         calls: &Calls,
     ) -> Result<Outcome, Failure> {
         let entry = call.entry(&self.catalog)?;
-        let tool = call.tool(entry).await?;
+        let tool = call.tool(&entry.seen_by(&context.caller)).await?;
         let answer = answer.map(|answer| *answer);
         let context = CallContext { timeout: call.timeout, retry: call.retry, answer, ..context };
         calls.make(entry, &tool, &*arguments.value()?, &context).await.map_err(|failure| {

@@ -110,6 +110,9 @@ struct DenialFields {
     fix: String,
     fix_is_for: Reader,
     public_message: Option<Arc<String>>,
+    /// The fix holds its link too.
+    #[serde(skip)]
+    credential: Option<Arc<greentic_catalog::MissingCredential>>,
 }
 
 impl From<Failure> for StoredFailure {

@@ -70,6 +70,6 @@ async fn announce_changes(
     }
     let turn = endpoint.server.take_subscription(&caller)?;
     let (outbox, messages) = Outbox::new();
-    let handling = endpoint.server.announce_changes(outbox).map(|()| None).boxed();
+    let handling = endpoint.server.announce_changes(outbox, caller).map(|()| None).boxed();
     Ok(Exchange { handling, messages, _held: turn }.events())
 }

@@ -7,8 +7,13 @@ use http::{HeaderMap, HeaderValue};
 use crate::protocol::{headers, known_revision};
 use crate::server::request::Terms;
 
+/// The bits of the id's second part, which says how the client can ask its user.
+const FORMS: u8 = 1;
+const LINKS: u8 = 2;
+
 pub(super) fn issue(terms: &Terms) -> HeaderValue {
-    let id = format!("{}.{}.{:032x}", terms.revision, u8::from(terms.elicits), rand::random::<u128>());
+    let abilities = u8::from(terms.elicits) * FORMS + u8::from(terms.opens_links) * LINKS;
+    let id = format!("{}.{abilities}.{:032x}", terms.revision, rand::random::<u128>());
     HeaderValue::try_from(id).expect("digits, dots and dashes fit a header")
 }
 
@@ -16,7 +21,8 @@ pub(super) fn issue(terms: &Terms) -> HeaderValue {
 /// them to this caller's calls.
 pub(super) fn read(headers: &HeaderMap, caller: &Caller) -> Option<(Terms, u128)> {
     let mut parts = headers.get(headers::SESSION)?.to_str().ok()?.split('.');
-    let terms = Terms { revision: known_revision(parts.next()?)?, elicits: parts.next()? == "1" };
+    let (revision, abilities) = (known_revision(parts.next()?)?, parts.next()?.parse::<u8>().ok()?);
+    let terms = Terms { revision, elicits: abilities & FORMS != 0, opens_links: abilities & LINKS != 0 };
     let random = u128::from_str_radix(parts.next()?, 16).ok()?;
     let key = blake3::Hasher::new().update(&random.to_le_bytes()).update(caller.id().as_bytes()).finalize();
     Some((terms, u128::from_le_bytes(*key.as_bytes().first_chunk()?)))

@@ -1,0 +1,155 @@
+//! A caller's credential as the store holds it. These types hold secrets, so none of them is `Debug`.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use anyhow::bail;
+use greentic_document::Problem;
+use jiff::Timestamp;
+use secrecy::ExposeSecret;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::oauth::{Client, Issued, MIN_LIFETIME, renewal_times};
+
+const FORMAT_VERSION: u64 = 1;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Held {
+    version: u64,
+    /// Random. It is new each time the caller gives a key or signs in, and stays when a token is renewed.
+    pub(crate) stamp: u64,
+    pub(crate) content: Content,
+    /// The store's, for replacing this very row.
+    #[serde(skip)]
+    pub(super) revision: i64,
+    /// Whether an API has answered 401 to its access token, in this process.
+    #[serde(skip)]
+    is_refused: AtomicBool,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Content {
+    Value(String),
+    Login(Box<OwnLogin>),
+}
+
+/// The access token is stored too, so that all replicas use one and none spends the refresh token for its own.
+/// Times are in milliseconds since 1970.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct OwnLogin {
+    /// It has no secret where the bindings name one, since the operator may change that.
+    pub(crate) client: Client,
+    pub(super) access_token: String,
+    pub(super) issued_at: i64,
+    pub(super) renew_at: i64,
+    pub(super) expires_at: i64,
+    /// Until then one process has the refresh token to itself.
+    pub(super) claimed_until: i64,
+    /// Why the last renewal failed, and when another may be tried.
+    pub(super) failure: Option<(String, i64)>,
+}
+
+pub(super) fn now() -> i64 {
+    Timestamp::now().as_millisecond()
+}
+
+pub(super) fn millis(duration: Duration) -> i64 {
+    duration.as_millis().try_into().unwrap_or(i64::MAX)
+}
+
+impl OwnLogin {
+    /// A login that has yet to get its first access token.
+    pub(crate) fn unused(client: Client) -> Self {
+        let access_token = String::new();
+        Self { client, access_token, issued_at: 0, renew_at: 0, expires_at: 0, claimed_until: 0, failure: None }
+    }
+
+    /// `asked_at` is when the request for `issued` was sent.
+    pub(crate) fn new(mut client: Client, issued: Issued, asked_at: Timestamp) -> Self {
+        client.refresh_token = issued.refresh_token.or(client.refresh_token);
+        // Some providers say 0 for a token that does not expire.
+        let lifetime = issued.lifetime.filter(|lifetime| !lifetime.is_zero());
+        let (renew_in, expires_in) = match client.refresh_token {
+            Some(_) => renewal_times(lifetime),
+            None => (Duration::MAX, lifetime.unwrap_or(Duration::MAX)),
+        };
+        let issued_at = asked_at.as_millisecond();
+        let [renew_at, expires_at] = [renew_in, expires_in].map(|wait| issued_at.saturating_add(millis(wait)));
+        let access_token = issued.access_token.expose_secret().to_owned();
+        Self { access_token, issued_at, renew_at, expires_at, ..Self::unused(client) }
+    }
+
+    /// What is left once the provider has refused the refresh token.
+    pub(super) fn ended(&self) -> Self {
+        Self::unused(Client { refresh_token: None, client_secret: None, ..self.client.clone() })
+    }
+}
+
+impl Held {
+    pub(super) fn new(content: Content) -> Self {
+        Self { version: FORMAT_VERSION, stamp: rand::random(), content, revision: 0, is_refused: false.into() }
+    }
+
+    /// The same credential with its login in another state.
+    pub(super) fn with(&self, login: OwnLogin) -> Self {
+        Self { stamp: self.stamp, ..Self::new(Content::Login(Box::new(login))) }
+    }
+
+    /// The parser's own message may quote a secret, so it is not passed on.
+    pub(super) fn read(text: &str, revision: i64) -> anyhow::Result<Self> {
+        let damaged = || Problem::new("a caller's credential cannot be read").fix("have them add it again");
+        let is_later = |stored: Value| stored["version"].as_u64() > Some(FORMAT_VERSION);
+        match serde_json::from_str::<Self>(text) {
+            Ok(held) if held.version <= FORMAT_VERSION => Ok(Self { revision, ..held }),
+            _ if serde_json::from_str(text).is_ok_and(is_later) => {
+                bail!(Problem::new("a caller's credential was stored by a later release").fix("upgrade greentic"))
+            }
+            _ => bail!(damaged()),
+        }
+    }
+
+    pub(super) fn to_text(&self) -> String {
+        serde_json::to_string(self).expect("a credential serialises")
+    }
+
+    /// The key or the access token.
+    pub(super) fn sent_value(&self) -> Option<&str> {
+        match &self.content {
+            Content::Value(value) => Some(value),
+            Content::Login(login) => Some(login.access_token.as_str()).filter(|token| !token.is_empty()),
+        }
+    }
+
+    /// Whether it is a login that only a new sign-in can revive.
+    pub(super) fn has_ended(&self) -> bool {
+        matches!(&self.content, Content::Login(login) if login.client.refresh_token.is_none() && login.expires_at <= now())
+    }
+
+    pub(super) fn is_refused(&self) -> bool {
+        self.is_refused.load(Ordering::Relaxed)
+    }
+
+    /// Has the next call renew the access token, and returns true, unless it cannot be renewed or is brand new.
+    pub(super) fn refuse(&self) -> bool {
+        let is_renewable = matches!(&self.content, Content::Login(login)
+            if login.client.refresh_token.is_some() && login.issued_at + millis(MIN_LIFETIME) <= now());
+        self.is_refused.store(is_renewable, Ordering::Relaxed);
+        is_renewable
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_credential_of_version_1_opens_and_one_of_a_later_version_does_not() {
+        let held = Held::read(r#"{"version":1,"stamp":7,"content":{"value":"key"}}"#, 3).unwrap();
+        assert_eq!((held.sent_value(), held.stamp, held.revision), (Some("key"), 7, 3));
+        let error = |text| Held::read(text, 0).err().unwrap().to_string();
+        assert!(error(r#"{"version":2,"stamp":7,"content":{"value":"key"}}"#).contains("later release"));
+        assert!(!error(r#"{"version":1,"stamp":"hunter2"}"#).contains("hunter2"));
+    }
+}
