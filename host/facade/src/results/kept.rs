@@ -1,13 +1,13 @@
 //! Long results, in memory for a while so that their caller can read on.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use tokio::time::Instant;
 
 const MAX_AGE: Duration = Duration::from_secs(60 * 60);
-/// Past this many, or past the limit on bytes, the oldest results are dropped. The newest is kept whatever its size.
+/// Past this many, or past the limit on bytes, results are dropped to make room. The newest is kept whatever its size.
 const MAX_RESULTS: usize = 1000;
 
 #[derive(Clone)]
@@ -41,8 +41,11 @@ impl Kept {
         shelf.bytes += text.len();
         let (caller, expires_at) = (caller.to_owned(), Instant::now() + MAX_AGE);
         shelf.results.push_back(KeptResult { id: id.clone(), caller, expires_at, text });
-        while shelf.results.len() > MAX_RESULTS || shelf.bytes > shelf.max_bytes && shelf.results.len() > 1 {
-            shelf.drop_oldest();
+        while shelf.bytes > shelf.max_bytes && shelf.results.len() > 1 {
+            shelf.make_room(|result| result.text.len());
+        }
+        if shelf.results.len() > MAX_RESULTS {
+            shelf.make_room(|_| 1);
         }
         if !std::mem::replace(&mut shelf.has_sweeper, true) {
             tokio::spawn(self.clone().sweep());
@@ -67,7 +70,7 @@ impl Kept {
     fn drop_expired(&self) -> Option<Instant> {
         let mut shelf = self.shelf();
         while shelf.results.front().is_some_and(|oldest| oldest.expires_at <= Instant::now()) {
-            shelf.drop_oldest();
+            shelf.remove(0);
         }
         shelf.has_sweeper = !shelf.results.is_empty();
         Some(shelf.results.front()?.expires_at)
@@ -79,14 +82,34 @@ impl Kept {
 }
 
 impl Shelf {
-    fn drop_oldest(&mut self) {
-        self.bytes -= self.results.pop_front().map_or(0, |oldest| oldest.text.len());
+    /// Drops the oldest result of the caller who holds the most by `weight`, so that one caller cannot push out the others'.
+    fn make_room(&mut self, weight: fn(&KeptResult) -> usize) {
+        let mut held = HashMap::<&str, usize>::new();
+        self.results.iter().for_each(|result| *held.entry(&result.caller).or_default() += weight(result));
+        let older = 0..self.results.len() - 1;
+        // Of equals, `max_by_key` gives the last.
+        let chosen = older.rev().max_by_key(|position| held[self.results[*position].caller.as_str()]);
+        self.remove(chosen.unwrap_or(0));
+    }
+
+    fn remove(&mut self, position: usize) {
+        self.bytes -= self.results.remove(position).map_or(0, |result| result.text.len());
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[tokio::test]
+    async fn a_flood_of_results_pushes_out_only_its_own_callers() {
+        for max_bytes in [10, usize::MAX] {
+            let (kept, text) = (Kept::new(max_bytes), Arc::new("x".to_owned()));
+            let of_bob = kept.keep("bob", text.clone());
+            let of_ann: Vec<_> = (0..MAX_RESULTS).map(|_| kept.keep("ann", text.clone())).collect();
+            assert!(kept.get("bob", &of_bob).is_some() && kept.get("ann", &of_ann[0]).is_none());
+        }
+    }
 
     #[tokio::test(start_paused = true)]
     async fn a_result_is_only_its_callers_and_goes_with_age_or_for_room() {
