@@ -16,6 +16,7 @@ mod oversight;
 mod own_secrets;
 mod party;
 mod proposal;
+mod rate_counts;
 mod server_secrets;
 mod servers;
 mod slips;

@@ -154,6 +154,7 @@ pub(crate) async fn run(mut args: Args) -> anyhow::Result<Exit> {
             ServiceOptions { filter: filter.clone(), max_input_bytes, warn: |trouble| output::warning(trouble) };
         Service::new(&host, &workspace, options)
     });
+    tokio::spawn(host.clone().share_rate_counts(|trouble| output::warning(trouble)));
     let mut team = team::Team::new(&host, args.grants);
     let over_http = match args.http.http.zip(service.as_ref()) {
         Some((address, service)) => Some(args.http.bind(address, server.clone(), service, &host, &mut team).await?),
