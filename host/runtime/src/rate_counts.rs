@@ -26,7 +26,7 @@ struct Seen {
 impl Host {
     /// Runs for ever if the store is shared. `warn` hears when the sharing stops, and when it starts again.
     pub async fn share_rate_counts(self, warn: fn(&str)) {
-        let (limit, mut seen, mut is_alone) = (self.dispatcher().rate_limit(), HashMap::new(), false);
+        let (limit, mut seen, mut is_alone) = (self.dispatcher().rate_limit(), HashMap::<String, Seen>::new(), false);
         while self.store().is_shared() {
             tokio::time::sleep(SHARE_EVERY).await;
             let reported = limit.take_unreported();

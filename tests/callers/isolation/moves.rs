@@ -9,6 +9,7 @@ use crate::serve::client::{call, initialize, message, stateless, text};
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Move {
     Call,
+    CallServers,
     Look,
     KeepResult,
     SwapState,
@@ -18,15 +19,16 @@ pub(super) enum Move {
     Session,
 }
 
-pub(super) const MOVES: [Move; 8] = {
+pub(super) const MOVES: [Move; 9] = {
     use Move::*;
-    [Call, Look, KeepResult, SwapState, Run, Question, Approval, Session]
+    [Call, CallServers, Look, KeepResult, SwapState, Run, Question, Approval, Session]
 };
 
 impl Move {
     pub(super) async fn play(self, world: &World, own: &Person, other: &Person) {
         match self {
             Self::Call => call_api(world, own).await,
+            Self::CallServers => call_servers(world, own).await,
             Self::Look => look(world, own).await,
             Self::KeepResult => keep_result(world, own, other).await,
             Self::SwapState => swap_state(world, own).await,
@@ -47,7 +49,18 @@ async fn call_api(world: &World, own: &Person) {
         false => call(1, &format!("diary__get_{}", own.mark), json!({})),
     };
     let said = text(&world.post(own, &request).await);
-    assert!(said.contains(&format!("/{}", own.mark)), "{said}");
+    assert!(said.contains(&format!("/{0} with the key of {0}", own.mark)), "{said}");
+}
+
+/// One server takes each caller's own key, and the other takes none. The second call of each shows what it remembers.
+async fn call_servers(world: &World, own: &Person) {
+    let mark = own.mark.as_str();
+    for (tool, owner) in [("own__note", mark), ("common__note", "nobody")] {
+        let request = call(1, tool, json!({"note": mark}));
+        world.post(own, &request).await;
+        let expected = format!(r#"key of {owner}, session of Some("{mark}"), cookie Some("note={mark}")"#);
+        assert_eq!(text(&world.post(own, &request).await), expected);
+    }
 }
 
 /// A listing or a search, and the suggestions that come with a misspelt name.
@@ -57,7 +70,7 @@ async fn look(world: &World, own: &Person) {
         false => message(1, "tools/list", json!({})),
     };
     let shown = world.post(own, &request).await.to_string();
-    assert!(shown.contains(&own.mark), "{shown}");
+    assert!(["get", "diary"].iter().all(|name| shown.contains(&format!("{name}_{}", own.mark))), "{shown}");
     assert!(world.post(own, &call(1, "diary__get_mark", json!({}))).await["error"].is_object());
 }
 

@@ -9,12 +9,13 @@ use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
 use serde_json::{Map, Value, json};
 
+use super::upstream;
 use crate::callers::jwt::Issuer;
 use crate::callers::wire::{TLS_FLAGS, Wire, body_of, new_certificate};
 use crate::callers::{bearer_of, entry, serve, team};
 use crate::serve::client::Served;
 use crate::serve::guard::AUDIENCE;
-use crate::support::{Api, Project, json_reply};
+use crate::support::{Api, Project, Run};
 
 /// Stores its input, and returns what was stored before.
 const SWAP: &str = r#"
@@ -48,8 +49,7 @@ pub(super) struct Person {
 pub(super) struct World {
     pub(super) setting: Setting,
     pub(super) people: Vec<Person>,
-    /// It returns what it is sent.
-    pub(super) api: Api,
+    api: Api,
     wire: Wire,
     served: Served,
     _kept: (Project, Issuer),
@@ -58,10 +58,11 @@ pub(super) struct World {
 impl World {
     pub(super) fn start(chance: &mut StdRng, setting: Setting, runtime: &tokio::runtime::Runtime) -> Self {
         let (project, issuer) = (team(&[("swap", SWAP), ("wait", WAIT)]), Issuer::start());
-        let api = Api::start(|request| json_reply(json!({"target": request.target})));
+        let project = project.env("GREENTIC_STORE_KEY", "07".repeat(32));
         let mut subjects = SUBJECTS;
         subjects[2..].shuffle(chance);
         let marks: Vec<_> = (0..8).map(|_| format!("mark{:08x}", chance.random::<u32>())).collect();
+        let api = upstream::start(&marks);
         // A caller's only group is their mark.
         let person = |(number, mark): (usize, &String)| {
             let authorization = match number {
@@ -77,11 +78,32 @@ impl World {
         };
         let paths: Map<_, _> = marks.iter().map(operation).collect();
         let info = json!({"title": "Diaries", "version": "1"});
-        let description = json!({"openapi": "3.0.3", "info": info, "servers": [{"url": api.origin}], "paths": paths});
+        let description = json!({
+            "openapi": "3.0.3", "info": info, "servers": [{"url": api.origin}], "paths": paths, "security": [{"token": []}],
+            "components": {"securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
+        });
         project.write("diary.json", description.to_string());
-        let only_for = |mark: &String| json!({"tools": format!("diary__get_{mark}"), "when": format!("!('{mark}' in caller.groups)"), "then": "deny"});
+        let only_for = |mark: &String| {
+            let is_another = format!("!('{mark}' in caller.groups)");
+            json!({"tools": format!("diary__get_{mark}"), "when": is_another, "then": "deny"})
+        };
         let rules: Value = marks.iter().map(only_for).chain([json!({"tools": "demo__count", "then": "ask"})]).collect();
-        let bindings = json!({"callers": [entry("ann", &[&marks[0]]), entry("bob", &[&marks[1]])], "rules": rules});
+        let own_key = json!({"store": "diary/{caller}"});
+        let bindings = json!({
+            "callers": [entry("ann", &[&marks[0]]), entry("bob", &[&marks[1]])],
+            "rules": rules,
+            "components": {"diary": {"secrets": {"token": own_key}}},
+            "mcp": {"servers": [
+                {"name": "own", "endpoint": api.url("/mcp"), "auth": {"bearer": own_key}},
+                {"name": "common", "endpoint": api.url("/mcp")},
+            ]},
+        });
+        let of_jwts = subjects.iter().map(|subject| format!("jwt:{}:{}", encoded(&issuer.name), encoded(subject)));
+        for (id, mark) in ["ann".to_owned(), "bob".to_owned()].into_iter().chain(of_jwts).zip(&marks) {
+            let mut set = project.command("greentic");
+            Run::with_stdin(set.args(["secret", "set", "diary/{caller}", "--caller", &id]), upstream::key_of(mark))
+                .ok();
+        }
 
         let trusted = new_certificate(&project);
         let mut flags = vec!["diary.json", "--allow-net", &api.origin, "--max-result", "2000"];
@@ -120,6 +142,7 @@ impl World {
     pub(super) fn read(&self, by: &Person, shown: &str) -> Value {
         let leaked = self.people.iter().find(|other| other.mark != by.mark && shown.contains(&other.mark));
         assert!(leaked.is_none(), "{} was shown another's mark: {shown}", by.mark);
+        assert!(self.people.iter().all(|anybody| !shown.contains(&upstream::key_of(&anybody.mark))), "a key: {shown}");
         shown.parse().unwrap_or_default()
     }
 
@@ -141,4 +164,12 @@ impl World {
     pub(super) fn check_what_was_sent(&self) {
         assert!(self.api.connections() < self.api.requests().len(), "the API's connections were not used again");
     }
+}
+
+/// As a part of a JWT caller's id.
+fn encoded(part: &str) -> String {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.@".contains(&byte);
+    part.bytes()
+        .map(|byte| if is_plain(byte) { char::from(byte).to_string() } else { format!("%{byte:02X}") })
+        .collect()
 }
