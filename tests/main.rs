@@ -42,5 +42,6 @@ mod state;
 mod telemetry;
 mod toolmaps;
 mod triggers;
+mod tunnel;
 mod weather;
 mod worlds;

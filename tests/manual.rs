@@ -175,6 +175,10 @@ fn the_bindings_schema_and_the_host_accept_and_refuse_the_same_files() {
         (false, json!({"secrets": {"A": {"env": "A", "in": "fragment"}}})),
         (false, json!({"secrets": {"A": {"oauth": {"client_id": "a"}}}})),
         (false, server(json!({"name": "a"}))),
+        (true, server(json!({"name": "a", "transport": "tunnel", "auth": {"bearer": {"env": "T"}}}))),
+        (false, server(json!({"name": "a", "transport": "tunnel"}))),
+        (false, server(json!({"name": "a b", "transport": "tunnel", "auth": {"bearer": "env:T"}}))),
+        (false, server(json!({"name": "a", "transport": "tunnel", "auth": {"bearer": "env:T"}, "endpoint": endpoint}))),
         (false, server(json!({"name": "a", "command": "absent", "headers": {}}))),
         (false, server(json!({"name": "a", "endpoint": endpoint, "auth": {"api_key": {"env": "K"}}}))),
     ] {

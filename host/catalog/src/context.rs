@@ -54,25 +54,29 @@ pub enum Reader {
 
 /// How the id of a trigger starts.
 const TRIGGER: &str = "trigger:";
+const TUNNEL: &str = "tunnel:";
 
 /// Who makes a call. It is cheap to clone, and the default is the operator at a shell.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Caller {
     /// What rules see as `caller`. It is absent for `local`.
     facts: Option<Arc<Value>>,
+    /// Set behind a tunnel. See [`Self::owner`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    owner: Option<Arc<String>>,
     reader: Reader,
 }
 
 impl Caller {
     /// The MCP client that started this process. Its id is `local`, as the shell's is.
     pub fn local_client() -> Self {
-        Self { facts: None, reader: Reader::LocalClient }
+        Self { facts: None, owner: None, reader: Reader::LocalClient }
     }
 
     /// A caller on the network. Whoever makes one must keep `id` apart from `local` and from other kinds of caller.
     pub fn remote(id: &str, groups: &[String], claims: Map<String, Value>) -> Self {
         let facts = json!({"id": id, "groups": groups, "claims": claims});
-        Self { facts: Some(Arc::new(facts)), reader: Reader::RemoteClient }
+        Self { facts: Some(Arc::new(facts)), owner: None, reader: Reader::RemoteClient }
     }
 
     /// For a caller whose groups are not known. A rule that reads them then denies, and does not take them for none.
@@ -93,6 +97,32 @@ impl Caller {
 
     pub fn id(&self) -> &str {
         self.facts()["id"].as_str().unwrap_or_default()
+    }
+
+    /// The outer server at the far end of a tunnel that this host dialled.
+    pub fn tunnel(name: &str) -> Self {
+        Self::remote(&format!("{TUNNEL}{name}"), &[], Map::new())
+    }
+
+    pub fn is_tunnel(&self) -> bool {
+        self.facts.is_some() && self.id().starts_with(TUNNEL)
+    }
+
+    /// This tunnel, as it passes on a request from one of the outer server's callers.
+    pub fn on_behalf_of(&self, outer_caller: &str) -> Self {
+        // The outer server chose this text, and a person who is asked for an approval reads it.
+        let owner = if outer_caller.len() <= 512 && outer_caller.bytes().all(|byte| byte.is_ascii_graphic()) {
+            format!("{}/{outer_caller}", self.id())
+        } else {
+            format!("{}/{}", self.id(), blake3::hash(outer_caller.as_bytes()))
+        };
+        Self { owner: Some(Arc::new(owner)), ..self.clone() }
+    }
+
+    /// Whose state, approvals, kept results and open questions this caller reaches. It is the id, except that each
+    /// caller beyond a tunnel has its own, such as `tunnel:plant/ann`.
+    pub fn owner(&self) -> &str {
+        self.owner.as_ref().map_or_else(|| self.id(), |owner| owner.as_str())
     }
 
     pub fn reader(&self) -> Reader {

@@ -27,13 +27,16 @@ pub(crate) async fn check(host: &Host, path: &Path) -> Report {
 }
 
 /// By variable or header.
-fn secrets(server: &ServerBinding) -> Vec<(&String, &SecretSource)> {
-    let mut secrets: Vec<_> = server.grant.secrets.iter().map(|secret| (&secret.name, &secret.source)).collect();
+fn secrets(server: &ServerBinding) -> Vec<(&str, &SecretSource)> {
+    let mut secrets: Vec<_> = server.grant.secrets.iter().map(|secret| (&*secret.name, &secret.source)).collect();
     if let Transport::Http { headers, .. } = &server.transport {
         secrets.extend(headers.iter().filter_map(|(name, header)| match header {
-            Header::Secret { source, .. } | Header::Basic { source, .. } => Some((name, source)),
+            Header::Secret { source, .. } | Header::Basic { source, .. } => Some((&**name, source)),
             Header::Text(_) => None,
         }));
+    }
+    if let Transport::Tunnel { token } = &server.transport {
+        secrets.push(("auth", token));
     }
     secrets
 }

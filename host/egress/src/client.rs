@@ -309,6 +309,11 @@ impl Pool {
         self.dialer.relay(request).await
     }
 
+    /// Sends a request to change protocol, on a connection of its own.
+    pub(crate) async fn upgrade(&self, request: Request<()>) -> Result<Response<Incoming>, Unanswered> {
+        self.dialer.upgrade(request).await
+    }
+
     fn put_back(&self, sender: Http1, home: runtime::Id) {
         locked(&self.connections).idle.entry(home).or_default().push((sender, Instant::now()));
     }

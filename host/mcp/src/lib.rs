@@ -2,6 +2,7 @@
 //!
 //! Start at [`Server`], which answers on stdio or, through [`HttpServer`], on the routes of the `web` crate. For the
 //! other direction start at [`remote_source`], and at [`Registry`] for the servers that the user has registered.
+//! A tunnel joins the two: a server dials out with a [`TunnelDialer`], and is a remote source at the [`TunnelEnd`].
 //!
 //! The protocol's types come from rmcp. The message loop is ours, because rmcp's holds every schema and result as an
 //! owned tree and starts a service for each HTTP request, and because each outgoing request needs its own call's
@@ -12,7 +13,7 @@ mod protocol;
 mod registry;
 mod server;
 
-pub use client::{find_program, remote_source};
+pub use client::{TunnelEnd, accept_tunnels, find_program, remote_source, remote_source_and_tunnel};
 pub use greentic_web::{Authentication, Fetch, Jwt, JwtOptions, PublicUrl, Tls, Tokens};
 pub use registry::{Checked, Registry};
-pub use server::{HttpOptions, HttpServer, Server, ServerOptions, Shown};
+pub use server::{HttpOptions, HttpServer, Server, ServerOptions, Shown, TunnelDialer};

@@ -39,6 +39,10 @@ pub enum Transport {
         args: Vec<String>,
         cwd: Option<PathBuf>,
     },
+    /// Another host dials in, and shows this token.
+    Tunnel {
+        token: SecretSource,
+    },
 }
 
 /// The value of a header that goes with every request.
@@ -64,6 +68,7 @@ enum Kind {
     Http,
     Sse,
     Stdio,
+    Tunnel,
 }
 
 impl ServerBinding {
@@ -91,6 +96,11 @@ impl ServerBinding {
         Self { name, transport, grant: Grant::default(), caps: Vec::new(), disabled_tools: Vec::new() }
     }
 
+    /// A tunnel's name stands in a URL and in a caller's id, as a trigger's does.
+    pub fn is_tunnel_name(name: &str) -> bool {
+        crate::triggers::is_plain_name(name)
+    }
+
     /// Every call to a server is a POST to its one endpoint, so a route would look like a limit and be none.
     pub fn check_allowlist(allow: &[AllowRule]) -> Result<(), String> {
         allow.iter().find(|rule| rule.route().is_some()).map_or(Ok(()), |route| {
@@ -106,6 +116,7 @@ impl ServerBinding {
         let mut grant = self.grant.clone();
         match &self.transport {
             Transport::Stdio { .. } => grant.secrets.iter_mut().for_each(|secret| secret.reveal = true),
+            Transport::Tunnel { .. } => {}
             Transport::Http { endpoint, headers, .. } => {
                 let secret = |(name, header): &(String, Header)| match header {
                     Header::Text(_) => None,
@@ -122,12 +133,13 @@ impl ServerBinding {
         grant
     }
 
-    /// `http`, `sse` or `stdio`.
+    /// `http`, `sse`, `stdio` or `tunnel`.
     pub fn transport_name(&self) -> &'static str {
         match self.transport {
             Transport::Http { sse: false, .. } => "http",
             Transport::Http { sse: true, .. } => "sse",
             Transport::Stdio { .. } => "stdio",
+            Transport::Tunnel { .. } => "tunnel",
         }
     }
 
@@ -136,6 +148,7 @@ impl ServerBinding {
         match &self.transport {
             Transport::Http { endpoint, .. } => endpoint.split(['?', '#']).next().unwrap_or(endpoint),
             Transport::Stdio { command, .. } => command,
+            Transport::Tunnel { .. } => &self.name,
         }
     }
 
@@ -146,6 +159,7 @@ impl ServerBinding {
             Transport::Stdio { command, args, cwd } => {
                 (written["command"], written["args"], written["cwd"]) = (json!(command), json!(args), json!(cwd));
             }
+            Transport::Tunnel { token } => written["auth"]["bearer"] = SecretGrant::new("", token.clone()).to_json(),
             Transport::Http { endpoint, headers, .. } => {
                 written["endpoint"] = json!(endpoint);
                 let secret = |source: &SecretSource, mask| {
@@ -227,6 +241,7 @@ impl Reader<'_> {
         let own_keys: &[&str] = match kind {
             Kind::Stdio => &["command", "args", "cwd", "env", "secrets", "sandbox"],
             Kind::Http | Kind::Sse => &["endpoint", "auth", "headers", "network"],
+            Kind::Tunnel => &["auth"],
         };
         let common_keys = ["name", "transport", "caps", "disabled_tools", "limits", "idempotent", "fixed_args"];
         self.only_keys(at, &[&common_keys, own_keys].concat())?;
@@ -235,6 +250,7 @@ impl Reader<'_> {
             Kind::Stdio => {
                 self.command_server(&name, at, self.required_text(at, "command")?, self.texts(&key("args"))?)
             }
+            Kind::Tunnel => self.tunnel_server(name, at),
             Kind::Http | Kind::Sse => {
                 let mut headers = self.each_key(&key("headers"), |name, at| Ok((name.to_owned(), self.header(at)?)))?;
                 if let Some((name, value)) = self.auth(&key("auth"))? {
@@ -279,6 +295,26 @@ impl Reader<'_> {
             *sse = kind == Kind::Sse;
         }
         Ok(server)
+    }
+
+    fn tunnel_server(&self, name: String, at: &str) -> Result<ServerBinding, Diagnostic> {
+        if !ServerBinding::is_tunnel_name(&name) {
+            let fault = self.invalid(&child(at, "name"), format!("`{name}` cannot name a tunnel"));
+            return Err(fault.fix("the name ends the tunnel's URL, so use letters, digits, `_`, `-` and `.`"));
+        }
+        let auth = child(at, "auth");
+        let bearer = child(&auth, "bearer");
+        if !self.has(&bearer) {
+            let fault = self.unquoted(at, "a tunnel needs a token, or any host could dial in under its name");
+            return Err(Diagnostic { code: "missing-key", ..fault }.fix("add `auth: {bearer: {env: VAR}}`"));
+        }
+        self.only_keys(&auth, &["bearer"])?;
+        match self.source(&bearer, &[])? {
+            token @ (SecretSource::Env(_) | SecretSource::File(_) | SecretSource::Store(_)) => {
+                Ok(ServerBinding::new(name, Transport::Tunnel { token }))
+            }
+            _ => Err(self.unquoted(&bearer, "a tunnel has one fixed token, from `env`, `file` or `store`")),
+        }
     }
 
     /// The child starts in a folder of its own, so paths that are plainly relative to this file are made absolute.

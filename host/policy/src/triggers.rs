@@ -82,6 +82,13 @@ impl Trigger {
     }
 }
 
+/// Whether `name` can stand in a URL and in a caller's id, with no escaping in either.
+pub(crate) fn is_plain_name(name: &str) -> bool {
+    name.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_')
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c))
+        && name.len() <= MAX_NAME_LENGTH
+}
+
 impl Reader<'_> {
     pub(crate) fn triggers(&self, at: &str) -> Result<Vec<Trigger>, Diagnostic> {
         let count = match self.document.value.pointer(at) {
@@ -120,12 +127,9 @@ impl Reader<'_> {
         })
     }
 
-    /// A name stands in a URL and in a caller's id, so it needs no escaping in either.
     fn trigger_name(&self, at: &str) -> Result<String, Diagnostic> {
         let name: String = self.document.typed_at(at)?;
-        let is_plain = name.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_')
-            && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c));
-        if is_plain && name.len() <= MAX_NAME_LENGTH {
+        if is_plain_name(&name) {
             return Ok(name);
         }
         let fix = format!("a `name` or `webhook` has up to {MAX_NAME_LENGTH} letters, digits, `_`, `-` and `.`");

@@ -9,6 +9,7 @@ use greentic_catalog::{
     Schema, SourceKind, Tool, ToolList, ToolSource, async_trait,
 };
 use greentic_document::{Problem, name_list};
+use greentic_mcp::{TunnelEnd, remote_source_and_tunnel};
 use greentic_policy::{Grant, ServerBinding};
 use serde_json::Value;
 
@@ -25,11 +26,20 @@ const FLOWS: &str = "(flows)";
 pub(crate) struct Server {
     pub(crate) binding: ServerBinding,
     remote: Arc<dyn ToolSource>,
+    tunnel: Option<Arc<TunnelEnd>>,
+}
+
+impl Host {
+    /// Where the servers that are bound with `transport: tunnel` dial in.
+    pub fn tunnel_ends(&self) -> anyhow::Result<Vec<Arc<TunnelEnd>>> {
+        Ok(self.servers()?.into_iter().filter_map(|server| server.tunnel).collect())
+    }
 }
 
 impl Server {
     pub(crate) fn new(host: &Host, binding: ServerBinding) -> Self {
-        Self { remote: greentic_mcp::remote_source(binding.clone(), host.home(), host.egress(), host.trace()), binding }
+        let (remote, tunnel) = remote_source_and_tunnel(binding.clone(), host.home(), host.egress(), host.trace());
+        Self { binding, remote, tunnel }
     }
 
     /// The server as the flows of `pack` reach it or, with no pack, as the operator and clients do.

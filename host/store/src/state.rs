@@ -98,7 +98,7 @@ impl State {
         if !matches!(request.action, StateAction::Set { .. }) && !self.store.exists() {
             return Ok(StateReply::default());
         }
-        let (source, caller) = (self.source.clone(), caller.id().to_owned());
+        let (source, caller) = (self.source.clone(), caller.owner().to_owned());
         self.store.transaction(move |rows| apply(rows, &source, &caller, request)).await?
     }
 }

@@ -21,6 +21,7 @@ mod shell;
 mod slow;
 mod stdio;
 mod tasks;
+mod tunnel;
 mod upstream;
 
 use std::path::PathBuf;
@@ -36,7 +37,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 type Group = fn(&Setup, &mut Report) -> Result<()>;
 
-const GROUPS: [(&str, Group); 19] = [
+const GROUPS: [(&str, Group); 20] = [
     ("slow", slow::run),
     ("compiled", compiled::run),
     ("proxy", stdio::proxies),
@@ -48,6 +49,7 @@ const GROUPS: [(&str, Group); 19] = [
     ("described", stdio::descriptions),
     ("http", http_clients::run),
     ("own-keys", own_keys::run),
+    ("tunnel", tunnel::run),
     ("runs", runs::run),
     ("scripts", scripts::run),
     ("search", search::run),

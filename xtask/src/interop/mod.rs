@@ -19,6 +19,7 @@ mod registry;
 mod replicas;
 mod s3;
 mod template;
+mod tunnel;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -40,6 +41,7 @@ const SUITES: &[(&str, Suite)] = &[
     ("replicas", replicas::run),
     ("postgres", postgres::run),
     ("proxy", proxy::run),
+    ("tunnel", tunnel::run),
     ("http2", http2::run),
     ("s3", s3::run),
     ("registry", registry::run),

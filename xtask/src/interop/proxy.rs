@@ -8,7 +8,20 @@ use serde_json::{Value, json};
 use super::{Bench, nginx};
 use xtask::daemon::{Daemon, free_ports};
 
-const LOGIN: &str = "ann:letmein-4f1c";
+pub const LOGIN: &str = "ann:letmein-4f1c";
+
+/// Starts tinyproxy on `port`. It allows CONNECT only to `tls_port`, and writes `proxy.log`.
+pub fn start(bench: &Bench, port: u16, tls_port: u16) -> Result<Daemon> {
+    let configuration = format!(
+        "Listen 127.0.0.1\nPort {port}\nTimeout 60\nBasicAuth {}\nConnectPort {tls_port}\nLogFile \"{}\"\n",
+        LOGIN.replace(':', " "),
+        bench.path("proxy.log").display()
+    );
+    fs_err::write(bench.path("proxy.conf"), configuration)?;
+    let mut tinyproxy = bench.inside(Command::new("tinyproxy"));
+    Daemon::on_port(tinyproxy.args(["-d", "-c", "proxy.conf"]).stdout(Stdio::null()), port)
+        .context("install it with `apt-get install tinyproxy-bin`")
+}
 
 pub fn run(bench: &Bench) -> Result<()> {
     let [proxy_port, plain_port, tls_port, closed_port] = free_ports()?;
@@ -21,15 +34,7 @@ pub fn run(bench: &Bench) -> Result<()> {
          }}"
     );
     let _nginx = nginx::start(bench, tls_port, &servers)?;
-    let configuration = format!(
-        "Listen 127.0.0.1\nPort {proxy_port}\nTimeout 60\nBasicAuth {}\nConnectPort {tls_port}\nLogFile \"{}\"\n",
-        LOGIN.replace(':', " "),
-        bench.path("proxy.log").display()
-    );
-    fs_err::write(bench.path("proxy.conf"), configuration)?;
-    let mut tinyproxy = bench.inside(Command::new("tinyproxy"));
-    let _proxy = Daemon::on_port(tinyproxy.args(["-d", "-c", "proxy.conf"]).stdout(Stdio::null()), proxy_port)
-        .context("install it with `apt-get install tinyproxy-bin`")?;
+    let _proxy = start(bench, proxy_port, tls_port)?;
 
     let (guest, proxy) = (bench.guest("lab")?, format!("http://127.0.0.1:{proxy_port}"));
     let post = |origin: &str, mut network: Value| {

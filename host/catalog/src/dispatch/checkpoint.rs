@@ -336,7 +336,7 @@ impl Checkpoint {
 impl Case<'_> {
     fn request(&self) -> ApprovalRequest {
         ApprovalRequest {
-            caller: self.context.caller.id().to_owned(),
+            caller: self.context.caller.owner().to_owned(),
             via: self.context.via.as_json().clone(),
             tool: self.plan.whole_name.to_string(),
             arguments: self.shown_arguments(),

@@ -26,7 +26,7 @@ impl Entry {
         let location = &self.checkpoint.provenance().location;
         let essence = self.source.essence_of(input);
         let key = key_of(json!([
-            context.caller.id(),
+            context.caller.owner(),
             location,
             tool.name,
             essence.as_ref().unwrap_or(input),

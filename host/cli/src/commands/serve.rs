@@ -7,13 +7,16 @@ mod snapshot;
 mod team;
 mod tls;
 mod triggers;
+mod tunnel;
+
+use std::sync::Arc;
 
 use anyhow::{bail, ensure};
 use futures::FutureExt;
 use futures::future::join_all;
-use greentic_catalog::Catalog;
+use greentic_catalog::{Catalog, Entry};
 use greentic_facade::LEAST_MAX_RESULT;
-use greentic_mcp::{Server, ServerOptions};
+use greentic_mcp::{Server, ServerOptions, TunnelEnd};
 use greentic_policy::{SecretResolver, SecretSource, SecretString};
 use greentic_runtime::{Host, Workspace};
 use greentic_service::{Service, ServiceOptions};
@@ -63,6 +66,8 @@ pub(crate) struct Args {
     #[command(flatten)]
     http: http::HttpArgs,
     #[command(flatten)]
+    tunnel: tunnel::TunnelArgs,
+    #[command(flatten)]
     grants: GrantArgs,
 }
 
@@ -106,7 +111,8 @@ pub(crate) async fn run(mut args: Args) -> anyhow::Result<Exit> {
     let host = match args.print_config {
         // Nothing will run, so no recording is started and no secret needs a value yet.
         Some(_) => Host::new(GrantArgs { record: None, ..args.grants.clone() }.options(Workload::OneCall)?),
-        None => args.grants.host(if args.http.http.is_some() { Workload::Server } else { Workload::Session }).await?,
+        None if args.http.http.is_some() || args.tunnel.is_given() => args.grants.host(Workload::Server).await?,
+        None => args.grants.host(Workload::Session).await?,
     };
     let workspace = grants::load(&host, &args.sources).await?;
     if args.sources.is_empty() && workspace.servers.is_empty() {
@@ -117,7 +123,7 @@ pub(crate) async fn run(mut args: Args) -> anyhow::Result<Exit> {
         return client_config::print(client, &args, &host, &workspace).await;
     }
     let are_triggers_ready = triggers::are_ready(&host, &workspace, args.http.http.is_some()).await;
-    if !are_triggers_ready || args.strict && !is_all_ready(&workspace.catalog).await {
+    if !are_triggers_ready || args.strict && !is_all_ready(&workspace.catalog, &host.tunnel_ends()?).await {
         return Ok(Exit::Failure);
     }
 
@@ -147,7 +153,8 @@ pub(crate) async fn run(mut args: Args) -> anyhow::Result<Exit> {
     };
     let max_input_bytes = options.max_message_bytes;
     let server = Server::new(workspace.catalog.filtered(filter.clone()), options);
-    let stop = stop_signal()?;
+    let stop = stop_signal()?.shared();
+    let tunnels = args.tunnel.serve(&host, &server, stop.clone())?;
     let has_schedules = host.bindings().triggers.iter().any(|trigger| trigger.webhook().is_none());
     let service = (args.http.http.is_some() || has_schedules).then(|| {
         let options =
@@ -171,18 +178,22 @@ pub(crate) async fn run(mut args: Args) -> anyhow::Result<Exit> {
     if !args.no_watch {
         tokio::spawn(reloading.watch(workspace, bindings_seen));
     }
-    if over_http.is_none() && output::is_interactive() {
+    if over_http.is_none() && !args.tunnel.is_given() && output::is_interactive() {
         output::note("waiting for an MCP client on stdin\nhint: --print-config shows how to give this server to one");
     }
     match over_http.zip(service.as_ref()) {
         Some((bound, service)) => {
-            let stop = stop.shared();
-            tokio::join!(bound.run(stop.clone()), service.run(stop)).0?;
+            tokio::try_join!(bound.run(stop.clone()), tunnels, service.run(stop).map(Ok))?;
         }
         None => {
             let mut served = Ok(());
             let serving = async {
-                tokio::select! { biased; result = server.serve_stdio() => served = result, () = stop => {} }
+                served = match args.tunnel.is_given() {
+                    true => tunnels.await,
+                    false => {
+                        tokio::select! { biased; result = server.serve_stdio() => result.map_err(Into::into), () = stop => Ok(()) }
+                    }
+                };
             };
             match service {
                 Some(service) => service.run(serving).await,
@@ -194,11 +205,14 @@ pub(crate) async fn run(mut args: Args) -> anyhow::Result<Exit> {
     Ok(Exit::Success)
 }
 
-async fn is_all_ready(catalog: &Catalog) -> bool {
-    let readied = catalog.entries().filter(|entry| !entry.differs_by_caller()).map(async |entry| {
-        entry.prepare().await?;
-        entry.tools().await
-    });
+/// A tunnel's inner host can dial only once this server listens, so it is not waited for.
+async fn is_all_ready(catalog: &Catalog, tunnels: &[Arc<TunnelEnd>]) -> bool {
+    let is_tunnel = |entry: &Entry| entry.is_server() && tunnels.iter().any(|end| end.name() == entry.name);
+    let readied =
+        catalog.entries().filter(|entry| !entry.differs_by_caller() && !is_tunnel(entry)).map(async |entry| {
+            entry.prepare().await?;
+            entry.tools().await
+        });
     join_all(readied).await.into_iter().filter_map(Result::err).inspect(|failure| output::error(failure)).count() == 0
 }
 

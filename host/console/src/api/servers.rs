@@ -43,7 +43,7 @@ impl Api {
             };
             let header = match &server.transport {
                 Transport::Http { headers, .. } => headers.iter().find(|(_, value)| is_secret(value)),
-                Transport::Stdio { .. } => None,
+                Transport::Stdio { .. } | Transport::Tunnel { .. } => None,
             };
             json!({
                 "name": server.name,

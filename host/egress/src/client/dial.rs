@@ -200,14 +200,7 @@ impl Dialer {
     }
 
     pub(super) async fn dial(&self) -> Result<Dialled, Unanswered> {
-        let dial = async {
-            let stream = self.reach(Traffic::Requests).await?;
-            match &self.tls {
-                Some(tls) => tls.connect(&self.origin, stream, self.may_get_http2()).await.map_err(unreached),
-                None => Ok((stream, false)),
-            }
-        };
-        let (stream, is_http2) = in_time(dial).await?;
+        let (stream, is_http2) = in_time(self.reach_securely(Traffic::Requests, self.may_get_http2())).await?;
         start_http(stream, is_http2).await.map_err(unreached)
     }
 
@@ -217,12 +210,25 @@ impl Dialer {
 
     /// For an http:// origin only.
     pub(super) async fn relay(&self, mut request: Request<Incoming>) -> Result<Response<Incoming>, Unanswered> {
-        let stream = TokioIo::new(in_time(self.reach(Traffic::Requests)).await?);
-        let handshake = http1::Builder::new().max_buf_size(MAX_HEADER_BYTES as usize).handshake(stream);
-        let (mut sender, connection) = handshake.await.map_err(unreached)?;
-        tokio::spawn(connection);
+        let stream = in_time(self.reach(Traffic::Requests)).await?;
         self.address_for_http1(&mut request);
-        self.unless_from_proxy(sender.send_request(request).await.map_err(|error| Unanswered::Broken(Arc::new(error)))?)
+        self.unless_from_proxy(send_alone(stream, request).await?)
+    }
+
+    /// A proxy is always asked for a tunnel, since one that is handed the request drops its `Upgrade` header.
+    pub(super) async fn upgrade(&self, mut request: Request<()>) -> Result<Response<Incoming>, Unanswered> {
+        let (stream, _) = in_time(self.reach_securely(Traffic::Opaque, false)).await?;
+        request.headers_mut().insert(HOST, self.host_header.clone());
+        send_alone(stream, request.map(|()| Full::<Bytes>::default())).await
+    }
+
+    /// Also returns whether the server chose HTTP/2.
+    async fn reach_securely(&self, traffic: Traffic, offers_http2: bool) -> Result<(Tunnel, bool), Unanswered> {
+        let stream = self.reach(traffic).await?;
+        match &self.tls {
+            Some(tls) => tls.connect(&self.origin, stream, offers_http2).await.map_err(unreached),
+            None => Ok((stream, false)),
+        }
     }
 
     async fn reach(&self, traffic: Traffic) -> Result<Box<dyn Stream>, Unanswered> {
@@ -332,6 +338,17 @@ impl Service<Name> for Resolved {
         let addresses: Vec<_> = self.0.iter().map(|address| SocketAddr::new(*address, 0)).collect();
         std::future::ready(Ok(addresses.into_iter()))
     }
+}
+
+/// Sends one HTTP/1.1 request on a connection that nothing else will use.
+async fn send_alone<B>(stream: Box<dyn Stream>, request: Request<B>) -> Result<Response<Incoming>, Unanswered>
+where
+    B: http_body::Body<Data = Bytes, Error: std::error::Error + Send + Sync> + Send + 'static,
+{
+    let handshake = http1::Builder::new().max_buf_size(MAX_HEADER_BYTES as usize).handshake(TokioIo::new(stream));
+    let (mut sender, connection) = handshake.await.map_err(unreached)?;
+    tokio::spawn(connection.with_upgrades());
+    sender.send_request(request).await.map_err(|error| Unanswered::Broken(Arc::new(error)))
 }
 
 async fn start_http(stream: Box<dyn Stream>, is_http2: bool) -> hyper::Result<Dialled> {

@@ -1,4 +1,5 @@
-//! The traffic of a confined server, which passes the allowlist, the address guard and any proxy, and is not read.
+//! Traffic that passes the allowlist, the address guard and any proxy, and is not read: a confined server's, and a
+//! WebSocket's.
 
 use std::sync::Arc;
 
@@ -35,6 +36,12 @@ impl Session {
         let pool = self.pool(&origin, self.permit_whole(&origin)?, request.method()).await?;
         *request.uri_mut() = request.uri().path_and_query().cloned().map(Uri::from).unwrap_or_default();
         pool.relay(request).await.map_err(|why| self.not_passed(&origin, &pool, why))
+    }
+
+    /// Sends a request to change protocol, whose URI is only a path. Give a 101 response to `hyper::upgrade::on`.
+    pub async fn upgrade(&self, origin: &Origin, request: Request<()>) -> Result<Response<Incoming>, Failure> {
+        let pool = self.pool(origin, self.permit_whole(origin)?, request.method()).await?;
+        pool.upgrade(request).await.map_err(|why| self.not_passed(origin, &pool, why))
     }
 
     /// Only a rule without methods or paths counts, since nothing here could hold the traffic to them.

@@ -125,7 +125,7 @@ impl Results {
             return compact;
         }
         let (text, limit) = (Arc::new(text), self.limit.unwrap_or(room));
-        let (id, shared) = (self.kept.keep(context.caller.id(), text.clone()), text.clone());
+        let (id, shared) = (self.kept.keep(context.caller.owner(), text.clone()), text.clone());
         off_thread(move || page_of(&shared, &Wanted { id: &id, offset: None, is_selection: false, limit, room })).await
     }
 
@@ -150,7 +150,7 @@ impl Results {
     /// What `read_result` gives.
     pub(crate) async fn read(&self, arguments: &Value, context: &CallContext) -> Result<String, Failure> {
         let id = arguments["id"].as_str().unwrap_or_default().to_owned();
-        let mut text = self.kept.get(context.caller.id(), &id).ok_or_else(|| {
+        let mut text = self.kept.get(context.caller.owner(), &id).ok_or_else(|| {
             let message = format!("no result `{id:.40}` is kept: the id is wrong, or the result has been dropped");
             Failure::new(FailureKind::NotFound, message).hint("if the call only reads, make it again")
         })?;

@@ -25,6 +25,7 @@ use super::questions::Suspended;
 use super::sse::EventStream;
 use super::streamable::Streamable;
 use super::trouble;
+use super::tunnel::TunnelLink;
 use super::unanswered::Unanswered;
 use crate::protocol::{self, headers, meta};
 
@@ -43,6 +44,13 @@ pub(super) enum Link {
     Child(Process),
     Streamable(Arc<Streamable>),
     Events(EventStream),
+    Tunnel(TunnelLink),
+}
+
+impl Link {
+    fn is_http(&self) -> bool {
+        matches!(self, Self::Streamable(_) | Self::Events(_))
+    }
 }
 
 #[derive(Serialize)]
@@ -56,11 +64,13 @@ struct Params<'a, T> {
 struct Meta<'a> {
     /// Set in a revision without a handshake, where each request says who sends it.
     revision: Option<&'a ProtocolVersion>,
-    /// A child has only one client, so it is told our name once.
+    /// A child or a tunnel has only one client, so it is told our name once.
     names_client: bool,
     traceparent: Option<String>,
     progress_token: Option<&'a RequestId>,
     wants_whole_results: bool,
+    /// Only a tunnel's inner host is told, so that it can keep our callers apart.
+    caller: Option<&'a str>,
 }
 
 impl Meta<'_> {
@@ -86,6 +96,7 @@ impl Serialize for Meta<'_> {
         }
         self.traceparent.iter().try_for_each(|parent| map.serialize_entry(meta::TRACEPARENT, parent))?;
         self.progress_token.iter().try_for_each(|token| map.serialize_entry(meta::PROGRESS_TOKEN, token))?;
+        self.caller.iter().try_for_each(|caller| map.serialize_entry(meta::OUTER_CALLER, caller))?;
         if self.wants_whole_results {
             map.serialize_entry(meta::WHOLE_RESULTS, &true)?;
         }
@@ -94,6 +105,13 @@ impl Serialize for Meta<'_> {
 }
 
 impl Connection {
+    /// It has had no handshake yet.
+    pub(super) fn over(gate: &Gate, link: Link, inbox: Arc<Inbox>) -> Arc<Self> {
+        let (server, time_limit) =
+            (gate.component().to_owned(), gate.grant().limits.timeout_ms.map(Duration::from_millis));
+        Arc::new(Self { server, link, inbox, greeting: OnceLock::new(), time_limit, last_id: 0.into() })
+    }
+
     /// A child with no `cwd` starts in `folder`.
     pub(super) async fn open(
         gate: &Arc<Gate>,
@@ -102,12 +120,9 @@ impl Connection {
         attempt: &Attempt,
         changes: &Arc<Changes>,
     ) -> Result<Arc<Self>, Failure> {
-        let over = |link, inbox| {
-            let (server, time_limit) =
-                (gate.component().to_owned(), gate.grant().limits.timeout_ms.map(Duration::from_millis));
-            Arc::new(Self { server, link, inbox, greeting: OnceLock::new(), time_limit, last_id: 0.into() })
-        };
+        let over = |link, inbox| Self::over(gate, link, inbox);
         let (connection, greeted) = match transport {
+            Transport::Tunnel { .. } => unreachable!("a tunnel's connection is made when its inner host dials"),
             Transport::Stdio { command, args, cwd } => {
                 if cwd.is_none() && gate.grant().sandbox.is_none() {
                     // If this fails, so does the start, and that names the folder.
@@ -197,12 +212,13 @@ impl Connection {
         let id = RequestId::Number(self.last_id.fetch_add(1, Ordering::Relaxed) + 1);
         let meta = Meta {
             revision: revision.filter(|revision| !revision.has_initialize()),
-            names_client: !matches!(self.link, Link::Child(_)) || self.greeting.get().is_none(),
+            names_client: self.link.is_http() || self.greeting.get().is_none(),
             traceparent: attempt.trace().traceparent(),
             progress_token: (attempt.can_be_kept_alive() || attempt.trace().is_heard()).then_some(&id),
             wants_whole_results: self.greeting.get().is_some_and(|greeting| greeting.bounds_results),
+            caller: matches!(self.link, Link::Tunnel(_)).then(|| attempt.context().caller.owner()),
         };
-        if !matches!(self.link, Link::Child(_)) {
+        if self.link.is_http() {
             headers.extend(meta.revision.map(|_| (headers::METHOD, headers::encode(method))));
             if let Some(parent) = &meta.traceparent {
                 headers.insert(meta::TRACEPARENT, headers::encode(parent));
@@ -285,8 +301,9 @@ impl Connection {
         match &self.link {
             Link::Streamable(link) => Box::pin(link.post(attempt, &mut headers, message.into())).await.map(drop),
             Link::Events(link) => Box::pin(link.send(attempt, headers, message.into())).await,
+            Link::Tunnel(link) => link.send(attempt, message).await,
             Link::Child(process) => {
-                // Egress does this for the other two.
+                // Egress does this for HTTP.
                 attempt.begin_write(process.mask.as_deref()).await?;
                 process.send(message).await;
                 Ok(())

@@ -92,7 +92,7 @@ impl Connection {
     ) -> Result<Option<Opening>, Fault> {
         match opening {
             Opening::Probe => return self.probe(attempt, manners).await,
-            Opening::Stateless => self.agree(self.discover(attempt).await?),
+            Opening::Stateless => self.greet_stateless(attempt).await?,
             Opening::Handshake => {
                 let Err(fault) = self.initialize(attempt).await else { return Ok(None) };
                 // So it was not the probe that the child minded.
@@ -152,6 +152,10 @@ impl Connection {
             Err(fault) if may_be_older(&fault) => self.greet_older(attempt).await,
             greeting => greeting.map(|greeting| self.agree(greeting)),
         }
+    }
+
+    pub(super) async fn greet_stateless(self: &Arc<Self>, attempt: &Attempt) -> Result<(), Fault> {
+        self.discover(attempt).await.map(|greeting| self.agree(greeting))
     }
 
     pub(super) async fn greet_older(self: &Arc<Self>, attempt: &Attempt) -> Result<(), Fault> {

@@ -234,8 +234,8 @@ fn likely_asker(callers: &HashMap<RequestId, Caller>) -> Option<RequestId> {
     let open = || callers.iter().filter(|(_, caller)| caller.is_for_user);
     let number = |id: &RequestId| if let RequestId::Number(number) = id { *number } else { 0 };
     let (id, newest) = open().max_by_key(|(id, caller)| (!caller.awaits_user, number(id)))?;
-    let user = newest.attempt.context().caller.id();
-    open().all(|(_, caller)| caller.attempt.context().caller.id() == user).then(|| id.clone())
+    let user = newest.attempt.context().caller.owner();
+    open().all(|(_, caller)| caller.attempt.context().caller.owner() == user).then(|| id.clone())
 }
 
 /// A line of a server's log can have an `id` too.

@@ -90,7 +90,7 @@ impl Remote {
                 None => Arc::new(self.usable_tools(listed)),
             };
             let dated = Dated { tools, listed_at: SystemTime::now() };
-            let instructions = self.connection.peek().and_then(|it| it.connection.greeting().instructions.clone());
+            let instructions = self.connected().and_then(|it| it.connection.greeting().instructions.clone());
             if let Some(cache) = cache {
                 cache.write(&dated, instructions);
             }

@@ -35,14 +35,14 @@ impl Peer for Remote {
         if self.is_replaying() {
             return None;
         }
-        if self.connection.peek().is_none() {
+        if self.connected().is_none() {
             if let Some(cached) = self.cache().await.and_then(|cache| cache.instructions()) {
                 return cached;
             }
             // Listing connects, and caches the instructions for the next start.
             self.tools().await.ok();
         }
-        self.connection.peek()?.connection.greeting().instructions.clone()
+        self.connected()?.connection.greeting().instructions.clone()
     }
 
     fn list_versions(&self) -> watch::Receiver<ListVersions> {

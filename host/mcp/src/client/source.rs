@@ -28,7 +28,8 @@ use super::per_caller::PerCaller;
 use super::questions::Held;
 use super::results::{CallResult, Retry, Round};
 use super::trouble;
-use crate::protocol::headers;
+use super::tunnel::TunnelEnd;
+use crate::protocol::{headers, meta};
 
 const TIME_TO_CONNECT: Duration = Duration::from_secs(10);
 /// `npx` and `uvx` download the server on its first start.
@@ -46,6 +47,8 @@ pub(crate) struct Remote {
     /// Records or replays whole requests and their results.
     pub(super) tape: Option<Arc<Gate>>,
     pub(super) connection: Kept<Arc<Listening>>,
+    /// Set if the server dials in. It then has the connection.
+    pub(super) tunnel: Option<Arc<TunnelEnd>>,
     pub(super) lists: Lists,
     pub(super) changes: Arc<Changes>,
     pub(super) held: Held,
@@ -82,15 +85,20 @@ impl Remote {
     pub(crate) fn new(server: impl Into<Arc<ServerBinding>>, home: &Home, egress: &Egress, trace: &Trace) -> Self {
         let server = server.into();
         let gate = |egress| Gate::new(egress, &server.name, server.effective_grant(), Vec::new());
+        let (wire, changes) = (gate(egress.unrecorded()), Arc::default());
         Self {
-            wire: gate(egress.unrecorded()),
+            tunnel: match &server.transport {
+                Transport::Tunnel { token } => Some(TunnelEnd::new(&wire, token, trace, &changes)),
+                _ => None,
+            },
+            wire,
             tape: (egress.is_recording() || egress.is_replaying()).then(|| gate(egress.clone())),
             server,
             home: home.clone(),
             trace: trace.clone(),
             connection: Kept::default(),
             lists: Lists::default(),
-            changes: Arc::default(),
+            changes,
             held: Held::default(),
             for_individuals: None,
         }
@@ -148,7 +156,15 @@ impl Remote {
         })
     }
 
+    /// The latest connection, if there has been one.
+    pub(super) fn connected(&self) -> Option<Arc<Listening>> {
+        self.tunnel.as_ref().map_or_else(|| self.connection.peek(), |tunnel| tunnel.current())
+    }
+
     pub(super) async fn connect(&self) -> Result<Arc<Listening>, Failure> {
+        if let Some(tunnel) = &self.tunnel {
+            return tunnel.connect().await;
+        }
         let open = || async {
             let folder = self.home.data.join("servers").join(safe_name(&self.server.name, MAX_NAME_LENGTH));
             let (attempt, manners) = (self.own_attempt(), manners(&self.home, &self.server));
@@ -264,7 +280,13 @@ impl Remote {
                     return Ok(self.held.keep(*suspended));
                 }
                 Err(Fault::Suspended(suspended)) => suspended.dismiss(attempt).await,
-                Err(Fault::Rpc(error)) => return lacking(connection, method, error),
+                Err(Fault::Rpc(error)) => {
+                    // A tunnel's inner host gives any other error before it runs the request.
+                    if self.tunnel.is_some() && error.code != ErrorCode::INTERNAL_ERROR {
+                        attempt.write_had_no_effect();
+                    }
+                    return lacking(connection, method, error);
+                }
                 Err(fault) => return Err(connection.failure(fault)),
             }
         }
@@ -288,6 +310,7 @@ pub(super) fn origin_of(server: &ServerBinding) -> String {
             Origin::of_url(endpoint).map(|origin| origin.to_string()).unwrap_or_default()
         }
         Transport::Stdio { .. } => format!("the local MCP server `{}`", server.name),
+        Transport::Tunnel { .. } => format!("the tunnel `{}`", server.name),
     }
 }
 
@@ -389,6 +412,13 @@ impl ToolSource for Remote {
         }
         let call = (&Call { name: &tool.name, arguments }, About::Call(tool, arguments));
         let result = self.converse(attempt, "tools/call", call, CallResult::into_outcome).await;
-        result.inspect_err(|failure| self.note_if_unknown(tool, failure))
+        result.inspect_err(|failure| {
+            self.note_if_unknown(tool, failure);
+            // A tunnel's inner host is one of ours, whose egress has seen whether anything was sent.
+            let says = |outcome: &Outcome| outcome.meta.get(meta::MAY_HAVE_WRITTEN) == Some(&Value::Bool(false));
+            if self.tunnel.is_some() && failure.outcome.as_deref().is_some_and(says) {
+                attempt.write_had_no_effect();
+            }
+        })
     }
 }

@@ -35,9 +35,9 @@ impl Drop for Unanswered<'_> {
         // Stateless HTTP is cancelled by closing the response.
         let Some((connection, id, attempt)) = self.0.filter(|(connection, ..)| !connection.mirrors()) else { return };
         connection.tell_later(vec![cancellation(id)]);
-        // Streamable HTTP has no one process or stream that every request depends on.
+        // Streamable HTTP has no one process or stream that every request depends on, and a tunnel has pings.
         if attempt.time_left().is_zero()
-            && !matches!(connection.link, Link::Streamable(_))
+            && !matches!(connection.link, Link::Streamable(_) | Link::Tunnel(_))
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {
             runtime.spawn(connection.clone().close_if_hung());

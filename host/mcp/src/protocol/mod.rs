@@ -3,6 +3,7 @@
 pub(crate) mod headers;
 mod lines;
 mod message;
+pub(crate) mod tunnel;
 mod waiting;
 
 use std::time::Duration;
@@ -34,6 +35,10 @@ pub(crate) mod meta {
     /// Ours. A server offers it as an experimental capability, and a client that bounds results itself then sets it in
     /// each request, since its flows and scripts need them whole.
     pub(crate) const WHOLE_RESULTS: &str = "greentic/whole_results";
+    /// Ours, through a tunnel: whose request it is at the outer server.
+    pub(crate) const OUTER_CALLER: &str = "greentic/caller";
+    /// Ours, in an error result.
+    pub(crate) const MAY_HAVE_WRITTEN: &str = "greentic/may_have_written";
 }
 
 /// Who we are, to a client or a server.

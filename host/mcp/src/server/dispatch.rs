@@ -38,7 +38,11 @@ impl Server {
         }
     }
 
-    fn accept_one(self: &Arc<Self>, client: Client, message: Message) -> Handling {
+    fn accept_one(self: &Arc<Self>, mut client: Client, message: Message) -> Handling {
+        if client.caller.is_tunnel() {
+            let outer_caller = message.params["_meta"][meta::OUTER_CALLER].as_str();
+            client.caller = client.caller.on_behalf_of(outer_caller.unwrap_or_default());
+        }
         match (message.id, message.method) {
             (Some(id), Some(method)) => {
                 let (abort, registration) = AbortHandle::new_pair();
@@ -59,7 +63,7 @@ impl Server {
                 }
             }
             (Some(id), None) => {
-                if let Some(asker) = self.questions.take(&(client.caller.id().to_owned(), id)) {
+                if let Some(asker) = self.questions.take(&(client.caller.owner().to_owned(), id)) {
                     asker.send(message.result).ok();
                 }
             }

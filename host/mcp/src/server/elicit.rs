@@ -50,8 +50,11 @@ impl Question {
             Ok(Outcome { elicitation: Some(form), .. }) => {
                 ControlFlow::Continue(Box::new(Self { form: *form, approval: None }))
             }
+            // Behind a tunnel, only this host's own operator may approve.
             Err(failure)
-                if request.terms.elicits && failure.approval.as_ref().is_some_and(|it| it.approvers.is_empty()) =>
+                if request.terms.elicits
+                    && !request.client.caller.is_tunnel()
+                    && failure.approval.as_ref().is_some_and(|it| it.approvers.is_empty()) =>
             {
                 let asked = failure.approval.as_ref().expect("the guard has checked");
                 let (message, schema) = (asked.question(), ApprovalRequest::form_schema());
@@ -88,7 +91,7 @@ impl<'a> Asker<'a> {
 
     /// State is good only for the caller, tool and arguments that it was made for.
     fn identify(self, request: &Request<'_>) -> Vec<u8> {
-        let caller = request.client.caller.id();
+        let caller = request.client.caller.owner();
         let mut call = match self {
             Self::Tool(listed, arguments) => json!([caller, listed.name, arguments]),
             Self::Query(entry, Query::GetPrompt { name, arguments }) => json!([caller, entry.name, name, arguments]),
@@ -217,7 +220,7 @@ impl Server {
         // Over HTTP anyone with the same token could post a response, so the id must not be guessable.
         let id = RequestId::String(format!("{:032x}", rand::random::<u128>()).into());
         let (sender, response) = oneshot::channel();
-        let _registered = self.questions.register((request.client.caller.id().to_owned(), id.clone()), sender);
+        let _registered = self.questions.register((request.client.caller.owner().to_owned(), id.clone()), sender);
         request.client.outbox.send(protocol::request(&id, "elicitation/create", form(question))).await;
         let response = self.closing.run_until_cancelled(tokio::time::timeout(TIME_TO_ANSWER, response)).await;
         response.and_then(|response| serde_json::from_str(response.ok()?.ok()??.get()).ok()).ok_or_else(|| {

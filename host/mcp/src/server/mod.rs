@@ -19,6 +19,7 @@ mod short_names;
 mod state;
 mod stdio;
 mod tools;
+mod tunnel;
 mod turns;
 
 use std::sync::Arc;
@@ -38,6 +39,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use http::{HttpOptions, HttpServer};
 pub use list::Shown;
+pub use tunnel::TunnelDialer;
 
 use crate::protocol::Waiting;
 

@@ -147,7 +147,7 @@ fn error_outcome(failure: &mut Failure) -> Outcome {
         }
     };
     outcome.meta.insert("greentic/error".to_owned(), failure.kind.as_str().into());
-    outcome.meta.insert("greentic/may_have_written".to_owned(), failure.may_have_written.into());
+    outcome.meta.insert(meta::MAY_HAVE_WRITTEN.to_owned(), failure.may_have_written.into());
     outcome
         .meta
         .extend(failure.approval.iter().map(|request| ("greentic/approval".to_owned(), request.id.as_str().into())));

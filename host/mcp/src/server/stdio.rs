@@ -40,7 +40,7 @@ impl Server {
         let mut writer = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(write(messages, output)));
         let written = tokio::select! {
             biased;
-            read = self.read(input, outbox) => {
+            read = self.read(input, outbox, Caller::local_client()) => {
                 read?;
                 writer.await?
             }
@@ -49,15 +49,16 @@ impl Server {
         written.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
     }
 
-    async fn read(self: &Arc<Self>, input: impl AsyncRead + Unpin, outbox: Outbox) -> io::Result<()> {
+    /// An error from `input` cancels the calls in flight, and leaves the server open to other clients.
+    pub(super) async fn read(
+        self: &Arc<Self>,
+        input: impl AsyncRead + Unpin,
+        outbox: Outbox,
+        caller: Caller,
+    ) -> io::Result<()> {
         let limit = self.options.max_message_bytes;
-        let mut client = Client {
-            terms: Terms::default(),
-            session: Some(rand::random()),
-            caller: Caller::local_client(),
-            headers: None,
-            outbox,
-        };
+        let mut client =
+            Client { terms: Terms::default(), session: Some(rand::random()), caller, headers: None, outbox };
         let (mut lines, mut tasks, mut is_told_of_changes) = (LineReader::new(input, limit), JoinSet::new(), false);
         let is_proxy = self.catalog().entries().any(|entry| entry.checkpoint().provenance().kind == SourceKind::Server);
         let mut read_count: usize = 0;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
 use greentic_account::Pages;
-use greentic_mcp::{HttpOptions, HttpServer, PublicUrl, Server};
+use greentic_mcp::{HttpOptions, HttpServer, PublicUrl, Server, accept_tunnels};
 use greentic_runtime::Host;
 use greentic_service::Service;
 
@@ -79,8 +79,9 @@ impl HttpArgs {
         let metrics = crate::telemetry::metrics().map(|metrics| Box::new(move || metrics.text()) as _);
         let (allowed_hosts, allowed_origins) = (self.allow_host, self.allow_origin);
         let options = HttpOptions { authentication, public_url, tls, allowed_hosts, allowed_origins, metrics };
+        let tunnels = super::tunnel::bound_ends(host).await?;
         let bound = HttpServer::bind_with(server, address, options, |site| {
-            Pages::add_routes(service.add_routes(site), host, pages)
+            Pages::add_routes(accept_tunnels(service.add_routes(site), tunnels), host, pages)
         })?;
         output::note(format_args!("listening on {scheme}://{}{}", bound.address()?, self.path));
         Ok(bound)
