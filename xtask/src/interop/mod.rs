@@ -10,6 +10,7 @@ mod guides;
 mod http2;
 mod jupyter;
 mod kinto;
+mod manifest;
 mod nginx;
 mod packages;
 mod peers;
@@ -50,6 +51,7 @@ const SUITES: &[(&str, Suite)] = &[
     ("kinto", kinto::run),
     ("jupyter", jupyter::run),
     ("console", console::run),
+    ("manifest", manifest::run),
     ("template", template::run),
     ("guides", guides::run),
     ("packages", packages::run),
