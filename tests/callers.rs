@@ -2,7 +2,7 @@
 
 mod fairness;
 mod https;
-mod isolation;
+pub(crate) mod isolation;
 mod jwt;
 mod listed;
 mod reload;

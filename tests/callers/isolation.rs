@@ -2,7 +2,7 @@
 //! to a caller holds their mark, so a reply with anybody else's mark is a leak.
 
 mod moves;
-mod upstream;
+pub(crate) mod upstream;
 mod world;
 
 use futures::future::join_all;

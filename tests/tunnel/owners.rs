@@ -116,3 +116,14 @@ fn each_outer_caller_has_state_of_their_own() {
     assert!(first_note(BOB, "of Bob").contains("of Bob"));
     assert!(first_note(ANN, "again").contains("of Ann"));
 }
+
+#[test]
+fn each_caller_has_their_own_session_at_a_server_behind_the_tunnel() {
+    let (far, inside) = (crate::callers::isolation::upstream::start(&[]), plant());
+    inside.write("b.json", json!({"mcp": {"servers": [{"name": "far", "endpoint": far.url("/mcp")}]}}).to_string());
+    let pair = Pair::start(hub(json!({})), inside, &["--bindings", "b.json", "--no-prefix"]);
+    let note = |caller: &str, note: &str| text(&pair.call(caller, "note", json!({"note": note})));
+    note(ANN, "private");
+    assert!(note(BOB, "other").ends_with("session of None, cookie None"));
+    assert!(note(ANN, "again").contains(r#"session of Some("private")"#));
+}

@@ -12,7 +12,7 @@ pub(super) fn key_of(mark: &str) -> String {
     format!("key-{}", blake3::hash(mark.as_bytes()))
 }
 
-pub(super) fn start(marks: &[String]) -> Api {
+pub(crate) fn start(marks: &[String]) -> Api {
     let owners: HashMap<_, _> = marks.iter().map(|mark| (format!("Bearer {}", key_of(mark)), mark.clone())).collect();
     let sessions = Sessions::default();
     Api::start(move |request| {

@@ -99,7 +99,7 @@ impl PerCaller {
     async fn remote(&self) -> Result<Arc<Remote>, Failure> {
         let Sessions { server, home, trace, gate, egress, lists, .. } = &*self.all;
         server.check_own_secrets().map_err(Failure::unavailable)?;
-        let (caller, id) = (self.caller(), self.caller().id());
+        let (caller, id) = (self.caller(), self.caller().owner());
         let stamps = if egress.is_replaying() { Ok(Vec::new()) } else { gate.own_stamps(caller).await };
         let mut slots = self.all.slots();
         let stamps = match stamps {
@@ -242,11 +242,11 @@ impl Peer for PerCaller {
     }
 
     fn list_versions(&self) -> watch::Receiver<ListVersions> {
-        self.all.slots().entry(self.caller().id().to_owned()).or_default().changes.subscribe()
+        self.all.slots().entry(self.caller().owner().to_owned()).or_default().changes.subscribe()
     }
 
     fn withdraw(&self, state: &str) {
-        if let Some(session) = self.all.slots().get(self.caller().id()).and_then(|slot| slot.session.as_ref()) {
+        if let Some(session) = self.all.slots().get(self.caller().owner()).and_then(|slot| slot.session.as_ref()) {
             session.remote.withdraw(state);
         }
     }

@@ -52,7 +52,7 @@ pub(crate) struct Remote {
     pub(super) lists: Lists,
     pub(super) changes: Arc<Changes>,
     pub(super) held: Held,
-    /// The sessions of the callers who have a token of their own. All others use this one.
+    /// The sessions of the callers who have a token of their own, here or beyond a tunnel. All others use this one.
     pub(super) for_individuals: Option<PerCaller>,
 }
 
@@ -368,7 +368,8 @@ fn mirror(about: About<'_>) -> HeaderMap {
 #[async_trait]
 impl ToolSource for Remote {
     fn for_caller(&self, caller: &Caller) -> Option<Arc<dyn ToolSource>> {
-        self.for_individuals.as_ref().filter(|_| caller.is_individual())?.for_caller(caller)
+        let is_one_of_several = caller.is_individual() || caller.owner() != caller.id();
+        self.for_individuals.as_ref().filter(|_| is_one_of_several)?.for_caller(caller)
     }
 
     async fn tools(&self) -> Result<Arc<ToolList>, Failure> {
