@@ -1,6 +1,7 @@
 //! `greentic add`, `list`, `update` and `remove`.
 
 mod clients;
+mod console;
 mod marketplace;
 mod servers;
 mod sign_in;

@@ -1,21 +1,25 @@
 //! The console's server. Its page is driven in a browser by `cargo xtask interop console`.
 
+mod activity;
+mod chat;
+mod editor;
+
 use std::io::read_to_string;
 
 use serde_json::{Value, json};
 
 use crate::secrets::project;
-use crate::serve::client::{Response, Served};
+use crate::serve::client::{Response, Served, eventually};
 use crate::support::{KEY, Project, guest};
 use crate::telemetry::retrying_flow;
 
-struct Console {
-    process: Served,
+pub(crate) struct Console {
+    pub(crate) process: Served,
     authorization: String,
 }
 
 impl Console {
-    fn start(project: &Project, args: &[impl AsRef<std::ffi::OsStr>]) -> Self {
+    pub(crate) fn start(project: &Project, args: &[impl AsRef<std::ffi::OsStr>]) -> Self {
         let mut process = Served::of(project.command("greentic").arg("console").args(args));
         let line = process.says("Open http://127.0.0.1:");
         let (address, token) = line.trim_start_matches("Open http://").split_once("/#token=").unwrap();
@@ -24,7 +28,7 @@ impl Console {
     }
 
     /// The body of a success, or of a refusal.
-    fn act(&self, action: &str, request: Value) -> Result<Value, String> {
+    pub(crate) fn act(&self, action: &str, request: Value) -> Result<Value, String> {
         let headers = [("authorization", self.authorization.as_str())];
         let reply = read_to_string(self.process.open(&format!("POST /api/{action}"), &headers, &request.to_string()));
         let reply = reply.unwrap();
@@ -33,8 +37,19 @@ impl Console {
         if reply.starts_with("HTTP/1.0 200") { Ok(serde_json::from_str(body).unwrap()) } else { Err(body.to_owned()) }
     }
 
+    /// The first reply that `is_wanted`.
     #[track_caller]
-    fn refuses(&self, action: &str, request: Value, reason: &str) {
+    pub(crate) fn once(&self, action: &str, request: Value, is_wanted: impl Fn(&Value) -> bool) -> Value {
+        let mut reply = Value::Null;
+        eventually(&format!("`{action}` gave what was wanted"), || {
+            reply = self.act(action, request.clone()).unwrap();
+            is_wanted(&reply)
+        });
+        reply
+    }
+
+    #[track_caller]
+    pub(crate) fn refuses(&self, action: &str, request: Value, reason: &str) {
         let refusal = self.act(action, request).unwrap_err();
         assert!(refusal.contains(reason), "{refusal}");
     }
@@ -136,7 +151,7 @@ fn a_call_from_the_page_or_a_shell_waits_until_the_page_decides() {
 
     let id = call()["error"]["approval"]["id"].take();
     let shown = console.act("approval", json!({"id": id})).unwrap();
-    assert!(shown["question"].as_str().unwrap().contains(r#""text": "hi""#), "{shown}");
+    assert!(shown["arguments"].as_str().unwrap().contains(r#""text": "hi""#), "{shown}");
     decide(&id, false).unwrap();
     assert!(decide(&id, true).unwrap_err().contains("has been decided"));
     assert_eq!(call()["error"]["kind"], "denied");

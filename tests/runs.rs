@@ -1,6 +1,7 @@
 //! Journalled runs: `POST /flows/NAME`, `/runs/ID` and `greentic runs`.
 
 mod access;
+mod console;
 mod crashes;
 mod over_http;
 mod saved;

@@ -10,7 +10,7 @@ use super::{add, assert_nothing_is_stored, description, forge, user};
 use crate::support::{Api, Project, json_reply, reply};
 
 /// Serves `entries` as an MCP Registry, four to a page, and a directory that has the forge's description.
-fn index(entries: Arc<Mutex<Vec<Value>>>) -> Api {
+pub(super) fn index(entries: Arc<Mutex<Vec<Value>>>) -> Api {
     Api::start(move |request| {
         let entries = entries.lock().unwrap().clone();
         let path = request.target.split('?').next().unwrap();
@@ -23,8 +23,10 @@ fn index(entries: Arc<Mutex<Vec<Value>>>) -> Api {
         match (path, entries.iter().find(is_named)) {
             (_, Some(entry)) => json_reply(entry.clone()),
             ("/v0.1/servers", _) => {
-                let (word, start) =
-                    (request.query("search").unwrap(), request.query("cursor").map_or(0, |it| it.parse().unwrap()));
+                let (word, start) = (
+                    request.query("search").unwrap_or_default(),
+                    request.query("cursor").map_or(0, |it| it.parse().unwrap()),
+                );
                 let found: Vec<_> =
                     entries.iter().filter(|it| it["server"]["name"].as_str().unwrap().contains(&word)).collect();
                 let next = (start + 4 < found.len()).then(|| (start + 4).to_string());
@@ -42,11 +44,11 @@ fn index(entries: Arc<Mutex<Vec<Value>>>) -> Api {
     })
 }
 
-fn shopper(index: &Api) -> Project {
+pub(super) fn shopper(index: &Api) -> Project {
     user().env("GREENTIC_INDEX", format!("{} {}", index.origin, index.url("/list.json")))
 }
 
-fn listed(entries: impl IntoIterator<Item = Value>) -> Arc<Mutex<Vec<Value>>> {
+pub(super) fn listed(entries: impl IntoIterator<Item = Value>) -> Arc<Mutex<Vec<Value>>> {
     Arc::new(Mutex::new(entries.into_iter().map(|server| json!({"server": server})).collect()))
 }
 

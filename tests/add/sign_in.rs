@@ -21,7 +21,7 @@ fn form(request: &Received) -> Fields {
 
 /// A server that is its own provider. A code, and each token that comes of it, spells out the scopes that it has.
 /// `edit` changes the two metadata documents.
-fn hosted(edit: fn(&mut Value, &mut Value)) -> Api {
+pub(super) fn hosted(edit: fn(&mut Value, &mut Value)) -> Api {
     Api::start(move |request| {
         let origin = format!("http://{}", request.header("host").unwrap());
         let mut own = json!({"resource": format!("{origin}/mcp"), "authorization_servers": [origin]});

@@ -4,9 +4,7 @@ use std::path::{Path, PathBuf};
 
 use greentic_market::{Added, AddedSources, ClientFile};
 use greentic_policy::StoredGrants;
-use greentic_runtime::Host;
-
-use crate::sign_in::login_name;
+use greentic_runtime::{Host, login_name};
 
 /// What grants and state know a source by. `copy` is as its record has it.
 pub fn identity_of_copy(host: &Host, copy: &Path) -> String {

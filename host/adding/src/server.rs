@@ -4,11 +4,12 @@ use greentic_catalog::{Failure, FailureKind};
 use greentic_market::Origin;
 use greentic_mcp::Checked;
 use greentic_policy::{AllowRule, Header, ServerBinding};
+use greentic_runtime::login_name;
 use url::Url;
 
 use crate::api::about_the_network;
 use crate::draft::Draft;
-use crate::sign_in::{login_name, provider_of, send_as_bearer};
+use crate::sign_in::{provider_of, send_as_bearer};
 use crate::{Adding, Addition, Field};
 
 const MAX_SIGN_INS: usize = 2;

@@ -3,7 +3,7 @@
 use greentic_catalog::Failure;
 use greentic_document::Problem;
 use greentic_policy::{Header, SecretSource, SecretString, ServerBinding, Transport};
-use greentic_runtime::Host;
+use greentic_runtime::{Host, login_name};
 use greentic_secrets::{KnownClient, Login, Provider, ServerLogin};
 
 use crate::Dialogue;
@@ -18,11 +18,6 @@ pub struct SignIn {
     /// The address of a client ID metadata document.
     pub client_metadata: Option<String>,
     pub redirect_uri: Option<String>,
-}
-
-/// The name in the secret store of a server's login.
-pub(crate) fn login_name(server: &str) -> String {
-    format!("added/{}/login", greentic_catalog::storage_name(server))
 }
 
 /// `None` for a server that names no provider, and for a command.

@@ -1,4 +1,5 @@
-// Measures how fast the page opens and answers keys with 10,000 tools. It prints figures and judges nothing.
+// Measures how fast the page opens and answers keys with 10,000 tools and 100,000 audit entries.
+// It prints figures and judges nothing.
 //
 //   npm --prefix host/console/browser run measure -- target/release/greentic
 
@@ -7,6 +8,7 @@ import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 
+import { writeAuditLog } from "./audit-log.js";
 import { launch } from "./harness.js";
 import { WIDE } from "./inspect.js";
 import { newProject } from "./project.js";
@@ -17,6 +19,8 @@ const NOUNS = "invoice customer order ticket project message report device payme
 const PARTS = "comment label owner note status file event limit address history".split(" ");
 const APIS = "billing support sales stock people legal fleet mail audit travel".split(" ");
 const QUERIES = ["remove a comment from an invoice", "list_ticket_his", "who owns the fleet's devices"];
+/** The last is in the oldest entry alone, so it takes a search of the whole log. */
+const AUDIT_QUERIES = ["void_invoice", "support__*", "archive"];
 /** A quick typist. */
 const KEY_PAUSE_MS = 80;
 const OPENINGS = 5;
@@ -48,7 +52,10 @@ function instrument() {
     unanswered.push(timeStamp);
   });
   new MutationObserver((changes) => {
-    if (!isOpen && (isOpen = !!document.querySelector(".items a") && !!document.querySelector("main form"))) {
+    if (
+      !isOpen &&
+      (isOpen = !!document.querySelector(".items a") && !!document.querySelector("main form, .split.wide"))
+    ) {
       afterFrame(times.opened, 0);
     }
     // The count under the list is written with each new result.
@@ -69,6 +76,7 @@ const project = newProject(resolve(process.env.INIT_CWD ?? "", process.argv[2]),
 const browser = await launch();
 try {
   APIS.forEach((api) => project.write(`${api}.json`, describeApi(api)));
+  writeAuditLog(project.write, 100_000);
   const host = project.newConsole(APIS.map((api) => `${api}.json`));
   const context = await browser.newContext({ viewport: WIDE });
   context.setDefaultTimeout(300_000);
@@ -103,6 +111,25 @@ try {
   }
   report("From a key to its letter", await timesOf("echoed"));
   report("From a key to its results", await timesOf("answered"));
+
+  const activityOpenings = [];
+  for (let turn = 0; turn < OPENINGS; turn++) {
+    await page.goto("about:blank");
+    await page.goto(`${host.origin}/#/activity`);
+    await page.waitForFunction(() => Reflect.get(window, "times").opened.length > 0);
+    activityOpenings.push(...(await timesOf("opened")));
+  }
+  report("Opening Activity", activityOpenings);
+  for (const query of AUDIT_QUERIES) {
+    await page.getByRole("searchbox").fill("");
+    const isAnswer = (/** @type {import("playwright-core").Response} */ reply) =>
+      reply.url().endsWith("/audit") && reply.request().postDataJSON().tool === query;
+    const answered = page.waitForResponse(isAnswer).then(() => performance.now());
+    await page.keyboard.type(query, { delay: KEY_PAUSE_MS });
+    const typed = performance.now() - KEY_PAUSE_MS;
+    report(`  From the last key of "${query}" to its entries`, [(await answered) - typed]);
+  }
+  report("From a key to its letter, in Activity", await timesOf("echoed"));
 } finally {
   await Promise.all([browser.close(), project.close()]);
   rmSync(root, { recursive: true, force: true });

@@ -140,7 +140,7 @@ export function bench({ action, target, title, schema, edited, progressed }) {
 
   /**
    * Once the person has decided, the same request is repeated. It then runs, or is denied and recorded as rejected.
-   * @param {import("./types.js").Approval} approval
+   * @param {import("./work.js").Approval} approval
    * @param {object} request
    */
   function showApproval(approval, request) {

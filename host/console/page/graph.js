@@ -1,4 +1,5 @@
 // A flow drawn from left to right, each node one column after the last node that leads to it.
+// One that is drawn downward is laid out in the same way, and then mirrored along the diagonal.
 
 import { h, svg } from "./dom.js";
 
@@ -6,7 +7,7 @@ import { h, svg } from "./dom.js";
 /** @typedef {{ x: number, y: number }} Point */
 
 const NODE = { width: 168, height: 58 };
-const GAP = { x: 52, labelled: 116, y: 26 };
+const GAP = { x: 52, labelled: 116, y: 26, downward: 30, downwardLabelled: 72 };
 const MARGIN = 22;
 /** How far an edge that passes other columns keeps from the nodes. */
 const LANE = 20;
@@ -104,47 +105,59 @@ function drawNode({ id, kind, detail }, { x, y }, isLast) {
   );
 }
 
-/** @param {Graph} graph */
-export function drawGraph(graph) {
+/**
+ * @param {Graph} graph
+ * @param {{ isDownward?: boolean }} options Downward suits a narrow place.
+ */
+export function drawGraph(graph, { isDownward = false } = {}) {
   const columns = columnsOf(graph);
-  const step = NODE.width + (graph.edges.some((edge) => edge.to && edge.label) ? GAP.labelled : GAP.x);
-  const tall = (/** @type {number} */ rows) => rows * (NODE.height + GAP.y) - GAP.y;
+  const node = isDownward ? { width: NODE.height, height: NODE.width } : NODE;
+  const turned = (/** @type {Point} */ { x, y }) => (isDownward ? { x: y, y: x } : { x, y });
+  const transform = isDownward && "matrix(0 1 1 0 0 0)";
+  const [plainGap, labelledGap] = isDownward ? [GAP.downward, GAP.downwardLabelled] : [GAP.x, GAP.labelled];
+  const step = node.width + (graph.edges.some((edge) => edge.to && edge.label) ? labelledGap : plainGap);
+  const tall = (/** @type {number} */ rows) => rows * (node.height + GAP.y) - GAP.y;
   const inner = tall(Math.max(1, ...columns.map((column) => column.length)));
   const top = MARGIN + LANE / 2;
   /** @type {Map<string, Point>} */
   const places = new Map();
   columns.forEach((ids, column) => {
     const first = top + (inner - tall(ids.length)) / 2;
-    ids.forEach((id, row) => places.set(id, { x: MARGIN + column * step, y: first + row * (NODE.height + GAP.y) }));
+    ids.forEach((id, row) => places.set(id, { x: MARGIN + column * step, y: first + row * (node.height + GAP.y) }));
   });
 
   const edges = graph.edges.flatMap((edge) => {
     const [a, b] = [places.get(edge.from), places.get(edge.to ?? "")];
     if (!a || !b) return [];
-    const from = { x: a.x + NODE.width, y: a.y + NODE.height / 2 };
-    const to = { x: b.x - 1, y: b.y + NODE.height / 2 };
+    const from = { x: a.x + node.width, y: a.y + node.height / 2 };
+    const to = { x: b.x - 1, y: b.y + node.height / 2 };
     const lane = b.x <= a.x ? top + inner + LANE : b.x > a.x + step ? top - LANE : undefined;
-    const lines = lane ? labelLines(edge, 60).slice(0, 1) : labelLines(edge, 16);
+    const lines = lane && !isDownward ? labelLines(edge, 60).slice(0, 1) : labelLines(edge, 16);
     // A label lies on a lane, and otherwise on the outer side of the curve.
     const first = lane ? lane + 4 : to.y > from.y ? to.y + 16 : to.y - 8 - (lines.length - 1) * LINE_HEIGHT;
-    const label = lines.map((line, index) =>
-      svg("text", { x: (from.x + to.x) / 2, y: first + index * LINE_HEIGHT }, line),
-    );
+    const middle = (from.x + to.x) / 2;
+    const at = isDownward
+      ? { x: lane ?? to.y, y: middle + 4 - ((lines.length - 1) * LINE_HEIGHT) / 2 }
+      : { x: middle, y: first };
+    const label = lines.map((line, index) => svg("text", { x: at.x, y: at.y + index * LINE_HEIGHT }, line));
     const element = svg(
       "g",
       edge.on_failure ? "edge rescue" : "edge",
       svg("title", {}, `${edge.from} → ${edge.to} ${edge.label ?? ""}`),
-      svg("path", { d: route(from, to, lane) }),
-      svg("path", { class: "head", d: `M${to.x} ${to.y}l-7 -4v8z` }),
+      svg("path", { transform, d: route(from, to, lane) }),
+      svg("path", { class: "head", transform, d: `M${to.x} ${to.y}l-7 -4v8z` }),
       ...label,
     );
     return [{ ...edge, element }];
   });
   const last = new Set(graph.edges.filter((edge) => !edge.to).map((edge) => edge.from));
   const nodes = new Map(
-    graph.nodes.map((node) => [node.id, drawNode(node, places.get(node.id) ?? { x: 0, y: 0 }, last.has(node.id))]),
+    graph.nodes.map((it) => [it.id, drawNode(it, turned(places.get(it.id) ?? { x: 0, y: 0 }), last.has(it.id))]),
   );
-  const [width, height] = [2 * MARGIN + (columns.length - 1) * step + NODE.width, 2 * top + inner];
+  const { x: width, y: height } = turned({
+    x: 2 * MARGIN + (columns.length - 1) * step + node.width,
+    y: 2 * top + inner,
+  });
   const picture = svg("svg", { viewBox: `0 0 ${width} ${height}`, role: "list" }, ...edges.map((edge) => edge.element));
   picture.append(...nodes.values());
   picture.style.setProperty("--width", `${width}px`);

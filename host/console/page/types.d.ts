@@ -66,12 +66,6 @@ export interface Failure {
   approval?: { id: string };
 }
 
-export interface Approval {
-  id: string;
-  question: string;
-  asked_at: number;
-}
-
 export interface ToolSummary {
   name: string;
   plain: string;

@@ -8,14 +8,14 @@ use axum::body::Body;
 use axum::extract::{Path, State};
 use axum::response::Response;
 use axum::routing::{get, post};
-use greentic_catalog::{Failure, MAX_MESSAGE_BYTES};
-use greentic_document::Problem;
+use greentic_catalog::MAX_MESSAGE_BYTES;
 use greentic_web::{Authentication, Bodies, Hosts, Refusal, Site, SiteOptions, WebServer, whole};
 use http::StatusCode;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use crate::api::Api;
+use crate::explained::Explained;
 use crate::{Subject, page};
 
 /// With trusted types required and none defined, no script can turn text into markup even by mistake.
@@ -33,6 +33,7 @@ const SAFETY_HEADERS: &[(&str, &str)] = &[
 /// The console, bound to a port of 127.0.0.1.
 pub struct Console {
     web: WebServer,
+    api: Arc<Api>,
     url: String,
 }
 
@@ -53,12 +54,13 @@ impl Console {
             refusal_json,
             warn: |_| {},
         });
-        let actions = post(act).with_state((Arc::new(Api::new(subject)), site.bodies()));
+        let api = Arc::new(Api::new(subject));
+        let actions = post(act).with_state((api.clone(), site.bodies()));
         let site = page::files().fold(site.protected("/api/{*action}", actions), |site, (path, media_type, text)| {
             site.public(&path, get(move || std::future::ready(whole(StatusCode::OK, media_type, text))))
         });
         let web = site.bind((Ipv4Addr::LOCALHOST, port).into())?;
-        Ok(Self { url: format!("http://{}/#token={token}", web.address()?), web })
+        Ok(Self { url: format!("http://{}/#token={token}", web.address()?), web, api })
     }
 
     /// The address to open. Whoever has it can call the tools.
@@ -68,7 +70,11 @@ impl Console {
 
     /// Serves until `stop` completes. It does not wait for requests in flight, since the page always has one open.
     pub async fn run(self, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
-        Ok(self.web.run(stop, &CancellationToken::new(), Duration::ZERO).await?)
+        let closed = async {
+            stop.await;
+            self.api.close().await;
+        };
+        Ok(self.web.run(closed, &CancellationToken::new(), Duration::ZERO).await?)
     }
 }
 
@@ -79,13 +85,7 @@ async fn act(
 ) -> Result<Response, Refusal> {
     let body = bodies.read(body).await?;
     let reply = api.act(&action, &body.bytes).await.map_err(|error| {
-        let (message, hint) = match error.downcast_ref::<Failure>() {
-            Some(failure) => (failure.message.clone(), failure.hint.clone()),
-            None => {
-                let Problem { message, fix } = Problem::of(&error);
-                (message, fix)
-            }
-        };
+        let Explained { message, hint } = Explained::from(&error);
         Refusal { status: StatusCode::BAD_REQUEST, message, hint }
     })?;
     Ok(whole(StatusCode::OK, "application/json", reply))

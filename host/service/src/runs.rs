@@ -44,6 +44,20 @@ impl Runs {
         }
     }
 
+    /// At most `limit` runs, newest first, each with the cursor for those before it.
+    pub async fn newest(
+        &self,
+        before: Option<i64>,
+        with_those_over: bool,
+        limit: u32,
+    ) -> Result<Vec<(i64, Result<RunView, Failure>)>, Failure> {
+        let mut views = Vec::new();
+        for (cursor, run) in self.store.runs_before(before, with_those_over, limit).await? {
+            views.push((cursor, async { self.view(run?).await }.await));
+        }
+        Ok(views)
+    }
+
     /// Queues a run that asks, with its answer.
     pub async fn answer(&self, run: &RunView, reply: Map<String, Value>) -> Result<(), Failure> {
         self.answer_as(run, reply, None, None).await

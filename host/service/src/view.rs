@@ -61,7 +61,8 @@ pub struct RunView {
     pub status: RunStatus,
     /// The writes whose outcome is unknown, for a run that is held or was cancelled.
     pub doubts: Vec<Doubt>,
-    pub(crate) stops: i64,
+    /// How often it has stopped, which tells one of its questions from the next.
+    pub stops: i64,
     record: Record,
 }
 

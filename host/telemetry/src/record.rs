@@ -26,6 +26,9 @@ pub struct SpanRecord {
     pub status: Option<u16>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<Fault>,
+    /// Whether a call has ended in a question, or a flow has stopped to wait.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_waiting: bool,
     #[serde(skip_serializing_if = "is_zero")]
     pub retries: u32,
     #[serde(skip_serializing_if = "Option::is_none")]

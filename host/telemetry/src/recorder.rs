@@ -88,6 +88,7 @@ impl Recorder {
             elapsed: Duration::ZERO,
             status: None,
             error: None,
+            is_waiting: false,
             retries: 0,
             input,
             output: None,
@@ -102,9 +103,12 @@ impl Recorder {
         let masker = masker.as_deref();
         span.elapsed = elapsed;
         match end {
-            End::Done => {}
+            End::Done => span.is_waiting = matches!(span.work, Work::Flow { .. }),
             End::Value(value) => span.output = masker.map(|masker| masker.json(value, None)),
-            End::Outcome(outcome) => span.output = masker.map(|masker| masker.outcome(outcome)),
+            End::Outcome(outcome) => {
+                span.output = masker.map(|masker| masker.outcome(outcome));
+                span.is_waiting = outcome.elicitation.is_some();
+            }
             End::Status(status) => span.status = Some(status),
             End::Failed(failure) => (span.status, span.error) = (failure.status, Some(fault(failure, masker))),
         }

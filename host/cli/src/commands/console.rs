@@ -1,25 +1,40 @@
 use greentic_console::{Console, Subject};
+use greentic_market::{AddedSources, is_url};
+use greentic_runtime::{Host, Workspace};
 
+use super::search::IndexArgs;
 use crate::grants::{self, GrantArgs, Workload};
+use crate::model::ModelArgs;
 use crate::{Exit, output};
 
-/// Serve a local page for trying tools and flows, and seeing their traces
+/// Serve a local page for adding, trying, watching and approving tools and flows
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  greentic console packs/trip-planner --replay packs/trip-planner/samples.yaml")]
 pub(crate) struct Args {
+    /// Sources, beside the registered servers. With none, every added source
     #[arg(value_name = "SOURCE")]
     sources: Vec<String>,
     /// The port on 127.0.0.1 [default: any free one]
     #[arg(long, default_value_t = 0, hide_default_value = true)]
     port: u16,
     #[command(flatten)]
+    model: ModelArgs,
+    #[command(flatten)]
+    indexes: IndexArgs,
+    #[command(flatten)]
     grants: GrantArgs,
 }
 
-pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
+pub(crate) async fn run(mut args: Args) -> anyhow::Result<Exit> {
+    args.grants.telemetry.watched_as = Some("console".to_owned());
     let host = args.grants.host(Workload::Server).await?;
-    let workspace = grants::load(&host, &args.sources).await?;
-    let subject = Subject { host, workspace, references: args.sources, flags: flags(&args.grants) };
+    let model = args.model.read(&host).await?;
+    let (workspace, references) = match args.sources.is_empty() {
+        true => load_added(&host).await?,
+        false => (grants::load(&host, &args.sources).await?, args.sources),
+    };
+    let subject =
+        Subject { host, workspace, references, flags: flags(&args.grants), indexes: args.indexes.index, model };
     let console = Console::bind(subject, args.port).await?;
     let stop = super::serve::stop_signal()?;
     output::note(format_args!(
@@ -28,6 +43,28 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
     ));
     console.run(stop).await?;
     Ok(Exit::Success)
+}
+
+/// The added sources, and their names. The operator has not named them, so the flags grant them nothing.
+async fn load_added(host: &Host) -> anyhow::Result<(Workspace, Vec<String>)> {
+    let (added, mut names) = (AddedSources::read(host.home())?, Vec::new());
+    for (name, _) in added.iter().filter(|(name, added)| added.copy.is_some() && !is_url(name)) {
+        match host.open(name).await {
+            Ok(source) => {
+                host.keep_apart(&source.identity);
+                names.push(name.clone());
+            }
+            Err(error) => output::warning(format_args!("`{name}` is left out: {error:#}")),
+        }
+    }
+    match grants::load(host, &names).await {
+        Ok(workspace) => Ok((workspace, names)),
+        Err(error) => {
+            let workspace = grants::load(host, &[""; 0]).await?;
+            output::warning(format_args!("the added sources are left out: {error:#}"));
+            Ok((workspace, Vec::new()))
+        }
+    }
 }
 
 /// Without --record, since a copied command would write over the console's recording.

@@ -20,7 +20,7 @@ pub(crate) async fn run(Args { name }: &Args) -> anyhow::Result<Exit> {
     let sources = AddedSources::read(host.home())?;
     // `greentic list` shows the servers of `greentic server add` too.
     let own_files = match sources.get(name).is_none() && host.registry().get(name).is_ok() {
-        true => host.registry().remove(name)?,
+        true => host.remove_server(name)?,
         false => {
             let added = sources.find(name)?;
             // Another source that is added under this name gets the same path, and must not inherit the state.

@@ -138,7 +138,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
             results = join_all(servers.iter().map(refresh)).await;
         }
         Action::Remove { name } => {
-            registry.remove(&name)?.inspect(|folder| super::remove::note_kept_files(folder));
+            host.remove_server(&name)?.inspect(|folder| super::remove::note_kept_files(folder));
             results.push(Ok(format!("removed {name}")));
         }
     }

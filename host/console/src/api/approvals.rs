@@ -1,19 +1,29 @@
 //! Calls that wait for a person, whichever process made them.
 
 use anyhow::Result;
-use greentic_catalog::Ruling;
-use greentic_store::{Store, WaitingApproval};
+use greentic_catalog::{ApprovalRequest, Ruling, with_invisibles_escaped};
+use greentic_store::WaitingApproval;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::Api;
 
+/// Each part is text, with its invisible characters spelt out. The page shows each in a place of its own, so none can
+/// pose as another.
 #[derive(Serialize)]
 pub(super) struct Waiting {
     id: String,
-    /// The same text that a terminal shows: the tool, the caller and the exact arguments.
-    question: String,
+    tool: String,
+    caller: String,
+    via: Vec<String>,
+    origin: String,
+    /// The rule's reason, or the text of a flow's `confirm`.
+    reason: Option<String>,
+    /// Indented JSON, exactly as it will be sent. A flow's `confirm` has none.
+    arguments: Option<String>,
     /// In seconds since 1970.
     asked_at: i64,
+    expires_at: i64,
 }
 
 #[derive(Deserialize)]
@@ -28,18 +38,35 @@ pub(super) struct Decision {
 }
 
 impl From<WaitingApproval> for Waiting {
-    fn from(WaitingApproval { request, asked_at, .. }: WaitingApproval) -> Self {
-        Self { question: request.question(), id: request.id, asked_at }
+    fn from(WaitingApproval { request, asked_at, expires_at }: WaitingApproval) -> Self {
+        let ApprovalRequest { id, caller, via, tool, origin, arguments, reason, is_confirmation, .. } = request;
+        let one_line = |text: &str| with_invisibles_escaped(text).replace('\n', "\\n");
+        Self {
+            id,
+            tool: one_line(&tool),
+            caller: one_line(&caller),
+            via: via.as_array().into_iter().flatten().filter_map(Value::as_str).map(one_line).collect(),
+            origin: one_line(&origin),
+            reason: reason.map(|reason| with_invisibles_escaped(reason.trim_end())),
+            arguments: (!is_confirmation).then(|| with_invisibles_escaped(&format!("{arguments:#}"))),
+            asked_at,
+            expires_at,
+        }
     }
 }
 
 impl Api {
     pub(super) async fn approvals(&self) -> Result<Vec<Waiting>> {
-        Ok(Store::new(self.host.home()).waiting_approvals().await?.into_iter().map(Waiting::from).collect())
+        Ok(self.host.store().waiting_approvals().await?.into_iter().map(Waiting::from).collect())
+    }
+
+    /// For the menu, which asks often and needs no arguments.
+    pub(super) async fn approval_ids(&self) -> Result<Vec<String>> {
+        Ok(self.host.store().waiting_approvals().await?.into_iter().map(|waiting| waiting.request.id).collect())
     }
 
     pub(super) async fn approval(&self, ApprovalId { id }: ApprovalId) -> Result<Waiting> {
-        Ok(Store::new(self.host.home()).waiting_approval(&id).await?.into())
+        Ok(self.host.store().waiting_approval(&id).await?.into())
     }
 
     pub(super) async fn decide(&self, Decision { id, is_approved }: Decision) -> Result<()> {

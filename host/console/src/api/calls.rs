@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use greentic_catalog::{
-    Answer, Body, CallContext, Content, Denial, Elicitation, Failure, FailureKind, Outcome, Schema, Tool,
+    Answer, Body, CallContext, Caller, Content, Denial, Elicitation, Failure, FailureKind, Outcome, Schema, Tool,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -86,7 +86,8 @@ impl Api {
     }
 
     fn options<T>(&self, request: &Request<T>, scope: Scope) -> CallContext {
-        let trace = self.feed.follow(self.host.trace(), &request.run, scope);
+        let watched = self.host.trace().clone().for_call_by(&Caller::default());
+        let trace = self.feed.follow(&watched, &request.run, scope);
         CallContext { trace, answer: request.answer.clone(), ..CallContext::default() }
     }
 }

@@ -81,10 +81,10 @@ pub(super) async fn passed_variables(source: &LoadedSource, wanted: impl Fn(&str
 }
 
 /// `greentic` with `words`, under the console's own home and `variables`.
-pub(super) fn command_line<'a>(variables: &[String], words: impl Iterator<Item = &'a str>) -> String {
+pub(super) fn command_line<'a>(variables: &[String], words: impl IntoIterator<Item = &'a str>) -> String {
     let names = ["GREENTIC_HOME"].into_iter().chain(variables.iter().map(String::as_str));
     let assignments = names.filter_map(|name| assignment(name, &std::env::var(name).ok()?));
-    assignments.chain(["greentic".to_owned()]).chain(words.map(shell_word)).collect::<Vec<_>>().join(" ")
+    assignments.chain(["greentic".to_owned()]).chain(words.into_iter().map(shell_word)).collect::<Vec<_>>().join(" ")
 }
 
 /// Where the value is not shown, the shell refuses to run the command without one.

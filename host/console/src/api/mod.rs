@@ -1,9 +1,14 @@
 //! Everything that the page can ask for.
 
+mod activity;
 mod approvals;
 mod calls;
+mod chat;
 mod command_line;
+mod editor;
 mod health;
+mod journal;
+mod market;
 mod secrets;
 mod servers;
 mod snippets;
@@ -14,11 +19,13 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result, bail};
 use greentic_catalog::Catalog;
+use greentic_draft::Model;
 use greentic_runtime::{Host, LoadedSource, Workspace};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::feed::Feed;
+use crate::watched::Watcher;
 
 /// What the console shows.
 pub struct Subject {
@@ -29,6 +36,10 @@ pub struct Subject {
     pub workspace: Workspace,
     /// The flags that give a shell command the host's grants.
     pub flags: Vec<String>,
+    /// The addresses of the marketplace's indexes.
+    pub indexes: Vec<String>,
+    /// For Chat, and for drafting flows.
+    pub model: Option<Model>,
 }
 
 pub(crate) struct Api {
@@ -37,6 +48,10 @@ pub(crate) struct Api {
     flags: Vec<String>,
     loaded: Mutex<Arc<Loaded>>,
     feed: Feed,
+    watcher: Watcher,
+    market: market::Market,
+    model: Option<Model>,
+    chats: chat::Chats,
 }
 
 struct Loaded {
@@ -59,12 +74,28 @@ struct Cursor {
 }
 
 impl Api {
-    pub(crate) fn new(Subject { host, references, workspace, flags }: Subject) -> Self {
+    pub(crate) fn new(Subject { host, references, workspace, flags, indexes, model }: Subject) -> Self {
         let (references, loaded) = (Mutex::new(references), Mutex::new(Loaded::new(workspace)));
-        Self { host, references, flags, loaded, feed: Feed::default() }
+        let (watcher, market) = (Watcher::start(host.home()), market::Market::new(indexes));
+        Self {
+            host,
+            references,
+            flags,
+            loaded,
+            feed: Feed::default(),
+            watcher,
+            market,
+            model,
+            chats: chat::Chats::default(),
+        }
     }
 
-    pub(crate) async fn act(&self, action: &str, body: &[u8]) -> Result<Vec<u8>> {
+    /// Undoes an Enable that is not finished, and ends each chat's turn.
+    pub(crate) async fn close(&self) {
+        tokio::join!(self.market.cancel(), self.chats.stop_all());
+    }
+
+    pub(crate) async fn act(self: &Arc<Self>, action: &str, body: &[u8]) -> Result<Vec<u8>> {
         match action {
             "ping" => json(()),
             "tools" => self.tools().await,
@@ -77,9 +108,42 @@ impl Api {
             "run" => json(self.run(parse(body)?).await?),
             "run/abandon" => parse(body).map(|Named { name }| self.abandon(&name)).and_then(json),
             "events" => json(self.feed.news(parse::<Cursor>(body)?.after).await),
+            "activity" => json(self.live_calls(parse(body)?).await?),
+            "activity/call" => json(self.live_call(parse(body)?)?),
+            "audit" => json(self.audit_entries(parse(body)?).await?),
+            "approvals/ids" => json(self.approval_ids().await?),
             "approvals" => json(self.approvals().await?),
             "approval" => json(self.approval(parse(body)?).await?),
             "approval/decide" => json(self.decide(parse(body)?).await?),
+            "runs" => json(self.stored_runs(parse(body)?).await?),
+            "runs/show" => self.stored_run(parse(body)?).await,
+            "runs/resume" => json(self.resume_run(parse(body)?).await?),
+            "runs/cancel" => json(self.cancel_run(parse(body)?).await?),
+            "market" => json(self.search_market(parse(body)?).await?),
+            "market/enable" => json(self.enable(parse(body)?)?),
+            "market/enabling" => self.enabling(parse(body)?).await,
+            "market/answer" => json(self.answer_enabling(parse(body)?)?),
+            "market/cancel" => {
+                self.market.cancel().await;
+                json(())
+            }
+            "model" => json(self.describe_model()),
+            "chats" => json(self.chats().await?),
+            "chat" => json(self.chat(parse(body)?).await?),
+            "chat/send" => json(self.send(parse(body)?).await?),
+            "chat/turn" => self.chat_turn(parse(body)?).await,
+            "chat/stop" => {
+                self.chats.stop(&parse::<Named>(body)?.name).await;
+                json(())
+            }
+            "chat/delete" => json(self.delete_chat(parse(body)?).await?),
+            "editor/flows" => json(self.editable_flows()),
+            "editor/open" => json(self.open_flow(parse(body)?)?),
+            "editor/check" => json(self.check_flow(parse(body)?).await?),
+            "editor/save" => json(self.save_flow(parse(body)?).await?),
+            "editor/create" => json(self.create_flow(parse(body)?).await?),
+            "editor/tools" => json(self.tools_to_insert(parse(body)?).await?),
+            "editor/draft" => json(self.draft_flow(parse(body)?).await?),
             "sources" => json(self.sources().await),
             "doctor" => json(self.health().await),
             "reload" => json(self.reload().await?),
@@ -133,4 +197,8 @@ fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
 
 fn json(reply: impl Serialize) -> Result<Vec<u8>> {
     Ok(serde_json::to_vec(&reply)?)
+}
+
+fn random_id() -> String {
+    format!("{:016x}", rand::random::<u64>())
 }

@@ -1,7 +1,7 @@
 //! A call as a shell command and as a flow node.
 
 use anyhow::Result;
-use greentic_catalog::Listed;
+use greentic_catalog::{Entry, Listed, Tool};
 use greentic_document::to_yaml;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -33,18 +33,23 @@ impl Api {
         let (arguments, plain) = (input.to_string(), listed.plain_name());
         // A plain name that starts with a dash would be read as a flag.
         let words = ["call", &reference, if plain.starts_with('-') { &name } else { plain }, "--args", &arguments];
-        let shell = command_line(&variables, words.into_iter().chain(self.flags.iter().map(String::as_str)));
+        // In a shell, the flags would give their secrets to a source that gets none of them here.
+        let is_apart = source.is_some_and(|each| self.host.is_kept_apart(&each.source.identity));
+        let flags = self.flags.iter().map(String::as_str).filter(|_| !is_apart);
+        let shell = command_line(&variables, words.into_iter().chain(flags));
 
         let node = match is_flow {
             true => json!({"flow.call": {"flow_id": tool.name, "input": literal(input)}, "routing": "out"}),
-            false => {
-                let call = json!({"component": entry.name, "action": tool.name, "args": literal(input)});
-                json!({"mcp.exec": call, "routing": "out"})
-            }
+            false => tool_node(entry, tool, input),
         };
         let folder = std::env::current_dir().ok().map(|folder| folder.display().to_string());
         Ok(json!({"shell": shell, "folder": folder, "node": to_yaml(&json!({plain: node}))?}))
     }
+}
+
+/// A flow's node that calls the tool of a component or server.
+pub(super) fn tool_node(entry: &Entry, tool: &Tool, input: Value) -> Value {
+    json!({"mcp.exec": {"component": entry.name, "action": tool.name, "args": literal(input)}, "routing": "out"})
 }
 
 /// `value`, with whatever a flow would take for a reference or a template marked as plain data.

@@ -17,7 +17,7 @@ const MAX_HITS: usize = 200;
 /// Searches the tools that were last listed, so that typing never waits for a server.
 #[derive(Default)]
 pub(super) struct Search {
-    finder: Finder,
+    pub(super) finder: Finder,
     listed: Mutex<Option<Arc<[Listed]>>>,
 }
 

@@ -99,7 +99,7 @@ impl Watcher for Consoles {
             link.send(&call.line(Event::Caller { id: caller.id(), missed: link.take_missed() }));
         }
         let payloads = Payloads::Keep { max_bytes: MAX_PAYLOAD_BYTES };
-        Some((id, Arc::new(Recorder::new(payloads, vec![Arc::new(call)]))))
+        Some((id, Arc::new(Recorder::new(payloads, vec![Arc::new(call)]).with_requests())))
     }
 }
 
