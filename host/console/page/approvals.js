@@ -55,7 +55,7 @@ function exactArguments(json) {
  * @param {(isApproved: boolean) => void} decided
  */
 export function approvalForm(approval, decided) {
-  const { id, tool, caller, via, origin, reason, approvers = [] } = approval;
+  const { id, tool, caller, via, origin, reason, approvers } = approval;
   const outcome = h("div", { role: "status" });
   let isDeciding = false;
   /** @param {boolean} isApproved */
@@ -85,10 +85,9 @@ export function approvalForm(approval, decided) {
   const actions = h(
     "div",
     "actions",
-    approvers.length === 0 && button("Approve", () => decide(true), "primary"),
+    !approvers && button("Approve", () => decide(true), "primary"),
     button("Reject", () => decide(false)),
-    approvers.length > 0 &&
-      h("p", "help", `Only a member of ${approvers.join(" or ")} can approve it, on the server's page.`),
+    approvers && h("p", "help", `Only ${approvers} can approve it, on the server's own page.`),
   );
   const top = h("header", "", icon("approvals"), h("p", "", ...question));
   return h(

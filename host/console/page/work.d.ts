@@ -17,8 +17,8 @@ export interface Approval {
   reason: string | null;
   /** Indented JSON. A flow's `confirm` has none. */
   arguments: string | null;
-  /** Groups whose members decide it on the server's own page. The console can then only reject. */
-  approvers?: string[];
+  /** Who decides it on the server's own page, in words. The console can then only reject. */
+  approvers: string | null;
   asked_at: number;
   expires_at: number;
 }

@@ -21,6 +21,8 @@ pub(super) struct Waiting {
     reason: Option<String>,
     /// Indented JSON, exactly as it will be sent. A flow's `confirm` has none.
     arguments: Option<String>,
+    /// Who decides it on the server's own page, in words. The console can then only reject it.
+    approvers: Option<String>,
     /// In seconds since 1970.
     asked_at: i64,
     expires_at: i64,
@@ -39,6 +41,7 @@ pub(super) struct Decision {
 
 impl From<WaitingApproval> for Waiting {
     fn from(WaitingApproval { request, asked_at, expires_at }: WaitingApproval) -> Self {
+        let approvers = (!request.approvers.is_empty()).then(|| request.approvers_in_words());
         let ApprovalRequest { id, caller, via, tool, origin, arguments, reason, is_confirmation, .. } = request;
         let one_line = |text: &str| with_invisibles_escaped(text).replace('\n', "\\n");
         Self {
@@ -49,6 +52,7 @@ impl From<WaitingApproval> for Waiting {
             origin: one_line(&origin),
             reason: reason.map(|reason| with_invisibles_escaped(reason.trim_end())),
             arguments: (!is_confirmation).then(|| with_invisibles_escaped(&format!("{arguments:#}"))),
+            approvers,
             asked_at,
             expires_at,
         }
