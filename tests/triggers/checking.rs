@@ -1,4 +1,6 @@
 use super::with_triggers;
+use crate::serve::client::Served;
+use crate::support::raw_server;
 
 #[test]
 fn the_doctor_and_serve_refuse_a_trigger_that_could_not_work() {
@@ -32,4 +34,29 @@ fn the_doctor_and_serve_refuse_a_trigger_that_could_not_work() {
     let project = with_triggers("nodes: {a: {emit.log: hello}}", &format!("[{{{hook}}}]"));
     project.greentic(&["doctor", ".", "--bindings", "bindings.yaml", "--strict"]).ok();
     project.greentic(&["serve", ".", "--bindings", "bindings.yaml"]).ok().says("serve with --http");
+}
+
+#[test]
+fn replicas_without_temporal_refuse_a_schedule_and_say_what_is_taken_over() {
+    // It answers nothing, which is enough, since a server starts while its database is down.
+    let url = raw_server(|_| Ok(())).replace("http://", "postgres://ann@") + "/runs";
+    let replica = |triggers| {
+        let project = with_triggers("nodes: {a: {emit.log: hello}}", triggers).env("DATABASE_URL", &url);
+        project.env("GREENTIC_DATABASE", "env:DATABASE_URL").env("GREENTIC_STORE_KEY", "07".repeat(32))
+    };
+    let refused = replica("[{flow: main, schedule: '@daily'}]");
+    let run = refused.greentic(&["serve", ".", "--bindings", "bindings.yaml", "--http", "0"]);
+    run.exits(1).says("bindings.yaml:1:").says("every replica would follow").says("--temporal ADDR");
+    let admitted = replica("[{flow: main, webhook: a, verify: {hmac_sha256: {env: HOOK_SECRET}}}]");
+    Served::start(&admitted, &[".", "--bindings", "bindings.yaml", "--http", "0"]).says("but not if it hangs");
+}
+
+#[test]
+#[cfg(not(feature = "temporal"))]
+fn a_build_without_temporal_says_how_to_get_one() {
+    let project = with_triggers("nodes: {a: {emit.log: hello}}", "[]");
+    let cluster = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = cluster.local_addr().unwrap().to_string();
+    project.greentic(&["serve", ".", "--temporal", &address]).exits(2).says("--features temporal");
+    project.greentic(&["serve", ".", "--temporal-queue", "shop"]).exits(2).says("--temporal <ADDR>");
 }

@@ -60,8 +60,13 @@ impl Daemon {
         bail!("a server ended before it listened{said}")
     }
 
+    /// `name` is such as `STOP` or `CONT`.
+    pub fn signal(&self, name: &str) -> Result<()> {
+        shell::run(Command::new("sh").args(["-c", "kill -$0 $1", name, &self.0.id().to_string()]))
+    }
+
     pub fn terminate(&mut self) -> Result<ExitStatus> {
-        shell::run(Command::new("sh").args(["-c", "kill -TERM $0", &self.0.id().to_string()]))?;
+        self.signal("TERM")?;
         Ok(self.0.wait()?)
     }
 }

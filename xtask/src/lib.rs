@@ -6,3 +6,4 @@ pub mod gitea;
 pub mod postgres;
 pub mod relay;
 pub mod shell;
+pub mod temporal;

@@ -13,6 +13,7 @@ use greentic_flow::{Interruption, JournalSink, Recorded, Run, RunJournal, Runner
 use greentic_store::{RunStatus, RunWork, Stopping, Store, Worker};
 use serde_json::{Map, Value, json};
 use tokio::sync::{OwnedSemaphorePermit, watch};
+use tokio::task::JoinHandle;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
@@ -62,9 +63,14 @@ struct Stopped {
 }
 
 impl Service {
-    /// Starts a run that the store holds as this process's. With no place, the store holds it as queued.
-    pub(crate) fn launch(self: &Arc<Self>, place: Option<Place>, id: &str, work: Option<RunWork>, watched: Watched) {
-        let Some(place) = place else { return self.next_round.notify_one() };
+    /// Starts a run that the store holds as this process's. The task ends when the run has stopped or left this process.
+    pub(crate) fn launch(
+        self: &Arc<Self>,
+        place: Place,
+        id: &str,
+        work: Option<RunWork>,
+        watched: Watched,
+    ) -> JoinHandle<()> {
         let (service, id, going) = (self.clone(), id.to_owned(), Arc::<Going>::default());
         lock(&self.going).insert(id.clone(), going.clone());
         self.tasks.spawn(async move {
@@ -79,7 +85,7 @@ impl Service {
             if service.has_backlog.load(Ordering::Relaxed) {
                 service.next_round.notify_one();
             }
-        });
+        })
     }
 }
 

@@ -19,11 +19,9 @@ const TAKEN_AT_ONCE: usize = 128;
 
 impl Service {
     pub(crate) async fn make_rounds(self: Arc<Self>) {
-        let (mut tidy_at, mut reported) = (Instant::now(), None);
+        let (mut tidy_at, troubles) = (Instant::now(), self.troubles());
         while !self.closing.is_cancelled() {
-            let trouble = self.make_round(&mut tidy_at).await.err().map(|failure| failure.to_string());
-            trouble.iter().filter(|_| trouble != reported).for_each(|trouble| self.warn(trouble));
-            reported = trouble;
+            troubles.tell(self.make_round(&mut tidy_at).await.err());
             tokio::select! {
                 () = tokio::time::sleep(ROUND_EVERY) => {}
                 () = self.next_round.notified() => {}
@@ -40,13 +38,15 @@ impl Service {
         }
         let worker = self.worker().await?;
         let free = std::iter::from_fn(|| self.places.clone().try_acquire_owned().ok());
-        let permits: Vec<_> = free.take(TAKEN_AT_ONCE).collect();
+        // An orchestrator hands out the queued runs, so the round takes none.
+        let takes_runs = self.options.orchestrator.is_none();
+        let permits: Vec<_> = free.take(if takes_runs { TAKEN_AT_ONCE } else { 0 }).collect();
         let round = store.take_runs(&worker, &sources, permits.len()).await?;
-        let may_be_more = round.taken.len() == permits.len();
+        let may_be_more = takes_runs && round.taken.len() == permits.len();
         self.has_backlog.store(may_be_more, Ordering::Relaxed);
         round.cancelled.iter().for_each(|id| self.interrupt(id));
         for (id, permit) in round.taken.iter().zip(permits) {
-            self.launch(Some(Place { worker: worker.clone(), _permit: permit }), id, None, Watched::default());
+            self.launch(Place { worker: worker.clone(), _permit: permit }, id, None, Watched::default());
         }
         if may_be_more && self.places.available_permits() > 0 {
             self.next_round.notify_one();

@@ -10,23 +10,28 @@ use greentic_runtime::{Host, Workspace};
 use greentic_store::{NewRun, RunStatus, RunWork, StoredRun, Worker};
 use serde_json::{Map, Value};
 use tokio::sync::{Notify, OnceCell, Semaphore};
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::carry::{Going, Place, Watched};
 use crate::leg::{Leg, encode, raw};
+use crate::orchestration::Handing;
 use crate::served::{Served, lock};
 use crate::view::Record;
-use crate::{Heading, RunView, Runs, ServedFlow};
+use crate::{Heading, Orchestrator, RunView, Runs, ServedFlow, Troubles, Turn};
 
 /// Further runs are stored as queued, and take no memory until it is their turn.
-pub(crate) const MAX_AT_ONCE: usize = 1024;
+pub const MAX_RUNS_AT_ONCE: usize = 1024;
 /// For each caller, queued and waiting runs together.
 pub(crate) const MAX_OPEN_RUNS: u32 = 100_000;
-/// How often a run that is not this process's is looked at, while somebody waits for it.
-const LOOK_EVERY: Duration = Duration::from_millis(200);
+/// While somebody waits for a run that is not this process's, the pause between looks at it grows from the first to the second.
+const FIRST_LOOK: Duration = Duration::from_millis(20);
+pub(crate) const LOOK_EVERY: Duration = Duration::from_millis(200);
 /// Kubernetes kills a process 30 s after it has asked it to stop.
 const TIME_TO_CLOSE: Duration = Duration::from_secs(28);
+/// After that, an orchestrator gets this long to report the runs that have left. It may be out of reach.
+const TIME_TO_REPORT: Duration = Duration::from_secs(1);
 
 pub struct ServiceOptions {
     /// Which flows clients are offered.
@@ -34,11 +39,13 @@ pub struct ServiceOptions {
     pub max_input_bytes: usize,
     /// Hears of runs that fail or need the operator, and of trouble with the store.
     pub warn: fn(&str),
+    /// Without one, this process starts the runs that it accepts, takes those of dead processes, and follows the schedules.
+    pub orchestrator: Option<Arc<dyn Orchestrator>>,
 }
 
 impl Default for ServiceOptions {
     fn default() -> Self {
-        Self { filter: Filter::default(), max_input_bytes: MAX_MESSAGE_BYTES, warn: |_| {} }
+        Self { filter: Filter::default(), max_input_bytes: MAX_MESSAGE_BYTES, warn: |_| {}, orchestrator: None }
     }
 }
 
@@ -81,6 +88,7 @@ pub struct Service {
     pub(crate) has_backlog: AtomicBool,
     pub(crate) next_round: Notify,
     pub(crate) full_callers: Mutex<Vec<String>>,
+    pub(crate) handing: Handing,
     pub(crate) tasks: TaskTracker,
     pub(crate) closing: CancellationToken,
 }
@@ -91,10 +99,11 @@ impl Service {
         Arc::new(Self {
             served: Mutex::new(Arc::new(Served::new(host, workspace, options.filter.clone()))),
             host: host.clone(),
+            handing: Handing::new(Troubles::new(options.warn)),
             options,
             runs: Runs::new(host.store().clone()),
             worker: OnceCell::new(),
-            places: Arc::new(Semaphore::new(MAX_AT_ONCE)),
+            places: Arc::new(Semaphore::new(MAX_RUNS_AT_ONCE)),
             going: Mutex::default(),
             has_backlog: AtomicBool::new(false),
             next_round: Notify::new(),
@@ -148,7 +157,8 @@ impl Service {
             if let Some(id) = service.runs.store.add_run(NewRun { run, key, version, leg }, worker).await? {
                 return Ok(Accepted { id, is_new: false });
             }
-            service.launch(place, &id, Some(work), Watched { listener, _memory: memory });
+            let turn = Turn { run: id.clone(), stops: 0 };
+            service.begin(place, turn, Some(work), Watched { listener, _memory: memory });
             Ok(Accepted { id, is_new: true })
         })
         .await
@@ -165,7 +175,7 @@ impl Service {
         self.to_the_end(async move {
             let place = service.place().await?;
             service.runs.answer_as(&run, reply, Some(caller), place.as_ref().map(|place| &*place.worker)).await?;
-            service.launch(place, &run.id, None, watched);
+            service.begin(place, Turn { run: run.id, stops: run.stops }, None, watched);
             Ok(())
         })
         .await
@@ -178,8 +188,10 @@ impl Service {
         self.runs.get(id).await
     }
 
-    /// Waits until the run has ended or waits, in whichever process. If this service closes first, the run may still be underway.
+    /// Waits until the run has ended or waits, in whichever process. It may still be underway if this service closes first, or
+    /// cannot reach its orchestrator.
     pub async fn stopped(&self, id: &str) -> Result<Arc<RunView>, Failure> {
+        let (began, mut pause) = (Instant::now(), FIRST_LOOK);
         loop {
             let here = lock(&self.going).get(id).map(|going| going.stopped.subscribe());
             if let Some(mut stopped) = here
@@ -188,10 +200,12 @@ impl Service {
                 return Ok(run);
             }
             let run = self.runs.get(id).await?;
-            if !run.status.is_underway() || self.closing.is_cancelled() {
+            let is_stranded = run.status == RunStatus::Queued && self.handing.has_failed_since(began);
+            if !run.status.is_underway() || is_stranded || self.closing.is_cancelled() {
                 return Ok(Arc::new(run));
             }
-            tokio::time::sleep(LOOK_EVERY).await;
+            tokio::time::sleep(pause).await;
+            pause = (pause * 3 / 2).min(LOOK_EVERY);
         }
     }
 
@@ -200,13 +214,32 @@ impl Service {
     /// accepted after that are queued.
     pub async fn run(self: &Arc<Self>, stop: impl Future<Output = ()>) {
         self.tasks.spawn(self.clone().make_rounds());
-        self.start_schedules();
+        let working = self.options.orchestrator.clone().map(|orchestrator| {
+            self.tasks.spawn(self.clone().hand_over_queued_runs(orchestrator.clone()));
+            tokio::spawn(orchestrator.work(self.clone()))
+        });
+        if working.is_none() {
+            self.start_schedules();
+        }
         stop.await;
         self.closing.cancel();
         self.tasks.close();
         if tokio::time::timeout(TIME_TO_CLOSE, self.tasks.wait()).await.is_err() {
             self.warn(format_args!("stopping with {} runs still in a write", lock(&self.going).len()));
         }
+        if let Some(working) = working {
+            tokio::time::timeout(TIME_TO_REPORT, working).await.ok();
+        }
+    }
+
+    /// Completes once the service has been told to stop.
+    pub async fn closing(&self) {
+        self.closing.cancelled().await;
+    }
+
+    /// For a task that tries again and again.
+    pub fn troubles(&self) -> Troubles {
+        Troubles::new(self.options.warn)
     }
 
     pub(crate) fn served(&self) -> Arc<Served> {
@@ -225,9 +258,20 @@ impl Service {
         self.worker.get_or_try_init(async || self.runs.store.new_worker().await.map(Arc::new)).await.cloned()
     }
 
+    /// Starts a run that has just been stored. With no place, the store holds it as queued.
+    fn begin(self: &Arc<Self>, place: Option<Place>, turn: Turn, work: Option<RunWork>, watched: Watched) {
+        match (place, self.options.orchestrator.clone()) {
+            (Some(place), _) => drop(self.launch(place, &turn.run, work, watched)),
+            (None, Some(orchestrator)) => self.hand_over(orchestrator, turn, watched.listener),
+            (None, None) => self.next_round.notify_one(),
+        }
+    }
+
     /// `None` if the run must be queued. It does not overtake those that are queued already.
     async fn place(&self) -> Result<Option<Place>, Failure> {
-        let is_open = !self.closing.is_cancelled() && !self.has_backlog.load(Ordering::Relaxed);
+        let is_open = self.options.orchestrator.is_none()
+            && !self.closing.is_cancelled()
+            && !self.has_backlog.load(Ordering::Relaxed);
         let Some(permit) = self.places.clone().try_acquire_owned().ok().filter(|_| is_open) else { return Ok(None) };
         Ok(Some(Place { worker: self.worker().await?, _permit: permit }))
     }

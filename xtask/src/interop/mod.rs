@@ -20,6 +20,7 @@ mod registry;
 mod replicas;
 mod s3;
 mod template;
+mod temporal;
 mod tunnel;
 
 use std::path::{Path, PathBuf};
@@ -55,6 +56,7 @@ const SUITES: &[(&str, Suite)] = &[
     ("template", template::run),
     ("guides", guides::run),
     ("packages", packages::run),
+    ("temporal", temporal::run),
 ];
 
 #[derive(clap::Args)]

@@ -5,6 +5,7 @@ mod pages;
 mod reload;
 mod snapshot;
 mod team;
+mod temporal;
 mod tls;
 mod triggers;
 mod tunnel;
@@ -68,6 +69,8 @@ pub(crate) struct Args {
     #[command(flatten)]
     tunnel: tunnel::TunnelArgs,
     #[command(flatten)]
+    temporal: temporal::TemporalArgs,
+    #[command(flatten)]
     grants: GrantArgs,
 }
 
@@ -122,7 +125,9 @@ pub(crate) async fn run(mut args: Args) -> anyhow::Result<Exit> {
     if let Some(client) = args.print_config {
         return client_config::print(client, &args, &host, &workspace).await;
     }
-    let are_triggers_ready = triggers::are_ready(&host, &workspace, args.http.http.is_some()).await;
+    let orchestrator = args.temporal.orchestrator(&host, args.strict).await?;
+    let are_triggers_ready =
+        triggers::are_ready(&host, &workspace, args.http.http.is_some(), orchestrator.is_some()).await;
     if !are_triggers_ready || args.strict && !is_all_ready(&workspace.catalog, &host.tunnel_ends()?).await {
         return Ok(Exit::Failure);
     }
@@ -156,9 +161,13 @@ pub(crate) async fn run(mut args: Args) -> anyhow::Result<Exit> {
     let stop = stop_signal()?.shared();
     let tunnels = args.tunnel.serve(&host, &server, stop.clone())?;
     let has_schedules = host.bindings().triggers.iter().any(|trigger| trigger.webhook().is_none());
-    let service = (args.http.http.is_some() || has_schedules).then(|| {
-        let options =
-            ServiceOptions { filter: filter.clone(), max_input_bytes, warn: |trouble| output::warning(trouble) };
+    let service = (args.http.http.is_some() || has_schedules || orchestrator.is_some()).then(|| {
+        let options = ServiceOptions {
+            filter: filter.clone(),
+            max_input_bytes,
+            warn: |trouble| output::warning(trouble),
+            orchestrator,
+        };
         Service::new(&host, &workspace, options)
     });
     tokio::spawn(host.clone().share_rate_counts(|trouble| output::warning(trouble)));

@@ -16,7 +16,7 @@ use http::StatusCode;
 use serde_json::Value;
 
 use crate::carry::Watched;
-use crate::service::MAX_AT_ONCE;
+use crate::service::MAX_RUNS_AT_ONCE;
 use crate::{RunView, Service, Submission, runs};
 use reply::Reply;
 
@@ -30,7 +30,7 @@ type Shared = State<Arc<Routes>>;
 
 impl Service {
     pub fn add_routes(self: &Arc<Self>, site: Site) -> Site {
-        let shares = Shares::new("runs in flight", MAX_AT_ONCE);
+        let shares = Shares::new("runs in flight", MAX_RUNS_AT_ONCE);
         let routes = Arc::new(Routes { service: self.clone(), bodies: site.bodies(), shares });
         self.add_hooks(site)
             .protected("/flows/{name}", post(start).with_state(routes.clone()))

@@ -12,6 +12,7 @@ use greentic_policy::{SecretResolver, Webhook};
 use greentic_runtime::{Host, Workspace};
 
 use crate::served::Served;
+pub use schedule::ScheduleName;
 use signature::Verifier;
 
 /// What would keep the triggers of the host's bindings from running: a flow that is not there, or a secret that is not.

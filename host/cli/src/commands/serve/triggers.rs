@@ -1,4 +1,4 @@
-//! What `serve` says about triggers as it starts.
+//! What `serve` says about triggers and runs as it starts.
 
 use greentic_document::Problem;
 use greentic_runtime::{Host, Workspace};
@@ -7,8 +7,14 @@ use greentic_service::check_triggers;
 use crate::output;
 
 /// Prints the faults that would keep a trigger from running, and gives whether there are none.
-pub(super) async fn are_ready(host: &Host, workspace: &Workspace, is_over_http: bool) -> bool {
-    let (triggers, faults) = (&host.bindings().triggers, check_triggers(host, workspace).await);
+pub(super) async fn are_ready(host: &Host, workspace: &Workspace, is_over_http: bool, has_temporal: bool) -> bool {
+    let (triggers, mut faults) = (&host.bindings().triggers, check_triggers(host, workspace).await);
+    let are_replicas_alone = host.store().is_shared() && !has_temporal;
+    for trigger in triggers.iter().filter(|trigger| trigger.webhook().is_none() && are_replicas_alone) {
+        let problem = Problem::new("with --database, every replica would follow this schedule by its own clock")
+            .fix("add --temporal ADDR, or start the flow from a scheduler of yours with POST /flows/NAME");
+        faults.push(trigger.error("schedule-without-temporal", problem));
+    }
     faults.iter().for_each(output::diagnostic);
     // An MCP client may well start a server with the same bindings as the one that listens.
     for trigger in triggers.iter().filter(|trigger| trigger.webhook().is_some() && !is_over_http) {
@@ -20,6 +26,12 @@ pub(super) async fn are_ready(host: &Host, workspace: &Workspace, is_over_http: 
             let advice = "to start it, copy `triggers` from the pack's hints to a file that you pass with --bindings";
             output::note(format_args!("{} suggests a trigger for `{flow}`\nhint: {advice}", source.name));
         }
+    }
+    let has_flows = workspace.sources.iter().any(|loaded| loaded.runner.flows().ids().next().is_some());
+    if are_replicas_alone && is_over_http && has_flows && faults.is_empty() {
+        output::note(
+            "without --temporal, other replicas take over this one's runs if it dies, but not if it hangs, and never its MCP calls",
+        );
     }
     faults.is_empty()
 }
