@@ -14,6 +14,7 @@ mod calls;
 mod commands;
 mod confinement;
 mod console;
+mod database;
 mod doctor;
 mod draft;
 mod faults;

@@ -3,6 +3,7 @@
 mod access;
 mod console;
 mod crashes;
+mod database;
 mod over_http;
 mod saved;
 

@@ -5,7 +5,7 @@ mod config;
 pub(crate) mod guard;
 mod http;
 mod listing;
-mod questions;
+pub(crate) mod questions;
 mod reload;
 mod stdio;
 mod tools;

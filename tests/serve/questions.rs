@@ -17,7 +17,7 @@ fn response(question: &Value, result: Value) -> Value {
 }
 
 /// `request` again, with the answer to the question in `reply`.
-fn answered(request: &Value, reply: &Value, content: Value) -> Value {
+pub(crate) fn answered(request: &Value, reply: &Value, content: Value) -> Value {
     let key = reply["result"]["inputRequests"].as_object().unwrap_or_else(|| panic!("{reply}")).keys().next().unwrap();
     let mut again = request.clone();
     again["params"]["inputResponses"] = json!({key: accept(content)});

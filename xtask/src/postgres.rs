@@ -25,9 +25,10 @@ impl Server {
         let (programs, folder, [port]) = (install()?, tempfile::tempdir()?, free_ports()?);
         let server = Self { programs, folder, port };
         let password = server.give("password", PASSWORD)?;
-        // A collation that differs from the order of bytes, as most servers have.
+        // A collation that differs from the order of bytes, as most servers have. A login is made cheap, since the
+        // tests are unoptimised and open many connections at once.
         let options = "--username=greentic --auth=scram-sha-256 --encoding=UTF8 --no-locale --locale-provider=icu \
-                       --icu-locale=en-US --no-sync --pwfile";
+                       --icu-locale=en-US --no-sync --set=scram_iterations=16 --pwfile";
         server.run("initdb", options.split(' ').map(OsStr::new).chain([password.as_os_str()]))?;
         server.configure(&format!(
             "listen_addresses = '127.0.0.1'\nport = {port}\nunix_socket_directories = ''\nmax_connections = 300\nfsync = off"

@@ -12,8 +12,8 @@ use greentic_catalog::AuditStream;
 use greentic_storage::{Home, create_private_dir, private_options};
 use jiff::{SignedDuration, Timestamp};
 
-/// A stream at its cap has this many files, so dropping one loses little.
-const FILES_AT_CAP: u64 = 16;
+/// A stream at its cap has this many parts, such as files, so dropping one loses little.
+pub(crate) const PARTS_AT_CAP: u64 = 16;
 /// Looking at a file before every entry would make each write slower too, since Linux then keeps finer timestamps for it.
 const CHECK_EVERY: SignedDuration = SignedDuration::from_millis(10);
 pub(crate) const STREAMS: [AuditStream; 3] = [AuditStream::Writes, AuditStream::Denials, AuditStream::Reads];
@@ -32,7 +32,7 @@ impl Default for Retention {
 }
 
 impl Retention {
-    fn cap(self, stream: AuditStream) -> u64 {
+    pub(crate) fn cap(self, stream: AuditStream) -> u64 {
         (u64::from(self.megabytes) << 20) / if stream == AuditStream::Writes { 1 } else { 4 }
     }
 }
@@ -47,15 +47,15 @@ pub(crate) struct Segment {
     /// In UTC, as `2027-01-31`.
     pub(crate) day: String,
     number: u64,
-    retention: Retention,
+    pub(crate) retention: Retention,
     pub(crate) path: PathBuf,
 }
 
-fn prefix(stream: AuditStream) -> &'static str {
+pub(crate) fn name(stream: AuditStream) -> &'static str {
     match stream {
-        AuditStream::Writes => "writes-",
-        AuditStream::Denials => "denials-",
-        AuditStream::Reads => "reads-",
+        AuditStream::Writes => "writes",
+        AuditStream::Denials => "denials",
+        AuditStream::Reads => "reads",
     }
 }
 
@@ -66,7 +66,7 @@ pub(crate) fn day_of(time: Timestamp) -> String {
 /// A stream's files, oldest first.
 pub(crate) fn list(folder: &Path, stream: AuditStream) -> io::Result<Vec<Segment>> {
     let segment = |path: PathBuf| {
-        let name = path.file_name()?.to_str()?.strip_prefix(prefix(stream))?.strip_suffix(".jsonl")?;
+        let name = path.file_name()?.to_str()?.strip_prefix(name(stream))?.strip_prefix('-')?.strip_suffix(".jsonl")?;
         let [megabytes, days, number, day] = name.rsplitn(4, '-').collect::<Vec<_>>()[..] else { return None };
         let retention = Retention {
             days: days.strip_suffix('d')?.parse().ok()?,
@@ -95,7 +95,7 @@ pub(crate) struct OpenSegment {
 impl OpenSegment {
     pub(crate) fn open(folder: &Path, stream: AuditStream, retention: Retention, now: Timestamp) -> io::Result<Self> {
         create_private_dir(folder)?;
-        let (day, max_bytes) = (day_of(now), retention.cap(stream) / FILES_AT_CAP);
+        let (day, max_bytes) = (day_of(now), retention.cap(stream) / PARTS_AT_CAP);
         let number = match list(folder, stream)?
             .into_iter()
             .rfind(|segment| segment.day == day && segment.retention == retention)
@@ -106,7 +106,7 @@ impl OpenSegment {
                 latest.map_or(1, |full| full.number + 1)
             }
         };
-        let name = format!("{}{day}-{number:04}-{}d-{}mb.jsonl", prefix(stream), retention.days, retention.megabytes);
+        let name = format!("{}-{day}-{number:04}-{}d-{}mb.jsonl", name(stream), retention.days, retention.megabytes);
         let file = private_options().append(true).create(true).open(folder.join(name))?;
         Ok(Self { file, day_number: day_number(now), max_bytes, checked_at: now, room: 0 })
     }
@@ -151,7 +151,7 @@ fn prune(folder: &Path, now: Timestamp) -> io::Result<()> {
         let mut kept_bytes = HashMap::new();
         for segment in list(folder, stream)?.iter().rev() {
             let (cap, days) = (segment.retention.cap(stream), i64::from(segment.retention.days));
-            let bytes = kept_bytes.entry(segment.retention).or_insert(cap / FILES_AT_CAP);
+            let bytes = kept_bytes.entry(segment.retention).or_insert(cap / PARTS_AT_CAP);
             *bytes += size(segment);
             let oldest_day = day_of(now.checked_sub(SignedDuration::from_hours(24 * days)).unwrap_or_default());
             if *bytes > cap || segment.day < oldest_day {

@@ -253,10 +253,13 @@ impl Attempt {
         if self.is_rehearsal() {
             return Err(Failure::new(FailureKind::Cancelled, "the write was held back"));
         }
+        self.context().via.check_may_write()?;
         if let Some(witnessed) = &self.0.terms.witnessed {
             Box::pin(witnessed.announce()).await?;
         }
-        self.0.terms.audit.iter().try_for_each(|audit| audit.open(mask))?;
+        if let Some(audit) = &self.0.terms.audit {
+            audit.open(mask).await?;
+        }
         self.begin_unaudited_write()
     }
 

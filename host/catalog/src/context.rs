@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use tokio::time::Instant;
 
-use crate::{Answer, ApprovalRequest, Retry, Trace, Witness};
+use crate::{Answer, ApprovalRequest, Failure, Retry, Trace, Witness};
 
 /// The default is a call by the operator, with no deadline and no listener.
 #[derive(Clone, Default)]
@@ -143,6 +143,7 @@ pub struct Via {
     has_seen_write: Option<Arc<AtomicBool>>,
     awaited: Option<Arc<ApprovalRequest>>,
     pub(crate) witness: Option<Arc<dyn Witness>>,
+    write_refusal: Option<Arc<Failure>>,
 }
 
 impl Via {
@@ -169,6 +170,16 @@ impl Via {
 
     pub fn witnessed_by(&self, witness: Arc<dyn Witness>) -> Self {
         Self { witness: Some(witness), ..self.clone() }
+    }
+
+    /// Every write at any depth fails with `refusal`.
+    pub(crate) fn refusing_writes(&self, refusal: Failure) -> Self {
+        Self { write_refusal: Some(Arc::new(refusal)), ..self.clone() }
+    }
+
+    /// [`crate::Attempt::begin_write`] calls this. Call it before a change that no attempt makes.
+    pub fn check_may_write(&self) -> Result<(), Failure> {
+        self.write_refusal.as_deref().cloned().map_or(Ok(()), Err)
     }
 
     pub(crate) fn awaited_for(&self, tool: &str) -> Option<&ApprovalRequest> {

@@ -47,7 +47,8 @@ pub use context::{CallContext, Caller, Reader, Via};
 pub use denial::{Denial, DenialKind};
 pub use dispatch::{
     AGENT, ApprovalRequest, Approvals, AuditLog, AuditRecord, AuditStream, AuditedDecision, CHAT, Checkpoint,
-    Dispatcher, Ending, Explanation, ItemList, KeptRun, Mask, RUN_SCRIPT, Roster, Ruling, SCRIPT, Standing, Witness,
+    Dispatcher, Ending, Explanation, ItemList, KeptRun, Mask, RUN_SCRIPT, Recorded, Roster, Ruling, SCRIPT, Standing,
+    Witness,
 };
 pub use entry::{CallPolicy, Entry, MAX_MESSAGE_BYTES, Retry};
 pub use event::{End, Event, EventKind, Listener, Notice, Sent, Span, Start, Trace, Watcher};

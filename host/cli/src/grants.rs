@@ -8,7 +8,6 @@ use greentic_catalog::Trace;
 use greentic_egress::Tape;
 use greentic_policy::{AllowRule, Bindings, Grant, SecretGrant};
 use greentic_runtime::{Host, HostOptions, Workspace};
-use greentic_storage::Home;
 
 use crate::output;
 use crate::rules::RuleArgs;
@@ -114,7 +113,7 @@ impl GrantArgs {
             at_once: matches!(workload, Workload::Session | Workload::Server),
             is_logged: self.telemetry.log.is_some(),
         };
-        let home = Home::from_env()?;
+        let usual = crate::database::host_options()?;
         Ok(HostOptions {
             bindings: self.to_bindings()?,
             components: self.component.iter().map(component).collect::<Result<_, _>>()?,
@@ -124,13 +123,13 @@ impl GrantArgs {
                 .map(Tape::replay)
                 .or_else(|| self.record.as_deref().map(record))
                 .transpose()?,
-            trace: self.telemetry.attach(Trace::default().with_listener(Arc::new(notices)), &home),
+            trace: self.telemetry.attach(Trace::default().with_listener(Arc::new(notices)), &usual.home),
             slots: match workload {
                 Workload::OneCall => 16,
                 Workload::Session => 64,
                 Workload::Flow | Workload::Server => 128,
             },
-            ..HostOptions::new(home)
+            ..usual
         })
     }
 

@@ -4,6 +4,7 @@
 
 mod approval;
 mod commands;
+mod database;
 mod dialogue;
 mod grants;
 mod model;

@@ -42,6 +42,8 @@ pub(crate) enum Exit {
 #[derive(Parser)]
 #[command(name = "greentic", version, after_help = "Example:\n  greentic tools packs/weather")]
 struct Greentic {
+    #[command(flatten)]
+    database: crate::database::DatabaseArgs,
     #[command(subcommand)]
     command: Command,
 }
@@ -134,7 +136,9 @@ impl Program {
                     definition.build();
                 }
                 let matches = definition.get_matches_from(words);
-                Greentic::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command
+                let parsed = Greentic::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+                parsed.database.apply();
+                parsed.command
             }
             Self::Dev => Dev::parse_from(words).into(),
             Self::Generator => Command::Gen(Generator::parse_from(words).args),
@@ -170,7 +174,7 @@ impl Command {
             Self::Allow(args) => Box::pin(allow::run(args)).await,
             Self::Approvals(args) => Box::pin(approvals::run(args)).await,
             Self::State(args) => Box::pin(state::run(args)).await,
-            Self::Audit(args) => audit::run(&args),
+            Self::Audit(args) => Box::pin(audit::run(args)).await,
             Self::Cache(args) => cache::run(&args),
             Self::Console(args) => Box::pin(console::run(args)).await,
             Self::New(args) => new::run(&args),
@@ -207,6 +211,7 @@ pub fn main() -> ExitCode {
     let ended = runtime.map_err(anyhow::Error::from).and_then(|runtime| {
         let ended = runtime.block_on(command.run());
         runtime.block_on(greentic_secrets::finish_refreshes());
+        runtime.block_on(greentic_runtime::finish_audit());
         // A compilation or a name lookup that nobody waits for any more must not delay the exit.
         runtime.shutdown_background();
         ended

@@ -4,26 +4,31 @@ use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use greentic_audit::AuditReader;
 use greentic_catalog::{Dispatcher, Trace};
 use greentic_document::Problem;
 use greentic_egress::{Egress, Tape};
 use greentic_mcp::Registry;
 use greentic_pack::Source;
 use greentic_policy::{
-    Bindings, FileWatch, Grant, LocalSecrets, Network, ScriptLimits, SecretResolver, ServerBinding, StoredGrants,
+    Bindings, FileWatch, Grant, LocalSecrets, Network, ScriptLimits, SecretResolver, SecretSource, ServerBinding,
+    StoredGrants,
 };
 use greentic_sandbox::{Sandbox, ScriptEngine};
 use greentic_script::{Limits, Scripts};
-use greentic_secrets::{Sealer, Secrets};
+use greentic_secrets::Secrets;
 use greentic_storage::Home;
 use greentic_store::{State, Store};
 
+use crate::open_store;
 use crate::servers::Server;
 use crate::stored::Stored;
 
 pub struct HostOptions {
     pub home: Home,
     pub bindings: Bindings,
+    /// Where the URL of a PostgreSQL database is read from. The store and the audit log are then in it.
+    pub database: Option<SecretSource>,
     /// In place of the default: one with its own resolver, or [`Egress::intercepted`].
     pub egress: Option<Egress>,
     pub tape: Option<Tape>,
@@ -38,7 +43,7 @@ pub struct HostOptions {
 impl HostOptions {
     pub fn new(home: Home) -> Self {
         let (bindings, trace) = (Bindings::default(), Trace::default());
-        Self { home, bindings, egress: None, tape: None, components: Vec::new(), trace, slots: 128 }
+        Self { home, bindings, database: None, egress: None, tape: None, components: Vec::new(), trace, slots: 128 }
     }
 }
 
@@ -50,6 +55,7 @@ struct Shared {
     home: Home,
     bindings: Bindings,
     dispatcher: Arc<Dispatcher>,
+    database: Option<SecretSource>,
     store: Store,
     state: Store,
     egress: Egress,
@@ -70,9 +76,9 @@ struct Shared {
 impl Host {
     /// Reads nothing and starts nothing.
     pub fn new(options: HostOptions) -> Self {
-        let HostOptions { home, bindings, egress, tape, components, trace, slots } = options;
+        let HostOptions { home, bindings, database, egress, tape, components, trace, slots } = options;
         let egress = egress.unwrap_or_else(|| Egress::new(Arc::new(LocalSecrets)));
-        let store = open_store(&home);
+        let store = open_store(&home, database.clone());
         let secrets = Arc::new(Secrets::new(&home, &egress, &bindings.grant_for("", |_| false).network, store.clone()));
         let egress = tape.into_iter().fold(egress.with_secrets(secrets.clone(), &home), Egress::with_tape);
         // A replayed write never happens, so it must not leave the state saying that it did.
@@ -89,6 +95,7 @@ impl Host {
                 greentic_market::AddedSources::path(&home),
             ])),
             dispatcher,
+            database,
             store,
             state,
             sandbox,
@@ -107,7 +114,8 @@ impl Host {
     /// Another host of the same user, under other bindings and with no recording. It is for trying a source, and not for serving.
     pub fn with_bindings(&self, bindings: Bindings) -> Self {
         let (components, trace) = (self.0.components.clone(), self.trace().clone());
-        Self::new(HostOptions { bindings, components, trace, slots: 16, ..HostOptions::new(self.home().clone()) })
+        let usual = HostOptions { database: self.0.database.clone(), ..HostOptions::new(self.home().clone()) };
+        Self::new(HostOptions { bindings, components, trace, slots: 16, ..usual })
     }
 
     /// For a process that is about to call a tool. The engine starts on another thread while sources are read.
@@ -127,7 +135,10 @@ impl Host {
 
     /// Gives a source that was opened through a symbolic link the state and runs of its earlier versions there.
     pub fn follow_link(&self, reference: &str, source: &Source) -> anyhow::Result<()> {
-        let first = crate::links::first_identity(self.home(), reference, source)?;
+        let first = match self.store().is_shared() {
+            true => crate::links::shared_identity(reference, source),
+            false => crate::links::first_identity(self.home(), reference, source)?,
+        };
         let mut owners = self.0.owners.lock().unwrap_or_else(PoisonError::into_inner);
         owners.extend(first.map(|first| (source.identity.clone(), first)));
         Ok(())
@@ -183,6 +194,10 @@ impl Host {
 
     pub fn store(&self) -> &Store {
         &self.0.store
+    }
+
+    pub fn audit_reader(&self) -> AuditReader {
+        AuditReader::new(self.home(), self.store().clone())
     }
 
     pub fn scripts(&self) -> &Scripts {
@@ -241,11 +256,6 @@ impl Host {
     pub(crate) fn supplied_components(&self) -> &[(String, String)] {
         &self.0.components
     }
-}
-
-/// The user's store, in which runs are sealed with the secret store's key.
-pub fn open_store(home: &Home) -> Store {
-    Store::sealed(home, Sealer::new(home))
 }
 
 fn script_limits(set: &ScriptLimits) -> Limits {

@@ -6,6 +6,7 @@
 mod added;
 mod agent;
 mod component;
+mod database;
 mod described;
 mod holder;
 mod host;
@@ -36,7 +37,9 @@ pub use greentic_storage::Home;
 
 pub use agent::{Agent, AgentBuilder, AgentReply};
 pub use component::LoadedComponent;
-pub use host::{Host, HostOptions, open_store};
+pub use database::open_store;
+pub use greentic_audit::finish_writing as finish_audit;
+pub use host::{Host, HostOptions};
 pub use own_secrets::OwnUse;
 pub use proposal::{Basis, Proposal, Refusal, ServerProposal};
 pub use server_secrets::{login_name, token_name};

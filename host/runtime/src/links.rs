@@ -28,6 +28,12 @@ pub(crate) fn first_identity(home: &Home, reference: &str, source: &Source) -> a
         .with_context(|| format!("cannot read {}, which says whose state {reference} has", path.display()))
 }
 
+/// As [`first_identity`], among replicas. The same link leads to another real path at each of them, as in a Kubernetes
+/// ConfigMap, so the link's own path is the identity.
+pub(crate) fn shared_identity(reference: &str, source: &Source) -> Option<String> {
+    Source::path_through_link(reference).map(|link| format!("{}#{}", link.display(), source.name))
+}
+
 fn read(path: &Path) -> anyhow::Result<String> {
     let record: Value = serde_json::from_slice(&std::fs::read(path)?)?;
     check_version(path, record["version"].as_u64(), FORMAT_VERSION)?;

@@ -238,25 +238,25 @@ async fn finish(
     let bind = |party| LoadedComponent::new(party, everyone.clone());
     let (components, local, agent) = (components.into_iter().map(bind).collect::<Vec<_>>(), bind(local), bind(agent));
 
+    let located = |kind, name: &str, identity: &str| Provenance {
+        shared_location: host.store().is_shared().then(|| host.owner_of(identity)),
+        ..Provenance::new(kind, name, identity)
+    };
     let provenance = |component: &LoadedComponent| {
         let name = component.name();
         let is_taken = [LOCAL, AGENT].contains(&name) || source_names.iter().any(|other| other == name);
         Provenance {
             component: Some(name.to_owned()),
             is_component_unique: !is_taken && everyone.iter().filter(|party| party.name == name).count() == 1,
-            ..Provenance::new(SourceKind::Local, &source.name, &component.party().holder.source)
+            ..located(SourceKind::Local, &source.name, &component.party().holder.source)
         }
     };
-    let flow_checkpoint =
-        host.dispatcher().checkpoint(Provenance::new(SourceKind::Flows, &source.name, &source.identity));
+    let flow_checkpoint = host.dispatcher().checkpoint(located(SourceKind::Flows, &source.name, &source.identity));
 
     // In a flow each component is a source of its own; to a client they all go by their source's name.
     let in_flows = components.iter().map(|component| component.entry(component.name(), provenance(component), None));
-    let built_in = local.entry(
-        LOCAL,
-        Provenance::new(SourceKind::Local, LOCAL, &source.identity),
-        Some(LocalTools::new(local.clone())),
-    );
+    let built_in =
+        local.entry(LOCAL, located(SourceKind::Local, LOCAL, &source.identity), Some(LocalTools::new(local.clone())));
     let remote = known_servers.iter().map(|server| server.entry(host, Some(&servers)));
     let catalog = Catalog::new(in_flows.chain([built_in]).chain(remote));
     let agent_gate = agent.lasting_gate().await.map_err(|fault| Problem { message: fault.message, fix: fault.fix })?;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use greentic_audit::{AuditFiles, Retention};
+use greentic_audit::Retention;
 use greentic_catalog::{
     AuditLog, CHAT, Catalog, Dispatcher, Entry, Functions, MemoryBudget, Outcome, RuleList, Schema, ServerListing, Tool,
 };
@@ -21,13 +21,14 @@ const TIME_TO_LIST: Duration = Duration::from_secs(3);
 pub(crate) fn dispatcher(home: &Home, store: Store, bindings: &Bindings) -> Arc<Dispatcher> {
     let megabytes = bindings.grant_for("", |_| false).limits.total_memory_mb;
     let memory = megabytes.map_or_else(MemoryBudget::default, MemoryBudget::new);
-    let dispatcher = Dispatcher::new(bindings.rules.clone(), Arc::new(store), audit_log(home, &bindings.audit), memory);
+    let audit = audit_log(home, &store, &bindings.audit);
+    let dispatcher = Dispatcher::new(bindings.rules.clone(), Arc::new(store), audit, memory);
     dispatcher.rate_limit().set(bindings.calls_per_minute());
     dispatcher
 }
 
 /// Where the settings of several files disagree, the ones that keep more win.
-fn audit_log(home: &Home, settings: &[AuditSettings]) -> Option<Arc<dyn AuditLog>> {
+fn audit_log(home: &Home, store: &Store, settings: &[AuditSettings]) -> Option<Arc<dyn AuditLog>> {
     let enabled = || settings.iter().filter(|settings| settings.enabled != Some(false));
     let most = |limit: fn(&AuditSettings) -> Option<u32>, usual| {
         enabled().map(|settings| limit(settings).unwrap_or(usual)).max().unwrap_or(usual)
@@ -37,7 +38,7 @@ fn audit_log(home: &Home, settings: &[AuditSettings]) -> Option<Arc<dyn AuditLog
         Retention { days: most(|it| it.max_days, usual.days), megabytes: most(|it| it.max_mb, usual.megabytes) };
     let includes_reads = enabled().any(|settings| settings.reads == Some(true));
     (settings.is_empty() || enabled().next().is_some())
-        .then(|| Arc::new(AuditFiles::new(home, retention, includes_reads)) as _)
+        .then(|| greentic_audit::audit_log(home, store, retention, includes_reads))
 }
 
 impl Host {

@@ -137,7 +137,8 @@ impl Scripts {
     /// A script that waits is known by its caller, its code and this checkpoint's location. So one that is run over
     /// other sources never takes it up.
     pub(crate) fn checkpoint(&self, catalog: &Catalog) -> Checkpoint {
-        let locations: Vec<_> = catalog.entries().map(|entry| &*entry.checkpoint().provenance().location).collect();
+        let locations: Vec<_> =
+            catalog.entries().map(|entry| entry.checkpoint().provenance().lasting_location()).collect();
         self.0.dispatcher.script_checkpoint(&locations.join(" "))
     }
 

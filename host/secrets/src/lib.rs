@@ -18,6 +18,6 @@ pub use oauth::{
     OpenIdTokens, Parameters, PendingLogin, Provider, ServerLogin, finish_refreshes, unguessable,
 };
 pub use own::{ListedCredential, MAX_OWN_BYTES, OwnCredentials};
-pub use resolver::Secrets;
+pub use resolver::{Secrets, read_value};
 pub use sealer::Sealer;
 pub use store::{Kind, Listed, MAX_SECRET_BYTES, Store};

@@ -171,6 +171,11 @@ impl Secrets {
     }
 }
 
+/// The value of an `env:`, `file:` or `store:` source, for what is needed before there are [`Secrets`].
+pub async fn read_value(home: &Home, source: &SecretSource) -> Result<SecretString, Problem> {
+    Values(Arc::new(Store::new(home))).resolve(source).await
+}
+
 /// Resolves the sources that need no token endpoint. The proxy login and client key of a token request come from here.
 #[derive(Clone)]
 struct Values(Arc<Store>);

@@ -9,7 +9,7 @@ use greentic_catalog::{Caller, Failure, FailureKind, Filter, Holding, Listener, 
 use greentic_runtime::{Host, Workspace};
 use greentic_store::{NewRun, RunStatus, RunWork, StoredRun, Worker};
 use serde_json::{Map, Value};
-use tokio::sync::{Notify, OnceCell, Semaphore};
+use tokio::sync::{Notify, Semaphore};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -80,7 +80,7 @@ pub struct Service {
     pub(crate) options: ServiceOptions,
     pub(crate) runs: Runs,
     served: Mutex<Arc<Served>>,
-    worker: OnceCell<Arc<Worker>>,
+    worker: tokio::sync::Mutex<Option<Arc<Worker>>>,
     pub(crate) places: Arc<Semaphore>,
     /// The runs that this process is carrying out, by id.
     pub(crate) going: Mutex<HashMap<String, Arc<Going>>>,
@@ -102,7 +102,7 @@ impl Service {
             handing: Handing::new(Troubles::new(options.warn)),
             options,
             runs: Runs::new(host.store().clone()),
-            worker: OnceCell::new(),
+            worker: Default::default(),
             places: Arc::new(Semaphore::new(MAX_RUNS_AT_ONCE)),
             going: Mutex::default(),
             has_backlog: AtomicBool::new(false),
@@ -255,7 +255,12 @@ impl Service {
     }
 
     pub(crate) async fn worker(&self) -> Result<Arc<Worker>, Failure> {
-        self.worker.get_or_try_init(async || self.runs.store.new_worker().await.map(Arc::new)).await.cloned()
+        let mut current = self.worker.lock().await;
+        current.take_if(|worker| worker.is_retired());
+        match &*current {
+            Some(worker) => Ok(worker.clone()),
+            None => Ok(current.insert(Arc::new(self.runs.store.new_worker().await?)).clone()),
+        }
     }
 
     /// Starts a run that has just been stored. With no place, the store holds it as queued.

@@ -28,13 +28,8 @@ pub(crate) enum Engine {
 }
 
 impl Store {
-    /// As [`Self::sealed`], for a process that stores and reads nothing that is encrypted.
-    pub fn new(home: &Home) -> Self {
-        Self::on(Engine::Sqlite(Sqlite::in_folder(&home.data)), Keys::default())
-    }
-
     /// The SQLite file in the data folder.
-    pub fn sealed(home: &Home, seal: impl Seal + 'static) -> Self {
+    pub fn local(home: &Home, seal: impl Seal + 'static) -> Self {
         Self::on(Engine::Sqlite(Sqlite::in_folder(&home.data)), Keys::new(seal, false))
     }
 

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde::{Deserialize, Serialize};
+use tokio::sync::SetOnce;
 
 use crate::{Caller, Denial, DenialKind, Failure, FailureKind, Operation, Outcome, Via};
 
@@ -59,12 +60,25 @@ pub struct Ending<'a> {
     pub denial: Option<&'a str>,
 }
 
+/// An entry that the log has been given.
+#[derive(Clone)]
+pub struct Recorded {
+    pub id: u64,
+    /// Absent if the operating system has the entry already. Otherwise it is set once the entry is stored, or cannot be.
+    pub stored: Option<Arc<SetOnce<Result<(), Failure>>>>,
+}
+
 /// The methods are called on the thread that does the work.
 pub trait AuditLog: Send + Sync {
     fn includes_reads(&self) -> bool;
 
-    /// Returns the entry's id, once the operating system has it. An entry without an `ending` gets it from [`Self::conclude`].
-    fn record(&self, stream: AuditStream, record: &AuditRecord, ending: Option<Ending<'_>>) -> Result<u64, Failure>;
+    /// An entry without an `ending` gets it from [`Self::conclude`].
+    fn record(
+        &self,
+        stream: AuditStream,
+        record: &AuditRecord,
+        ending: Option<Ending<'_>>,
+    ) -> Result<Recorded, Failure>;
 
     fn conclude(&self, id: u64, ending: Ending<'_>);
 }
@@ -77,7 +91,7 @@ pub(crate) struct Audited {
 
 enum State {
     Unwritten(AuditRecord),
-    Open(u64),
+    Open(Recorded),
     Closed,
 }
 
@@ -87,15 +101,23 @@ impl Audited {
     }
 
     /// Writes the entry unless it is written already. If this fails, the call must not write.
-    pub(crate) fn open(&self, mask: Option<&dyn Mask>) -> Result<(), Failure> {
+    pub(crate) async fn open(&self, mask: Option<&dyn Mask>) -> Result<(), Failure> {
+        match self.record(mask)?.stored {
+            Some(stored) => Box::pin(stored.wait()).await.clone(),
+            None => Ok(()),
+        }
+    }
+
+    fn record(&self, mask: Option<&dyn Mask>) -> Result<Recorded, Failure> {
         let mut state = self.state();
         match &mut *state {
             State::Unwritten(record) => {
                 record.hide(mask);
-                *state = State::Open(self.log.record(AuditStream::Writes, record, None)?);
-                Ok(())
+                let recorded = self.log.record(AuditStream::Writes, record, None)?;
+                *state = State::Open(recorded.clone());
+                Ok(recorded)
             }
-            State::Open(_) => Ok(()),
+            State::Open(recorded) => Ok(recorded.clone()),
             State::Closed => Err(Failure::new(FailureKind::Cancelled, "the call is over")),
         }
     }
@@ -114,7 +136,8 @@ impl Audited {
     /// Ends the entry. One that is still unwritten is written only if it is given a stream.
     pub(super) fn close(&self, ending: Ending<'_>, stream: Option<AuditStream>, mask: Option<&dyn Mask>) {
         match (std::mem::replace(&mut *self.state(), State::Closed), stream) {
-            (State::Open(id), _) => self.log.conclude(id, ending),
+            (State::Open(Recorded { stored: Some(stored), .. }), _) if stored.get().is_some_and(Result::is_err) => {}
+            (State::Open(Recorded { id, .. }), _) => self.log.conclude(id, ending),
             (State::Unwritten(mut record), Some(stream)) => {
                 if record.decision == AuditedDecision::Allowed && ending.outcome == FailureKind::Denied.as_str() {
                     record.decision = AuditedDecision::Denied;

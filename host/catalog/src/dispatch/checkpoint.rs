@@ -85,7 +85,7 @@ impl Checkpoint {
 
     /// The checkpoint for the agents in these flows, and for their requests to a model.
     pub fn for_agent(&self) -> Self {
-        self.dispatcher().checkpoint(Provenance::new(SourceKind::Model, AGENT, &self.provenance().location))
+        self.dispatcher().checkpoint(Provenance::new(SourceKind::Model, AGENT, self.provenance().lasting_location()))
     }
 
     /// Judges a flow, agent or script as a whole, by the rules that name it. Returns the context for the calls that it makes.
@@ -263,7 +263,7 @@ impl Checkpoint {
             source.prepare().await?;
             request.origin = source.origin().await?;
         }
-        let Provenance { location, component, .. } = self.provenance();
+        let (location, component) = (self.provenance().lasting_location(), &self.provenance().component);
         let ApprovalRequest { caller, origin, tool, approvers, .. } = &request;
         let mut parts = json!([caller, location, component, origin, tool, case.arguments, token]);
         if !approvers.is_empty() {
@@ -293,7 +293,7 @@ impl Checkpoint {
             }
             Some(Ruling { is_approved: true, .. }) => {
                 if let Some(audit) = &audit {
-                    audit.0.open(case.mask().await.as_deref())?;
+                    audit.0.open(case.mask().await.as_deref()).await?;
                 }
                 Ok(audit)
             }

@@ -23,7 +23,7 @@ impl Entry {
         let Some(approvals) = &self.checkpoint.dispatcher().approvals else {
             return self.attempts(tool, input, context, trace, &UNJUDGED).await;
         };
-        let location = &self.checkpoint.provenance().location;
+        let location = self.checkpoint.provenance().lasting_location();
         let essence = self.source.essence_of(input);
         let key = key_of(json!([
             context.caller.owner(),
@@ -33,7 +33,16 @@ impl Entry {
             context.answer
         ]));
         let mut context = CallContext { via: context.via.watching_writes(), ..context.clone() };
-        let resumed = match approvals.take_run(&key).await? {
+        let kept = match approvals.take_run(&key).await {
+            // A run of this call may be waiting in the store. Starting afresh is then safe only for as long as it reads.
+            Err(outage) if outage.transient => {
+                let refusal = Failure { transient: false, may_have_written: false, ..outage };
+                context.via = context.via.refusing_writes(refusal.prefixed("the call was not sent"));
+                KeptRun::None
+            }
+            kept => kept?,
+        };
+        let resumed = match kept {
             KeptRun::None => None,
             KeptRun::Underway => {
                 let message = "the same call was approved and is still running, so it was not started again";

@@ -17,7 +17,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 pub use approval::{ApprovalRequest, Approvals, KeptRun, Ruling, Standing};
 pub(crate) use audit::Audited;
-pub use audit::{AuditLog, AuditRecord, AuditStream, AuditedDecision, Ending, Mask};
+pub use audit::{AuditLog, AuditRecord, AuditStream, AuditedDecision, Ending, Mask, Recorded};
 pub use call::Explanation;
 pub use checkpoint::{AGENT, CHAT, Checkpoint, RUN_SCRIPT, SCRIPT};
 pub use queries::ItemList;

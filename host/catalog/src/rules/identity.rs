@@ -27,6 +27,8 @@ pub struct Provenance {
     pub source: String,
     /// Its path, repository, endpoint or command. An approval holds only for this one.
     pub location: String,
+    /// What all replicas know the source by, if that is not its `location`.
+    pub shared_location: Option<String>,
     /// The component's own name, by which flows and bindings know it.
     pub component: Option<String>,
     /// Whether no other source or component has that name. If one does, the name can restrict but never allow.
@@ -40,6 +42,11 @@ pub struct Provenance {
 impl Provenance {
     pub fn new(kind: SourceKind, source: impl Into<String>, location: impl Into<String>) -> Self {
         Self { kind, source: source.into(), location: location.into(), ..Self::default() }
+    }
+
+    /// What its approvals and waiting runs are stored under.
+    pub fn lasting_location(&self) -> &str {
+        self.shared_location.as_ref().unwrap_or(&self.location)
     }
 
     /// The names that a pattern may use for this source, as they are written and as listings spell them.

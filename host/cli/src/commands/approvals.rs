@@ -2,8 +2,7 @@ use std::io::{BufRead, BufReader, Write};
 
 use anyhow::anyhow;
 use greentic_catalog::{ApprovalRequest, Approvals};
-use greentic_storage::Home;
-use greentic_store::{Store, WaitingApproval};
+use greentic_store::WaitingApproval;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -38,7 +37,7 @@ enum Action {
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
-    let store = Store::new(&Home::from_env()?);
+    let store = crate::database::store()?;
     match args.action {
         Action::List { json } => list(&store.waiting_approvals().await?, json),
         Action::Approve { id } => {

@@ -1,4 +1,4 @@
-use greentic_audit::Entry;
+use greentic_audit::{AuditReader, Entry, Query};
 use greentic_catalog::{AuditedDecision, Pattern};
 use greentic_storage::Home;
 use jiff::tz::TimeZone;
@@ -24,13 +24,11 @@ pub(crate) struct Args {
     json: bool,
 }
 
-pub(crate) fn run(args: &Args) -> anyhow::Result<Exit> {
-    let wanted = |entry: &Entry| {
-        args.tool.as_ref().is_none_or(|pattern| pattern.matches_name(&entry.tool, entry.operation.as_deref()))
-            && args.caller.as_ref().is_none_or(|caller| *caller == entry.caller)
-    };
-    let reading = greentic_audit::read(&Home::from_env()?, args.since, wanted)?;
-    for entry in &reading.entries {
+pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
+    let query =
+        Query { tool: args.tool, caller: args.caller, since: args.since, limit: usize::MAX, ..Query::default() };
+    let reading = AuditReader::new(&Home::from_env()?, crate::database::store()?).page(query).await?;
+    for entry in reading.entries.iter().rev() {
         output::line(if args.json { serde_json::to_string(entry)? } else { describe(entry) });
     }
     if let Some(first) = reading.damaged.first() {

@@ -3,7 +3,7 @@ use std::path::Path;
 use greentic_adding::{forget, identity_of_copy};
 use greentic_market::AddedSources;
 use greentic_runtime::Host;
-use greentic_store::{StateFilter, Store};
+use greentic_store::StateFilter;
 
 use crate::grants::{GrantArgs, Workload};
 use crate::{Exit, output};
@@ -26,7 +26,7 @@ pub(crate) async fn run(Args { name }: &Args) -> anyhow::Result<Exit> {
             // Another source that is added under this name gets the same path, and must not inherit the state.
             if let Some(copy) = &added.copy {
                 let own = StateFilter { source: Some(identity_of_copy(&host, copy)), ..StateFilter::default() };
-                Store::new(host.home()).delete_state(own).await?;
+                host.store().delete_state(own).await?;
             }
             forget(&host, name, added, |text| output::warning(text))?
         }

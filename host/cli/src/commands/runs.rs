@@ -4,7 +4,6 @@ use anyhow::{Context, bail, ensure};
 use greentic_catalog::Failure;
 use greentic_document::Problem;
 use greentic_flow::{Doubt, SavedRuns, Settlement};
-use greentic_runtime::open_store;
 use greentic_service::{RunView, Runs};
 use greentic_storage::Home;
 use greentic_store::RunStatus;
@@ -74,7 +73,7 @@ struct Resume {
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
     let home = Home::from_env()?;
-    let (runs, saved) = (Runs::new(open_store(&home)), SavedRuns::new(&home));
+    let (runs, saved) = (Runs::new(crate::database::store()?), SavedRuns::new(&home));
     let from_shell = || saved.ids().into_iter().filter_map(|id| Some((saved.get(&id).ok()?, id)));
     match args.action {
         Action::List { all, json: true } => {

@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal, Read};
 
 use anyhow::{Context, anyhow, ensure};
 use greentic_policy::SecretString;
-use greentic_runtime::{Host, HostOptions};
+use greentic_runtime::Host;
 use greentic_secrets::{MAX_SECRET_BYTES, Store};
 use greentic_storage::Home;
 use serde_json::json;
@@ -71,7 +71,7 @@ enum Action {
 pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
     let home = Home::from_env()?;
     let store = Store::new(&home);
-    let host = || Host::new(HostOptions::new(home.clone()));
+    let host = || crate::database::host_options().map(Host::new);
     match args.action {
         Action::Set { name, caller, value } => {
             ensure!(
@@ -80,17 +80,17 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
                  hint: give the name alone, and type the value when asked or send it to stdin"
             );
             match caller {
-                Some(caller) => own::set(&host(), &name, &caller).await?,
+                Some(caller) => own::set(&host()?, &name, &caller).await?,
                 None => tokio::task::spawn_blocking(move || set(&store, &name)).await??,
             }
         }
         Action::Login(args) => return login::run(*args, &home).await,
         Action::List { json, callers, caller } if callers || caller.is_some() => {
-            own::list(&host(), caller.as_deref(), json).await?;
+            own::list(&host()?, caller.as_deref(), json).await?;
         }
         Action::List { json: true, .. } => output::json(&json!({"secrets": store.list()?})),
         Action::List { json: false, .. } => list(&store)?,
-        Action::Remove { name, caller: Some(caller), .. } => own::remove(&host(), name.as_deref(), &caller).await?,
+        Action::Remove { name, caller: Some(caller), .. } => own::remove(&host()?, name.as_deref(), &caller).await?,
         Action::Remove { name, .. } => {
             let name = name.unwrap_or_default();
             own::refuse_without_caller(&name)?;

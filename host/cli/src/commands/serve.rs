@@ -125,6 +125,7 @@ pub(crate) async fn run(mut args: Args) -> anyhow::Result<Exit> {
     if let Some(client) = args.print_config {
         return client_config::print(client, &args, &host, &workspace).await;
     }
+    crate::database::check_at_start(&host, args.strict).await?;
     let orchestrator = args.temporal.orchestrator(&host, args.strict).await?;
     let are_triggers_ready =
         triggers::are_ready(&host, &workspace, args.http.http.is_some(), orchestrator.is_some()).await;
@@ -149,7 +150,8 @@ pub(crate) async fn run(mut args: Args) -> anyhow::Result<Exit> {
         engine: Some(host.scripts().clone()),
         max_result: args.max_result.0,
         max_name_length: args.max_name_length.map(usize::from),
-        state_key: secret(&host, "--state-key", args.http.state_key.as_deref()).await?,
+        state_key: state_key(&host, args.http.state_key.as_deref()).await?,
+        shared_store: host.store().is_shared().then(|| host.store().clone()),
         max_message_bytes: limits.message_mb.map_or(usual.max_message_bytes, |megabytes| (megabytes as usize) << 20),
         memory: host.dispatcher().memory().clone(),
         max_calls: args.max_calls,
@@ -223,6 +225,14 @@ async fn is_all_ready(catalog: &Catalog, tunnels: &[Arc<TunnelEnd>]) -> bool {
             entry.tools().await
         });
     join_all(readied).await.into_iter().filter_map(Result::err).inspect(|failure| output::error(failure)).count() == 0
+}
+
+/// Replicas that share a database have one key already, and need no second.
+async fn state_key(host: &Host, source: Option<&str>) -> anyhow::Result<Option<SecretString>> {
+    if source.is_none() && host.store().is_shared() {
+        return Ok(Some(format!("{:02x?}", host.store().shared_key("request state").await?).into()));
+    }
+    secret(host, "--state-key", source).await
 }
 
 /// Parsed here, since clap's errors repeat the argument, which may be the secret given by mistake.

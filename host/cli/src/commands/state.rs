@@ -2,9 +2,8 @@
 
 use anyhow::bail;
 use greentic_document::Problem;
-use greentic_runtime::{Host, HostOptions, Source};
-use greentic_storage::Home;
-use greentic_store::{StateEntry, StateFilter, StateSpace, Store};
+use greentic_runtime::{Host, Source};
+use greentic_store::{StateEntry, StateFilter, StateSpace};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -66,8 +65,8 @@ enum Space {
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<Exit> {
-    let home = Home::from_env()?;
-    let (store, host) = (Store::new(&home), Host::new(HostOptions::new(home)));
+    let host = Host::new(crate::database::host_options()?);
+    let store = host.store();
     match args.action {
         Action::List { source, choice, json } => {
             let source = source.map(|source| identity(&host, &source)).transpose()?;

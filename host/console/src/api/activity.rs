@@ -1,10 +1,9 @@
 //! The calls that servers are making, and those in the audit log, under one search.
 
-mod log;
-
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use greentic_audit::Query;
 use greentic_catalog::Pattern;
 use jiff::Timestamp;
 use serde::Deserialize;
@@ -12,7 +11,6 @@ use serde_json::{Value, json};
 
 use super::{Api, Named};
 use crate::watched::Call;
-use log::Query;
 
 /// A busy server changes the list thousands of times a second.
 const GATHERING: Duration = Duration::from_millis(150);
@@ -92,8 +90,9 @@ impl Api {
             text: search.id,
             before: search.before,
             limit: PAGE,
+            ..Query::default()
         };
-        let page = log::page(self.host.home(), query).await?;
+        let page = self.host.audit_reader().page(query).await?;
         Ok(json!({"entries": page.entries, "next": page.next, "damaged": page.damaged.len(), "now": now}))
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-const MAX_AGE: Duration = Duration::from_secs(60 * 60);
+pub(super) const MAX_AGE: Duration = Duration::from_secs(60 * 60);
 /// Past this many, or past the limit on bytes, results are dropped to make room. The newest is kept whatever its size.
 const MAX_RESULTS: usize = 1000;
 

@@ -11,6 +11,7 @@ use std::sync::{Arc, LazyLock};
 
 use greentic_catalog::{Body, CallContext, Content, Failure, FailureKind, MemoryBudget, Outcome, Resource};
 use greentic_script::Scripts;
+use greentic_store::Store;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -33,6 +34,8 @@ pub struct Results {
     /// Evaluates `select`.
     scripts: Option<Scripts>,
     kept: Kept,
+    /// Holds a copy of what is kept, for the other replicas.
+    shared: Option<Store>,
     memory: Arc<MemoryBudget>,
 }
 
@@ -40,11 +43,15 @@ impl Results {
     /// With no `limit`, results are given whole.
     pub fn new(limit: Option<usize>, scripts: Option<Scripts>, memory: Arc<MemoryBudget>) -> Self {
         let kept = Kept::new((memory.megabytes() << 20) / KEPT_PARTS);
-        Self { limit: None, scripts, kept, memory }.with_limit(limit)
+        Self { limit: None, scripts, kept, shared: None, memory }.with_limit(limit)
     }
 
     pub fn with_limit(self, limit: Option<usize>) -> Self {
         Self { limit: limit.map(|limit| limit.max(LEAST_MAX_RESULT)), ..self }
+    }
+
+    pub fn shared_through(self, store: Option<Store>) -> Self {
+        Self { shared: store, ..self }
     }
 
     pub(crate) fn limit(&self) -> Option<usize> {
@@ -126,6 +133,12 @@ impl Results {
         }
         let (text, limit) = (Arc::new(text), self.limit.unwrap_or(room));
         let (id, shared) = (self.kept.keep(context.caller.owner(), text.clone()), text.clone());
+        // The call has been made, so its result is given even if only this replica can then read on in it.
+        if let Some(store) = &self.shared
+            && let Err(failure) = store.keep_result(context.caller.owner(), &id, text, kept::MAX_AGE).await
+        {
+            tracing::warn!("a long result is kept only at this replica: {failure}");
+        }
         off_thread(move || page_of(&shared, &Wanted { id: &id, offset: None, is_selection: false, limit, room })).await
     }
 
@@ -150,7 +163,11 @@ impl Results {
     /// What `read_result` gives.
     pub(crate) async fn read(&self, arguments: &Value, context: &CallContext) -> Result<String, Failure> {
         let id = arguments["id"].as_str().unwrap_or_default().to_owned();
-        let mut text = self.kept.get(context.caller.owner(), &id).ok_or_else(|| {
+        let found = match (self.kept.get(context.caller.owner(), &id), &self.shared) {
+            (None, Some(store)) => store.kept_result(context.caller.owner(), &id).await?.map(Arc::new),
+            (found, _) => found,
+        };
+        let mut text = found.ok_or_else(|| {
             let message = format!("no result `{id:.40}` is kept: the id is wrong, or the result has been dropped");
             Failure::new(FailureKind::NotFound, message).hint("if the call only reads, make it again")
         })?;

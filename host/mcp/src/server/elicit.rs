@@ -183,10 +183,17 @@ impl Server {
                     response.and_then(|response| answer_to(form, response, entry)).map(Some)
                 }
             };
-            let (result, answer) = match answer {
-                Ok(_) if state.take().is_some_and(|state| !self.sealer.spend(state)) => {
-                    return Err(ErrorData::invalid_params("`requestState` has been used; call again without it", None));
+            if let Some(state) = state.take_if(|_| answer.is_ok()) {
+                match self.sealer.spend(state, self.options.shared_store.as_ref()).await {
+                    Ok(true) => {}
+                    Ok(false) => {
+                        let message = "`requestState` has been used; call again without it";
+                        return Err(ErrorData::invalid_params(message, None));
+                    }
+                    Err(failure) => return Ok(Ended::Finished(Err(failure))),
                 }
+            }
+            let (result, answer) = match answer {
                 Ok(answer) => {
                     let context = CallContext { answer, ..request.context.clone() };
                     (asker.repeat(&context).await, context.answer)

@@ -62,6 +62,8 @@ pub struct ServerOptions {
     pub max_name_length: Option<usize>,
     /// Seals what a client carries between the rounds of a call. Replicas need the same one. Random if unset.
     pub state_key: Option<SecretString>,
+    /// The store that replicas share. It holds long results, and which of those states have been used.
+    pub shared_store: Option<greentic_store::Store>,
     pub max_message_bytes: usize,
     /// Counts messages and unread results. Pass the dispatcher's, so that the process has one budget.
     pub memory: Arc<MemoryBudget>,
@@ -85,6 +87,7 @@ impl Default for ServerOptions {
             max_result: Some(DEFAULT_MAX_RESULT),
             max_name_length: None,
             state_key: None,
+            shared_store: None,
             max_message_bytes: MAX_MESSAGE_BYTES,
             memory: Arc::default(),
             max_calls: 8192,
@@ -129,7 +132,8 @@ impl Server {
         Arc::new(Self {
             facade: Facade::new(
                 listing,
-                Results::new(options.max_result, options.engine.clone(), options.memory.clone()),
+                Results::new(options.max_result, options.engine.clone(), options.memory.clone())
+                    .shared_through(options.shared_store.clone()),
                 Arc::default(),
             ),
             script_tool: watch::Sender::new(options.script_tool(&catalog)),

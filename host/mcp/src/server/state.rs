@@ -7,6 +7,8 @@ use std::time::SystemTime;
 use aes_gcm::Aes256Gcm;
 use aes_gcm::aead::{Aead, KeyInit, Payload};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use greentic_catalog::Failure;
+use greentic_store::Store;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -45,8 +47,16 @@ impl Sealer {
         BASE64_URL_SAFE_NO_PAD.encode([&nonce[..], &sealed.expect("state is far below GCM's limit")].concat())
     }
 
-    /// False if this process has acted on `state` before. A second use would repeat what a flow did after its question.
-    pub(super) fn spend(&self, state: &str) -> bool {
+    /// False if `state` has been acted on before, here or at a replica that shares `store`. A second use would repeat what
+    /// a flow did after its question.
+    pub(super) async fn spend(&self, state: &str, store: Option<&Store>) -> Result<bool, Failure> {
+        let Some(store) = store else { return Ok(self.spend_here(state)) };
+        // Twice a state's life, since a replica whose clock is behind takes it for longer.
+        let spent = store.put_temporary("used request state", state, "", TIME_TO_ANSWER * 2).await;
+        spent.map_err(|failure| Failure { may_have_written: false, ..failure }.prefixed("the answer was not acted on"))
+    }
+
+    fn spend_here(&self, state: &str) -> bool {
         let digest = blake3::hash(state.as_bytes());
         let [newer, older] = &mut *self.spent.lock().unwrap_or_else(PoisonError::into_inner);
         if newer.len() == MAX_SPENT {

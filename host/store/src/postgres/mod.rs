@@ -30,7 +30,7 @@ const CLOSE_WHEN_IDLE_FOR: Duration = Duration::from_secs(60);
 const RECONNECT_EVERY: Duration = Duration::from_millis(500);
 /// Work that has waited this long for a connection fails, so that a slow database builds up no endless queue.
 const MAX_WAIT: Duration = Duration::from_secs(10);
-/// How long the pool keeps to the connections that it has, after the server had no room for another.
+/// How long the pool keeps to the connections that it has, after the server had no room or no time for another.
 const CROWDED_FOR: Duration = Duration::from_secs(5);
 
 /// Where the database's URL comes from.
@@ -56,6 +56,7 @@ struct State {
     threads: usize,
     idle_threads: usize,
     crowded_until: Option<Instant>,
+    last_commit: Option<Instant>,
     /// Why no connection can be made.
     outage: Option<Failure>,
     is_closed: bool,
@@ -109,6 +110,7 @@ impl Pool {
                 self.end(waiting, Err(failure));
                 continue;
             }
+            let began = Instant::now();
             match self.begin(kept.take()) {
                 Ok(connection) => {
                     let ended = connection.finish(&mut *waiting.job);
@@ -119,7 +121,9 @@ impl Pool {
                     let mut state = locked(&self.state);
                     waiting.subject.iter().for_each(|subject| _ = state.busy.remove(subject));
                     state.queue.push_front(waiting);
-                    if failure.kind == FailureKind::Busy && state.threads > 1 {
+                    // While other connections work, the server is only busy, and they can do this work too.
+                    let is_crowded = failure.kind == FailureKind::Busy || state.last_commit > Some(began);
+                    if is_crowded && state.threads > 1 {
                         (state.threads, state.crowded_until) = (state.threads - 1, Some(Instant::now() + CROWDED_FOR));
                         return self.has_work.notify_one();
                     }
@@ -187,7 +191,12 @@ impl Pool {
     }
 
     fn end(&self, Waiting { subject, job, .. }: Waiting, ended: Result<(), Failure>) {
-        subject.inspect(|subject| _ = locked(&self.state).busy.remove(subject));
+        let mut state = locked(&self.state);
+        subject.inspect(|subject| _ = state.busy.remove(subject));
+        if ended.is_ok() {
+            state.last_commit = Some(Instant::now());
+        }
+        drop(state);
         job.end(ended);
     }
 }

@@ -32,7 +32,7 @@ impl Fixture {
     pub(crate) fn replica_with(&self, key: Key) -> Store {
         match &self.url {
             Some(url) => Store::shared(Url(url.clone()), key),
-            None => Store::sealed(&Home::under(self.folder.path()), key),
+            None => Store::local(&Home::under(self.folder.path()), key),
         }
     }
 

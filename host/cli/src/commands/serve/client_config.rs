@@ -11,6 +11,7 @@ use greentic_runtime::{Host, Source, Workspace};
 use serde_json::{Map, Value, json};
 
 use super::Args;
+use crate::database::{self, DatabaseArgs};
 use crate::{Exit, output};
 
 /// Variables that say where this user's grants, cache and store key are. The first five are paths.
@@ -105,8 +106,10 @@ pub(crate) fn stdio_entry(words: Vec<String>) -> anyhow::Result<Value> {
 /// This command line, less `--print-config` and `--max-name-length`, with every path made absolute.
 fn arguments() -> anyhow::Result<Vec<String>> {
     let definition = <Args as clap::Args>::augment_args(clap::Command::new("serve"));
-    let given = definition.clone().try_get_matches_from(std::env::args_os().skip_while(|word| word != "serve"))?;
+    let command = <DatabaseArgs as clap::Args>::augment_args(definition.clone());
+    let given = command.try_get_matches_from(std::env::args_os().skip_while(|word| word != "serve"))?;
     let mut words = vec!["serve".to_owned()];
+    words.extend(database::source()?.map(|source| format!("--database={source}")));
     for argument in definition
         .get_arguments()
         .filter(|argument| !["print_config", "max_name_length"].contains(&argument.get_id().as_str()))

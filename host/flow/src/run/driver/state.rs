@@ -17,6 +17,9 @@ impl Services {
     ) -> Result<Kept, Failure> {
         let state = self.state.as_ref().ok_or_else(|| invalid("this runner was given no state"))?;
         let (is_get, is_lasting) = (matches!(request.action, StateAction::Get), is_lasting_change(&request));
+        if !is_get {
+            context.via.check_may_write()?;
+        }
         let StateReply { earlier, is_applied } = state.apply(&context.caller, request).await?;
         if is_applied && is_lasting {
             calls.note_write();

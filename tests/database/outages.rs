@@ -1,0 +1,67 @@
+//! A database that stops, or hangs.
+
+use serde_json::json;
+use xtask::postgres::PASSWORD;
+use xtask::relay::Relay;
+
+use super::{ask, issue, listening, on_database, replica, replica_command, start_database, succeeds, web};
+use crate::serve::client::{Served, eventually, text};
+use crate::support::Tracker;
+
+const SOURCES: [&str; 2] = ["api.json", "pack"];
+
+fn tracker(url: &str) -> Tracker {
+    let tracker = on_database(Tracker::new("rules: [{when: \"args.repo == 'vault'\", then: deny}]"), url);
+    tracker
+        .pack(&[("look", "{look: {api.list_issues: {repo: web}}}"), ("open", "{open: {api.open_issue: {repo: web}}}")]);
+    tracker
+}
+
+/// Checks a replica before, during and after an outage, which `set_down` begins and ends.
+fn lives_through(tracker: &Tracker, set_down: impl Fn(bool)) {
+    let served = replica(tracker, "a", &SOURCES);
+    assert!(succeeds(&ask(&served, "api__open_issue", issue("before"))));
+    set_down(true);
+    let late = Served::of(&mut replica_command(tracker, "b", &SOURCES));
+    assert!(!late.says("cannot use the database").contains(PASSWORD));
+    let late = listening(late);
+    for replica in [&served, &late] {
+        for (tool, arguments) in [("api__open_issue", issue("during")), ("pack__open", json!({}))] {
+            let refusal = text(&ask(replica, tool, arguments));
+            assert!(refusal.contains("the call was not sent") && !refusal.contains("127.0.0.1"), "{refusal}");
+        }
+        for (tool, arguments) in [("api__list_issues", web()), ("pack__look", json!({}))] {
+            let reply = ask(replica, tool, arguments);
+            assert!(succeeds(&reply), "{reply}");
+        }
+        assert_eq!(replica.get("/healthz", &[]).status, 200);
+    }
+    assert!(text(&ask(&served, "api__open_issue", json!({"repo": "vault"}))).contains("denied"));
+    assert!(!served.says("cannot use the database").contains(PASSWORD));
+
+    set_down(false);
+    for replica in [&served, &late] {
+        eventually("the replica writes again", || succeeds(&ask(replica, "api__open_issue", issue("after"))));
+    }
+    assert_eq!(tracker.sent().iter().filter(|request| request.starts_with("POST")).count(), 3);
+    eventually("the log has all that happened", || {
+        let outcomes = tracker.audit(&[]).into_iter().map(|mut entry| entry["outcome"].take());
+        outcomes.filter(|outcome| outcome != "unavailable").eq(["ok", "denied", "ok", "ok"])
+    });
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn while_the_database_is_stopped_reads_go_on_and_writes_are_refused() {
+    let (server, url) = start_database();
+    lives_through(&tracker(&url), |is_down| if is_down { server.stop() } else { server.restart() }.unwrap());
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn while_the_database_hangs_reads_go_on_and_writes_are_refused() {
+    let (server, url) = start_database();
+    let relay = Relay::to(server.port()).unwrap();
+    let url = url.replace(&format!(":{}/", server.port()), &format!(":{}/", relay.port()));
+    lives_through(&tracker(&url), |is_down| relay.stall(is_down));
+}
