@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::secrets::project;
 use crate::serve::client::{Response, Served, eventually};
-use crate::support::{KEY, Project, guest};
+use crate::support::{Api, KEY, Project, guest};
 use crate::telemetry::retrying_flow;
 
 pub(crate) struct Console {
@@ -21,6 +21,7 @@ pub(crate) struct Console {
 impl Console {
     pub(crate) fn start(project: &Project, args: &[impl AsRef<std::ffi::OsStr>]) -> Self {
         let mut process = Served::of(project.command("greentic").arg("console").args(args));
+        // The line has the address that the socket is bound to, so this also holds the console to loopback.
         let line = process.says("Open http://127.0.0.1:");
         let (address, token) = line.trim_start_matches("Open http://").split_once("/#token=").unwrap();
         process.address = address.to_owned();
@@ -99,8 +100,35 @@ fn a_runs_events_hold_its_payloads_and_no_reply_holds_its_secret() {
     assert_eq!(started, ["flow", "node", "call", "attempt", "http", "attempt", "http"]);
     assert_eq!(events[0]["start"]["input"], r#"{"name":"Ada"}"#);
     assert!(events.last().unwrap()["end"]["output"].as_str().unwrap().contains("[secret]"));
+    assert_eq!(events[4]["start"]["input"], r#"{"query":{"key":"{{secret:K}}"}}"#);
     assert!(console.act("sources", json!({})).unwrap().to_string().contains("file:"));
     console.act("doctor", json!({})).unwrap();
+}
+
+#[test]
+fn a_query_is_shown_to_the_page_and_never_logged() {
+    let api = Api::replying(json!({}));
+    let flags = [&guest("lab"), "--allow-net", &api.origin, "--log", "json", "--log-payloads"];
+    let mut console = Console::start(&Project::new(), &flags);
+    console.act("call", json!({"name": "lab__http", "input": {"url": api.url("/p?who=ada")}, "run": "r"})).unwrap();
+    let events = console.act("events", json!({})).unwrap()["events"].take();
+    assert_eq!(events[2]["start"]["input"], r#"{"query":{"who":"ada"}}"#);
+    let logged = console.process.says(r#""type":"http""#);
+    assert!(logged.contains("/p") && !logged.contains("ada"), "{logged}");
+}
+
+#[test]
+fn a_copied_command_names_each_passed_variable_and_spells_out_only_a_harmless_base_url() {
+    for (url, written) in
+        [("http://127.0.0.1:9/a b", "'http://127.0.0.1:9/a b'"), ("http://u:p@127.0.0.1:9", r#""${MCP_BASE_URL:?}""#)]
+    {
+        let project = Project::new().env("MCP_BASE_URL", url).env("HOOK", KEY).env("A;B", "1");
+        let console = Console::start(&project, &[&guest("lab"), "--allow-env", "MCP_BASE_URL,HOOK,UNSET,A;B"]);
+        let shell = console.act("snippets", json!({"name": "lab__text", "input": {}})).unwrap()["shell"].take();
+        let variables = shell.as_str().unwrap().split_once(" greentic call").unwrap().0;
+        let home = project.home().display().to_string();
+        assert_eq!(variables, format!(r#"GREENTIC_HOME={home} HOOK="${{HOOK:?}}" MCP_BASE_URL={written}"#));
+    }
 }
 
 #[test]
@@ -142,6 +170,63 @@ fn the_page_registers_no_command_grant_or_stored_secret_and_no_private_address_o
 }
 
 #[test]
+fn an_edited_server_keeps_its_limits_and_its_stored_token_goes_to_no_new_endpoint() {
+    let project = project().env("T", KEY);
+    let (upstream, other) = (Served::http(&project, &[&guest("lab"), "--token", "env:T"]), Api::replying(json!({})));
+    let origin = format!("http://{}", upstream.address);
+    crate::secrets::set(&project, "mine", KEY).ok();
+    let add = [
+        "server",
+        "add",
+        "up",
+        &upstream.url(),
+        "--bearer",
+        "store:mine",
+        "--allow-net",
+        &origin,
+        "--timeout-ms",
+        "54321",
+    ];
+    project.greentic(&add).ok();
+    let console = Console::start(&project, &["--allow-net", &origin, "--allow-net", &other.origin]);
+
+    console.act("server/edit", json!({"name": "up", "endpoint": other.url("/mcp")})).unwrap_err();
+    assert!(!other.requests().is_empty() && other.requests().iter().all(|it| it.header("authorization").is_none()));
+    let ungranted = Api::replying(json!({}));
+    console.refuses("server/edit", json!({"name": "up", "endpoint": ungranted.url("/")}), "public internet address");
+    console.refuses(
+        "server/edit",
+        json!({"name": "up", "endpoint": upstream.url(), "command": "true"}),
+        "not what this",
+    );
+    console.act("server/edit", json!({"name": "up", "endpoint": upstream.url()})).unwrap();
+
+    let stored = || console.act("secrets", json!({})).unwrap().as_array().unwrap().len();
+    for _ in 0..2 {
+        console.act("server/edit", json!({"name": "up", "endpoint": upstream.url(), "token": KEY})).unwrap();
+    }
+    console.refuses("server/edit", json!({"name": "up", "endpoint": upstream.url(), "token": "wrong"}), "401");
+    assert_eq!(stored(), 2);
+    assert!(std::fs::read_to_string(project.home().join("config/servers.json")).unwrap().contains("54321"));
+    project.call("mcp:up", "lab__text", json!({"text": "hi"}), &[]).ok().prints("hi");
+
+    // The token that was typed with the server goes with it, and the operator's own secret stays.
+    project.greentic(&["server", "remove", "up"]).ok();
+    project.greentic(&["secret", "list"]).ok().prints("mine").never_shows("server.up");
+}
+
+#[test]
+fn the_page_changes_no_bound_server() {
+    let project = Project::new();
+    project.write("b.yaml", "mcp: {servers: [{name: own, transport: stdio, command: 'true'}]}");
+    let console = Console::start(&project, &["--bindings", "b.yaml"]);
+    console.refuses("server/remove", json!({"name": "own"}), "the bindings have a server `own`");
+    for action in ["server/add", "server/edit"] {
+        console.refuses(action, json!({"name": "own", "endpoint": "http://127.0.0.1:9"}), "the bindings have a server");
+    }
+}
+
+#[test]
 fn a_call_from_the_page_or_a_shell_waits_until_the_page_decides() {
     let (project, lab) = (Project::new(), guest("lab"));
     let console = Console::start(&project, &[&lab, "--ask", "lab__text"]);
@@ -174,6 +259,8 @@ fn a_secret_is_write_only() {
     console.refuses("secret/set", json!(KEY), "not what this action takes");
     assert_eq!(console.act("secrets", json!({})).unwrap()[0]["name"], "weather");
     project.greentic(&["secret", "list"]).ok().prints("weather");
+    console.act("secret/remove", json!({"name": "weather"})).unwrap();
+    console.refuses("secret/remove", json!({"name": "weather"}), "weather");
 }
 
 #[test]

@@ -102,6 +102,8 @@ try {
   const openings = [];
   for (let turn = 0; turn < OPENINGS; turn++) openings.push(...(await open()));
   report("Opening again", openings);
+  const listing = () => performance.getEntriesByName(`${location.origin}/api/tools`).map((entry) => entry.duration);
+  report("  of which the request for the tools", await page.evaluate(listing));
 
   for (const query of QUERIES) {
     await page.getByRole("searchbox").fill("");

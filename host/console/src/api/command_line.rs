@@ -16,7 +16,7 @@ const MAX_NAME_PART: usize = 60;
 /// The `greentic allow` that grants a source all that it lacks.
 #[derive(Serialize)]
 pub(super) struct GrantCommand {
-    pub command: String,
+    command: String,
     /// The stored secrets that it names.
     secrets: Vec<String>,
 }

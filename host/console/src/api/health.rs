@@ -47,21 +47,13 @@ impl Api {
         findings.extend(secret_faults);
         findings.sort_by_key(|finding| finding.severity);
 
-        let mut commands = Vec::new();
-        for source in &loaded.workspace.sources {
-            commands.push(self.grant_command(source).await);
-        }
-        let describe = |mut finding: Diagnostic| {
-            let mut sources = loaded.workspace.sources.iter().zip(&commands);
-            let owner = sources.find(|(source, _)| holds(source, &finding.file));
-            if let (Some(fix), Some((_, Some(grant)))) = (&mut finding.fix, owner) {
-                *fix = fix.replace("`greentic allow`", &format!("`{}`", grant.command));
-            }
-            let mut described = json!(Finding::from(&finding));
-            described["source"] = json!(owner.map(|(loaded, _)| &loaded.source.name));
+        let describe = |finding: &Diagnostic| {
+            let owner = loaded.workspace.sources.iter().find(|source| holds(source, &finding.file));
+            let mut described = json!(Finding::from(finding));
+            described["source"] = json!(owner.map(|loaded| &loaded.source.name));
             described
         };
-        let findings: Vec<_> = findings.into_iter().map(describe).collect();
+        let findings: Vec<_> = findings.iter().map(describe).collect();
         json!({"findings": findings, "is_stale": is_stale, "unreadable": unreadable})
     }
 

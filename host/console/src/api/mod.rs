@@ -179,6 +179,7 @@ impl Api {
 
 impl Loaded {
     fn new(workspace: Workspace) -> Arc<Self> {
+        tools::warm_up(&workspace);
         let entries = workspace.sources.iter().flat_map(|loaded| loaded.tools.entries()).chain(&workspace.servers);
         let (catalog, stamps) = (Catalog::new(entries.cloned()), health::Stamps::of(&workspace));
         Arc::new(Self { catalog, search: tools::Search::default(), stamps, workspace })

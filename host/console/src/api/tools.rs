@@ -3,7 +3,8 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::Result;
-use greentic_catalog::{Failure, Listed};
+use greentic_catalog::{Catalog, Failure, Listed};
+use greentic_runtime::Workspace;
 use greentic_search::Finder;
 use serde::{Deserialize, Serialize};
 
@@ -52,6 +53,12 @@ impl<'a> From<&'a Listed> for Summary<'a> {
         let summary = &tool.description[..tool.description.floor_char_boundary(SUMMARY_BYTES)];
         Self { name, plain: &tool.name, source: &entry.prefix, summary }
     }
+}
+
+/// Lists the sources' tools while the person is still opening the page. It contacts no server.
+pub(super) fn warm_up(workspace: &Workspace) {
+    let catalog = Catalog::new(workspace.sources.iter().flat_map(|loaded| loaded.tools.entries()).cloned());
+    tokio::spawn(async move { drop(catalog.list().await) });
 }
 
 impl Loaded {
