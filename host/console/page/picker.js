@@ -151,6 +151,8 @@ export function picker(noun, { search } = {}) {
       }
     },
     selected: () => selected,
+    /** Has the next `select` build afresh, even what is showing. */
+    expire: () => void (selectedEdition = -1),
   };
 }
 

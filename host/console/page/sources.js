@@ -60,11 +60,10 @@ function showSource({ name, kind, version, identity, access, grant }, health) {
     ]),
   );
   const isBroken = findings.some((finding) => finding.severity === "error");
-  // An error that names no source may be this one's.
-  const isInDoubt = findings.length === 0 && health?.findings.some((it) => !it.source && it.code === "cannot-load");
+  const hasOnlyChanged = findings.length === 0 && health?.changed.includes(name);
   return card(
     name,
-    !health ? badge("checking") : isInDoubt ? badge("not checked") : verdict(findings),
+    !health ? badge("checking") : hasOnlyChanged ? badge("changed on disk", "warn") : verdict(findings),
     h("p", "help", [kind.replace("_", " "), version, identity].filter(Boolean).join(" · ")),
     rows.length > 0 && table(["Component", "Kind", "Asks for", "Is granted", "State"], rows),
     rows.length === 0 && health && !isBroken && placeholder("It asks for nothing, and has only clocks and randomness."),
@@ -87,7 +86,7 @@ export function sourcesView() {
     fill(status, health ? verdict(health.findings) : badge("checking"));
     fill(
       list,
-      health?.is_stale &&
+      (health?.changed.length ?? 0) > 0 &&
         notice("warn", "Files have changed on disk. Calls use the old ones until the sources are read again."),
       ...general.map((finding) => showFinding(finding, false)),
       ...sources.map((source) => showSource(source, health)),

@@ -8,6 +8,9 @@ import { heading, picker } from "./picker.js";
 /** @typedef {import("./types.js").ToolSummary} ToolSummary */
 /** @typedef {import("./types.js").Tool} Tool */
 
+/** @type {WeakMap<object, () => unknown>} By panel. A restarted console may have other flags, and so another command. */
+const renewals = new WeakMap();
+
 /**
  * The same call for the shell and for a flow.
  * @param {string} name
@@ -84,14 +87,18 @@ function playground({ name, plain, source }, tool) {
     annotations.idempotentHint && badge("idempotent"),
   ];
   const reference = h("div", "columns", uses.element, schemaCard(tool));
-  return [heading(source, plain, description || (title ?? ""), ...badges), columns, trace, reference];
+  const panel = [heading(source, plain, description || (title ?? ""), ...badges), columns, trace, reference];
+  renewals.set(panel, uses.update);
+  return panel;
 }
 
 /** @param {ToolSummary} summary */
 async function panelOf(summary) {
   /** @type {Tool} */
   const tool = await api("tool", { name: summary.name }, undefined, parseExactly);
-  return keptPanel(link("tools", summary.name), tool, () => playground(summary, tool));
+  const panel = keptPanel(link("tools", summary.name), tool, () => playground(summary, tool));
+  renewals.get(panel)?.();
+  return panel;
 }
 
 /** @type {(query: string, signal: AbortSignal) => Promise<string[]>} */
@@ -148,7 +155,10 @@ export function toolsView() {
       const tool = name ? tools.find((each) => each.name === name) : tools[0];
       await list.select(link("tools", tool?.name ?? name ?? ""), async () => (tool ? panelOf(tool) : missing(name)));
     },
-    // A server may change its tools by itself, so the list is read again on coming back.
-    hide: () => void (listed = undefined),
+    // A server may change its tools by itself, so they are read again on coming back.
+    hide() {
+      listed = undefined;
+      list.expire();
+    },
   };
 }

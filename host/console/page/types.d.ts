@@ -148,8 +148,8 @@ export interface Finding {
 
 export interface Health {
   findings: Finding[];
-  /** Whether a source's files have changed since they were read. */
-  is_stale: boolean;
+  /** The names of the sources whose files have changed since they were read. */
+  changed: string[];
   /** The names of stored secrets. */
   unreadable: string[];
 }

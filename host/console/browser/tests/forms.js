@@ -81,7 +81,10 @@ export const tests = {
     }
     await sees(card("Use it"), expected);
     await press("Flow node");
-    await sees(card("Use it"), "price: 1.10");
+    await sees(card("Use it"), /^invoice:\s+\{[^]*"price": 1\.10/);
+    const node = await card("Use it").locator("pre").innerText();
+    session.write("copied.ygtc", `id: copied\ntype: job\nnodes:\n${node.replace(/^/gm, "  ")}`);
+    assert.match(await session.shell("greentic run copied.ygtc --allow-server remote"), /price\\?": ?1\.1/);
     for (const name of ["text", "price", "anything", "free"]) await field(name).fill("");
   },
 

@@ -154,6 +154,7 @@ export const tests = {
     await press("Run");
     await sees(card("Result"), "Rotterdam");
     await card("Trace").locator(".call.done").waitFor();
+    await sees(card("Use it"), "greentic call");
   },
 
   async "the theme outlasts a reload"({ page, press }) {

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use greentic_doctor::{Finding, Report};
 use greentic_document::{Diagnostic, Problem};
-use greentic_runtime::{LoadedSource, Workspace};
+use greentic_runtime::{HostOptions, LoadedSource, Source, Workspace};
 use serde_json::{Value, json};
 
 use super::Api;
@@ -20,8 +20,8 @@ impl Stamps {
         Self(files.map(|file| (file.clone(), stamp(file))).collect())
     }
 
-    fn are_stale(&self) -> bool {
-        self.0.iter().any(|(file, then)| stamp(file) != *then)
+    fn changed_files(&self) -> Vec<&PathBuf> {
+        self.0.iter().filter(|(file, then)| stamp(file) != *then).map(|(file, _)| file).collect()
     }
 }
 
@@ -35,13 +35,15 @@ impl Api {
     pub(super) async fn health(&self) -> Value {
         let loaded = self.loaded();
         let mut findings = greentic_doctor::check(&self.host, &loaded.workspace).await;
-        let is_stale = loaded.stamps.are_stale();
-        if is_stale {
-            let on_disk = match self.host.load_references(&self.references()).await {
-                Ok(workspace) => greentic_doctor::check(&self.host, &workspace).await,
-                Err(error) => Report::of_error("the sources", &error).findings,
-            };
-            findings = [on_disk.into_iter().filter(|fresh| !findings.contains(fresh)).collect(), findings].concat();
+        let files = loaded.stamps.changed_files();
+        let mut changed: Vec<_> = loaded.workspace.sources.iter().map(|loaded| &loaded.source).collect();
+        changed.retain(|source| source.watched.iter().any(|file| files.contains(&file)));
+        if !changed.is_empty() {
+            for fresh in self.findings_on_disk(&changed, &files).await {
+                if !findings.contains(&fresh) {
+                    findings.push(fresh);
+                }
+            }
         }
         let (secret_faults, unreadable) = self.unreadable_secrets().await;
         findings.extend(secret_faults);
@@ -54,7 +56,32 @@ impl Api {
             described
         };
         let findings: Vec<_> = findings.iter().map(describe).collect();
-        json!({"findings": findings, "is_stale": is_stale, "unreadable": unreadable})
+        let changed: Vec<_> = changed.iter().map(|source| &source.name).collect();
+        json!({"findings": findings, "changed": changed, "unreadable": unreadable})
+    }
+
+    /// What reading the sources again would find, now that `files` of the `changed` ones differ.
+    async fn findings_on_disk(&self, changed: &[&Source], files: &[&PathBuf]) -> Vec<Diagnostic> {
+        let error = match self.host.load_references(&self.references()).await {
+            Ok(workspace) => return greentic_doctor::check(&self.host, &workspace).await,
+            Err(error) => error,
+        };
+        // The error may be only a consequence, such as a rule that matches no tool of a broken description.
+        let mut findings = Report::of_error("the sources", &error).findings;
+        for source in changed {
+            let (host, reference) = (self.host.clone(), self.reference(source));
+            let examine = move || {
+                let options =
+                    HostOptions { bindings: host.bindings().clone(), ..HostOptions::new(host.home().clone()) };
+                tokio::runtime::Handle::current()
+                    .block_on(greentic_doctor::examine(options, &reference, false))
+                    .findings
+            };
+            let mut found = tokio::task::spawn_blocking(examine).await.unwrap_or_default();
+            found.retain(|finding| path_of(&finding.file).is_some_and(|path| files.contains(&&path)));
+            findings.extend(found);
+        }
+        findings
     }
 
     /// The doctor only looks for a stored secret's name. This opens each one in use, and also returns those that fail.
@@ -75,11 +102,15 @@ impl Api {
     }
 }
 
+/// The file may be gone.
+fn path_of(file: &str) -> Option<PathBuf> {
+    Path::new(file).canonicalize().or_else(|_| std::path::absolute(file)).ok()
+}
+
 /// A finding names a file, a source or a component.
 fn holds(loaded: &LoadedSource, file: &str) -> bool {
     let source = &loaded.source;
-    let path = Path::new(file).canonicalize().or_else(|_| std::path::absolute(file));
     [&source.identity, &source.name].iter().any(|own| *own == file)
-        || path.is_ok_and(|path| path.starts_with(&source.identity) || source.watched.contains(&path))
+        || path_of(file).is_some_and(|path| path.starts_with(&source.identity) || source.watched.contains(&path))
         || loaded.components.iter().any(|component| component.name() == file)
 }

@@ -42,8 +42,11 @@ impl Api {
             true => json!({"flow.call": {"flow_id": tool.name, "input": literal(input)}, "routing": "out"}),
             false => tool_node(entry, tool, input),
         };
+        // The writer falls back to JSON for a number such as 1.10, and the node's name must stay outside those braces.
+        let body: Vec<_> = to_yaml(&node)?.lines().map(|line| format!("  {line}\n")).collect();
+        let node = format!("{}:\n{}", to_yaml(&json!(plain))?.trim_end(), body.concat());
         let folder = std::env::current_dir().ok().map(|folder| folder.display().to_string());
-        Ok(json!({"shell": shell, "folder": folder, "node": to_yaml(&json!({plain: node}))?}))
+        Ok(json!({"shell": shell, "folder": folder, "node": node}))
     }
 }
 
