@@ -109,12 +109,12 @@ fn a_runs_events_hold_its_payloads_and_no_reply_holds_its_secret() {
 fn a_query_is_shown_to_the_page_and_never_logged() {
     let api = Api::replying(json!({}));
     let flags = [&guest("lab"), "--allow-net", &api.origin, "--log", "json", "--log-payloads"];
-    let mut console = Console::start(&Project::new(), &flags);
-    console.act("call", json!({"name": "lab__http", "input": {"url": api.url("/p?who=ada")}, "run": "r"})).unwrap();
+    let console = Console::start(&Project::new(), &flags);
+    console.act("call", json!({"name": "lab__http", "input": {"url": api.url("/p?who=zoe")}, "run": "r"})).unwrap();
     let events = console.act("events", json!({})).unwrap()["events"].take();
-    assert_eq!(events[2]["start"]["input"], r#"{"query":{"who":"ada"}}"#);
+    assert_eq!(events[2]["start"]["input"], r#"{"query":{"who":"zoe"}}"#);
     let logged = console.process.says(r#""type":"http""#);
-    assert!(logged.contains("/p") && !logged.contains("ada"), "{logged}");
+    assert!(logged.contains("/p") && !logged.contains("zoe"), "{logged}");
 }
 
 #[test]
@@ -205,7 +205,7 @@ fn an_edited_server_keeps_its_limits_and_its_stored_token_goes_to_no_new_endpoin
     for _ in 0..2 {
         console.act("server/edit", json!({"name": "up", "endpoint": upstream.url(), "token": KEY})).unwrap();
     }
-    console.refuses("server/edit", json!({"name": "up", "endpoint": upstream.url(), "token": "wrong"}), "401");
+    console.refuses("server/edit", json!({"name": "up", "endpoint": upstream.url(), "token": "a-wrong-token"}), "401");
     assert_eq!(stored(), 2);
     assert!(std::fs::read_to_string(project.home().join("config/servers.json")).unwrap().contains("54321"));
     project.call("mcp:up", "lab__text", json!({"text": "hi"}), &[]).ok().prints("hi");

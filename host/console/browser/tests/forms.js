@@ -125,7 +125,9 @@ export const tests = {
     for (const item of ["tea", "jam", ""]) {
       await tabTo(page.getByRole("button", { name: "Add item to lines" }));
       await page.keyboard.press("Enter");
-      await page.keyboard.type(`${item}\t2.50`);
+      await page.keyboard.type(item);
+      await page.keyboard.press("Tab");
+      await page.keyboard.type("2.50");
     }
     await isRefusedAt(session, "lines.2.item", "lines.2.item is required");
     await press("Remove lines.2");
