@@ -26,6 +26,7 @@ impl Line {
         for (key, text) in [("rule", &record.rule), ("approval", &record.approval), ("approver", &record.approver)] {
             text.iter().for_each(|text| line.field(key, text));
         }
+        record.watched_as.iter().for_each(|id| line.field("watched_as", &format!("{id:016x}")));
         ending.into_iter().for_each(|ending| line.ending(ending));
         line
     }

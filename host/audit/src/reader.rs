@@ -30,6 +30,9 @@ pub struct Entry {
     pub rule: Option<String>,
     pub approval: Option<String>,
     pub approver: Option<String>,
+    /// The id under which a console has the call's trace, if one was watching.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub watched_as: Option<String>,
     /// `ok`, the kind of failure, or `unknown` if the call is still running or its process died.
     #[serde(default = "unknown")]
     pub outcome: String,
@@ -91,7 +94,7 @@ impl Query {
     pub(crate) fn matches(&self, entry: &Entry) -> bool {
         let has_failed = !["ok", "question", "started", "unknown"].contains(&&*entry.outcome);
         let Entry { id, caller, via, tool, operation, rule, approval, approver, outcome, denial, .. } = entry;
-        let optional = [operation, rule, approval, approver, denial].into_iter().flatten();
+        let optional = [operation, rule, approval, approver, denial, &entry.watched_as].into_iter().flatten();
         let texts = [id, caller, tool, outcome].into_iter().chain(via).chain(optional).map(String::as_str);
         let mut texts = texts.chain([entry.arguments.get()]);
         self.tool.as_ref().is_none_or(|pattern| pattern.matches_name(tool, operation.as_deref()))
