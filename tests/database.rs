@@ -3,6 +3,7 @@
 mod connecting;
 mod outages;
 mod paging;
+mod rates;
 mod sharing;
 
 use std::process::Command;
