@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::secrets::project;
 use crate::serve::client::{Response, Served, eventually};
-use crate::support::{Api, KEY, Project, guest};
+use crate::support::{Api, KEY, Project, Run, guest};
 use crate::telemetry::retrying_flow;
 
 pub(crate) struct Console {
@@ -128,6 +128,26 @@ fn a_copied_command_names_each_passed_variable_and_spells_out_only_a_harmless_ba
         let variables = shell.as_str().unwrap().split_once(" greentic call").unwrap().0;
         let home = project.home().display().to_string();
         assert_eq!(variables, format!(r#"GREENTIC_HOME={home} HOOK="${{HOOK:?}}" MCP_BASE_URL={written}"#));
+    }
+}
+
+#[test]
+fn a_copied_command_keeps_the_database_and_the_limits_and_gives_an_added_source_no_grant() {
+    let api = Api::replying(json!({}));
+    let project = project().env("GREENTIC_DATABASE", api.origin.replace("http://", &format!("postgres://me:{KEY}@")));
+    let paths = json!({"/ping": {"get": {"operationId": "ping", "responses": {"200": {"description": "OK"}}}}});
+    let about = json!({"title": "Ping", "version": "1"});
+    let description = json!({"openapi": "3.0.3", "info": about, "servers": [{"url": api.origin}], "paths": paths});
+    project.write("ping.json", description.to_string());
+    let mut add = project.command("greentic");
+    add.env_remove("GREENTIC_DATABASE").args(["add", "ping.json", "--as", "ping", "--yes", "--allow-net", &api.origin]);
+    Run::of(&mut add).ok();
+
+    for (sources, is_granted) in [(&["ping"][..], true), (&[], false)] {
+        let console = Console::start(&project, &[sources, &["--read-only", "--allow-state"]].concat());
+        let shell = console.act("snippets", json!({"name": "ping__ping", "input": {}})).unwrap()["shell"].to_string();
+        assert!(shell.contains(" --database=env:GREENTIC_DATABASE --read-only"), "{shell}");
+        assert_eq!(shell.contains("--allow-state"), is_granted, "{shell}");
     }
 }
 

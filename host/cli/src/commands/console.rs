@@ -1,5 +1,6 @@
 use greentic_console::{Console, Subject};
 use greentic_market::{AddedSources, is_url};
+use greentic_policy::SecretSource;
 use greentic_runtime::{Host, Workspace};
 
 use super::search::IndexArgs;
@@ -33,8 +34,8 @@ pub(crate) async fn run(mut args: Args) -> anyhow::Result<Exit> {
         true => load_added(&host).await?,
         false => (grants::load(&host, &args.sources).await?, args.sources),
     };
-    let subject =
-        Subject { host, workspace, references, flags: flags(&args.grants), indexes: args.indexes.index, model };
+    let flags = flags(&args.grants, crate::database::source()?);
+    let subject = Subject { host, workspace, references, flags, indexes: args.indexes.index, model };
     let console = Console::bind(subject, args.port).await?;
     let stop = super::serve::stop_signal()?;
     output::note(format_args!(
@@ -68,7 +69,7 @@ async fn load_added(host: &Host) -> anyhow::Result<(Workspace, Vec<String>)> {
 }
 
 /// Without --record, since a copied command would write over the console's recording.
-fn flags(grants: &GrantArgs) -> Vec<String> {
+fn flags(grants: &GrantArgs, database: Option<SecretSource>) -> Vec<String> {
     fn each(flag: &str, values: impl IntoIterator<Item = impl ToString>) -> Vec<String> {
         values.into_iter().flat_map(|value| [flag.to_owned(), value.to_string()]).collect()
     }
@@ -81,7 +82,8 @@ fn flags(grants: &GrantArgs) -> Vec<String> {
         each("--secret", &grants.secret),
         each("--timeout-ms", grants.timeout_ms),
         each("--component", &grants.component),
-        each("--replay", grants.replay.iter().map(|file| file.display())),
+        Vec::from_iter(grants.replay.iter().map(|file| format!("--replay={}", file.display()))),
+        Vec::from_iter(database.map(|source| format!("--database={source}"))),
         grants.rules.to_words(),
     ]
     .concat()

@@ -35,7 +35,7 @@ impl Api {
         let words = ["call", &reference, if plain.starts_with('-') { &name } else { plain }, "--args", &arguments];
         // In a shell, the flags would give their secrets to a source that gets none of them here.
         let is_apart = source.is_some_and(|each| self.host.is_kept_apart(&each.source.identity));
-        let flags = self.flags.iter().map(String::as_str).filter(|_| !is_apart);
+        let flags = self.flags.iter().map(String::as_str).filter(|flag| !is_apart || grants_nothing(flag));
         let shell = command_line(&variables, words.into_iter().chain(flags));
 
         let node = match is_flow {
@@ -48,6 +48,11 @@ impl Api {
         let folder = std::env::current_dir().ok().map(|folder| folder.display().to_string());
         Ok(json!({"shell": shell, "folder": folder, "node": node}))
     }
+}
+
+/// Without these, a copied call would be real, could write, or would miss the shared audit log.
+fn grants_nothing(flag: &str) -> bool {
+    ["--replay=", "--read-only", "--database="].iter().any(|start| flag.starts_with(start))
 }
 
 /// A flow's node that calls the tool of a component or server.
