@@ -13,10 +13,12 @@ use crate::setup::{Setup, memory};
 use crate::stdio::is_success;
 use crate::upstream::LAST_WORD;
 
-const CALLERS: usize = 1_000;
+/// A debug build measures nothing, and only shows that the group works.
+const IS_TRIAL: bool = cfg!(debug_assertions);
+const CALLERS: usize = if IS_TRIAL { 20 } else { 1_000 };
 const CONNECTIONS: usize = 32;
 /// As long as the server believes a key that it has read, so that each round reads every key once, as a busy server does.
-const SPAN: Duration = Duration::from_secs(5);
+const SPAN: Duration = Duration::from_secs(if IS_TRIAL { 1 } else { 5 });
 const LEAST_SHARE: f64 = 0.8;
 const NAME: &str = "small/{caller}";
 
@@ -74,6 +76,9 @@ pub fn run(setup: &Setup, report: &mut Report) -> Result<()> {
     report.beside_baseline(&what, Unit::PerSecond, many, "one caller", one);
     let [for_many, for_one] = servers.each_ref().map(|(server, _)| memory(server.0.id(), "VmRSS"));
     report.beside_baseline("The server's memory then", Unit::Mebibytes, for_many?, "one caller", for_one?);
-    ensure!(many >= LEAST_SHARE * one, "{CALLERS} callers get under {LEAST_SHARE} of the calls a second that one gets");
+    ensure!(
+        IS_TRIAL || many >= LEAST_SHARE * one,
+        "{CALLERS} callers get under {LEAST_SHARE} of the calls a second that one gets"
+    );
     Ok(())
 }
