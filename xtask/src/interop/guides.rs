@@ -2,14 +2,15 @@
 //!
 //! A block whose first line is the comment `# NAME` or `// NAME` is saved as that file. In a `console` block each `$` command
 //! is run, and must print the lines below it in that order, where `...` stands for any text. It must fail only if those
-//! start with `error`.
+//! start with `error`. An `export` holds for the later commands, and a command that ends in `&` starts a server that runs
+//! until the guide ends.
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
-use xtask::daemon::Daemon;
+use xtask::daemon::{Daemon, free_ports};
 use xtask::gitea::Gitea;
 
 use super::confined::GIT_VERSION;
@@ -17,6 +18,7 @@ use super::{Bench, peers};
 use crate::shell;
 
 const GITEA_IN_GUIDES: &str = "https://git.example.com";
+const PORT_IN_GUIDES: &str = "8080";
 /// This guide installs compilers and libraries, so its reader keeps this machine's settings.
 const NEEDS_TOOLCHAINS: &str = "write-a-tool.md";
 
@@ -35,6 +37,7 @@ pub fn run(bench: &Bench) -> Result<()> {
 pub struct Library {
     origin: String,
     token: String,
+    anns_token: String,
     git_server: PathBuf,
     _gitea: Daemon,
 }
@@ -46,6 +49,7 @@ impl Library {
         let library = Self {
             origin: gitea.origin(),
             token: gitea.add_user("acme")?.trim_start_matches("token ").to_owned(),
+            anns_token: gitea.add_user("ann")?.trim_start_matches("token ").to_owned(),
             git_server: peers::programs_from_pip("mcp-server-git", GIT_VERSION)?,
             _gitea: gitea.start()?,
         };
@@ -58,15 +62,17 @@ impl Library {
         fs_err::create_dir(home)?;
         let text = fs_err::read_to_string(shell::root().join("docs/guides").join(guide))?;
         let reader = || if guide == NEEDS_TOOLCHAINS { developer(commands, home) } else { self.reader(commands, home) };
-        follow(&text.replace(GITEA_IN_GUIDES, &self.origin), home, reader)
-            .with_context(|| format!("docs/guides/{guide}"))
+        let [port] = free_ports()?;
+        let text = text.replace(PORT_IN_GUIDES, &port.to_string()).replace(GITEA_IN_GUIDES, &self.origin);
+        follow(&text, home, port, reader).with_context(|| format!("docs/guides/{guide}"))
     }
 
-    /// A shell that has nothing but the system's programs, ours and a key.
+    /// A shell that has nothing but the system's programs, ours and two users' keys.
     fn reader(&self, commands: &Path, home: &Path) -> Result<Command> {
         let path = std::env::join_paths([commands, &self.git_server, Path::new("/usr/bin"), Path::new("/bin")])?;
         let mut shell = Command::new("sh");
         shell.env_clear().env("PATH", path).env("HOME", home).env("GITEA_TOKEN", &self.token);
+        shell.env("ANNS_GITEA_TOKEN", &self.anns_token);
         shell.current_dir(home).stdin(Stdio::null()).arg("-c");
         Ok(shell)
     }
@@ -93,15 +99,19 @@ fn seeding(origin: &str) -> String {
     )
 }
 
-fn follow(guide: &str, home: &Path, reader: impl Fn() -> Result<Command>) -> Result<()> {
-    let mut count = 0;
+fn follow(guide: &str, home: &Path, port: u16, reader: impl Fn() -> Result<Command>) -> Result<()> {
+    let (mut count, mut exports, mut servers) = (0, String::new(), Vec::new());
     for block in guide.split("```").skip(1).step_by(2) {
         let text = block.split_once('\n').map_or("", |(_language, text)| text);
         if let Some(name) = text.lines().next().and_then(|line| line.strip_prefix("# ").or(line.strip_prefix("// "))) {
             fs_err::write(home.join(name), text)?;
         }
         for step in block.strip_prefix("console").into_iter().flat_map(|steps| steps.split("\n$ ").skip(1)) {
-            check(step, reader()?)?;
+            match step.trim_end().strip_suffix(" &") {
+                Some(serve) => servers.push(Daemon::on_port(reader()?.arg(format!("{exports}exec {serve}")), port)?),
+                None if step.starts_with("export ") => exports += &format!("{step}\n"),
+                None => check(step, &exports, reader()?)?,
+            }
             count += 1;
         }
     }
@@ -110,11 +120,11 @@ fn follow(guide: &str, home: &Path, reader: impl Fn() -> Result<Command>) -> Res
 }
 
 /// `step` is a command, whose further lines are indented, and then what it prints.
-fn check(step: &str, mut reader: Command) -> Result<()> {
+fn check(step: &str, exports: &str, mut reader: Command) -> Result<()> {
     let lines: Vec<_> = step.lines().collect();
     let (command, shown) = lines.split_at(1 + lines[1..].iter().take_while(|line| line.starts_with("    ")).count());
     let command = command.join("\n");
-    let output = reader.arg(format!("exec 2>&1\n{command}")).output()?;
+    let output = reader.arg(format!("exec 2>&1\n{exports}{command}")).output()?;
     let printed = String::from_utf8_lossy(&output.stdout);
     let should_fail = shown.first().is_some_and(|line| line.starts_with("error"));
     ensure!(output.status.success() != should_fail, "`{command}` ended with {}:\n{printed}", output.status);
