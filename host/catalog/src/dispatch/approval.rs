@@ -57,7 +57,12 @@ impl ApprovalRequest {
     /// Whether `person` is one of its approvers. Its own caller never is.
     pub fn may_be_decided_by(&self, person: &Caller) -> bool {
         let is_in_one = |groups: &Vec<String>| person.groups().any(|own| groups.iter().any(|group| group == own));
-        !self.approvers.is_empty() && self.approvers.iter().all(is_in_one) && person.id() != self.caller
+        !self.approvers.is_empty() && self.approvers.iter().all(is_in_one) && !self.is_made_by(person.id())
+    }
+
+    /// A call through a tunnel counts as its outer caller's, who may be able to sign in here under the same id.
+    fn is_made_by(&self, person: &str) -> bool {
+        self.caller.rsplit('/').next() == Some(person)
     }
 
     /// Fails if it has approvers, whom a terminal, the console or a client's form cannot stand in for.
@@ -72,7 +77,7 @@ impl ApprovalRequest {
 
     /// Whether `ruling` settles it. Anybody who can reach it may reject it.
     pub(super) fn is_settled_by(&self, ruling: &Ruling) -> bool {
-        let is_by_another = || ruling.by.strip_prefix(BY_PAGE).is_some_and(|person| person != self.caller);
+        let is_by_another = || ruling.by.strip_prefix(BY_PAGE).is_some_and(|person| !self.is_made_by(person));
         self.approvers.is_empty() || !ruling.is_approved || is_by_another()
     }
 
@@ -204,4 +209,21 @@ pub(super) fn waiting(mut request: ApprovalRequest, pages: Option<&Arc<dyn Accou
     let fix = format!("{}; then repeat the same call", request.how_to_decide());
     let failure = Failure::new(FailureKind::NeedsApproval, message).hint(fix);
     Failure { approval: Some(Box::new(request)), ..failure }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nobody_approves_the_call_that_they_made_through_a_tunnel() {
+        let leads = vec!["leads".to_owned()];
+        let caller = Caller::tunnel("plant").on_behalf_of("ann").owner().to_owned();
+        let request = ApprovalRequest { caller, approvers: vec![leads.clone()], ..ApprovalRequest::default() };
+        for (person, may_approve) in [("ann", false), ("bob", true)] {
+            assert_eq!(request.may_be_decided_by(&Caller::remote(person, &leads, Default::default())), may_approve);
+            let ruling = Ruling { is_approved: true, by: format!("{BY_PAGE}{person}") };
+            assert_eq!(request.is_settled_by(&ruling), may_approve);
+        }
+    }
 }
