@@ -343,6 +343,10 @@ impl Attempt {
         }
         let mut record = self.record();
         let mut denials = std::mem::take(&mut record.denials);
+        // The caller's missing credential explains the result, so the other secrets that a guest tried would only mislead.
+        if denials.iter().any(|denial| denial.credential.is_some()) {
+            record.unbound_secrets.clear();
+        }
         for denial in record.missed_secrets(result.as_ref().err()) {
             if !denials.contains(&denial) {
                 self.trace().notice(Notice::Denial(&denial));
@@ -458,6 +462,16 @@ fn add_new(denials: &mut Vec<Denial>, denial: &Denial) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_missing_credential_is_reported_without_the_other_secrets_that_were_tried() {
+        let attempt = Attempt::new(Trace::default(), Duration::MAX);
+        attempt.note_unbound_secret(Denial::new("api", "asked for another secret", "grant it"), false);
+        let missing = crate::MissingCredential { name: "api/{caller}".to_owned(), link: None };
+        let denial = Denial { credential: Some(Arc::new(missing)), ..Denial::new("api", "acts as you", "add it") };
+        let failure = attempt.conclude(Err(attempt.deny(denial.clone()))).unwrap_err();
+        assert_eq!(failure.denials, [denial]);
+    }
 
     #[test]
     fn an_attempt_either_writes_or_gives_way_to_another() {
