@@ -19,6 +19,7 @@ mod proxy;
 mod registry;
 mod replicas;
 mod s3;
+mod team;
 mod template;
 mod temporal;
 mod tunnel;
@@ -57,6 +58,7 @@ const SUITES: &[(&str, Suite)] = &[
     ("guides", guides::run),
     ("packages", packages::run),
     ("temporal", temporal::run),
+    ("team", team::run),
 ];
 
 #[derive(clap::Args)]

@@ -11,8 +11,17 @@ use crate::shell;
 
 /// The conformance suite does not start on an older one.
 const NODE: u32 = 22;
-const PYTHON_SCRIPTS: [&str; 7] =
-    ["add.py", "client.py", "conformance_client.py", "gitea.py", "gitea_api.py", "resources.py", "triggers.py"];
+const PYTHON_SCRIPTS: [&str; 9] = [
+    "add.py",
+    "client.py",
+    "conformance_client.py",
+    "gitea.py",
+    "gitea_api.py",
+    "resources.py",
+    "team.py",
+    "team_people.py",
+    "triggers.py",
+];
 
 /// A copy of `interop/`, since Node looks for packages beside the script that imports them.
 pub struct Peers {
