@@ -41,7 +41,6 @@ spec:
             - --http=0.0.0.0:8080
             - --public-url=https://mcp.example.com
             - --token=env:MCP_TOKEN
-            - --state-key=env:MCP_STATE_KEY
             # A pod whose source does not load never becomes ready, so a bad rollout stops.
             - --strict
           envFrom:

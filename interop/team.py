@@ -84,7 +84,7 @@ def replica(port: int) -> Iterator[subprocess.Popen[bytes]]:
     home, log = Path(f"home-{port}").resolve(), Path(f"{port}.log")
     home.mkdir()
     (home / "cache").symlink_to(Path(os.environ["GREENTIC_HOME"], "cache"))
-    flags = f"""serve team --bindings bindings.yaml --http {port} --public-url {SITE} --state-key env:GREENTIC_STORE_KEY
+    flags = f"""serve team --bindings bindings.yaml --http {port} --public-url {SITE}
         --jwt-issuer {SETTINGS["issuer"]} --jwt-scope tools --sign-in-client-id pages
         --sign-in-client-secret env:PAGES_SECRET --temporal {SETTINGS["temporal"]} --temporal-takeover 3"""
     command, variables = [SETTINGS["program"], *flags.split()], os.environ | {"GREENTIC_HOME": str(home)}
