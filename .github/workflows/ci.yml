@@ -27,3 +27,24 @@ jobs:
         with:
           init-shell: none
       - run: .ci/run
+
+  # The end-to-end tests drive terminals, signals and namespaces as Linux has them, so these two run the rest.
+  other-systems:
+    strategy:
+      fail-fast: false
+      matrix:
+        system: [macos-latest, windows-latest]
+    runs-on: ${{ matrix.system }}
+    timeout-minutes: 60
+    defaults:
+      run:
+        shell: bash
+    steps:
+      - run: git config --global core.autocrlf false
+      - uses: actions/checkout@v4
+      - name: Install Rust
+        run: |
+          rustup toolchain install 1.95 --profile minimal
+          rustup default 1.95
+      - run: cargo test --locked --workspace --exclude xtask --exclude greentic-bench --exclude xtask-snapshot --lib
+      - run: cargo run --locked -- run packs/weather --input '{"q_location":"Oslo"}' --replay packs/weather/samples.yaml
