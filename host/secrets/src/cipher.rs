@@ -1,3 +1,5 @@
+//! The one place that encrypts. Secrets, stored runs and the state that a client carries are all sealed here.
+
 use aes_gcm::aead::{Aead, Payload};
 use aes_gcm::{Aes256Gcm, KeyInit};
 use base64::Engine;
@@ -9,14 +11,14 @@ type Nonce = [u8; 12];
 
 /// AES-256-GCM. The label is authenticated too, so sealed text cannot be moved to another name.
 #[derive(Clone)]
-pub(crate) struct Cipher {
+pub struct Cipher {
     aes: Aes256Gcm,
     /// What keys for other purposes are derived from.
     root: KeyBytes,
 }
 
 impl Cipher {
-    pub(crate) fn new(key: KeyBytes) -> Self {
+    pub fn new(key: KeyBytes) -> Self {
         Self { aes: Aes256Gcm::new(&key.into()), root: blake3::derive_key("greentic derived keys 1", &key) }
     }
 
@@ -25,14 +27,14 @@ impl Cipher {
     }
 
     /// A fresh nonce and the ciphertext, in base64.
-    pub(crate) fn seal(&self, label: &str, text: &str) -> String {
+    pub fn seal(&self, label: &str, text: &str) -> String {
         let nonce: Nonce = rand::random();
         let sealed = self.aes.encrypt(&nonce.into(), Payload { msg: text.as_bytes(), aad: label.as_bytes() });
         STANDARD.encode([&nonce[..], &sealed.expect("GCM takes up to 64 GiB")].concat())
     }
 
     /// `None` if the key or the label is another, or the text was changed.
-    pub(crate) fn open(&self, label: &str, sealed: &str) -> Option<SecretString> {
+    pub fn open(&self, label: &str, sealed: &str) -> Option<SecretString> {
         let bytes = STANDARD.decode(sealed).ok()?;
         let (nonce, msg): (&Nonce, _) = bytes.split_first_chunk()?;
         let text = self.aes.decrypt(&(*nonce).into(), Payload { msg, aad: label.as_bytes() }).ok()?;

@@ -12,6 +12,7 @@ mod resolver;
 mod sealer;
 mod store;
 
+pub use cipher::Cipher;
 pub use envelope::{open_under, seal_under};
 pub use oauth::{
     CodeRequest, Issuer, KnownClient, Login, LoginFlow, LoginLife, LoginOptions, LoginStep, LoginTarget, OpenIdClient,

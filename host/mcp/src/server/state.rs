@@ -4,10 +4,8 @@ use std::collections::HashSet;
 use std::sync::{Mutex, PoisonError};
 use std::time::SystemTime;
 
-use aes_gcm::Aes256Gcm;
-use aes_gcm::aead::{Aead, KeyInit, Payload};
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use greentic_catalog::Failure;
+use greentic_secrets::Cipher;
 use greentic_store::Store;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Serialize;
@@ -16,13 +14,12 @@ use serde_json::json;
 
 use crate::protocol::TIME_TO_ANSWER;
 
-const NONCE_BYTES: usize = 12;
 /// Far more answers than people give before their states expire.
 const MAX_SPENT: usize = 100_000;
 
 /// Encrypts as well as signs, because a flow's state holds results that were never meant for the client.
 pub(super) struct Sealer {
-    key: [u8; 32],
+    cipher: Cipher,
     /// The newer and the older half of the states that have been acted on.
     spent: Mutex<[HashSet<blake3::Hash>; 2]>,
 }
@@ -32,7 +29,7 @@ impl Sealer {
         // The context names the format, so state of another version does not open.
         let derive =
             |key: &SecretString| blake3::derive_key("greentic request state 2", key.expose_secret().as_bytes());
-        Self { key: key.map_or_else(rand::random, derive), spent: Mutex::default() }
+        Self { cipher: Cipher::new(key.map_or_else(rand::random, derive)), spent: Mutex::default() }
     }
 
     pub(super) fn seal(&self, question: &impl Serialize, call: &[u8]) -> String {
@@ -40,11 +37,7 @@ impl Sealer {
     }
 
     fn seal_until(&self, expiry: SystemTime, question: &impl Serialize, call: &[u8]) -> String {
-        let nonce: [u8; NONCE_BYTES] = rand::random();
-        let plain = json!([expiry, question]).to_string();
-        let sealed =
-            Aes256Gcm::new(&self.key.into()).encrypt(&nonce.into(), Payload { msg: plain.as_bytes(), aad: call });
-        BASE64_URL_SAFE_NO_PAD.encode([&nonce[..], &sealed.expect("state is far below GCM's limit")].concat())
+        self.cipher.seal(&blake3::hash(call).to_hex(), &json!([expiry, question]).to_string())
     }
 
     /// False if `state` has been acted on before, here or at a replica that shares `store`. A second use would repeat what
@@ -66,10 +59,8 @@ impl Sealer {
     }
 
     pub(super) fn open<T: DeserializeOwned>(&self, state: &str, call: &[u8]) -> Option<T> {
-        let bytes = BASE64_URL_SAFE_NO_PAD.decode(state).ok()?;
-        let (nonce, msg) = bytes.split_first_chunk::<NONCE_BYTES>()?;
-        let plain = Aes256Gcm::new(&self.key.into()).decrypt(&(*nonce).into(), Payload { msg, aad: call }).ok()?;
-        let (expiry, question): (SystemTime, _) = serde_json::from_slice(&plain).ok()?;
+        let plain = self.cipher.open(&blake3::hash(call).to_hex(), state)?;
+        let (expiry, question): (SystemTime, _) = serde_json::from_str(plain.expose_secret()).ok()?;
         (SystemTime::now() < expiry).then_some(question)
     }
 }
