@@ -5,7 +5,7 @@ use greentic::Program;
 
 use crate::support::{Project, Run, Terminal, guest};
 
-fn definitions() -> impl Iterator<Item = clap::Command> {
+pub(crate) fn definitions() -> impl Iterator<Item = clap::Command> {
     Program::value_variants().iter().map(|program| {
         let mut definition = program.definition().disable_help_subcommand(true);
         definition.build();
@@ -14,7 +14,7 @@ fn definitions() -> impl Iterator<Item = clap::Command> {
 }
 
 /// The words that name `command`, and those that name each subcommand below it.
-fn paths(command: &clap::Command) -> Vec<Vec<String>> {
+pub(crate) fn paths(command: &clap::Command) -> Vec<Vec<String>> {
     let below = command.get_subcommands().flat_map(paths);
     std::iter::once(Vec::new()).chain(below).map(|rest| [vec![command.get_name().to_owned()], rest].concat()).collect()
 }

@@ -39,6 +39,7 @@ mod scripts;
 mod search;
 mod secrets;
 mod serve;
+mod snapshots;
 mod state;
 mod telemetry;
 mod toolmaps;
