@@ -1,4 +1,4 @@
-//! Follows each page of `docs/guides` as a reader would, from an empty home and against a real Gitea.
+//! Follows the README and each page of `docs/guides` as a reader would, from an empty home and against a real Gitea.
 //!
 //! A block whose first line is the comment `# NAME` or `// NAME` is saved as that file. In a `console` block each `$` command
 //! is run, and must print the lines below it in that order, where `...` stands for any text. It must fail only if those
@@ -20,15 +20,16 @@ use crate::shell;
 const GITEA_IN_GUIDES: &str = "https://git.example.com";
 const PORT_IN_GUIDES: &str = "8080";
 /// This guide installs compilers and libraries, so its reader keeps this machine's settings.
-const NEEDS_TOOLCHAINS: &str = "write-a-tool.md";
+const NEEDS_TOOLCHAINS: &str = "docs/guides/write-a-tool.md";
 
 pub fn run(bench: &Bench) -> Result<()> {
     let Some(library) = Library::open(bench)? else { return Ok(()) };
     let mut guides = fs_err::read_dir(shell::root().join("docs/guides"))?.collect::<Result<Vec<_>, _>>()?;
     guides.sort_by_key(fs_err::DirEntry::file_name);
-    for guide in guides.iter().map(|guide| guide.file_name().display().to_string()) {
+    let guides = guides.iter().map(|guide| format!("docs/guides/{}", guide.file_name().display()));
+    for (number, guide) in ["README.md".to_owned()].into_iter().chain(guides).enumerate() {
         println!(" {guide}");
-        library.follow(&guide, &bench.commands, &bench.path(&guide))?;
+        library.follow(&guide, &bench.commands, &bench.path(&format!("home-{number}")))?;
     }
     Ok(())
 }
@@ -60,11 +61,11 @@ impl Library {
     /// Follows `guide` with the programs in the folder `commands`, in the new folder `home`.
     pub fn follow(&self, guide: &str, commands: &Path, home: &Path) -> Result<()> {
         fs_err::create_dir(home)?;
-        let text = fs_err::read_to_string(shell::root().join("docs/guides").join(guide))?;
+        let text = fs_err::read_to_string(shell::root().join(guide))?;
         let reader = || if guide == NEEDS_TOOLCHAINS { developer(commands, home) } else { self.reader(commands, home) };
         let [port] = free_ports()?;
         let text = text.replace(PORT_IN_GUIDES, &port.to_string()).replace(GITEA_IN_GUIDES, &self.origin);
-        follow(&text, home, port, reader).with_context(|| format!("docs/guides/{guide}"))
+        follow(&text, home, port, reader).with_context(|| guide.to_owned())
     }
 
     /// A shell that has nothing but the system's programs, ours and two users' keys.

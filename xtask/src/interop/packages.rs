@@ -11,7 +11,7 @@ use crate::dist::Release;
 use crate::shell;
 
 const UV_VERSION: &str = "0.14.0";
-const FIRST_GUIDE: &str = "api-for-a-client.md";
+const FIRST_GUIDE: &str = "docs/guides/api-for-a-client.md";
 
 pub fn run(bench: &Bench) -> Result<()> {
     let release = Release { commands: &bench.commands, folder: &bench.path(""), is_compressed: false };
