@@ -238,6 +238,13 @@ fn a_hint_cannot_fetch_the_variable_that_holds_another_sources_secret() {
 }
 
 #[test]
+fn a_hint_cannot_fetch_the_variable_that_holds_the_databases_url() {
+    let project = pack("env: {passthrough: [KEY, MODE]}");
+    project.greentic(&["allow", "p", "--yes"]).ok();
+    assert_eq!(env_of(&project, &["--database", "env:KEY"]), json!({"MODE": "fast"}));
+}
+
+#[test]
 fn a_shared_secret_does_not_fall_to_a_rival_when_its_owner_cannot_load() {
     let project = pack("");
     let rival = "{id: lab, wasm: lab.wasm, capabilities: {host: {secrets: {required: [K]}}}}";

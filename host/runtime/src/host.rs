@@ -245,6 +245,10 @@ impl Host {
         self.bindings().servers.iter().any(|bound| bound.name == server)
     }
 
+    pub(crate) fn database(&self) -> Option<&SecretSource> {
+        self.0.database.as_ref()
+    }
+
     pub(crate) fn stored(&self) -> &Stored {
         &self.0.stored
     }

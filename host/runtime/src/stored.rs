@@ -85,9 +85,9 @@ impl Host {
             let hidden = grants.flat_map(|grant| {
                 hidden_variables(&grant.secrets).chain(grant.host_secrets().flat_map(|(_, source)| source.variables()))
             });
-            hidden.map(str::to_owned).collect()
+            hidden.chain(self.database().into_iter().flat_map(|source| source.variables())).map(str::to_owned).collect()
         });
-        variable.starts_with("GREENTIC_STORE_KEY") || variables.contains(variable)
+        variable.starts_with("GREENTIC_STORE_KEY") || variable == "GREENTIC_DATABASE" || variables.contains(variable)
     }
 
     /// Forgets all that was granted to a source, whose files may be broken or gone.

@@ -53,7 +53,10 @@ impl Store {
 
     /// Fails unless a replica can work with this store. The failure is `transient` if the database is only out of reach.
     pub async fn check(&self) -> Result<(), Failure> {
-        self.transaction(|rows| rows.check_key()).await
+        self.transaction(|rows| rows.check_key()).await.map_err(|failure| match self.engine() {
+            Engine::Postgres(postgres) => postgres.outage().unwrap_or(failure),
+            Engine::Sqlite(_) => failure,
+        })
     }
 
     /// False until something has been stored, so that a reader need not create the file.

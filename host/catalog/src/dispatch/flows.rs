@@ -4,6 +4,7 @@
 //! none of its writes.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -11,6 +12,9 @@ use super::approval::key_of;
 use super::call::UNJUDGED;
 use super::{Approvals, KeptRun};
 use crate::{Answer, CallContext, Entry, Failure, FailureKind, Outcome, Tool, Trace};
+
+/// While the store is out of reach.
+const RELEASE_EVERY: Duration = Duration::from_secs(1);
 
 impl Entry {
     pub(super) async fn call_flow(
@@ -81,9 +85,17 @@ struct Resumed {
 
 impl Resumed {
     async fn release(mut self, may_resume_again: bool) {
-        // If the store fails here, the run stays marked as underway, which repeats nothing.
-        if let Some(ticket) = self.ticket.take() {
-            self.approvals.release_run(ticket, may_resume_again).await.ok();
+        let Some(ticket) = self.ticket.take() else { return };
+        // A release that may have happened is not repeated, since another call may have taken the run by then.
+        let must_retry = |released: Result<(), Failure>| released.is_err_and(|it| it.transient && !it.may_have_written);
+        if must_retry(self.approvals.release_run(ticket, may_resume_again).await) {
+            // A run that stays marked as underway is forgotten in the end, and its call then starts afresh.
+            let approvals = self.approvals.clone();
+            tokio::spawn(async move {
+                while must_retry(approvals.release_run(ticket, may_resume_again).await) {
+                    tokio::time::sleep(RELEASE_EVERY).await;
+                }
+            });
         }
     }
 }

@@ -73,11 +73,17 @@ impl Postgres {
         Self(Arc::new(Pool { url: Arc::new(url), state: Mutex::default(), has_work: Condvar::new() }))
     }
 
+    /// Why no connection can be made. It is `transient` only if nobody has to correct anything, while work always fails as
+    /// `transient` during an outage, since the pool keeps trying.
+    pub(crate) fn outage(&self) -> Option<Failure> {
+        locked(&self.0.state).outage.clone()
+    }
+
     pub(crate) fn submit(&self, subject: Option<String>, job: Box<dyn Job>) {
         let mut state = locked(&self.0.state);
         if let Some(outage) = state.outage.clone() {
             drop(state);
-            return job.end(Err(outage));
+            return job.end(Err(outage.transient()));
         }
         state.queue.push_back(Waiting { subject, since: Instant::now(), job });
         self.0.has_work.notify_one();
@@ -130,7 +136,7 @@ impl Pool {
                     let (is_first, failed) =
                         (state.outage.replace(failure.clone()).is_none(), std::mem::take(&mut state.queue));
                     drop(state);
-                    failed.into_iter().for_each(|waiting| waiting.job.end(Err(failure.clone())));
+                    failed.into_iter().for_each(|waiting| waiting.job.end(Err(failure.clone().transient())));
                     if is_first {
                         tracing::warn!("{failure}");
                         kept = self.reconnect();

@@ -13,7 +13,7 @@ use tokio::time::{Instant, timeout};
 
 use super::Postgres;
 use super::connection::{Connection, lock_key};
-use crate::engine::{locked, unusable};
+use crate::engine::unusable;
 use crate::params::params;
 use crate::rows::Rows;
 
@@ -36,7 +36,7 @@ impl Presence {
 
 impl Postgres {
     pub(crate) async fn announce(&self, worker: &str) -> Result<Presence, Failure> {
-        if let Some(outage) = locked(&self.0.state).outage.clone() {
+        if let Some(outage) = self.outage() {
             return Err(outage);
         }
         let (url, key, is_lost) = (self.0.url.clone(), key_of(worker), Arc::<AtomicBool>::default());

@@ -90,7 +90,7 @@ async fn a_store_of_a_later_version_is_refused_and_left_as_it_is() {
         None => ("PRAGMA user_version = 99", "PRAGMA user_version"),
     };
     fixture.sql(set).await;
-    let failure = fixture.replica().waiting_approvals().await.err().unwrap();
+    let failure = fixture.replica().check().await.unwrap_err();
     assert!(failure.message.contains("has format version 99") && !failure.transient, "{failure}");
     assert_eq!([fixture.sql(get).await, fixture.sql("SELECT key FROM approvals").await], [["99"], ["key"]]);
 }
