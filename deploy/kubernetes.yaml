@@ -36,7 +36,7 @@ spec:
           image: greentic:0.1.0
           args:
             - serve
-            - /srv/greentic/api.yaml
+            - /etc/greentic/api.yaml
             - --bindings=/etc/greentic/bindings.yaml
             - --http=0.0.0.0:8080
             - --public-url=https://mcp.example.com
@@ -82,9 +82,7 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
           volumeMounts:
-            # A source's state, runs and approvals go by its real path. Without `subPath` that differs in every pod.
-            - {name: files, mountPath: /srv/greentic/api.yaml, subPath: api.yaml, readOnly: true}
-            # Mounted as a folder, so that changed callers and rules reach running pods.
+            # Without `subPath`, so that a change to the ConfigMap reaches running pods.
             - {name: files, mountPath: /etc/greentic, readOnly: true}
             - {name: home, mountPath: /var/lib/greentic}
       volumes:

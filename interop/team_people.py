@@ -52,6 +52,8 @@ class Browser:
 
     async def follow(self, response: httpx2.Response) -> httpx2.Response:
         while response.next_request and response.next_request.url.path != HANDED_OVER:
+            # A browser sends `Origin` with a form, and not with the GET that a redirect leads to.
+            response.next_request.headers.pop("origin", None)
             response = await self.http.send(response.next_request)
         return response
 

@@ -71,7 +71,7 @@ fn add(project: &Project, what: &str, flags: &[&str]) -> Run {
     project.greentic(&[&["add", what, "--yes"], flags].concat())
 }
 
-fn at_terminal(project: &Project, args: &[&str]) -> Terminal {
+pub(crate) fn at_terminal(project: &Project, args: &[&str]) -> Terminal {
     let mut command = project.command("/usr/bin/setsid");
     command.args(["--ctty", "--wait", env!("CARGO_BIN_EXE_greentic")]).args(args);
     Terminal::start(command)

@@ -11,7 +11,7 @@ use crate::support::{Api, KEY, guest, json_reply, raw_server};
 
 #[test]
 fn the_inner_host_keeps_its_keys_and_its_rules() {
-    let api = Api::start(|request| json_reply(json!({"echo": request.header("x-key")})));
+    let api = Api::start(|request| json_reply(json!({"echo": request.header("authorization")})));
     let plant = plant().env("KEY", KEY);
     let rule = json!({"tools": "lab__fail", "when": "caller.id == 'tunnel:plant'", "then": "deny", "reason": "Not from outside."});
     plant.write("rules.json", json!({"rules": [rule]}).to_string());
@@ -20,9 +20,10 @@ fn the_inner_host_keeps_its_keys_and_its_rules() {
 
     let listed = pair.ask(ANN, &message(1, "tools/list", json!({})))["result"]["tools"].to_string();
     assert!(listed.contains("plant__http") && !listed.contains("plant__fail"), "{listed}");
-    let request = json!({"url": api.url("/"), "method": "POST", "headers": {"x-key": "<key>"}, "secrets": ["key"]});
+    let request =
+        json!({"url": api.url("/"), "method": "POST", "headers": {"authorization": "<key>"}, "secrets": ["key"]});
     let reply = pair.call(ANN, "http", request).to_string();
-    assert_eq!(api.only_request().header("x-key"), Some(KEY));
+    assert_eq!(api.only_request().header("authorization"), Some(KEY));
     assert!(reply.contains("[secret]") && !reply.contains("s3cr3t"), "{reply}");
 
     let elsewhere = Api::replying(json!({}));

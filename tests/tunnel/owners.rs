@@ -7,8 +7,9 @@ use tokio_tungstenite::tungstenite::handshake::server::{Request, Response};
 use tokio_tungstenite::tungstenite::{self, Message, WebSocket};
 
 use super::{ANN, BOB, Pair, dial, hub, plant};
+use crate::add::at_terminal;
 use crate::serve::client::{Served, call, stateless, text};
-use crate::support::{Project, Terminal};
+use crate::support::Project;
 
 /// An outer server that sends the inner host whatever a test likes.
 struct BareHub {
@@ -61,9 +62,7 @@ fn an_inner_approval_is_given_only_inside_and_only_to_the_caller_who_asked() {
     pair.hub.greentic(&["approvals", "list"]).ok().never_shows(id);
     pair.plant.greentic(&["approvals", "list"]).ok().prints(id).prints("tunnel:plant/ann");
 
-    let mut approve = pair.plant.command("greentic");
-    approve.args(["approvals", "approve", id]);
-    assert_eq!(Terminal::start(approve).answer("[y/N]", "y").finish().0, 0);
+    assert_eq!(at_terminal(&pair.plant, &["approvals", "approve", id]).answer("[y/N]", "y").finish().0, 0);
     assert!(text(&pair.ask(BOB, &request)).contains("needs a person's approval"));
     assert_eq!(text(&pair.ask(ANN, &request)), "done");
 }

@@ -8,7 +8,7 @@ use crate::support::{Api, Run, reply};
 fn dial_once(url: &str, token: &str) -> Run {
     let run =
         plant().env("TOKEN", token).greentic(&["serve", "lab.wasm", "--tunnel", url, "--tunnel-token", "env:TOKEN"]);
-    run.exits(1).never_shows(token)
+    run.exits(2).never_shows(token)
 }
 
 #[test]
@@ -51,6 +51,6 @@ fn the_outer_side_needs_a_good_token_and_a_port() {
         .says("the tunnel `plant` is not connected, so nothing was sent")
         .says("only `greentic serve --http` takes tunnels");
     hub.write("token", "tiny-token");
-    let refused = hub.greentic(&["serve", "--bindings", "hub.json", "--http", "0"]).exits(1);
+    let refused = hub.greentic(&["serve", "--bindings", "hub.json", "--http", "0"]).exits(2);
     refused.says("the tunnel `plant`: a tunnel's token needs at least 16 characters").never_shows("tiny-token");
 }
