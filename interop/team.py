@@ -52,7 +52,9 @@ nodes:
 
 def greentic(*words: str, typed: str = "") -> str:
     """As an operator at a machine that has the database and none of the replicas' folders."""
-    return subprocess.check_output([SETTINGS["program"], *words], input=typed, text=True)
+    ended = subprocess.run([SETTINGS["program"], *words], input=typed, text=True, capture_output=True, check=False)
+    assert ended.returncode == 0, f"{words}: {ended.stdout}{ended.stderr}"
+    return ended.stdout
 
 
 def caller(name: str) -> str:
@@ -178,14 +180,13 @@ async def start_runs_while_killing(members: list[Member], victim: subprocess.Pop
 
 
 def settle_doubts(accepted: dict[str, str], settled: set[str]) -> bool:
-    """Does what an operator would for each write in doubt. Returns whether every accepted run has ended."""
+    """Lets each run with a write in doubt go on, and returns whether every accepted run has ended.
+
+    No such write is made again: Gitea may still be working on it, and a second comment must be the server's fault.
+    """
     known = runs()
     for run in (run for run in known if run.get("in_doubt") and run["session_id"] not in settled):
-        if run["session_id"] in accepted:
-            has_written = any(it["body"] == accepted[run["session_id"]] for it in comments(LOAD_ISSUE))
-        else:
-            has_written = len(comments(TICKS_ISSUE)) == len(ticks(known))
-        greentic("runs", "resume", run["session_id"], "--done" if has_written else "--repeat")
+        greentic("runs", "resume", run["session_id"], "--done")
         settled.add(run["session_id"])
     statuses = Counter(run["status"] for run in known if run["session_id"] in accepted)
     assert statuses.total() == RUNS and set(statuses) <= {"Queued", "Running", "Waiting", "Success"}, statuses
@@ -211,8 +212,11 @@ async def survive_a_kill(members: list[Member], replicas: list[subprocess.Popen[
     accepted = await start_runs_while_killing(members, replicas[0])
     settled: set[str] = set()
     await until("every accepted run has ended", lambda: settle_doubts(accepted, settled))
-    written = [(it["body"], it["user"]["login"]) for it in comments(LOAD_ISSUE)]
-    assert sorted(written) == sorted((text, text.split()[-1]) for text in accepted.values()), written
+    written = Counter((it["body"], it["user"]["login"]) for it in comments(LOAD_ISSUE))
+    for run, text in accepted.items():
+        times = written.pop((text, text.split()[-1]), 0)
+        assert times == 1 or (times == 0 and run in settled), f"`{text}` was written {times} times"
+    assert not written, f"no accepted run should have written {written}"
     print(f"  {RUNS} runs and a kill: none lost, no write repeated, {len(settled)} waited with a write in doubt")
 
     so_far = len(comments(TICKS_ISSUE))
@@ -221,10 +225,11 @@ async def survive_a_kill(members: list[Member], replicas: list[subprocess.Popen[
         survivor.terminate()
     assert [survivor.wait() for survivor in replicas[1:]] == [0, 0]
     known = runs()
-    starts, ended = ticks(known), ticks([run for run in known if run["status"] == "Success"])
+    starts = ticks(known)
+    certain = ticks([run for run in known if run["status"] == "Success" and run["session_id"] not in settled])
     each_tick_fired_once(starts, served_since)
-    # The last run may have been left to the next server, before or after its write.
-    assert len(starts) - 1 <= len(ended) <= len(comments(TICKS_ISSUE)) <= len(starts), (starts, ended)
+    # One run may have been in doubt, and the last may have been left to the next server.
+    assert len(starts) - 2 <= len(certain) <= len(comments(TICKS_ISSUE)) <= len(starts), (starts, certain)
     print(f"  {len(starts)} ticks in {starts[0] - starts[-1]:.0f} s, none of them twice")
 
 
