@@ -81,10 +81,10 @@ fn balancer(port: u16, [first, second]: [u16; 2]) -> String {
            listen 127.0.0.1:{port} ssl http2;
            ssl_certificate server.pem; ssl_certificate_key server.key;
            ssl_client_certificate ca.pem; ssl_verify_client on;
-           location /no-upgrade/ {{ proxy_pass http://replicas/; }}
+           location /no-upgrade/ {{ proxy_pass http://replicas/; proxy_set_header Host $http_host; }}
            location /tunnel/ {{
              proxy_pass http://replicas; proxy_http_version 1.1; proxy_read_timeout {}s;
-             proxy_set_header Upgrade $http_upgrade; proxy_set_header Connection upgrade;
+             proxy_set_header Host $http_host; proxy_set_header Upgrade $http_upgrade; proxy_set_header Connection upgrade;
            }}
          }}",
         PROXY_TIMEOUT.as_secs()
