@@ -15,7 +15,7 @@ fn once_it_is(console: &Console, id: &str, state: &str) -> Value {
 fn a_run_is_answered_or_cancelled_and_an_answer_goes_only_to_the_question_that_was_shown() {
     let shop = Shop::new(&[(
         "main",
-        "nodes: {a: {qa.process: {questions: [{id: size, type: integer, prompt: 'How many?'}]}}}",
+        "nodes: {a: {qa.process: {questions: [{id: size, answer_type: integer, prompt: 'How many?'}]}}}",
     )]);
     let (served, console) = (shop.serve(&[]), Console::start(&shop.project, &[guest("lab")]));
     let [first, second] = [(); 2].map(|()| begin(&served, json!({})));
