@@ -12,11 +12,11 @@ use crate::support::{Project, guest};
 
 const TOKEN: &str = "the-token-of-the-plant";
 /// Of the outer server's two callers.
-const ANN: &str = "Bearer the-token-of-ann-0123";
-const BOB: &str = "Bearer the-token-of-bob-0123";
+pub(crate) const ANN: &str = "Bearer the-token-of-ann-0123";
+pub(crate) const BOB: &str = "Bearer the-token-of-bob-0123";
 
 /// The outer server's folder. `keys` join the entry of its tunnel `plant`.
-fn hub(keys: Value) -> Project {
+pub(crate) fn hub(keys: Value) -> Project {
     let mut plant = json!({"name": "plant", "transport": "tunnel", "auth": {"bearer": {"file": "token"}}});
     plant.as_object_mut().unwrap().extend(keys.as_object().cloned().unwrap_or_default());
     let callers = json!([{"id": "ann", "token": {"env": "ANN"}}, {"id": "bob", "token": {"env": "BOB"}}]);
@@ -31,7 +31,7 @@ fn serve_hub(project: &Project) -> Served {
 }
 
 /// The inner host's folder, which shares nothing with the outer server's.
-fn plant() -> Project {
+pub(crate) fn plant() -> Project {
     let project = Project::new().env("TOKEN", TOKEN);
     project.copy(guest("lab"), "lab.wasm");
     project
@@ -44,15 +44,15 @@ fn dial(project: &Project, address: &str, sources: &[&str]) -> Served {
 }
 
 /// An outer server and an inner host that has connected to it.
-struct Pair {
-    outer: Served,
+pub(crate) struct Pair {
+    pub(crate) outer: Served,
     inner: Served,
     hub: Project,
     plant: Project,
 }
 
 impl Pair {
-    fn start(hub: Project, plant: Project, inner_args: &[&str]) -> Self {
+    pub(crate) fn start(hub: Project, plant: Project, inner_args: &[&str]) -> Self {
         let outer = serve_hub(&hub);
         let inner = dial(&plant, &outer.address, inner_args);
         outer.says("[plant] the tunnel is connected");

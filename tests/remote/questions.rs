@@ -10,6 +10,7 @@ use super::{bind, call_far, method, result};
 use crate::serve::client::{Response, Served, call, eventually, initialize, message, stateless, text};
 use crate::serve::guard::{AUDIENCE, ISSUER, bearer};
 use crate::support::{Api, Project, json_reply, reply};
+use crate::tunnel;
 
 fn question() -> Value {
     let schema = json!({"type": "object", "properties": {"name": {"type": "string"}}, "required": ["name"]});
@@ -147,16 +148,32 @@ fn a_served_flow_passes_the_question_on_and_a_script_cannot() {
     project.greentic(&["script", "mcp:far", "--bindings", "b.yaml", "-e", script]).ok().prints("cancel");
 }
 
-#[test]
-fn a_question_that_could_be_either_of_two_callers_is_put_to_neither() {
-    let fake = Fake::start(|method, _, wire| {
+/// A server that asks once it has two calls, and gives both the client's refusal as their result.
+fn asking_during_two_calls() -> Fake {
+    Fake::start(|method, _, wire| {
         let second = (method == "tools/call")
             .then(|| std::iter::from_fn(|| wire.receive()).find(|it| it["method"] == method))??;
         wire.send(question());
         let refusal = said(&wire.receive()?["error"]["message"]);
         wire.send(result(&second, refusal.clone()));
         Some(refusal)
-    });
+    })
+}
+
+#[test]
+fn a_question_that_could_be_either_of_two_callers_beyond_a_tunnel_is_put_to_neither() {
+    let (fake, plant) = (asking_during_two_calls(), tunnel::plant());
+    bind(&plant, json!([fake.binding("far")]));
+    let pair = tunnel::Pair::start(tunnel::hub(json!({})), plant, &["--bindings", "b.yaml"]);
+    let request = stateless(call(1, "plant__far__work", json!({})));
+    for call in [tunnel::ANN, tunnel::BOB].map(|token| pair.outer.begin_post(&request, &[("authorization", token)])) {
+        assert!(text(&Response::from(call).message()).contains("cannot tell which user"));
+    }
+}
+
+#[test]
+fn a_question_that_could_be_either_of_two_callers_is_put_to_neither() {
+    let fake = asking_during_two_calls();
     let (project, key) = (Project::new(), rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap());
     bind(project.write("key.pem", key.public_key_pem()), json!([fake.binding("far")]));
     let flags = ["--bindings", "b.yaml", "--jwt-keys", "key.pem", "--jwt-issuer", ISSUER, "--jwt-audience", AUDIENCE];
