@@ -25,7 +25,9 @@ export function writeAuditLog(write, length) {
     n % 50 === 7 ? { outcome: "tool", status: 500 } : { outcome: "ok", status: 200 };
   const fileOf = (/** @type {(typeof entries)[number]} */ { time, arguments: { number } }) =>
     `writes-${time.slice(0, 10)}-${String(1 + Math.floor(number / PER_FILE)).padStart(4, "0")}-90d-256mb.jsonl`;
-  for (const [file, own] of Map.groupBy(entries, fileOf)) {
+  const files = entries.map(fileOf);
+  for (const file of new Set(files)) {
+    const own = entries.filter((_, n) => files[n] === file);
     const lines = own.flatMap((entry) => [entry, { version: 1, id: entry.id, ...ending(entry.arguments.number) }]);
     write(`home/data/audit/${file}`, lines.map((line) => `${JSON.stringify(line)}\n`).join(""));
   }

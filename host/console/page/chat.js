@@ -128,7 +128,7 @@ function conversation(id, listChanged) {
         );
       fill(top, heading(model.name ? `${model.name} at ${model.origin}` : "", stored?.title ?? "New chat", "", remove));
       chooser.set(tools, isChosen ? chooser.value() : (stored?.choice ?? lastChoice.get()));
-      isChosen = true;
+      isChosen = tools.length > 0;
       chooser.element.hidden = form.hidden = !model.name;
       const advice =
         "The model calls the chosen tools under your rules. A call that needs approval waits for you here.";

@@ -75,7 +75,7 @@ export function toolInserter(source, box) {
     await searched;
     hits.querySelector("button")?.click();
   });
-  return card("Insert a tool", null, search, hits);
+  return card("Insert a tool", null, h("div", "stack", search, hits));
 }
 
 /**

@@ -55,7 +55,7 @@ export const tests = {
     await box(page).fill(FLOW.replace("get_stock", "get_stok"));
     await page.getByRole("button", { name: "Line 6" }).waitFor();
     await page.reload();
-    await sees(page.locator(".marks"), "get_stok");
+    await sees(page.locator(".marks"), "has no tool");
     await inspect("editor");
   },
 
