@@ -65,6 +65,9 @@ fn an_api_is_enabled_with_its_key_and_gets_nothing_that_the_console_was_given() 
     assert_eq!((&listing["added_as"], &listing["is_loaded"]), (&json!("forge"), &json!(true)));
     assert_failed(&enable(&console, "forge.example", &[]), "has been added already");
 
+    let with_a_model = console.act("model", json!({})).unwrap()["command"].to_string();
+    assert!(with_a_model.contains("lab.wasm --bindings b.json") && !with_a_model.contains("forge"), "{with_a_model}");
+
     // It is an added source like any other, and a console that is given no source has it.
     project.call("forge", "get_user", json!({}), &[]).ok();
     let later = Console::start(&project, &["--bindings", "b.json"]);

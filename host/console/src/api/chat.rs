@@ -103,7 +103,9 @@ impl Api {
     pub(super) fn describe_model(&self) -> Value {
         let example =
             ["--endpoint", "https://api.openai.com/v1", "--model", "gpt-4o-mini", "--key", "env:OPENAI_API_KEY"];
-        let (references, flags) = (self.references(), self.flags.iter().map(String::as_str));
+        let (mut references, flags) = (self.references(), self.flags.iter().map(String::as_str));
+        // A source that the command named would get the secrets in these flags.
+        references.retain(|name| !self.host.resolve(name).is_ok_and(|identity| self.host.is_kept_apart(&identity)));
         let words = ["console"].into_iter().chain(references.iter().map(String::as_str)).chain(flags).chain(example);
         match &self.model {
             Some(Model { name, endpoint, .. }) => {
