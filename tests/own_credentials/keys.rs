@@ -47,6 +47,26 @@ fn nobody_gets_the_operators_secret_or_anothers_whatever_it_is_called() {
 }
 
 #[test]
+fn a_key_that_the_operator_recorded_under_another_scheme_is_not_sent_for_a_caller() {
+    let Team { project, api } = Team::new(json!({}));
+    let team = Team { project: project.env("MINE", OPERATORS_KEY), api };
+    let mut description: Value = serde_json::from_str(&team.project.read("api.json")).unwrap();
+    description["components"]["securitySchemes"]["first"] = json!({"type": "http", "scheme": "bearer"});
+    description["security"] = json!([{"first": []}, {"token": []}]);
+    team.project.write("api.json", description.to_string());
+    team.project
+        .greentic(&["allow", "api.json", "--yes", "--allow-net", &team.api.origin, "--secret", "first=env:MINE"])
+        .ok();
+    team.project.call("api.json", "list_issues", json!({"repo": "web"}), &[]).ok();
+
+    team.give_key("bob");
+    let served = team.serve(&[]);
+    link_in(&list_issues(&served, "ann"));
+    list_issues(&served, "bob");
+    assert_eq!(team.keys_sent(), [OPERATORS_KEY.to_owned(), key_of("bob")]);
+}
+
+#[test]
 fn a_key_that_is_changed_or_removed_at_one_replica_stops_at_once_there_and_soon_at_the_other() {
     let team = Team::new(json!({}));
     ["ann", "bob"].into_iter().for_each(|caller| team.give_key(caller));

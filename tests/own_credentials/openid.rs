@@ -74,6 +74,7 @@ fn an_approvers_groups_may_come_from_userinfo() {
     let (team, provider) = (Team::new(json!({"callers": null, "secrets": {}, "rules": rules})), Provider::start());
     let served = serve(&team, &provider);
     let link = link_in(&send_as(&served, &provider, "ann", &call(1, "api__drop_issues", json!({"repo": "web"}))));
+    provider.state().id_claims = json!({"groups": []});
     for (user, status, shown) in
         [("bob", 403, "not yours to decide"), ("ann", 403, "their own call"), ("lea", 200, "Approve")]
     {

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{NAME, OPERATORS_KEY, Team, key_of};
+use super::{NAME, OPERATORS_KEY, SITE, Team, key_of};
 use crate::support::Tracker;
 
 #[test]
@@ -60,6 +60,26 @@ fn what_all_callers_share_cannot_have_a_secret_that_is_each_callers_own() {
 fn a_server_with_no_key_to_encrypt_them_does_not_start() {
     let flags = ["serve", "api.json", "--secret", "token=store:api/{caller}", "--token", "env:KEY", "--http", "0"];
     Tracker::new("").project.greentic(&flags).says("is stored encrypted").says("GREENTIC_STORE_KEY_FILE");
+}
+
+#[test]
+fn a_server_that_cannot_know_its_address_says_that_its_links_will_not_work() {
+    let team = Team::new(json!({}));
+    // The missing certificate ends the command before it listens.
+    let flags = [
+        "serve",
+        "api.json",
+        "--bindings",
+        "bindings.yaml",
+        "--http",
+        "0.0.0.0:0",
+        "--tls-cert",
+        "no.pem",
+        "--tls-key",
+        "no.pem",
+    ];
+    team.project.greentic(&flags).says("will name localhost");
+    team.project.greentic(&[&flags[..], &["--public-url", SITE]].concat()).says("no.pem").never_shows("localhost");
 }
 
 #[test]

@@ -36,6 +36,7 @@ impl Pages {
         if session.caller.groups().next().is_none() {
             return Ok(String::new());
         }
+        let _turn = self.listing_approvals.lock().await;
         let mut theirs = self.host.store().waiting_approvals().await?;
         theirs.retain(|waiting| waiting.request.may_be_decided_by(&session.caller));
         let row = |waiting: &WaitingApproval| {

@@ -94,7 +94,8 @@ impl Pages {
         };
         match secrets.user_info(url, &tokens.access_token).await {
             Ok(mut info) if info.get("sub") == Some(&subject) => {
-                info.extend(claims);
+                // An empty list of groups in the ID token must not hide those that were just asked for.
+                info.extend(claims.into_iter().filter(|(_, value)| !value.as_array().is_some_and(Vec::is_empty)));
                 jwt.caller_of_claims(info).map_err(invalid)
             }
             Ok(_) => bail!("{url} describes somebody else than the ID token does"),

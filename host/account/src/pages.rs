@@ -32,6 +32,8 @@ pub struct Pages {
     pub(crate) authentication: Authentication,
     pub(crate) openid: Option<OpenIdOptions>,
     pub(crate) warn: fn(&str),
+    /// The store gives every waiting call whole, which can be large, so one page at a time asks for them.
+    pub(crate) listing_approvals: tokio::sync::Mutex<()>,
     bodies: Bodies,
 }
 
@@ -55,7 +57,8 @@ impl Pages {
         let for_links = url.clone();
         own.send_callers_to(move |caller, name| credential_link(&for_links, caller, name));
         let bodies = site.bodies().at_most(MAX_FORM_BYTES);
-        let pages = Arc::new(Self { host: host.clone(), site: url, authentication, openid, warn, bodies });
+        let (host, listing_approvals) = (host.clone(), tokio::sync::Mutex::new(()));
+        let pages = Arc::new(Self { host, site: url, authentication, openid, warn, listing_approvals, bodies });
         let route = any(move |request: Request| async move { with_safe_headers(pages.respond(request).await) });
         ["", "/", "/{*page}"].iter().fold(site, |site, rest| site.public(&format!("{HOME}{rest}"), route.clone()))
     }

@@ -129,8 +129,14 @@ impl Grant {
     }
 
     /// Adds the grant `given` for this command to a recorded one. A recorded rule that would defeat one of the given
-    /// routes is left out, since the operator wrote that route to allow less.
+    /// routes is left out, since the operator wrote that route to allow less. So are the operator's recorded keys where
+    /// callers are to use their own: under another scheme's name, one would be sent in place of the caller's.
     pub fn add_given(&mut self, given: Self) {
+        if given.own_secrets().next().is_some() {
+            let is_own = |secret: &SecretGrant| !secret.source.own_parts().is_empty();
+            self.secrets.retain(is_own);
+            self.headers.retain(|header| header.secret.iter().all(is_own));
+        }
         self.network.allow.retain(|recorded| !given.network.allow.iter().any(|route| recorded.defeats(route)));
         self.add(given);
     }

@@ -71,7 +71,7 @@ impl HttpArgs {
         // Parsed here, since clap's errors repeat the argument, which may be the token given by mistake.
         let token = self.token.as_deref().map(str::parse).transpose().map_err(|cause| anyhow!("--token: {cause}"))?;
         let authentication = Some(team.authenticate(token, self.jwt.to_jwt(host).await?).await?);
-        let pages = self.pages.options(host).await?;
+        let pages = self.pages.options(host, self.public_url.is_some() || !address.ip().is_unspecified()).await?;
         let (scheme, tls) = match self.tls_cert.zip(self.tls_key) {
             Some((certificate, key)) => ("https", Some(super::tls::start(certificate, &key, host).await?)),
             None => ("http", None),

@@ -19,8 +19,17 @@ pub(super) struct PagesArgs {
 }
 
 impl PagesArgs {
-    pub(super) async fn options(&self, host: &Host) -> anyhow::Result<PagesOptions> {
+    /// `is_address_known` says whether the server knows the address at which a browser reaches it.
+    pub(super) async fn options(&self, host: &Host, is_address_known: bool) -> anyhow::Result<PagesOptions> {
         greentic_account::check_own_secrets(host).await?;
+        let has_approvers =
+            host.dispatcher().rules().iter().any(|list| list.0.iter().any(|rule| !rule.approvers.is_empty()));
+        if !is_address_known && (has_approvers || !host.own_secrets()?.is_empty()) {
+            output::warning(
+                "links to the pages under /account will name localhost, and nobody can sign in from another machine\n\
+                 hint: add --public-url https://HOST",
+            );
+        }
         let client_secret =
             super::secret(host, "--sign-in-client-secret", self.sign_in_client_secret.as_deref()).await?;
         let scopes = self.sign_in_scope.clone();
