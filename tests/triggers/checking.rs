@@ -48,7 +48,8 @@ fn replicas_without_temporal_refuse_a_schedule_and_say_what_is_taken_over() {
     let run = refused.greentic(&["serve", ".", "--bindings", "bindings.yaml", "--http", "0"]);
     run.exits(1).says("bindings.yaml:1:").says("every replica would follow").says("--temporal ADDR");
     let admitted = replica("[{flow: main, webhook: a, verify: {hmac_sha256: {env: HOOK_SECRET}}}]");
-    Served::start(&admitted, &[".", "--bindings", "bindings.yaml", "--http", "0"]).says("but not if it hangs");
+    Served::start(&admitted, &[".", "--bindings", "bindings.yaml", "--http", "0"])
+        .says("other replicas take over this one's runs");
 }
 
 #[test]

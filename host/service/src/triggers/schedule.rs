@@ -68,7 +68,7 @@ impl Service {
             false => self.fire(&scheduled, due).await,
         };
         match fired {
-            Err(failure) if failure.kind == FailureKind::Unavailable => {
+            Err(failure) if failure.transient || failure.kind == FailureKind::Unavailable => {
                 self.warn(format_args!("the trigger `{}` will try {due} again: {failure}", scheduled.trigger.name));
                 return Err(Unfinished::Failed);
             }

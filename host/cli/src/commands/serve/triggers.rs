@@ -30,7 +30,7 @@ pub(super) async fn are_ready(host: &Host, workspace: &Workspace, is_over_http: 
     let has_flows = workspace.sources.iter().any(|loaded| loaded.runner.flows().ids().next().is_some());
     if are_replicas_alone && is_over_http && has_flows && faults.is_empty() {
         output::note(
-            "without --temporal, other replicas take over this one's runs if it dies, but not if it hangs, and never its MCP calls",
+            "without --temporal, other replicas take over this one's runs once it loses its session with the database, and never its MCP calls",
         );
     }
     faults.is_empty()
