@@ -21,8 +21,7 @@ fn takes(replica: &Served) -> usize {
 
 /// Sends calls that count, and cost the server nothing more. Returns how many it took.
 fn flood(replica: &Served, count: usize) -> usize {
-    let replies = replica.post(&json!(vec![call(1, "absent", json!({})); count]), &[]).message();
-    replies.as_array().unwrap().iter().filter(|reply| reply["error"]["data"]["retryAfterSeconds"].is_null()).count()
+    (0..count).filter(|_| replica.post(&call(1, "absent", json!({})), &[]).status != 429).count()
 }
 
 #[test]
