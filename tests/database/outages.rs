@@ -10,8 +10,6 @@ use super::{ask, issue, listening, on_database, replica, replica_command, start_
 use crate::serve::client::{Served, eventually, text};
 use crate::support::{Api, Tracker, json_reply};
 
-const SOURCES: [&str; 2] = ["api.json", "pack"];
-
 fn tracker(url: &str) -> Tracker {
     let tracker = on_database(Tracker::new("rules: [{when: \"args.repo == 'vault'\", then: deny}]"), url);
     tracker
@@ -21,29 +19,29 @@ fn tracker(url: &str) -> Tracker {
 
 /// Checks a replica before, during and after an outage, which `set_down` begins and ends.
 fn lives_through(tracker: &Tracker, set_down: impl Fn(bool)) {
-    let served = replica(tracker, "a", &SOURCES);
-    assert!(succeeds(&ask(&served, "api__open_issue", issue("before"))));
+    let served = replica(tracker, "a", &["pack"]);
+    assert!(succeeds(&ask(&served, "pack__open_issue", issue("before"))));
     set_down(true);
-    let late = Served::of(&mut replica_command(tracker, "b", &SOURCES));
+    let late = Served::of(&mut replica_command(tracker, "b", &["pack"]));
     assert!(!late.says("cannot use the database").contains(PASSWORD));
     let late = listening(late);
     for replica in [&served, &late] {
-        for (tool, arguments) in [("api__open_issue", issue("during")), ("pack__open", json!({}))] {
+        for (tool, arguments) in [("pack__open_issue", issue("during")), ("pack__open", json!({}))] {
             let refusal = text(&ask(replica, tool, arguments));
             assert!(refusal.contains("the call was not sent") && !refusal.contains("127.0.0.1"), "{refusal}");
         }
-        for (tool, arguments) in [("api__list_issues", web()), ("pack__look", json!({}))] {
+        for (tool, arguments) in [("pack__list_issues", web()), ("pack__look", json!({}))] {
             let reply = ask(replica, tool, arguments);
             assert!(succeeds(&reply), "{reply}");
         }
         assert_eq!(replica.get("/healthz", &[]).status, 200);
     }
-    assert!(text(&ask(&served, "api__open_issue", json!({"repo": "vault"}))).contains("denied"));
+    assert!(text(&ask(&served, "pack__open_issue", json!({"repo": "vault"}))).contains("denied"));
     assert!(!served.says("cannot use the database").contains(PASSWORD));
 
     set_down(false);
     for replica in [&served, &late] {
-        eventually("the replica writes again", || succeeds(&ask(replica, "api__open_issue", issue("after"))));
+        eventually("the replica writes again", || succeeds(&ask(replica, "pack__open_issue", issue("after"))));
     }
     assert_eq!(tracker.sent().iter().filter(|request| request.starts_with("POST")).count(), 3);
     eventually("the log has all that happened", || {
@@ -73,10 +71,10 @@ fn while_the_database_hangs_reads_go_on_and_writes_are_refused() {
 fn tables_of_a_later_release_are_an_outage_for_a_replica_that_runs() {
     let (server, url) = start_database();
     let tracker = tracker(&url);
-    let served = replica(&tracker, "a", &SOURCES);
+    let served = replica(&tracker, "a", &["pack"]);
     server.query("team", "UPDATE greentic.format SET version = version + 1").unwrap();
     assert!(succeeds(&ask(&served, "pack__look", json!({}))));
-    assert!(text(&ask(&served, "api__open_issue", issue("during"))).contains("the call was not sent"));
+    assert!(text(&ask(&served, "pack__open_issue", issue("during"))).contains("the call was not sent"));
     served.says("format version");
 }
 

@@ -49,11 +49,12 @@ fn replicas_that_start_at_once_share_results_answers_and_state() {
         "{ask: {qa.process: {questions: [{id: size, prompt: 'Size?'}]}, routing: keep}, \
           keep: {state.set: {key: size, value: in.size}}}",
     )]);
-    let started = ["a", "b", "c"].map(|name| Served::of(&mut replica_command(&tracker, name, &["api.json", "pack"])));
+    let started = ["a", "b", "c"].map(|name| Served::of(&mut replica_command(&tracker, name, &["pack"])));
     let [a, b, c] = started.map(listening);
 
-    let outline: Value = serde_json::from_str(&text(&ask(&a, "api__list_issues", web()))).unwrap();
-    assert!(text(&ask(&b, "read_result", json!({"id": outline["id"], "offset": 4999}))).contains(r#""id":4999"#));
+    let outline: Value = serde_json::from_str(&text(&ask(&a, "pack__list_issues", web()))).unwrap();
+    let last = text(&ask(&b, "read_result", json!({"id": outline["id"], "offset": 4999})));
+    assert_eq!(serde_json::from_str::<Value>(&last).unwrap()["items"][0]["id"], 4999);
     let stored = server.query("team", "SELECT sealed FROM greentic.kept_results").unwrap();
     assert!(stored.starts_with("sealed-1:") && !stored.contains("confidential"));
 
