@@ -52,12 +52,12 @@ export const tests = {
   },
 
   async "an edit keeps the token only while the endpoint stays"({ page, servers, field, press, card, sees, tabTo }) {
-    await tabTo(page.getByRole("link", { name: "Edit" }));
+    await tabTo(page.getByRole("link", { name: "Edit", exact: true }));
     await page.keyboard.press("Enter");
     await card("Edit remote").waitFor();
     await page.keyboard.press("Enter");
     await sees(page.locator(".toasts"), "Saved remote");
-    await page.getByRole("link", { name: "Edit" }).click();
+    await page.getByRole("link", { name: "Edit", exact: true }).click();
     await card("Edit remote").waitFor();
     await field("endpoint").fill(`${servers.origin}/mcp/moved`);
     await press("Save");
