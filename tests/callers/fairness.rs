@@ -74,6 +74,7 @@ fn one_caller_can_have_half_of_the_calls_and_streams_and_the_next_still_gets_in(
     let refused = post_as(&served, "ann", &say_hi());
     assert_eq!(refused.header("retry-after").unwrap(), "1");
     assert!(refused.refusal(429).contains("its share of the calls in flight (4)"));
+    assert_eq!(post_as(&served, "ann", &message(1, "tools/list", json!({}))).status, 429);
     assert_eq!(post_as(&served, "ann", &ping()).status, 200);
     assert_eq!(text(&post_as(&served, "bob", &say_hi()).message()), "hi");
     open.iter().for_each(|_| held.release());

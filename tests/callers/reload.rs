@@ -110,6 +110,10 @@ fn a_token_that_is_changed_or_deleted_stops_working() {
     served.says("the caller `bob` is shut out");
     served.says("reloaded the callers' tokens");
     assert_eq!(statuses(&served), [401, 401, 200]);
+    replace(&project, "tokens/ann", "revoked");
+    served.says("the caller `ann` is shut out");
+    served.says("reloaded the callers' tokens");
+    assert_eq!(statuses(&served), [401; 3]);
 }
 
 #[test]

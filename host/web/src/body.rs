@@ -71,8 +71,8 @@ impl Bodies {
                 return Err(too_large());
             }
             count_up_to(bytes.len() + data.len())?;
-            // A body that arrives in one piece needs no copy.
-            if data.len() == declared {
+            // A body that arrives in one piece needs no copy. Over HTTP/2, one of unknown length can end in an empty piece.
+            if declared > 0 && bytes.is_empty() && data.len() == declared {
                 return Ok(ReadBody { bytes: data, memory });
             }
             bytes.reserve(declared.saturating_sub(bytes.len()));
@@ -90,4 +90,16 @@ fn discard(mut body: Body) {
 /// A limit of bytes, for a message to a person.
 pub fn size_in_words(bytes: usize) -> String {
     if bytes.is_multiple_of(1 << 20) { format!("{} MiB", bytes >> 20) } else { format!("{bytes} bytes") }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_body_of_unknown_length_that_ends_in_an_empty_piece_is_read_whole() {
+        let pieces = futures::stream::iter(["{}", ""].map(Ok::<_, std::convert::Infallible>));
+        let read = Bodies::new(100, Arc::default()).read(Body::from_stream(pieces)).await.unwrap();
+        assert_eq!(read.bytes, "{}");
+    }
 }

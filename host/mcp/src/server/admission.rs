@@ -17,7 +17,7 @@ use crate::protocol::{Incoming, Malformed, error_reply};
 pub(super) const REFUSED: ErrorCode = ErrorCode(-31000);
 /// Under this key in its `data`, such an error says when to retry.
 const RETRY_AFTER: &str = "retryAfterSeconds";
-/// The requests that count as calls, against a caller's rate and share. Handshakes, listings and pings do not.
+/// The requests that count as calls, against a caller's rate. Handshakes, listings and pings do not.
 const CALLS: [&str; 4] = ["tools/call", "resources/read", "prompts/get", "completion/complete"];
 
 /// A request's place among all that are in flight, and among its caller's.
@@ -49,8 +49,8 @@ impl Server {
         if method == "subscriptions/listen" {
             return self.take_subscription(&client.caller).map_err(refused);
         }
-        let is_call = CALLS.contains(&method);
-        let share = if is_call { self.turns.shares_of_calls.take(&client.caller) } else { Ok(None) };
+        // A listing can hold its turn for as long as a call can, while a remote server is slow.
+        let share = if method == "ping" { Ok(None) } else { self.turns.shares_of_calls.take(&client.caller) };
         let share = share.map_err(|failure| refused(too_many(failure)))?;
         let inner = || params["arguments"]["name"].as_str().filter(|_| params["name"] == greentic_facade::CALL_TOOL);
         let name = (self.facade.listing() != greentic_facade::Listing::Tools)
@@ -64,7 +64,7 @@ impl Server {
         };
         let turn = turn.ok_or_else(|| refused(self.full("calls in flight")))?;
         // This comes last, so that a call which is refused for another reason is not counted.
-        if is_call {
+        if CALLS.contains(&method) {
             self.options.rate_limit.count(&client.caller).map_err(over_rate)?;
         }
         Ok((turn, share))

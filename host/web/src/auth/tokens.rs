@@ -31,16 +31,21 @@ impl Tokens {
         Self { for_anybody: Some((Caller::shared(), Revocation::default())), ..Self::default() }
     }
 
-    pub fn add(&mut self, token: &SecretString, caller: Caller) -> Result<(), Problem> {
+    /// Fails if `token` would do for no caller.
+    pub fn check(token: &SecretString) -> Result<(), Problem> {
         let token = token.expose_secret().trim();
-        let unfit = |why: String| Problem::new(format!("the bearer token {why}")).fix(HOW_TO_MAKE_ONE);
         if token.len() < MIN_TOKEN_LENGTH {
             return Err(unfit(format!("has fewer than {MIN_TOKEN_LENGTH} characters")));
         }
         if !token.bytes().all(|byte| byte.is_ascii_graphic() || byte == b' ') {
             return Err(unfit("has a character that no header can carry".to_owned()));
         }
-        match self.by_hash.entry(blake3::hash(token.as_bytes())) {
+        Ok(())
+    }
+
+    pub fn add(&mut self, token: &SecretString, caller: Caller) -> Result<(), Problem> {
+        Self::check(token)?;
+        match self.by_hash.entry(blake3::hash(token.expose_secret().trim().as_bytes())) {
             Entry::Occupied(taken) => Err(unfit(format!("is that of `{}` too", taken.get().0.id()))),
             Entry::Vacant(free) => {
                 free.insert((caller, Revocation::default()));
@@ -80,4 +85,8 @@ impl Tokens {
         }
         has_changed
     }
+}
+
+fn unfit(why: String) -> Problem {
+    Problem::new(format!("the bearer token {why}")).fix(HOW_TO_MAKE_ONE)
 }

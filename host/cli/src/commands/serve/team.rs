@@ -90,7 +90,7 @@ impl Team {
         Ok(authentication.replace_tokens(self.read_tokens(&self.callers).await?))
     }
 
-    /// A token that the server has been using and that is now gone shuts its caller out, since deleting it is a way to revoke it.
+    /// A token that the server has been using and that is now gone or unfit shuts its caller out, since either is a way to revoke it.
     async fn read_tokens(&self, callers: &[ListedCaller]) -> anyhow::Result<Tokens> {
         let in_use: HashMap<_, _> = self.callers.iter().map(|caller| (caller.id.as_str(), &caller.token)).collect();
         let listed = callers.iter().map(|caller| (caller.to_caller(), &caller.token));
@@ -104,7 +104,8 @@ impl Team {
                 bail!(Problem::new(format!("two bindings files list {whose}")).fix("remove it from one"));
             }
             let was_in_use = self.authentication.is_some() && (caller.is_shared() || in_use.get(id) == Some(&source));
-            match self.host.secrets().resolve(source).await {
+            let token = self.host.secrets().resolve(source).await;
+            match token.and_then(|token| Tokens::check(&token).map(|()| token)) {
                 Err(gone) if was_in_use => output::warning(format_args!("{whose} is shut out, since {}", gone.message)),
                 token => token.and_then(|token| tokens.add(&token, caller)).context(whose)?,
             }
