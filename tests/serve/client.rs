@@ -37,6 +37,17 @@ pub(crate) fn stateless(mut request: Value) -> Value {
 
 /// The text blocks of a reply's result.
 #[track_caller]
+/// The headers in which a stateless request repeats parts of its body. Any other request has none.
+pub(crate) fn stateless_headers(body: &Value) -> impl Iterator<Item = (&str, &str)> {
+    let version = body["params"]["_meta"]["io.modelcontextprotocol/protocolVersion"].as_str();
+    let repeated = [
+        ("mcp-protocol-version", version),
+        ("mcp-method", body["method"].as_str()),
+        ("mcp-name", body["params"]["name"].as_str()),
+    ];
+    repeated.into_iter().filter_map(move |(name, value)| Some((name, version.and(value)?)))
+}
+
 pub(crate) fn text(reply: &Value) -> String {
     let blocks = reply["result"]["content"].as_array().unwrap_or_else(|| panic!("no content in {reply}"));
     blocks.iter().filter_map(|block| block["text"].as_str()).collect::<Vec<_>>().join("\n")
@@ -226,13 +237,7 @@ impl Served {
 
     /// Adds the headers that a stateless request needs, unless `headers` has them.
     pub(crate) fn begin_post(&self, body: &Value, headers: &[(&str, &str)]) -> TcpStream {
-        let version = body["params"]["_meta"]["io.modelcontextprotocol/protocolVersion"].as_str();
-        let repeated = [
-            ("mcp-protocol-version", version),
-            ("mcp-method", body["method"].as_str()),
-            ("mcp-name", body["params"]["name"].as_str()),
-        ];
-        let repeated = repeated.into_iter().filter_map(|(name, value)| Some((name, version.and(value)?)));
+        let repeated = stateless_headers(body);
         let all =
             repeated.filter(|(name, _)| headers.iter().all(|(given, _)| given != name)).chain(headers.iter().copied());
         self.open("POST /mcp", &all.collect::<Vec<_>>(), &body.to_string())

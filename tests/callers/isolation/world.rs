@@ -13,7 +13,7 @@ use super::upstream;
 use crate::callers::jwt::Issuer;
 use crate::callers::wire::{TLS_FLAGS, Wire, body_of, new_certificate};
 use crate::callers::{bearer_of, entry, serve, team};
-use crate::serve::client::Served;
+use crate::serve::client::{Served, stateless_headers};
 use crate::serve::guard::AUDIENCE;
 use crate::support::{Api, Project, Run};
 
@@ -125,13 +125,7 @@ impl World {
         body: &Value,
     ) -> Response<Incoming> {
         let (method, path) = request.split_once(' ').unwrap();
-        let version = body["params"]["_meta"]["io.modelcontextprotocol/protocolVersion"].as_str();
-        let repeated = [
-            ("mcp-protocol-version", version),
-            ("mcp-method", body["method"].as_str()),
-            ("mcp-name", body["params"]["name"].as_str()),
-        ];
-        let repeated = repeated.into_iter().filter_map(|(name, value)| Some((name, version.and(value)?)));
+        let repeated = stateless_headers(body);
         let headers: Vec<_> =
             repeated.chain(headers.iter().copied()).chain([("authorization", &*by.authorization)]).collect();
         self.wire.send(method, &format!("{}{path}", self.served.address), &headers, body.to_string()).await
