@@ -12,7 +12,7 @@ use wasmtime::component::Component;
 
 /// An entry that has not been read for this long is deleted. Its component is compiled again if it is needed after all.
 const MAX_IDLE_TIME: Duration = Duration::from_secs(60 * 24 * 60 * 60);
-/// This holds about 25 components written in Python, or 1,000 written in Rust.
+/// This holds about 30 components written in Python, or 1,000 written in Rust.
 const MAX_BYTES: u64 = 1 << 30;
 const CHECKSUM_BYTES: u64 = 4;
 
