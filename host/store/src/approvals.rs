@@ -100,20 +100,18 @@ impl Approvals for Store {
     }
 
     async fn take_run(&self, key: &str) -> Result<KeptRun, Failure> {
-        if !self.exists() {
+        // Every script and every flow asks this first, and nearly none has a kept run.
+        if !self.exists() || self.try_read(|rows| oldest_kept_run(rows, key)) == Some(None) {
             return Ok(KeptRun::None);
         }
         let key = key.to_owned();
         self.transaction(move |rows| {
-            let oldest = "SELECT ticket, underway_until, lapses_at FROM stopped_runs
-                          WHERE key = ?1 AND expires_at > ?2 ORDER BY underway_until IS NOT NULL, ticket LIMIT 1";
-            let find = || rows.optional::<(i64, Option<i64>, Option<i64>)>(oldest, params![key, rows.seconds()]);
-            // Nearly every call has no kept run, and need not wait for a call like it.
-            if find()?.is_none() {
+            // A call that has no kept run need not wait for a call like it.
+            if oldest_kept_run(rows, &key)?.is_none() {
                 return Ok(KeptRun::None);
             }
             rows.lock(&["stopped run", &key])?;
-            Ok(match find()? {
+            Ok(match oldest_kept_run(rows, &key)? {
                 None => KeptRun::None,
                 Some((_, Some(until), _)) if until > rows.seconds() => KeptRun::Underway,
                 Some((ticket, Some(_), _)) => KeptRun::CutOff { ticket },
@@ -138,6 +136,15 @@ impl Approvals for Store {
         };
         self.transaction(move |rows| rows.execute(release, params![ticket]).map(drop)).await
     }
+}
+
+/// A kept run's ticket, the time until which it counts as underway, and the time at which it lapses.
+type KeptRow = (i64, Option<i64>, Option<i64>);
+
+fn oldest_kept_run(rows: &Rows<'_>, key: &str) -> anyhow::Result<Option<KeptRow>> {
+    let oldest = "SELECT ticket, underway_until, lapses_at FROM stopped_runs
+                  WHERE key = ?1 AND expires_at > ?2 ORDER BY underway_until IS NOT NULL, ticket LIMIT 1";
+    rows.optional(oldest, params![key, rows.seconds()])
 }
 
 fn run_label(key: &str) -> String {

@@ -20,6 +20,8 @@ const IN_MEMORY: &str = ":memory:";
 const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
 /// The most jobs in one transaction, which bounds how long it blocks other processes.
 const MAX_GROUP: usize = 512;
+/// This holds the statements that a busy server repeats. Parsing one takes longer than running it.
+const CACHED_STATEMENTS: usize = 64;
 
 pub(crate) struct Sqlite {
     path: PathBuf,
@@ -78,6 +80,19 @@ impl Sqlite {
         }
     }
 
+    /// Runs `read` on this thread, without the write lock. Returns `None` if it would have to wait for anything: for the
+    /// file to be opened, for earlier jobs, or for another process.
+    pub(crate) fn try_read<T>(&self, read: impl FnOnce(&dyn Transaction) -> anyhow::Result<T>) -> Option<T> {
+        if locked(&self.pending).is_draining {
+            return None;
+        }
+        let kept = self.connection.try_lock().ok()?;
+        let connection = kept.as_ref()?;
+        connection.busy_timeout(Duration::ZERO).ok()?;
+        let value = read(&Open::now_on(connection));
+        connection.busy_timeout(BUSY_TIMEOUT).ok().and(value.ok())
+    }
+
     fn drain(&self) {
         while let Some(mut jobs) = self.next_group() {
             let mut results = Vec::new();
@@ -106,7 +121,7 @@ impl Sqlite {
         // A connection to a file that was deleted would go on seeing its old rows.
         let mut connection = kept.take().filter(|_| self.exists()).map_or_else(|| open(&self.path), Ok)?;
         let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        work(&Open { connection: &transaction, now: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default() });
+        work(&Open::now_on(&transaction));
         transaction.commit()?;
         *kept = Some(connection);
         Ok(())
@@ -128,6 +143,12 @@ struct Open<'a> {
     now: Duration,
 }
 
+impl<'a> Open<'a> {
+    fn now_on(connection: &'a Connection) -> Self {
+        Self { connection, now: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default() }
+    }
+}
+
 impl Transaction for Open<'_> {
     fn now(&self) -> Duration {
         self.now
@@ -135,7 +156,7 @@ impl Transaction for Open<'_> {
 
     fn run(&self, sql: &str, each: &[Params<'_>]) -> anyhow::Result<Output> {
         let sql = sql.replace("FOR UPDATE SKIP LOCKED", "").replace("FOR UPDATE", "");
-        let (mut statement, mut output) = (self.connection.prepare(&sql)?, Output::default());
+        let (mut statement, mut output) = (self.connection.prepare_cached(&sql)?, Output::default());
         let columns = statement.column_count();
         for params in each {
             for row in statement.query_map(params_from_iter(params.iter().map(|param| param.value())), |row| {
@@ -170,6 +191,7 @@ fn open(path: &Path) -> anyhow::Result<Connection> {
     }
     let mut connection = Connection::open(path)?;
     connection.busy_timeout(BUSY_TIMEOUT)?;
+    connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
     // An approval request holds its exact arguments, which must not linger in free pages once it is deleted.
     connection.pragma_update(None, "secure_delete", true)?;
     // A tool's write is sent once its journal note is committed, so a commit must survive a power cut, even in WAL
@@ -188,9 +210,37 @@ fn open(path: &Path) -> anyhow::Result<Connection> {
 
 #[cfg(test)]
 mod tests {
-    use crate::params::params;
+    use greentic_catalog::{Approvals, KeptRun};
 
+    use super::*;
     use crate::Store;
+    use crate::params::params;
+    use crate::store::Engine;
+
+    #[tokio::test]
+    async fn a_read_on_this_thread_never_waits_and_never_misses_a_commit() {
+        let folder = tempfile::tempdir().unwrap();
+        let on_file = || Store::on(Engine::Sqlite(Sqlite::in_folder(folder.path())), Default::default());
+        let (store, other) = (on_file(), on_file());
+        let count = || store.try_read(|rows| rows.one::<i64>("SELECT count(*) FROM stopped_runs", &[]));
+        assert_eq!(count(), None);
+        store.check().await.unwrap();
+        // The thread that ran a job stops a moment after it has answered.
+        let pauses = std::iter::repeat_with(|| std::thread::sleep(Duration::from_millis(1)));
+        assert_eq!(pauses.take(10_000).find_map(|()| count()), Some(0));
+        other.keep_run("key", "state".to_owned(), false).await.unwrap();
+        assert_eq!(count(), Some(1));
+
+        let writer = Connection::open(folder.path().join(FILE)).unwrap();
+        writer.execute_batch("BEGIN EXCLUSIVE").unwrap();
+        assert_eq!(count(), None);
+        let commit = async {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+            writer.execute_batch("COMMIT").unwrap();
+        };
+        let (taken, ()) = tokio::join!(Approvals::take_run(&store, "key"), commit);
+        assert!(matches!(taken.unwrap(), KeptRun::Taken { state, .. } if state == "state"));
+    }
 
     #[tokio::test]
     async fn work_that_fails_is_undone_alone_and_the_rest_keeps_its_order() {

@@ -43,7 +43,7 @@ impl Store {
         Self::on(Engine::Sqlite(Sqlite::in_memory()), Keys::default())
     }
 
-    fn on(engine: Engine, keys: Keys) -> Self {
+    pub(crate) fn on(engine: Engine, keys: Keys) -> Self {
         Self(Arc::new(Shared { engine, keys: Arc::new(keys) }))
     }
 
@@ -105,6 +105,13 @@ impl Store {
         W: FnOnce(&Rows<'_>) -> anyhow::Result<T> + Send + 'static,
     {
         if self.exists() { self.transaction(work).await } else { Ok(T::default()) }
+    }
+
+    /// Runs one query on this thread, which takes a few microseconds where [`Self::transaction`] wakes another thread.
+    /// Returns `None` if that cannot be done at once, or fails. The caller then uses a transaction.
+    pub(crate) fn try_read<T>(&self, read: impl FnOnce(&Rows<'_>) -> anyhow::Result<T>) -> Option<T> {
+        let Engine::Sqlite(sqlite) = self.engine() else { return None };
+        sqlite.try_read(|transaction| read(&Rows { transaction, keys: self.keys() }))
     }
 
     pub(crate) fn failure(&self, error: anyhow::Error) -> Failure {

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use crate::report::{Report, Unit, alternate, seconds};
-use crate::setup::{Setup, description};
+use crate::setup::{Setup, checked, description};
 use crate::stdio::{Client, Exchange, call, list};
 use crate::upstream::LAST_WORD;
 
@@ -57,6 +57,9 @@ pub fn run(setup: &Setup, report: &mut Report) -> Result<()> {
     let mut api = description(&setup.upstream.origin, 5);
     api["security"] = json!([]);
     setup.write("keyless.json", api.to_string())?;
+    // Once there is a store, each script first asks it whether that script waits for an approval. Most users have one.
+    setup.write("remember.ygtc", "nodes: {keep: {state.set: {key: seen, value: true}}}")?;
+    checked(&mut setup.greentic(&["run", "remember.ygtc"])?, "")?;
     let mut clients = [Client::start(ours(setup)?, &EMPTY.on(0))?, executor_with(setup, &api)?];
     for script in SCRIPTS {
         let [[ours], [theirs]] = alternate(7, |side| {
