@@ -13,7 +13,7 @@ fn descriptions_are_listed_without_compiling_and_share_one_compiled_guest() {
     let sources = apis.each_ref().map(|(name, api)| describe(&project, name, &api.origin));
     let origins = apis.each_ref().map(|(_, api)| api.origin.as_str()).join(",");
     let compiled = || {
-        let entries = std::fs::read_dir(project.home().join("cache/components")).unwrap();
+        let entries = std::fs::read_dir(project.home().join("cache/components")).into_iter().flatten();
         entries.filter(|entry| entry.as_ref().unwrap().path().extension().unwrap() == "cwasm").count()
     };
     let mut served = Served::stdio(&project, &[&sources[0], &sources[1], &sources[2], "--allow-net", &origins]);

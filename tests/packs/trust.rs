@@ -101,3 +101,19 @@ fn a_pin_holds_for_a_component_that_is_supplied_under_that_name() {
     run(&lab).ok();
     assert_ne!(run(&sha256(b"")).says("has digest").code, 0);
 }
+
+#[test]
+fn a_pin_on_a_description_is_of_the_component_that_it_generates() {
+    let project = Project::new();
+    let describe = |path: &str| project.write("api.yaml", format!("openapi: 3.0.0\npaths: {{{path}: {{get: {{}}}}}}"));
+    describe("/a");
+    project.greentic(&["gen", "--spec", "api.yaml", "--output-dir", "out"]).ok();
+    let digest = sha256(&bytes(&project, "out/api.component.wasm"));
+    project.write("b.json", json!({"trust": {"digests": {"api": digest}}}).to_string());
+    let list = || project.greentic(&["tools", "api.yaml", "--bindings", "b.json"]);
+    for _generated_then_cached in 0..2 {
+        list().ok().prints("get_a");
+    }
+    describe("/b");
+    assert_ne!(list().says(&format!("says {digest}")).never_shows("get_b").code, 0);
+}

@@ -4,9 +4,9 @@ use indexmap::IndexSet;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::Parts;
 use crate::files::Input;
 use crate::lower::origin;
-use crate::stamp::stamp;
 
 /// The entry of a tool's meta that the host reads for its rules, and does not list to clients.
 pub(crate) const OPERATION_KEY: &str = "greentic/operation";
@@ -58,9 +58,14 @@ impl GeneratedTool {
 
 impl Api {
     pub fn component(&self) -> Vec<u8> {
+        self.parts().component()
+    }
+
+    pub(crate) fn parts(&self) -> Parts {
         let (operations, listings): (Vec<_>, Vec<_>) =
             self.tools.iter().map(|tool| (&tool.operation, &tool.listing)).unzip();
-        stamp(&Plan::encode(&self.about, &operations, &listings), &self.hints().to_string(), &self.replies)
+        let plan = Plan::encode(&self.about, &operations, &listings);
+        Parts { plan, hints: self.hints().to_string(), replies: self.replies.clone().into() }
     }
 
     /// Returns the other files that the description's `$ref`s lead to.

@@ -1,7 +1,6 @@
 //! Embeds a plan in the prebuilt guest, as one more data segment past its initial memory.
 
 use greentic_catalog::Replies;
-use greentic_plan::Plan;
 use wasm_encoder::{
     Component, ConstExpr, CustomSection, DataCountSection, DataSection, MemorySection, MemoryType, Module,
     ModuleSection, RawSection,
@@ -21,7 +20,7 @@ const MEMORY_SECTION: u8 = 5;
 const DATA_SECTION: u8 = 11;
 const DATA_COUNT_SECTION: u8 = 12;
 
-pub(crate) fn stamp(plan: &[u8], hints: &str, replies: &str) -> Vec<u8> {
+pub(crate) fn stamp(plan: &[u8], hints: &str, replies: &[u8]) -> Vec<u8> {
     try_stamp(plan, hints, replies).expect("the prebuilt guest is a valid component")
 }
 
@@ -35,23 +34,12 @@ pub fn replies_in(component: &[u8]) -> Option<Replies> {
     (text.len() <= MAX_REPLIES_BYTES).then(|| Replies::new(text))
 }
 
-/// The plan that [`stamp`] put into `component`.
-pub(crate) fn plan_in(component: &[u8]) -> Plan<'_> {
-    let find = || {
-        let modules = sections(component).ok()?.into_iter().filter(|section| section.id == CORE_MODULE_SECTION);
-        let mut inner = modules.filter_map(|module| sections(module.data).ok()).flatten();
-        let data = inner.find(|section| section.id == DATA_SECTION)?.data;
-        DataSectionReader::new(BinaryReader::new(data, 0)).ok()?.into_iter().last()?.ok()
-    };
-    Plan(find().expect("a generated component holds a plan").data)
-}
-
-fn try_stamp(plan: &[u8], hints: &str, replies: &str) -> wasmparser::Result<Vec<u8>> {
+fn try_stamp(plan: &[u8], hints: &str, replies: &[u8]) -> wasmparser::Result<Vec<u8>> {
     let mut component = Component::new();
     // The hints come first, so that a reader finds them without scanning the rest.
     component.section(&CustomSection { name: HINTS_SECTION.into(), data: hints.as_bytes().into() });
     // Reply schemas are outside the plan, so that they take none of the guest's memory and no other host lists them.
-    component.section(&CustomSection { name: REPLIES_SECTION.into(), data: replies.as_bytes().into() });
+    component.section(&CustomSection { name: REPLIES_SECTION.into(), data: replies.into() });
     for section in sections(GUEST)? {
         let inner = if section.id == CORE_MODULE_SECTION { sections(section.data)? } else { Vec::new() };
         // The other modules are the small adapters that the component model needs, and have no memory.
@@ -115,9 +103,9 @@ mod tests {
     #[test]
     fn a_stamped_guest_is_a_valid_component_that_holds_its_plan() {
         let plan = vec![0xa5; 200_000];
-        let component = super::stamp(&plan, "{}", "{}");
+        let component = super::stamp(&plan, "{}", b"{}");
         wasmparser::Validator::new().validate_all(&component).unwrap();
-        assert_eq!(super::plan_in(&component).0, plan);
+        assert!(memchr::memmem::find(&component, &plan).is_some());
         assert!(super::replies_in(&component).is_some());
         for other in [super::GUEST, &component[..20], b""] {
             assert!(super::replies_in(other).is_none());

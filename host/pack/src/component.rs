@@ -27,6 +27,13 @@ pub struct Component {
     pub(crate) declared: Option<Declared>,
 }
 
+/// What reading a component gives.
+pub enum Contents {
+    Wasm(Vec<u8>),
+    /// What an API description generates.
+    Generated(greentic_generator::Parts),
+}
+
 #[derive(Clone)]
 pub(crate) enum Origin {
     /// One or more candidate paths. If there are several, the most recently modified file is used.
@@ -120,18 +127,23 @@ impl Component {
     /// Returns the component's bytes, checked against every pinned digest. This blocks, and generating them can be
     /// slow.
     pub fn wasm(&self, home: &Home) -> anyhow::Result<Vec<u8>> {
-        self.wasm_with_warnings(home, |_| {})
+        Ok(match self.contents(home, |_| {})? {
+            Contents::Wasm(wasm) => wasm,
+            Contents::Generated(parts) => parts.component(),
+        })
     }
 
-    /// Like [`Self::wasm`], and calls `warn` for each operation that is left out of a generated component.
-    pub fn wasm_with_warnings(&self, home: &Home, warn: impl Fn(&str)) -> anyhow::Result<Vec<u8>> {
+    /// Like [`Self::wasm`], but does not build a description's parts into a component. It calls `warn` for each
+    /// operation of a description that is left out.
+    pub fn contents(&self, home: &Home, warn: impl Fn(&str)) -> anyhow::Result<Contents> {
         let wasm = match &self.origin {
             Origin::Files { root, paths } => read_file(&self.resolve(root, paths)?)?,
             Origin::Description { root, path } => {
                 let description = self.resolve(root, std::slice::from_ref(path))?;
-                let (wasm, warnings) = greentic_generator::component_and_warnings(&description, home)?;
+                let (parts, warnings) = greentic_generator::parts_and_warnings(&description, home)?;
                 warnings.iter().for_each(|warning| warn(warning));
-                wasm
+                self.check_pins(|| Sha256::of(&parts.component()))?;
+                return Ok(Contents::Generated(parts));
             }
             Origin::Archived { archive, entry } => archive.read(entry)?,
             Origin::Pulled(reference) => read_file(&oci::cached(&Reference::parse(reference)?, home)?.path)?,
@@ -140,13 +152,17 @@ impl Component {
             let message = format!("`{}` is precompiled native code, which could leave the sandbox", self.name);
             return Err(self.fault("native-code", message).fix("use the .wasm that it was compiled from").into());
         }
-        let digest = std::cell::LazyCell::new(|| Sha256::of(&wasm));
-        if let Some(pin) = self.pins.iter().find(|pin| pin.digest != *digest) {
-            let message = format!("`{}` has digest {}, but {} says {}", self.name, *digest, pin.set_by, pin.digest);
-            let fix = "get the expected file again or, if you trust this one, update the digest";
-            return Err(self.fault("digest-mismatch", message).fix(fix).into());
-        }
-        Ok(wasm)
+        self.check_pins(|| Sha256::of(&wasm))?;
+        Ok(Contents::Wasm(wasm))
+    }
+
+    /// `digest` is called only if there is a pin.
+    fn check_pins(&self, digest: impl FnOnce() -> Sha256) -> Result<()> {
+        let digest = std::cell::LazyCell::new(digest);
+        let Some(pin) = self.pins.iter().find(|pin| pin.digest != *digest) else { return Ok(()) };
+        let message = format!("`{}` has digest {}, but {} says {}", self.name, *digest, pin.set_by, pin.digest);
+        let fix = "get the expected file again or, if you trust this one, update the digest";
+        Err(self.fault("digest-mismatch", message).fix(fix))
     }
 
     /// Returns a copy whose `hints` and `operations` include those of the manifest file next to the component. Call

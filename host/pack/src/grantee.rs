@@ -34,11 +34,6 @@ impl Source {
 }
 
 impl Component {
-    /// Whether the host generates it from a local API description.
-    pub fn is_described(&self) -> bool {
-        matches!(self.origin, Origin::Description { .. })
-    }
-
     /// Returns the keys whose signatures cover the component's bytes. An archive's signature does not cover a component
     /// that the archive only refers to.
     pub fn signers(&self) -> Vec<String> {

@@ -25,7 +25,7 @@ mod trust;
 pub use archive::{Archive, PublicKey, SigningKey, build};
 pub use assets::Assets;
 pub use cards::CardCall;
-pub use component::Component;
+pub use component::{Component, Contents};
 pub use digest::Sha256;
 pub use flows::FlowFile;
 pub use oci::{Artifact, Progress, Reference, Upload, pull, push};

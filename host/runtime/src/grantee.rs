@@ -6,10 +6,11 @@ use greentic_builtin::{Builtin, LOCAL};
 use greentic_catalog::{Replies, Tool, ToolList};
 use greentic_document::Problem;
 use greentic_generator::replies_in;
+use greentic_pack::Contents;
 use greentic_policy::{Code, DeclaredSecret, Grant, Hints, Network, SecretGrant};
 use greentic_sandbox::{Component, Fault, Usage, World};
 
-use crate::described::code_of_description;
+use crate::described::Described;
 use crate::recorded_grant::{FoundCode, Holder};
 
 pub(crate) struct Grantee {
@@ -54,12 +55,18 @@ impl Grantee {
             let warn = move |text: &str| trace.notice(greentic_catalog::Notice::Log { source: &source, text });
             let replies = self.replies.clone();
             let read = move || {
-                let wasm = declaration.wasm_with_warnings(&home, &warn)?;
-                replies.get_or_init(|| replies_in(&wasm).map(Arc::new));
-                Ok(match declaration.is_described() {
-                    true => code_of_description(wasm),
-                    false => greentic_sandbox::Code { wasm, planned: None },
-                })
+                let (code, found) = match declaration.contents(&home, &warn)? {
+                    Contents::Wasm(wasm) => {
+                        let found = replies_in(&wasm);
+                        (greentic_sandbox::Code::Wasm(wasm), found)
+                    }
+                    Contents::Generated(mut parts) => {
+                        let found = Some(parts.take_replies());
+                        (greentic_sandbox::Code::Planned(Arc::new(Described(parts))), found)
+                    }
+                };
+                replies.get_or_init(|| found.map(Arc::new));
+                Ok(code)
             };
             Ok((Component::new(self.holder.host.sandbox().clone(), usage, read), hints))
         };
@@ -108,9 +115,9 @@ impl Grantee {
         let Some((declaration, component)) = self.declaration.as_ref().zip(self.component()?) else {
             return Ok(self.flows.clone());
         };
-        Ok(FoundCode::known(match declaration.is_described() {
-            true => Code::Description,
-            false => Code::Exact { digest: component.digest().await?, signers: declaration.signers() },
+        Ok(FoundCode::known(match component.digest().await? {
+            None => Code::Description,
+            Some(digest) => Code::Exact { digest, signers: declaration.signers() },
         }))
     }
 

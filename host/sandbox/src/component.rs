@@ -68,9 +68,10 @@ impl Component {
         Ok(self.open().await?.0.world())
     }
 
-    /// Returns the digest of exactly the bytes that the component runs, which are read only once.
-    pub async fn digest(&self) -> Result<String, Fault> {
-        Ok(format!("blake3:{}", self.program().await?.digest))
+    /// Returns the digest of exactly the bytes that the component runs, which are read only once. A planned
+    /// component has none, since it brings no code.
+    pub async fn digest(&self) -> Result<Option<String>, Fault> {
+        Ok(self.program().await?.digest().map(|digest| format!("blake3:{digest}")))
     }
 
     /// Returns the access that the component itself asks for.
@@ -186,7 +187,8 @@ impl Component {
             Some(program) => program,
             None => {
                 let (sandbox, read) = (self.sandbox.clone(), self.read.clone());
-                Box::pin(self.program.get_or_make(move || Ok(sandbox.program(read().map_err(unreadable)?)))).await
+                let make = move || Ok(sandbox.program(read().map_err(unreadable)?));
+                Box::pin(self.program.get_or_make_in_turn(self.sandbox.turn_to_read(), make)).await
             }
         };
         program.as_ref().map_err(Fault::clone)

@@ -1,10 +1,10 @@
 //! The engine, its settings and its first pool of instances.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Once, OnceLock, PoisonError, Weak};
 
 use greentic_storage::{Cached, Home};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 use wasmtime::component::Linker;
 use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig};
 
@@ -30,6 +30,8 @@ pub struct Sandbox {
     /// This is separate from the engine, so that code can be loaded while the linker is built.
     machine: OnceLock<Result<Machine, Fault>>,
     programs: Mutex<HashMap<blake3::Hash, Weak<Program>>>,
+    readers: Semaphore,
+    has_counted_cores: Once,
 }
 
 pub(crate) struct Machine {
@@ -48,6 +50,8 @@ impl Sandbox {
             engine: OnceLock::new(),
             machine: OnceLock::new(),
             programs: Mutex::default(),
+            readers: Semaphore::new(1),
+            has_counted_cores: Once::new(),
         })
     }
 
@@ -67,12 +71,27 @@ impl Sandbox {
         self.machine.get_or_init(|| start().map_err(cannot_start)).as_ref().map_err(Fault::clone)
     }
 
-    /// Returns the program for these bytes, which all components with the same bytes share.
+    /// Waits for a turn to read or generate a component. That is work for a core, so one more reader than there are
+    /// cores keeps them all busy, and any others would only take more memory.
+    pub(crate) async fn turn_to_read(&self) -> SemaphorePermit<'_> {
+        // Counting the cores reads several files, and a start with one component need not wait for that.
+        if self.readers.available_permits() == 0 {
+            let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+            self.has_counted_cores.call_once(|| self.readers.add_permits(cores()));
+        }
+        self.readers.acquire().await.expect("the semaphore is never closed")
+    }
+
+    /// Returns the program for this code. All components with the same bytes share one.
     pub(crate) fn program(self: &Arc<Self>, code: Code) -> Arc<Program> {
-        let digest = blake3::hash(&code.wasm);
+        let wasm = match code {
+            Code::Wasm(wasm) => wasm,
+            Code::Planned(planned) => return Arc::new(Program::planned(self.clone(), planned)),
+        };
+        let digest = blake3::hash(&wasm);
         let mut programs = self.programs.lock().unwrap_or_else(PoisonError::into_inner);
         programs.get(&digest).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let program = Arc::new(Program::new(self.clone(), digest, code));
+            let program = Arc::new(Program::of_wasm(self.clone(), digest, wasm));
             programs.retain(|_, program| program.strong_count() > 0);
             programs.insert(digest, Arc::downgrade(&program));
             program

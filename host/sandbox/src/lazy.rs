@@ -21,9 +21,14 @@ impl<T: Send + Sync + 'static> Lazy<T> {
 
     /// Returns the value. If there is none yet, `make` runs on a blocking thread, at most once.
     pub(crate) async fn get_or_make(&self, make: impl FnOnce() -> T + Send + 'static) -> &T {
+        self.get_or_make_in_turn(async {}, make).await
+    }
+
+    /// Like [`Self::get_or_make`], but first waits for `turn`, and holds what that gives until `make` has run.
+    pub(crate) async fn get_or_make_in_turn(&self, turn: impl Future, make: impl FnOnce() -> T + Send + 'static) -> &T {
         let _maker = self.maker.lock().await;
         if self.value.get().is_none() {
-            let value = self.value.clone();
+            let (_turn, value) = (turn.await, self.value.clone());
             off_thread(move || _ = value.get_or_init(make)).await;
         }
         self.value.wait()
@@ -35,7 +40,7 @@ impl<T: Send + Sync + 'static> Lazy<T> {
     }
 }
 
-pub(crate) async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     match tokio::task::spawn_blocking(work).await.map_err(|error| error.try_into_panic()) {
         Ok(output) => output,
         Err(Ok(panic)) => std::panic::resume_unwind(panic),

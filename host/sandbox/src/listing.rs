@@ -1,5 +1,5 @@
-//! A component's tool list, stored as lines of JSON: a summary, then one line for each tool. A call parses only its own
-//! tool's line.
+//! A component's tool list, of which a call parses only its own tool. The cache holds it as lines of JSON: a summary, then
+//! one line for each tool. A planned component's list is read from its plan.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use wasmparser::Payload;
 
-use crate::{Fault, World};
+use crate::{Fault, Planned, World};
 
 /// The custom section that holds hints as JSON. The generator writes it, and so may any guest.
 const HINTS_SECTION: &str = "greentic.hints";
@@ -28,9 +28,14 @@ struct Summary {
     secret_requirements: Vec<Value>,
 }
 
+enum Unparsed {
+    Lines(String),
+    Planned(Arc<dyn Planned>),
+}
+
 pub(crate) struct Listing {
     summary: Summary,
-    text: String,
+    unparsed: Unparsed,
     found: Mutex<HashMap<String, Arc<Tool>>>,
     all: OnceLock<Arc<ToolList>>,
 }
@@ -58,7 +63,22 @@ impl Listing {
 
     pub(crate) fn read(text: String) -> Option<Self> {
         let summary = serde_json::from_str(text.lines().next()?).ok()?;
-        Some(Self { summary, text, found: Mutex::default(), all: OnceLock::new() })
+        Some(Self::new(summary, Unparsed::Lines(text)))
+    }
+
+    pub(crate) fn planned(planned: Arc<dyn Planned>) -> Self {
+        let summary = Summary {
+            world: World::Router,
+            plain_functions: Vec::new(),
+            hints: vec![planned.hints().to_owned()],
+            imports_state: false,
+            secret_requirements: Vec::new(),
+        };
+        Self::new(summary, Unparsed::Planned(planned))
+    }
+
+    fn new(summary: Summary, unparsed: Unparsed) -> Self {
+        Self { summary, unparsed, found: Mutex::default(), all: OnceLock::new() }
     }
 
     pub(crate) fn world(&self) -> World {
@@ -83,7 +103,12 @@ impl Listing {
     }
 
     pub(crate) fn tools(&self) -> &Arc<ToolList> {
-        self.all.get_or_init(|| Arc::new(self.text.lines().skip(1).filter_map(parse).collect()))
+        self.all.get_or_init(|| {
+            Arc::new(match &self.unparsed {
+                Unparsed::Lines(text) => text.lines().skip(1).filter_map(parse).collect(),
+                Unparsed::Planned(planned) => planned.tools().into_iter().collect(),
+            })
+        })
     }
 
     pub(crate) fn tool(&self, name: &str) -> Option<Arc<Tool>> {
@@ -94,9 +119,10 @@ impl Listing {
         if let Some(tool) = found.get(name) {
             return Some(tool.clone());
         }
-        let line_start = format!("\n{{\"name\":{},", Value::from(name));
-        let at = memchr::memmem::find(self.text.as_bytes(), line_start.as_bytes())?;
-        let tool = Arc::new(parse(self.text[at + 1..].lines().next()?)?);
+        let tool = Arc::new(match &self.unparsed {
+            Unparsed::Lines(text) => parse(line_named(text, name)?)?,
+            Unparsed::Planned(planned) => planned.tool(name)?,
+        });
         found.insert(name.to_owned(), tool.clone());
         Some(tool)
     }
@@ -109,6 +135,12 @@ fn line_of(tool: &Tool) -> String {
     let lean = Tool { meta: meta.unwrap_or_default(), ..tool.clone() };
     let operation = tool.meta.get(Operation::META_KEY).unwrap_or(&Value::Null);
     format!("{}\t{operation}", serde_json::to_string(&lean).expect("a tool serialises"))
+}
+
+fn line_named<'a>(text: &'a str, name: &str) -> Option<&'a str> {
+    let line_start = format!("\n{{\"name\":{},", Value::from(name));
+    let at = memchr::memmem::find(text.as_bytes(), line_start.as_bytes())?;
+    text[at + 1..].lines().next()
 }
 
 fn parse(line: &str) -> Option<Tool> {

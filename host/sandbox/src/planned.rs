@@ -8,8 +8,13 @@ pub trait Planned: Send + Sync {
     /// Returns the wasm of the shared guest, which exports a router and has no data of its own.
     fn shared_guest(&self) -> Vec<u8>;
 
-    /// Returns the tools that `component` would list if it were run.
-    fn tools(&self, component: &[u8]) -> Vec<Tool>;
+    /// Returns the JSON that a component would have in its section of hints.
+    fn hints(&self) -> &str;
+
+    fn tools(&self) -> Vec<Tool>;
+
+    /// Returns one of [`Self::tools`], at less cost than all of them.
+    fn tool(&self, name: &str) -> Option<Tool>;
 
     /// Returns the text that the shared guest takes in place of the tool's name, or `None` if there is no such tool.
     fn instructions(&self, tool: &str) -> Option<String>;

@@ -1,9 +1,9 @@
-//! One set of wasm bytes: compiled, linked and listed at most once.
+//! One component's code: compiled, linked and listed at most once.
 
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
-use greentic_catalog::{Attempt, Failure, FailureKind, Outcome, Tool, Trace};
+use greentic_catalog::{Attempt, Failure, FailureKind, Outcome, Trace};
 use greentic_egress::{Egress, Gate, Session};
 use greentic_policy::{Grant, LocalSecrets};
 use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore};
@@ -13,28 +13,44 @@ use crate::abi::{Abi, Request};
 use crate::engine::TABLES_PER_SLOT;
 use crate::inspect::{check_preamble, needs_object_heap};
 use crate::instance::{self, State};
-use crate::lazy::{Lazy, off_thread};
+use crate::lazy::Lazy;
 use crate::listing::Listing;
 use crate::schedule::{SlowTurns, Ticker};
-use crate::{Fault, Planned, Sandbox, World};
+use crate::{Fault, Planned, Sandbox};
 
 const LISTING_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// A component's bytes.
-pub struct Code {
-    pub wasm: Vec<u8>,
-    /// Set only where the host made `wasm` itself.
-    pub planned: Option<Box<dyn Planned>>,
+/// What a component runs.
+pub enum Code {
+    Wasm(Vec<u8>),
+    /// Use this only for data that the host generated itself.
+    Planned(Arc<dyn Planned>),
+}
+
+enum Body {
+    Own(OwnWasm),
+    /// `shared_guest` keeps alive the program that this one runs in, so that other programs can reuse it.
+    Planned {
+        planned: Arc<dyn Planned>,
+        shared_guest: OnceLock<Arc<Program>>,
+    },
+}
+
+struct OwnWasm {
+    digest: blake3::Hash,
+    /// The bytes are dropped once the program is compiled and listed.
+    bytes: Mutex<Arc<Vec<u8>>>,
+}
+
+impl OwnWasm {
+    fn bytes(&self) -> Arc<Vec<u8>> {
+        self.bytes.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
 }
 
 pub(crate) struct Program {
     sandbox: Arc<Sandbox>,
-    pub(crate) digest: blake3::Hash,
-    /// The bytes are dropped once the program is compiled and listed.
-    wasm: Mutex<Arc<Vec<u8>>>,
-    planned: Option<Box<dyn Planned>>,
-    /// Keeps alive the shared guest that a planned program runs in, so that other programs can reuse it.
-    shared_guest: OnceLock<Arc<Self>>,
+    body: Body,
     linked: Lazy<Result<Arc<Linked>, Fault>>,
     listing: OnceCell<Result<Listing, Fault>>,
     /// Limits this program to a part of the first pool, so that other programs still have room if no overflow pool can
@@ -63,19 +79,36 @@ impl Linked {
 }
 
 impl Program {
-    pub(crate) fn new(sandbox: Arc<Sandbox>, digest: blake3::Hash, Code { wasm, planned }: Code) -> Self {
+    pub(crate) fn of_wasm(sandbox: Arc<Sandbox>, digest: blake3::Hash, wasm: Vec<u8>) -> Self {
         let cached = sandbox.cache.listing(&digest).and_then(Listing::read);
+        Self::new(sandbox, Body::Own(OwnWasm { digest, bytes: Mutex::new(Arc::new(wasm)) }), cached)
+    }
+
+    pub(crate) fn planned(sandbox: Arc<Sandbox>, planned: Arc<dyn Planned>) -> Self {
+        let listing = Listing::planned(planned.clone());
+        Self::new(sandbox, Body::Planned { planned, shared_guest: OnceLock::new() }, Some(listing))
+    }
+
+    fn new(sandbox: Arc<Sandbox>, body: Body, listing: Option<Listing>) -> Self {
         Self {
             share: Arc::new(Semaphore::new(share_of(&sandbox) as usize)),
-            listing: OnceCell::new_with(cached.map(Ok)),
+            listing: OnceCell::new_with(listing.map(Ok)),
             sandbox,
-            digest,
-            wasm: Mutex::new(Arc::new(wasm)),
-            planned,
-            shared_guest: OnceLock::new(),
+            body,
             linked: Lazy::default(),
             slow_turns: Arc::default(),
         }
+    }
+
+    fn own_wasm(&self) -> Option<&OwnWasm> {
+        match &self.body {
+            Body::Own(wasm) => Some(wasm),
+            Body::Planned { .. } => None,
+        }
+    }
+
+    pub(crate) fn digest(&self) -> Option<blake3::Hash> {
+        self.own_wasm().map(|wasm| wasm.digest)
     }
 
     pub(crate) async fn linked(self: &Arc<Self>) -> Result<&Arc<Linked>, Fault> {
@@ -94,18 +127,23 @@ impl Program {
     }
 
     fn link_own_or_shared(&self) -> Result<Arc<Linked>, Fault> {
-        let Some(planned) = &self.planned else { return self.link().map(Arc::new) };
-        let share = || self.sandbox.program(Code { wasm: planned.shared_guest(), planned: None });
-        let guest = self.shared_guest.get_or_init(share);
-        let linked = guest.linked.get_or_make_here(|| guest.link().map(Arc::new)).clone();
-        *guest.wasm.lock().unwrap_or_else(PoisonError::into_inner) = Arc::default();
+        let guest = match &self.body {
+            Body::Own(wasm) => return self.link(wasm).map(Arc::new),
+            Body::Planned { planned, shared_guest } => {
+                shared_guest.get_or_init(|| self.sandbox.program(Code::Wasm(planned.shared_guest())))
+            }
+        };
+        let linked = guest.linked.get_or_make_here(|| guest.link_own_or_shared()).clone();
+        // Nothing lists the shared guest's own tools.
+        guest.drop_wasm();
         linked
     }
 
     /// For a planned program, returns the text that the shared guest takes in place of the name `tool`.
     pub(crate) fn instructions_for(&self, tool: &str) -> Result<Option<String>, Failure> {
+        let Body::Planned { planned, .. } = &self.body else { return Ok(None) };
         let unknown = || Failure::new(FailureKind::NotFound, format!("there is no tool `{tool}`"));
-        self.planned.as_ref().map(|planned| planned.instructions(tool).ok_or_else(unknown)).transpose()
+        planned.instructions(tool).ok_or_else(unknown).map(Some)
     }
 
     pub(crate) async fn listing(self: &Arc<Self>) -> Result<&Listing, Fault> {
@@ -148,10 +186,10 @@ impl Program {
         (first.clone(), (wait(&self.sandbox.slots).await, Some(share)))
     }
 
-    fn link(&self) -> Result<Linked, Fault> {
-        let wasm = self.wasm();
+    fn link(&self, own: &OwnWasm) -> Result<Linked, Fault> {
+        let (digest, wasm) = (own.digest, own.bytes());
         check_preamble(&wasm)?;
-        let component = self.sandbox.cache.compiled(self.sandbox.engine()?, &self.digest, &wasm).map_err(|error| {
+        let component = self.sandbox.cache.compiled(self.sandbox.engine()?, &digest, &wasm).map_err(|error| {
             Fault::new("not-a-component", format!("it does not compile: {error:#}"), "build it again for wasm32-wasip2")
         })?;
         let machine = self.sandbox.machine()?;
@@ -163,19 +201,12 @@ impl Program {
             let message = format!("one instance would fill {weight} of the pool's {} slots", self.sandbox.slot_count);
             return Err(Fault::new("too-large", message, "compose fewer components into one"));
         }
-        Ok(Linked { digest: self.digest, abi: Abi::detect(&component)?, pre, ticker: machine.ticker.clone(), weight })
+        Ok(Linked { digest, abi: Abi::detect(&component)?, pre, ticker: machine.ticker.clone(), weight })
     }
 
     /// Lists the tools. The outer error may not recur, so it is not remembered. The inner result is.
     async fn list(self: &Arc<Self>) -> Result<Result<Listing, Fault>, Fault> {
-        if self.planned.is_some() {
-            let program = self.clone();
-            let list = move || {
-                let tools = program.planned.iter().flat_map(|planned| planned.tools(&program.wasm()));
-                program.keep_listing(World::Router, Vec::new(), &tools.collect::<Vec<_>>())
-            };
-            return Ok(off_thread(list).await);
-        }
+        let own = self.own_wasm().expect("a planned program is listed from its start");
         let linked = match self.linked().await {
             Ok(linked) => linked,
             Err(fault) => return Ok(Err(fault)),
@@ -191,24 +222,22 @@ impl Program {
             let fix = "a component must list its tools with no network, secrets or files, under the default limits";
             Fault::new("listing-failed", format!("it cannot list its tools: {}", failure.message), fix)
         })?;
-        Ok(self.keep_listing(world, linked.abi.plain_functions(), &tools))
-    }
-
-    fn keep_listing(&self, world: World, plain_functions: Vec<String>, tools: &[Tool]) -> Result<Listing, Fault> {
-        let linked = self.linked.get().and_then(|linked| linked.as_ref().ok());
-        let imports_state = linked.is_some_and(|linked| crate::imports::imports_state(linked.pre.component()));
-        let text = Listing::write(world, plain_functions, imports_state, &self.wasm(), tools);
-        self.sandbox.cache.store_listing(&self.digest, &text);
-        Listing::read(text).ok_or_else(|| Fault::new("listing-failed", "its metadata nests too deeply", "flatten it"))
-    }
-
-    fn wasm(&self) -> Arc<Vec<u8>> {
-        self.wasm.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        let imports_state = crate::imports::imports_state(linked.pre.component());
+        let text = Listing::write(world, linked.abi.plain_functions(), imports_state, &own.bytes(), &tools);
+        self.sandbox.cache.store_listing(&own.digest, &text);
+        let too_deep = || Fault::new("listing-failed", "its metadata nests too deeply", "flatten it");
+        Ok(Listing::read(text).ok_or_else(too_deep))
     }
 
     fn drop_wasm_if_done(&self) {
-        if (self.planned.is_some() || self.linked.get().is_some()) && self.listing.initialized() {
-            *self.wasm.lock().unwrap_or_else(PoisonError::into_inner) = Arc::default();
+        if self.linked.get().is_some() && self.listing.initialized() {
+            self.drop_wasm();
+        }
+    }
+
+    fn drop_wasm(&self) {
+        if let Some(wasm) = self.own_wasm() {
+            *wasm.bytes.lock().unwrap_or_else(PoisonError::into_inner) = Arc::default();
         }
     }
 }

@@ -28,7 +28,7 @@ impl ScriptEngine {
             let mut nothing = Grant::default();
             nothing.limits.memory_mb = Some(self.memory_mb);
             let gate = Gate::new(Egress::new(Arc::new(LocalSecrets)), "script", nothing, Vec::new());
-            (self.sandbox.program(Code { wasm: GUEST.to_vec(), planned: None }), gate)
+            (self.sandbox.program(Code::Wasm(GUEST.to_vec())), gate)
         })
     }
 }

@@ -45,7 +45,7 @@ impl<'a> Plan<'a> {
         self.read((FIRST_SLOT + self.word(SLOT_COUNT)) * WORD).unwrap_or_default()
     }
 
-    pub fn listings(self) -> Vec<Listing> {
+    pub fn listings<Text: Deserialize<'a>>(self) -> Vec<Listing<Text>> {
         self.read(self.word(LISTINGS)).unwrap_or_default()
     }
 
@@ -59,11 +59,6 @@ impl<'a> Plan<'a> {
         let start = self.offset_of(name)?;
         let length = u32::from_le_bytes(*self.0[..start].last_chunk()?);
         self.0.get(start..start + length as usize)
-    }
-
-    /// The part that calls read.
-    pub fn without_listings(self) -> Self {
-        Self(&self.0[..self.word(LISTINGS)])
     }
 
     fn offset_of(self, name: &str) -> Option<usize> {
@@ -119,7 +114,7 @@ mod tests {
         let bytes = Plan::encode(&About::default(), &operations.iter().collect::<Vec<_>>(), &[]);
         for wanted in &operations {
             assert_eq!(Plan(&bytes).operation(&wanted.name).unwrap().path, wanted.path);
-            let encoded = Plan(&bytes).without_listings().encoded_operation(&wanted.name).unwrap();
+            let encoded = Plan(&bytes).encoded_operation(&wanted.name).unwrap();
             assert_eq!(Operation::decode(encoded).unwrap().path, wanted.path);
         }
         assert!(Plan(&bytes).operation("tool_1000").is_none());

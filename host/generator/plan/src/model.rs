@@ -11,16 +11,16 @@ pub struct About {
     pub instructions: String,
 }
 
-/// What a client is told about a tool. A call never reads it.
+/// What a client is told about a tool. A call never reads it. With `&str` as its text, it borrows from the plan.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Listing {
-    pub name: String,
-    pub description: String,
-    pub input_schema: String,
+pub struct Listing<Text = String> {
+    pub name: Text,
+    pub description: Text,
+    pub input_schema: Text,
     pub read_only: bool,
     pub destructive: Option<bool>,
     /// Keys, each with JSON text.
-    pub meta: Vec<(String, String)>,
+    pub meta: Vec<(Text, Text)>,
 }
 
 /// All that one call needs.
