@@ -1,4 +1,4 @@
-//! Packs the relocations that every start reads, from 2 MB into 20 KB, where this machine's loader understands that.
+//! Lays an optimised program out so that a start reads less of it.
 
 use std::env;
 use std::process::Command;
@@ -7,9 +7,15 @@ fn main() {
     println!("cargo::rerun-if-changed=build.rs");
     let variable = |name| env::var(name).unwrap_or_default();
     let is_for_this_linux = variable("TARGET") == "x86_64-unknown-linux-gnu" && variable("HOST") == variable("TARGET");
-    // Only the toolchain's own linker is known to take the option.
+    // Only the toolchain's own linker is known to take the options.
     let has_own_linker = !variable("RUSTC_LINKER").is_empty() || variable("CARGO_ENCODED_RUSTFLAGS").contains("link");
-    if is_for_this_linux && variable("PROFILE") == "release" && !has_own_linker && loader_reads_packed_relocations() {
+    if !is_for_this_linux || variable("PROFILE") != "release" || has_own_linker {
+        return;
+    }
+    // Code that the compiler marks as rarely run is kept apart, so its pages are usually never mapped.
+    println!("cargo::rustc-link-arg-bins=-Wl,-z,keep-text-section-prefix");
+    // Packing takes the relocations that every start reads from 2 MB to 20 KB.
+    if loader_reads_packed_relocations() {
         println!("cargo::rustc-link-arg-bins=-Wl,-z,pack-relative-relocs");
     }
 }

@@ -2,7 +2,7 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use crate::shell;
+use crate::{optimised, shell};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -14,6 +14,6 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<()> {
     let peers = shell::target_dir().join("peers");
     shell::run(Command::new(shell::root().join("xtask/bench/install-peers")).arg(&peers))?;
-    let program = shell::build_for_distribution()?.join("greentic-bench");
+    let program = optimised::build()?.join("greentic-bench");
     shell::run(Command::new(program).arg("--peers").arg(peers).args(&args.arguments))
 }

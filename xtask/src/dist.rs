@@ -11,7 +11,7 @@ use anyhow::Result;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 
-use crate::shell;
+use crate::{optimised, shell};
 
 /// The first is the product. The others are small, and start it under their names.
 const PROGRAMS: [&str; 3] = ["greentic", "greentic-dev", "greentic-mcp-gen"];
@@ -27,7 +27,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let commands = if args.debug { shell::build_commands()? } else { shell::build_for_distribution()? };
+    let commands = if args.debug { shell::build_commands()? } else { optimised::build()? };
     let folder = shell::target_dir().join(if args.debug { "packages-debug" } else { "packages" });
     fs_err::create_dir_all(&folder)?;
     let release = Release { commands: &commands, folder: &folder, is_compressed: !args.debug };

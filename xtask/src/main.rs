@@ -7,6 +7,7 @@ mod dist;
 mod fuzz;
 mod guests;
 mod interop;
+mod optimised;
 mod specs;
 
 use clap::Parser;

@@ -32,12 +32,6 @@ pub fn build_commands() -> Result<PathBuf> {
     Ok(target_dir().join("debug"))
 }
 
-/// Builds the three commands and the benchmark with the slowest optimisation, and returns their folder.
-pub fn build_for_distribution() -> Result<PathBuf> {
-    run(cargo().args(["build", "--quiet", "--profile", "dist", "-p", "greentic", "-p", "greentic-bench", "--bins"]))?;
-    Ok(target_dir().join("dist"))
-}
-
 pub fn run(command: &mut Command) -> Result<()> {
     let status = command.status().with_context(|| format!("cannot start {:?}", command.get_program()))?;
     ensure!(status.success(), "{command:?} ended with {status}");

@@ -21,6 +21,7 @@ mod shell;
 mod slow;
 mod stdio;
 mod tasks;
+mod training;
 mod tunnel;
 mod upstream;
 
@@ -64,8 +65,11 @@ const GROUPS: [(&str, Group); 20] = [
 #[derive(Parser)]
 struct Args {
     /// Where the peers are installed
-    #[arg(long)]
+    #[arg(long, default_value = "target/peers")]
     peers: PathBuf,
+    /// Time nothing, and exercise an instrumented build for this many rounds
+    #[arg(long, value_name = "ROUNDS", exclusive = true)]
+    train: Option<usize>,
     /// Real API descriptions to time generation and search on
     #[arg(long)]
     spec: Vec<PathBuf>,
@@ -80,6 +84,10 @@ struct Args {
 fn main() -> Result<()> {
     let args = Args::parse();
     let (setup, mut report) = (Setup::new(&args.peers, args.spec)?, Report::default());
+    if let Some(rounds) = args.train {
+        return training::run(&setup, rounds);
+    }
+    setup.prepare_wassette()?;
     let mut failed = Vec::new();
     for (name, group) in
         GROUPS.iter().filter(|(name, _)| args.groups.is_empty() || args.groups.iter().any(|it| it == name))

@@ -29,8 +29,12 @@ impl Setup {
         let most_files = getrlimit(Resource::Nofile).maximum;
         setrlimit(Resource::Nofile, Rlimit { current: most_files, maximum: most_files })?;
         let specs = specs.iter().map(fs_err::canonicalize).collect::<Result<_, _>>()?;
-        let setup =
-            Self { folder: tempfile::tempdir()?, peers: peers.canonicalize()?, specs, upstream: Upstream::start()? };
+        let setup = Self {
+            folder: tempfile::tempdir()?,
+            peers: std::path::absolute(peers)?,
+            specs,
+            upstream: Upstream::start()?,
+        };
         setup.write("probe.wasm", fs_err::read(repo("tests/guests/probe.wasm"))?)?;
         setup.write("ca.pem", &setup.upstream.certificate)?;
         setup.write("tls.yaml", "network: {ca_file: ca.pem}")?;
@@ -44,14 +48,14 @@ impl Setup {
             setup.write(&format!("{name}.json"), description(origin, operations).to_string())?;
         }
         setup.write("writable.json", writable_description(&setup.upstream.origin).to_string())?;
-        // Only the groups that run Wassette fail without it.
-        if setup.peers.join("wassette").exists() {
-            setup.prepare_wassette()?;
-        }
         Ok(setup)
     }
 
-    fn prepare_wassette(&self) -> Result<()> {
+    pub fn prepare_wassette(&self) -> Result<()> {
+        // Only the groups that run Wassette fail without it.
+        if !self.peers.join("wassette").exists() {
+            return Ok(());
+        }
         // Linux counts more of a program as resident if it was just written than if it was read from disk.
         let (ours, theirs) = (self.greentic(&[])?, self.wassette("", &[])?);
         let files = [ours.get_program()].into_iter().chain(theirs.get_args()).map(Path::new);
@@ -74,6 +78,8 @@ impl Setup {
         let mut command = Command::new(program.as_ref());
         command.args(args).current_dir(self.path("")).env("API_KEY", KEY).stdin(Stdio::null());
         command.env("GREENTIC_HOME", self.path("home")).env("RUST_LOG", "off").env_remove("RUST_BACKTRACE");
+        // During the training, this says where the benchmark's own profile goes.
+        command.env_remove("LLVM_PROFILE_FILE");
         command
     }
 

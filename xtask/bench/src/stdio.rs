@@ -5,6 +5,7 @@ use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use crate::report::{Report, Unit, alternate, percentile, seconds};
@@ -18,6 +19,16 @@ const SPAN: Duration = Duration::from_millis(400);
 
 /// A process that ends when this is dropped.
 pub struct Server(pub Child);
+
+impl Server {
+    /// Asks the process to end, and waits until it has.
+    pub fn stop(mut self) -> Result<()> {
+        kill_process(Pid::from_child(&self.0), Signal::TERM)?;
+        let status = self.0.wait()?;
+        ensure!(status.success(), "a server ended with {status}");
+        Ok(())
+    }
+}
 
 impl Drop for Server {
     fn drop(&mut self) {

@@ -57,6 +57,7 @@ const SUITES: &[(&str, Suite)] = &[
     ("template", template::run),
     ("guides", guides::run),
     ("packages", packages::run),
+    ("training", packages::run_training),
     ("temporal", temporal::run),
     ("team", team::run),
 ];

@@ -70,3 +70,8 @@ fn check_version(command: &mut Command, name: &str) -> Result<()> {
     ensure!(printed == format!("{name} {}\n", env!("CARGO_PKG_VERSION")), "{command:?} printed {printed:?}");
     Ok(())
 }
+
+/// Runs one round of the training that guides the packages' build, so that a change which breaks it is noticed.
+pub fn run_training(bench: &Bench) -> Result<()> {
+    shell::run(Command::new(bench.commands.join("greentic-bench")).args(["--train", "1"]))
+}
