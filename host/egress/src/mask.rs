@@ -114,13 +114,12 @@ impl Masker {
 
     /// The forms that start before `end`, in order and without overlaps.
     fn matches(&self, bytes: &[u8], end: usize) -> impl Iterator<Item = (Range<usize>, &Pattern)> {
-        let mut from = 0;
+        // The last pair of bytes that starts before `end` reaches one byte past it.
+        let (mut from, scanned) = (0, &bytes[..bytes.len().min(end + 1)]);
         std::iter::from_fn(move || {
-            for (at, two) in (from..end).zip(bytes[from..].windows(2)) {
-                let bit = pair(two[0], two[1]);
-                if self.starts[bit / 64] >> (bit % 64) & 1 == 0 {
-                    continue;
-                }
+            loop {
+                let at = from + self.first_possible_start(scanned.get(from..)?)?;
+                from = at + 1;
                 for pattern in &self.patterns {
                     if let Some(rest) = after(&pattern.text, pattern.is_base64, &bytes[at..]) {
                         from = bytes.len() - rest.len();
@@ -128,8 +127,18 @@ impl Masker {
                     }
                 }
             }
-            None
         })
+    }
+
+    /// Every byte of every reply passes through here. Inlined into a large caller, the loop takes half as long again.
+    #[inline(never)]
+    fn first_possible_start(&self, bytes: &[u8]) -> Option<usize> {
+        const STEP: usize = 8;
+        let may_start = |two: &[u8]| self.starts[pair(two[0], two[1]) / 64] >> (pair(two[0], two[1]) % 64) & 1 == 1;
+        // Testing a fixed number of pairs at a time lets the compiler unroll the loop.
+        let blocks = bytes.array_windows::<{ STEP + 1 }>().step_by(STEP);
+        let clear = STEP * blocks.take_while(|block| !block.windows(2).any(may_start)).count();
+        Some(clear + bytes[clear..].windows(2).position(may_start)?)
     }
 }
 
@@ -257,6 +266,17 @@ mod tests {
                 [MASK; 9].join(&filler),
                 "{value}"
             );
+        }
+    }
+
+    #[test]
+    fn a_secret_is_masked_at_every_offset_and_straight_after_a_false_start() {
+        let masker = Masker::new([("key", "sksk-0123456789")]).unwrap();
+        for (before, after) in (0..40).flat_map(|before| (0..10).map(move |after| (before, after))) {
+            for filler in [".", "s", "sk"] {
+                let around = |middle| format!("{}{middle}{}", filler.repeat(before), filler.repeat(after));
+                assert_eq!(masker.mask(around("sksk-0123456789").as_bytes()), around(MASK).as_bytes());
+            }
         }
     }
 

@@ -14,7 +14,8 @@ pub(super) struct LongText<'a>(pub(super) &'a str);
 impl Serialize for LongText<'_> {
     #[expect(unsafe_code, reason = "checking the escaped text would take as long as escaping it")]
     fn serialize<S: Serializer>(&self, writer: S) -> Result<S::Ok, S::Error> {
-        if !(LONG_BYTES..=MAX_BYTES).contains(&self.0.len()) {
+        // The fast escape starts afresh after each quote, and JSON has so many that it would take twice as long.
+        if !(LONG_BYTES..=MAX_BYTES).contains(&self.0.len()) || self.0.starts_with(['{', '[']) {
             return writer.serialize_str(self.0);
         }
         // SAFETY: `escape` gives exactly one JSON string, with its quotes.
