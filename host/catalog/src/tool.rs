@@ -120,7 +120,7 @@ impl Schema {
     pub fn parse(text: String) -> serde_json::Result<Self> {
         let raw = RawValue::from_string(text)?;
         // A line break inside would split a message of MCP's stdio transport.
-        if raw.get().contains(['\n', '\r']) {
+        if memchr::memchr2(b'\n', b'\r', raw.get().as_bytes()).is_some() {
             return serde_json::from_str::<Value>(raw.get()).map(Self::from);
         }
         Ok(Self::from_raw(raw, OnceLock::new()))

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use crate::Parts;
 use crate::files::Input;
 use crate::lower::origin;
+use crate::stamp::stamp;
 
 /// The entry of a tool's meta that the host reads for its rules, and does not list to clients.
 pub(crate) const OPERATION_KEY: &str = "greentic/operation";
@@ -58,14 +59,19 @@ impl GeneratedTool {
 
 impl Api {
     pub fn component(&self) -> Vec<u8> {
-        self.parts().component()
+        stamp(&self.plan(), &self.hints().to_string(), self.replies.as_bytes())
     }
 
-    pub(crate) fn parts(&self) -> Parts {
+    /// Returns the parts, and the other files that they were made from.
+    pub(crate) fn into_parts(self) -> (Parts, Vec<Input>) {
+        let (plan, hints) = (self.plan(), self.hints().to_string());
+        (Parts { plan, hints, replies: self.replies.into() }, self.neighbours)
+    }
+
+    fn plan(&self) -> Vec<u8> {
         let (operations, listings): (Vec<_>, Vec<_>) =
             self.tools.iter().map(|tool| (&tool.operation, &tool.listing)).unzip();
-        let plan = Plan::encode(&self.about, &operations, &listings);
-        Parts { plan, hints: self.hints().to_string(), replies: self.replies.clone().into() }
+        Plan::encode(&self.about, &operations, &listings)
     }
 
     /// Returns the other files that the description's `$ref`s lead to.

@@ -35,7 +35,6 @@ pub fn parts_and_warnings(description: &Path, home: &Home) -> anyhow::Result<(Pa
     let bytes = Document::read_bytes(description)?;
     let own = real_path(description).map(|path| Input::new(path, Some(&bytes)));
     let api = Description::of_file(description, bytes)?.lower(&Options::default())?;
-    let parts = api.parts();
 
     let mut warnings: Vec<_> = api.left_out.iter().take(MAX_WARNINGS_SHOWN).map(ToString::to_string).collect();
     if let Some(more @ 1..) = api.left_out.len().checked_sub(MAX_WARNINGS_SHOWN) {
@@ -43,7 +42,8 @@ pub fn parts_and_warnings(description: &Path, home: &Home) -> anyhow::Result<(Pa
             "{more} more operations are left out; see them with `greentic gen --spec FILE --list-tools`"
         ));
     }
-    let inputs = own.into_iter().chain(api.neighbours).collect();
+    let (parts, neighbours) = api.into_parts();
+    let inputs = own.into_iter().chain(neighbours).collect();
     let (hints, replies_length) = (parts.hints.clone(), parts.replies.len());
     let header =
         Header { generator: env!("GENERATOR_FINGERPRINT").to_owned(), inputs, warnings, hints, replies_length };

@@ -1,11 +1,10 @@
 //! Embeds a plan in the prebuilt guest, as one more data segment past its initial memory.
 
+use std::borrow::Cow;
+
 use greentic_catalog::Replies;
-use wasm_encoder::{
-    Component, ConstExpr, CustomSection, DataCountSection, DataSection, MemorySection, MemoryType, Module,
-    ModuleSection, RawSection,
-};
-use wasmparser::{BinaryReader, DataSectionReader, MemorySectionReader};
+use wasm_encoder::{Component, ConstExpr, Encode, MemoryType, Module, RawSection};
+use wasmparser::{BinaryReader, MemorySectionReader};
 
 const GUEST: &[u8] = include_bytes!("../guest.wasm");
 const HINTS_SECTION: &str = "greentic.hints";
@@ -19,6 +18,8 @@ const CORE_MODULE_SECTION: u8 = 1;
 const MEMORY_SECTION: u8 = 5;
 const DATA_SECTION: u8 = 11;
 const DATA_COUNT_SECTION: u8 = 12;
+/// The kind of data segment that is copied into the first memory at the start.
+const ACTIVE_SEGMENT: u32 = 0;
 
 pub(crate) fn stamp(plan: &[u8], hints: &str, replies: &[u8]) -> Vec<u8> {
     try_stamp(plan, hints, replies).expect("the prebuilt guest is a valid component")
@@ -34,55 +35,61 @@ pub fn replies_in(component: &[u8]) -> Option<Replies> {
     (text.len() <= MAX_REPLIES_BYTES).then(|| Replies::new(text))
 }
 
-fn try_stamp(plan: &[u8], hints: &str, replies: &[u8]) -> wasmparser::Result<Vec<u8>> {
-    let mut component = Component::new();
-    // The hints come first, so that a reader finds them without scanning the rest.
-    component.section(&CustomSection { name: HINTS_SECTION.into(), data: hints.as_bytes().into() });
-    // Reply schemas are outside the plan, so that they take none of the guest's memory and no other host lists them.
-    component.section(&CustomSection { name: REPLIES_SECTION.into(), data: replies.into() });
-    for section in sections(GUEST)? {
-        let inner = if section.id == CORE_MODULE_SECTION { sections(section.data)? } else { Vec::new() };
-        // The other modules are the small adapters that the component model needs, and have no memory.
-        if inner.iter().any(|section| section.id == MEMORY_SECTION) {
-            component.section(&ModuleSection(&with_plan(&inner, plan)?));
-        } else {
-            component.section(&section);
-        }
-    }
-    Ok(component.finish())
+/// Bytes that are not joined yet. wasm-encoder's builders would copy the plan again at each level of nesting.
+type Pieces<'a> = Vec<Cow<'a, [u8]>>;
+
+fn encoded<'a>(value: impl Encode) -> Cow<'a, [u8]> {
+    let mut bytes = Vec::new();
+    value.encode(&mut bytes);
+    bytes.into()
 }
 
-fn with_plan(sections: &[RawSection<'_>], plan: &[u8]) -> wasmparser::Result<Module> {
-    let (mut module, mut plan_address) = (Module::new(), 0);
-    for section in sections {
-        let mut reader = BinaryReader::new(section.data, 0);
-        match section.id {
+fn section<'a>(id: u8, contents: Pieces<'a>) -> Pieces<'a> {
+    let length: usize = contents.iter().map(|piece| piece.len()).sum();
+    [vec![id].into(), encoded(length)].into_iter().chain(contents).collect()
+}
+
+fn try_stamp(plan: &[u8], hints: &str, replies: &[u8]) -> wasmparser::Result<Vec<u8>> {
+    let mut component = vec![Cow::from(&Component::HEADER[..])];
+    // The hints come first, so that a reader finds them without scanning the rest.
+    component.extend(section(CUSTOM_SECTION, vec![encoded(HINTS_SECTION), hints.as_bytes().into()]));
+    // Reply schemas are outside the plan, so that they take none of the guest's memory and no other host lists them.
+    component.extend(section(CUSTOM_SECTION, vec![encoded(REPLIES_SECTION), replies.into()]));
+    for RawSection { id, data } in sections(GUEST)? {
+        let inner = if id == CORE_MODULE_SECTION { sections(data)? } else { Vec::new() };
+        // The other modules are the small adapters that the component model needs, and have no memory.
+        let has_memory = inner.iter().any(|section| section.id == MEMORY_SECTION);
+        component.extend(section(id, if has_memory { with_plan(&inner, plan)? } else { vec![data.into()] }));
+    }
+    Ok(component.concat())
+}
+
+fn with_plan<'a>(sections: &[RawSection<'a>], plan: &'a [u8]) -> wasmparser::Result<Pieces<'a>> {
+    let (mut module, mut plan_address) = (vec![Cow::from(&Module::HEADER[..])], 0);
+    for &RawSection { id, data } in sections {
+        let mut reader = BinaryReader::new(data, 0);
+        let contents = match id {
             MEMORY_SECTION => {
-                let mut memories = MemorySection::new();
+                let mut memories = vec![encoded(reader.clone().read_var_u32()?)];
                 for memory in MemorySectionReader::new(reader)? {
                     let pages = memory?.initial;
                     plan_address = pages * PAGE_BYTES;
                     let minimum = pages + (plan.len() as u64).div_ceil(PAGE_BYTES);
-                    memories.memory(MemoryType {
-                        minimum,
-                        maximum: None,
-                        memory64: false,
-                        shared: false,
-                        page_size_log2: None,
-                    });
+                    let grown =
+                        MemoryType { minimum, maximum: None, memory64: false, shared: false, page_size_log2: None };
+                    memories.push(encoded(grown));
                 }
-                module.section(&memories)
+                memories
             }
-            DATA_COUNT_SECTION => module.section(&DataCountSection { count: reader.read_var_u32()? + 1 }),
+            DATA_COUNT_SECTION => vec![encoded(reader.read_var_u32()? + 1)],
             DATA_SECTION => {
-                let mut data = DataSection::new();
-                for segment in DataSectionReader::new(reader)? {
-                    data.raw(&section.data[segment?.range]);
-                }
-                module.section(data.active(0, &ConstExpr::i32_const(plan_address as i32), plan.iter().copied()))
+                let (count, segments) = (reader.read_var_u32()?, &data[reader.current_position()..]);
+                let place = [encoded(ACTIVE_SEGMENT), encoded(ConstExpr::i32_const(plan_address as i32))].concat();
+                vec![encoded(count + 1), segments.into(), place.into(), encoded(plan.len()), plan.into()]
             }
-            _ => module.section(section),
+            _ => vec![data.into()],
         };
+        module.extend(section(id, contents));
     }
     Ok(module)
 }

@@ -100,7 +100,7 @@ fn one(args: &Args, spec: &Path) -> anyhow::Result<Exit> {
         write::component(&api, &write::stem(spec), &args.output_dir)?;
     }
     // Freeing a large document takes a third as long as reading it, and the process is about to end.
-    std::mem::forget(description);
+    std::mem::forget((description, api));
     Ok(Exit::Success)
 }
 

@@ -7,6 +7,7 @@
 use alloc::vec;
 use alloc::vec::Vec;
 
+use postcard::ser_flavors::Size;
 use serde::{Deserialize, Serialize};
 
 use crate::{About, Listing, Operation};
@@ -34,6 +35,8 @@ impl<'a> Plan<'a> {
             bytes[offset - WORD..offset].copy_from_slice(&length.to_le_bytes());
             set_word(&mut bytes, free.expect("there are more slots than operations"), offset);
         }
+        // The listings are most of a plan, and a buffer that grew to fit them would be copied several times.
+        bytes.reserve(postcard::serialize_with_flavor(listings, Size::default()).unwrap_or_default());
         let offset = append(&mut bytes, listings);
         set_word(&mut bytes, LISTINGS, offset);
         let length = bytes.len();
@@ -97,7 +100,7 @@ fn set_word(bytes: &mut [u8], position: usize, value: usize) {
 
 fn append(bytes: &mut Vec<u8>, value: &(impl Serialize + ?Sized)) -> usize {
     let offset = bytes.len();
-    bytes.extend(postcard::to_allocvec(value).expect("a plan serialises"));
+    *bytes = postcard::to_extend(value, core::mem::take(bytes)).expect("a plan serialises");
     offset
 }
 

@@ -29,11 +29,15 @@ pub(super) fn document<'a>(context: &Context<'_, 'a>, tools: &[(String, Site<'a>
 
 /// Joins as many members of a JSON object as fit in `room`. The keys must need no escaping.
 fn members(members: impl Iterator<Item = (String, String)>, room: &mut usize) -> String {
-    let fitting = members.map(|(key, json)| format!(r#""{key}":{json}"#)).map_while(|member| {
-        *room = room.checked_sub(member.len() + 1)?;
-        Some(member)
-    });
-    fitting.collect::<Vec<_>>().join(",")
+    let mut joined = String::new();
+    for (key, json) in members {
+        let member = ["\"", &key, "\":", &json, ","];
+        let Some(left) = room.checked_sub(member.iter().map(|piece| piece.len()).sum()) else { break };
+        *room = left;
+        joined.extend(member);
+    }
+    joined.pop();
+    joined
 }
 
 /// Returns an operation's 2xx responses or, if it has none, its `default` response.
