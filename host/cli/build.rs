@@ -8,7 +8,9 @@ fn main() {
     let variable = |name| env::var(name).unwrap_or_default();
     let is_for_this_linux = variable("TARGET") == "x86_64-unknown-linux-gnu" && variable("HOST") == variable("TARGET");
     // Only the toolchain's own linker is known to take the options.
-    let has_own_linker = !variable("RUSTC_LINKER").is_empty() || variable("CARGO_ENCODED_RUSTFLAGS").contains("link");
+    let is_about_linking = |flag: &str| flag.trim_start_matches("-C").starts_with("link");
+    let has_own_linker =
+        !variable("RUSTC_LINKER").is_empty() || variable("CARGO_ENCODED_RUSTFLAGS").split('\x1f').any(is_about_linking);
     if !is_for_this_linux || variable("PROFILE") != "release" || has_own_linker {
         return;
     }

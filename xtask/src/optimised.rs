@@ -40,9 +40,11 @@ pub fn build() -> Result<PathBuf> {
 }
 
 fn build_with(flag: &str) -> Result<PathBuf> {
+    let given = std::env::var("RUSTFLAGS").unwrap_or_default();
+    let flags = given.split_whitespace().chain([flag]).collect::<Vec<_>>().join("\x1f");
     // Naming the target keeps the flag away from build scripts and macros.
     let (target, mut cargo) = (shell::host_triple()?, shell::cargo());
-    cargo.args(["build", "--locked", "--profile", "dist", "--target", &target]).env("CARGO_ENCODED_RUSTFLAGS", flag);
+    cargo.args(["build", "--locked", "--profile", "dist", "--target", &target]).env("CARGO_ENCODED_RUSTFLAGS", flags);
     shell::run(cargo.args(["-p", "greentic", "-p", "greentic-bench", "--bins"]))?;
     Ok(shell::target_dir().join(target).join("dist"))
 }

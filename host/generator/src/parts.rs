@@ -34,7 +34,16 @@ impl Parts {
         &self.hints
     }
 
-    /// Moves the reply schemas out, which saves copying them.
+    /// Returns a hash of all three parts. It is of another kind than a component's, so no wasm can have the same one.
+    pub fn digest(&self) -> blake3::Hash {
+        let mut hasher = blake3::Hasher::new_derive_key("greentic generated parts");
+        for part in [&self.plan, self.hints.as_bytes(), &self.replies] {
+            hasher.update(&part.len().to_le_bytes()).update(part);
+        }
+        hasher.finalize()
+    }
+
+    /// Moves the reply schemas out, which saves copying them. Call [`Self::component`] and [`Self::digest`] before this.
     pub fn take_replies(&mut self) -> Replies {
         Replies::new(std::mem::take(&mut self.replies))
     }

@@ -61,8 +61,8 @@ impl Grantee {
                         (greentic_sandbox::Code::Wasm(wasm), found)
                     }
                     Contents::Generated(mut parts) => {
-                        let found = Some(parts.take_replies());
-                        (greentic_sandbox::Code::Planned(Arc::new(Described(parts))), found)
+                        let (digest, found) = (parts.digest(), Some(parts.take_replies()));
+                        (greentic_sandbox::Code::Planned(digest, Arc::new(Described(parts))), found)
                     }
                 };
                 replies.get_or_init(|| found.map(Arc::new));

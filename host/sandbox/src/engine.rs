@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Once, OnceLock, PoisonError, Weak};
 
 use greentic_storage::{Cached, Home};
-use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use wasmtime::component::Linker;
 use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig};
 
@@ -30,7 +30,7 @@ pub struct Sandbox {
     /// This is separate from the engine, so that code can be loaded while the linker is built.
     machine: OnceLock<Result<Machine, Fault>>,
     programs: Mutex<HashMap<blake3::Hash, Weak<Program>>>,
-    readers: Semaphore,
+    readers: Arc<Semaphore>,
     has_counted_cores: Once,
 }
 
@@ -50,7 +50,7 @@ impl Sandbox {
             engine: OnceLock::new(),
             machine: OnceLock::new(),
             programs: Mutex::default(),
-            readers: Semaphore::new(1),
+            readers: Arc::new(Semaphore::new(1)),
             has_counted_cores: Once::new(),
         })
     }
@@ -73,25 +73,27 @@ impl Sandbox {
 
     /// Waits for a turn to read or generate a component. That is work for a core, so one more reader than there are
     /// cores keeps them all busy, and any others would only take more memory.
-    pub(crate) async fn turn_to_read(&self) -> SemaphorePermit<'_> {
+    pub(crate) async fn turn_to_read(&self) -> OwnedSemaphorePermit {
         // Counting the cores reads several files, and a start with one component need not wait for that.
         if self.readers.available_permits() == 0 {
             let cores = || std::thread::available_parallelism().map_or(1, usize::from);
             self.has_counted_cores.call_once(|| self.readers.add_permits(cores()));
         }
-        self.readers.acquire().await.expect("the semaphore is never closed")
+        self.readers.clone().acquire_owned().await.expect("the semaphore is never closed")
     }
 
-    /// Returns the program for this code. All components with the same bytes share one.
+    /// Returns the program for this code. All components with the same code share one.
     pub(crate) fn program(self: &Arc<Self>, code: Code) -> Arc<Program> {
-        let wasm = match code {
-            Code::Wasm(wasm) => wasm,
-            Code::Planned(planned) => return Arc::new(Program::planned(self.clone(), planned)),
+        let digest = match &code {
+            Code::Wasm(wasm) => blake3::hash(wasm),
+            Code::Planned(digest, _) => *digest,
         };
-        let digest = blake3::hash(&wasm);
         let mut programs = self.programs.lock().unwrap_or_else(PoisonError::into_inner);
         programs.get(&digest).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let program = Arc::new(Program::of_wasm(self.clone(), digest, wasm));
+            let program = Arc::new(match code {
+                Code::Wasm(wasm) => Program::of_wasm(self.clone(), digest, wasm),
+                Code::Planned(_, planned) => Program::planned(self.clone(), planned),
+            });
             programs.retain(|_, program| program.strong_count() > 0);
             programs.insert(digest, Arc::downgrade(&program));
             program

@@ -25,11 +25,19 @@ impl<T: Send + Sync + 'static> Lazy<T> {
     }
 
     /// Like [`Self::get_or_make`], but first waits for `turn`, and holds what that gives until `make` has run.
-    pub(crate) async fn get_or_make_in_turn(&self, turn: impl Future, make: impl FnOnce() -> T + Send + 'static) -> &T {
+    pub(crate) async fn get_or_make_in_turn(
+        &self,
+        turn: impl Future<Output: Send + 'static>,
+        make: impl FnOnce() -> T + Send + 'static,
+    ) -> &T {
         let _maker = self.maker.lock().await;
         if self.value.get().is_none() {
-            let (_turn, value) = (turn.await, self.value.clone());
-            off_thread(move || _ = value.get_or_init(make)).await;
+            let (turn, value) = (turn.await, self.value.clone());
+            off_thread(move || {
+                value.get_or_init(make);
+                drop(turn);
+            })
+            .await;
         }
         self.value.wait()
     }

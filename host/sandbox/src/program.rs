@@ -23,8 +23,8 @@ const LISTING_TIMEOUT: Duration = Duration::from_secs(10);
 /// What a component runs.
 pub enum Code {
     Wasm(Vec<u8>),
-    /// Use this only for data that the host generated itself.
-    Planned(Arc<dyn Planned>),
+    /// Use this only for data that the host generated itself. Components whose data has the same hash share a program.
+    Planned(blake3::Hash, Arc<dyn Planned>),
 }
 
 enum Body {
