@@ -130,7 +130,7 @@ impl Masker {
         })
     }
 
-    /// Every byte of every reply passes through here. Inlined into a large caller, the loop takes half as long again.
+    /// Every byte of every reply passes through here. It is not inlined, so that its speed does not depend on its caller.
     #[inline(never)]
     fn first_possible_start(&self, bytes: &[u8]) -> Option<usize> {
         const STEP: usize = 8;

@@ -10,7 +10,7 @@ use crate::lower::origin;
 use crate::stamp::stamp;
 
 /// The entry of a tool's meta that the host reads for its rules, and does not list to clients.
-pub(crate) const OPERATION_KEY: &str = "greentic/operation";
+pub(crate) const OPERATION_KEY: &str = greentic_catalog::Operation::META_KEY;
 
 /// A description's tools, ready to become a component.
 pub struct Api {

@@ -107,12 +107,23 @@ fn sections(wasm: &[u8]) -> wasmparser::Result<Vec<RawSection<'_>>> {
 
 #[cfg(test)]
 mod tests {
+    use wasmparser::{Parser, Payload};
+
+    /// Returns the last segment of the first module that has data, as an independent parser reads it.
+    fn plan_in(component: &[u8]) -> &[u8] {
+        let segments = Parser::new(0).parse_all(component).find_map(|payload| match payload.unwrap() {
+            Payload::DataSection(segments) => Some(segments),
+            _ => None,
+        });
+        segments.unwrap().into_iter().last().unwrap().unwrap().data
+    }
+
     #[test]
     fn a_stamped_guest_is_a_valid_component_that_holds_its_plan() {
         let plan = vec![0xa5; 200_000];
         let component = super::stamp(&plan, "{}", b"{}");
         wasmparser::Validator::new().validate_all(&component).unwrap();
-        assert!(memchr::memmem::find(&component, &plan).is_some());
+        assert_eq!(plan_in(&component), plan);
         assert!(super::replies_in(&component).is_some());
         for other in [super::GUEST, &component[..20], b""] {
             assert!(super::replies_in(other).is_none());

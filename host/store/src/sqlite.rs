@@ -20,7 +20,7 @@ const IN_MEMORY: &str = ":memory:";
 const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
 /// The most jobs in one transaction, which bounds how long it blocks other processes.
 const MAX_GROUP: usize = 512;
-/// This holds the statements that a busy server repeats. Parsing one takes longer than running it.
+/// This holds the statements that a busy server repeats, so that each is parsed once.
 const CACHED_STATEMENTS: usize = 64;
 
 pub(crate) struct Sqlite {

@@ -57,7 +57,7 @@ pub fn run(setup: &Setup, report: &mut Report) -> Result<()> {
     let mut api = description(&setup.upstream.origin, 5);
     api["security"] = json!([]);
     setup.write("keyless.json", api.to_string())?;
-    // Once there is a store, each script first asks it whether that script waits for an approval. Most users have one.
+    // Once there is a store, each script first asks it whether that script waits for an approval.
     setup.write("remember.ygtc", "nodes: {keep: {state.set: {key: seen, value: true}}}")?;
     checked(&mut setup.greentic(&["run", "remember.ygtc"])?, "")?;
     let mut clients = [Client::start(ours(setup)?, &EMPTY.on(0))?, executor_with(setup, &api)?];

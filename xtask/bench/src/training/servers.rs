@@ -6,7 +6,7 @@ use http_body_util::Full;
 use serde_json::{Value, json};
 
 use super::{BINDINGS, library};
-use crate::http_clients::{address_of, listen, send_in_turn, tool_call};
+use crate::http_clients::{address_of, listen, send_repeatedly, tool_call};
 use crate::setup::Setup;
 use crate::stdio::{Client, Exchange, Server, call, list};
 use crate::upstream::LAST_WORD;
@@ -96,7 +96,7 @@ fn post_all(url: &str, work: &[Work], rounds: usize) -> Result<()> {
 fn post(url: &str, request: http::Request<Full<Bytes>>, times: usize) -> Result<()> {
     let is_right = |reply: &[u8]| memchr::memmem::find(reply, LAST_WORD.as_bytes()).is_some();
     for connections in [1, 24] {
-        send_in_turn(url, connections, std::slice::from_ref(&request), |sent| sent < times / 2, is_right)?;
+        send_repeatedly(url, connections, &request, |sent| sent < times / 2, is_right)?;
     }
     Ok(())
 }
