@@ -67,7 +67,7 @@ pub(crate) struct Call {
     /// The name of the tool. It may be omitted if the component has only one.
     pub(crate) action: Option<String>,
     pub(crate) arguments: Mapping,
-    pub(crate) places: Places,
+    pub(crate) places: Box<Places>,
     /// Whether the flow names the target as an MCP server. A component of the same name must then not hide that server.
     pub(crate) is_remote: bool,
     /// The key that an `mcp` node puts its result under.

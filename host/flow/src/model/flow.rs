@@ -34,10 +34,11 @@ pub(crate) struct Node {
     pub(crate) routing: Routing,
     /// The nodes whose branches this node waits for.
     pub(crate) after: Vec<usize>,
-    pub(crate) when: Option<Condition>,
-    pub(crate) fan_out: Option<FanOut>,
-    pub(crate) out_map: Option<Mapping>,
-    pub(crate) err_map: Option<Mapping>,
+    // Most nodes have none of these four. Boxing them keeps a node small, so a run misses the processor's cache less.
+    pub(crate) when: Option<Box<Condition>>,
+    pub(crate) fan_out: Option<Box<FanOut>>,
+    pub(crate) out_map: Option<Box<Mapping>>,
+    pub(crate) err_map: Option<Box<Mapping>>,
 }
 
 /// The fields of the input that a flow reads.

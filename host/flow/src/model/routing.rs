@@ -30,7 +30,7 @@ pub(crate) struct Routing {
 
 pub(crate) struct Route {
     pub(crate) status: Option<String>,
-    pub(crate) condition: Option<Condition>,
+    pub(crate) condition: Option<Box<Condition>>,
     pub(crate) destination: Destination,
     /// The failure events that this route may handle, such as `on_error`.
     pub(crate) events: Vec<&'static str>,

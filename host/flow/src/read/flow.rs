@@ -163,7 +163,7 @@ fn read_node<'a>(reader: &mut Reader<'a>, id: &str, at: &Spot<'a>) -> Option<Nod
     let routing = at.get("routing").map_or(Some(Routing::default()), |spot| Routing::read(reader, &spot));
     let mut mapping = |names: &[&str]| {
         let spot = reader.optional(at, names).filter(|spot| !is_empty(spot.value))?;
-        Mapping::read(reader, &spot)
+        Mapping::read(reader, &spot).map(Box::new)
     };
     let (out_map, err_map) = (mapping(&["out_map", "output"]), mapping(&["err_map"]));
     reader.is_after_node = false;
@@ -185,8 +185,8 @@ fn read_node<'a>(reader: &mut Reader<'a>, id: &str, at: &Spot<'a>) -> Option<Nod
         action,
         routing,
         after,
-        when,
-        fan_out: fan_out.flatten(),
+        when: when.map(Box::new),
+        fan_out: fan_out.flatten().map(Box::new),
         out_map,
         err_map,
     })

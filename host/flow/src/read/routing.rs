@@ -58,7 +58,7 @@ impl Route {
         };
         let status = at.get("status").and_then(|spot| reader.scalar(&spot));
         let condition = match at.get("condition") {
-            Some(spot) => Some(Condition::read(reader, &spot)?),
+            Some(spot) => Some(Box::new(Condition::read(reader, &spot)?)),
             None => None,
         };
         let is_failure =

@@ -88,11 +88,11 @@ impl Call {
         Some(Self {
             component: component.0.to_owned(),
             label: component.0.into(),
-            places: Places {
+            places: Box::new(Places {
                 action: action.as_ref().map_or(&component.1, |(_, pointer)| pointer).clone(),
                 component: component.1,
                 arguments: arguments.map_or_else(|| at.pointer.clone(), |spot| spot.pointer),
-            },
+            }),
             action: action.map(|(action, _)| action.to_owned()),
             arguments: mapping,
             is_remote,

@@ -64,14 +64,14 @@ pub(in crate::run) struct Admitted {
 }
 
 impl Services {
-    /// Each kind of work is boxed, so that this future is small to hold and quick to move.
+    /// This future holds a call, which is the usual request. The other kinds of work are boxed, so that it stays small.
     #[boxed]
     pub(in crate::run) async fn perform<'a>(&'a self, errand: Errand<'a>, calls: &Calls) -> Done {
         let Errand { from, number, request, context, toolbox } = errand;
         let mut admitted = None;
         let response = match request {
             Request::Call { call, arguments, answer } => {
-                Response::Called(Box::pin(self.call(call, arguments, answer, context, calls)).await)
+                Response::Called(self.call(call, arguments, answer, context, calls).await)
             }
             Request::AdmitFlow { id, input } => {
                 let context = Box::pin(admit(&self.checkpoint, id, input, &context)).await;

@@ -26,7 +26,7 @@ impl Routing {
             if !route.fits_output(scope)? {
                 continue;
             }
-            let condition = route.condition.as_ref();
+            let condition = route.condition.as_deref();
             match (condition.map_or(Ok(Some(true)), |condition| condition.decide(scope))?, undecided) {
                 (Some(false), _) => {}
                 (None, _) => undecided = undecided.or(condition),
@@ -39,8 +39,11 @@ impl Routing {
                 }
             }
         }
-        let conditions =
-            self.routes.iter().filter(|route| route.is_condition_on_success()).flat_map(|route| &route.condition);
+        let conditions = self
+            .routes
+            .iter()
+            .filter(|route| route.is_condition_on_success())
+            .flat_map(|route| route.condition.as_deref());
         match conditions.collect::<Vec<_>>() {
             conditions if conditions.is_empty() => Ok(Next::Go(Destination::One(None))),
             conditions if conditions.iter().any(|condition| condition.reads_input()) => Ok(Next::AwaitInput),

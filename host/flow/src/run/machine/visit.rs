@@ -87,7 +87,7 @@ impl Visit {
             self.phase = Phase::MapError(target.ok_or_else(|| Failure::clone(failure))?);
         }
         match &self.phase {
-            Phase::MapError(target) => map_payload(site, |node| node.err_map.as_ref(), step).map(|()| target.clone()),
+            Phase::MapError(target) => map_payload(site, |node| node.err_map.as_deref(), step).map(|()| target.clone()),
             _ => follow_routes(site, step),
         }
     }
@@ -132,7 +132,7 @@ impl Visit {
             keep(site, record);
             self.phase = Phase::MapOutput;
         }
-        map_payload(site, |node| node.out_map.as_ref(), step)?;
+        map_payload(site, |node| node.out_map.as_deref(), step)?;
         Ok(if node.action.ends_flow() { Done::Chose(None) } else { Done::Ran })
     }
 
