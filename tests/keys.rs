@@ -208,13 +208,53 @@ fn of_two_names_that_look_alike_the_exact_one_gets_the_key() {
 }
 
 #[test]
-fn a_misspelt_secret_is_named_and_a_near_miss_sends_nothing() {
+fn a_misnamed_secret_is_named_and_nothing_is_sent() {
     let shop = Shop::new(Api::replying(json!({})), &["partner", ""]);
     shop.grant("partnre", KEY).read().exits(1).says("`partnre`").says("did you mean `partner`?");
+    shop.grant("my_key", KEY).read().exits(1).says("the grant names `my_key`").says("to `partner`");
+    shop.call("save", json!({"name": "a"})).exits(1).says("`my_key`");
     assert!(shop.api.requests().is_empty());
-    shop.grant("my_key", KEY).read().ok().says("it is granted `my_key`, which it does not declare");
-    shop.call("save", json!({"name": "a"})).exits(1).says("it is granted `my_key`");
-    assert_eq!(shop.writes(), 0);
+    shop.bind(json!({})).read().ok();
+}
+
+#[test]
+fn a_secret_under_a_misspelt_component_stops_the_command_unless_the_component_has_its_own() {
+    let shop = Shop::new(Api::replying(json!({})), &["partner", ""]);
+    let read = |secret| shop.project.call("api.json", "read", json!({}), &[FLAGS[0], FLAGS[1], "--secret", secret]);
+    read("apj:partner=env:KEY").exits(2).says("`api` would send requests without the secret `partner`");
+    assert!(shop.api.requests().is_empty());
+    read("apj:bearer=env:KEY").ok();
+    read("billing:partner=env:KEY").ok();
+    shop.grant("partner", KEY);
+    read("apj:partner=env:KEY").ok().says("did you mean `api`?");
+
+    let project = shop.bind(json!({})).pack("{get: {api.read: {}}}");
+    let run = |secret| project.greentic(&["run", "p", FLAGS[0], FLAGS[1], "--secret", secret]);
+    run("p:partner=env:KEY").exits(2).says("is a pack").says("without the secret `partner`");
+    run("api:partner=env:KEY").ok();
+}
+
+#[test]
+fn a_secret_that_none_of_several_sources_declares_stops_an_anonymous_request() {
+    let shop = Shop::new(Api::replying(json!({})), &["partner", ""]);
+    let other = Shop::new(Api::replying(json!({})), &["bearer"]);
+    shop.project.write("other.json", other.project.read("api.json"));
+    let read = |secret: &str| {
+        let flags = ["api.json", "other.json", FLAGS[0], FLAGS[1], "--secret", &format!("{secret}=env:KEY")];
+        Served::stdio(&shop.project, &flags).call("api__read", json!({}))["result"].take()
+    };
+    for stray in ["partnre", "my_key"] {
+        let result = read(stray);
+        assert!(result["isError"] == true && result.to_string().contains(stray), "{result}");
+    }
+    assert!(shop.api.requests().is_empty());
+    // These go to the other source, so this one is meant to do without.
+    for others in ["bearer", "other:my_key"] {
+        assert_eq!(read(others)["isError"], false);
+    }
+    assert_eq!(read("partner")["isError"], false);
+    let keys: Vec<_> = shop.api.requests().iter().map(|sent| sent.header("x-partner") == Some(KEY)).collect();
+    assert_eq!(keys, [false, false, true]);
 }
 
 #[test]

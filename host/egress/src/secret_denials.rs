@@ -11,9 +11,9 @@ impl Gate {
     pub(crate) fn unbound_denial(&self, name: &str) -> Denial {
         let name = plain_name(name);
         let mut wanted = format!("asked for the secret `{name}`, which is not granted to it");
-        let unused = name_list(self.undeclared_secrets().map(|secret| secret.name.as_str()));
-        if !unused.is_empty() {
-            wanted += &format!(" (it is granted {unused}, which it does not declare)");
+        let unused = name_list(self.undeclared_secrets());
+        if !unused.is_empty() && !self.declared.is_empty() {
+            wanted += &format!(" (the grant names {unused}, which it does not declare)");
         }
         let fix = match self.unassigned_secret(&name) {
             Some(shared) => format!(
@@ -32,12 +32,18 @@ impl Gate {
         if self.unassigned_secret(name).is_some() {
             return Some(self.unbound_denial(name));
         }
-        let misspelt = closest(name, self.undeclared_secrets().map(|secret| secret.name.as_str()))?;
-        let name = plain_name(name);
-        Some(self.denial(
-            format_args!("is granted the secret `{misspelt}`, which it does not declare, and asked for `{name}`"),
-            format!("did you mean `{name}`? Correct the name in --secret or the bindings file"),
-        ))
+        let misspelt = closest(name, self.undeclared_secrets());
+        let (name, correct) = (plain_name(name), "the name in --secret or the bindings file");
+        let (given, fix) = match misspelt {
+            Some(misspelt) => (format!("`{misspelt}`"), format!("did you mean `{name}`? Correct {correct}")),
+            None if self.has_only_undeclared_secrets() => (
+                name_list(self.undeclared_secrets()),
+                format!("correct {correct} to `{name}`, or put the secret under `components.NAME` if it is another's"),
+            ),
+            None => return None,
+        };
+        let wanted = format!("asked for the secret `{name}`, but the grant names {given}, which it does not declare");
+        Some(self.denial(wanted, fix))
     }
 
     pub(crate) fn look_alike_denial(&self, name: &str, granted: &SecretGrant) -> Denial {
@@ -98,19 +104,21 @@ impl Gate {
         self.denial(wanted, format!("if it belongs there, put {line}"))
     }
 
-    /// Whether the component is granted secrets and declares none of them, which is most likely the operator's mistake.
-    pub(crate) fn has_only_undeclared_secrets(&self) -> bool {
-        let granted = self.grant().secrets.len();
+    /// Whether there are secrets that may be meant for the component, and it declares none of them.
+    fn has_only_undeclared_secrets(&self) -> bool {
+        let granted = self.grant().secrets.len() + self.grant().stray_secrets.len();
         granted > 0 && self.undeclared_secrets().count() == granted
     }
 
-    fn undeclared_secrets(&self) -> impl Iterator<Item = &SecretGrant> {
+    /// The names of the secrets that the component does not declare, although they are granted to it or to nobody.
+    fn undeclared_secrets(&self) -> impl Iterator<Item = &str> {
         // The exact comparison comes first because it is cheap, and this runs for each alternative that a call skips.
         let is_declared = |secret: &SecretGrant| {
             let names = || self.declared.iter().map(|declared| declared.name.as_str());
             names().any(|name| name == secret.name) || names().any(|name| secret.matches(name))
         };
-        self.grant().secrets.iter().filter(move |secret| !self.declared.is_empty() && !is_declared(secret))
+        let granted = self.grant().secrets.iter().filter(move |secret| !is_declared(secret));
+        granted.map(|secret| &secret.name).chain(&self.grant().stray_secrets).map(String::as_str)
     }
 
     fn unassigned_secret(&self, name: &str) -> Option<&SecretGrant> {

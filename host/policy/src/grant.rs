@@ -18,6 +18,8 @@ pub struct Grant {
     /// Secrets that were bound without naming a component, and do not clearly belong to this one. They are kept only to
     /// explain a denial.
     pub unassigned_secrets: Vec<SecretGrant>,
+    /// The names of those among them that no loaded component declares, and that are therefore likely to be mistakes.
+    pub stray_secrets: Vec<String>,
     pub env: Env,
     pub dirs: Vec<Dir>,
     /// Whether the component may read and change its source's state.
@@ -88,6 +90,7 @@ impl Grant {
         self.secrets.retain(|old| !more.secrets.iter().any(|new| new.name == old.name));
         self.secrets.extend(more.secrets);
         self.unassigned_secrets.extend(more.unassigned_secrets);
+        self.stray_secrets.extend(more.stray_secrets);
         // Otherwise a value set earlier would hide the variable that is now passed through.
         self.env.set.retain(|name, _| !more.env.passthrough.contains(name) || std::env::var_os(name).is_none());
         add_new(&mut self.env.passthrough, more.env.passthrough);

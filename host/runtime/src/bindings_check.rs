@@ -32,7 +32,7 @@ impl BindingsCheck<'_> {
                 self.everyone.iter().filter(|grantee| name.is_none_or(|name| grantee.name == name)).collect();
             self.check_servers(name, grant, &at)?;
             match name {
-                Some(name) if grantees.is_empty() => warnings.extend(self.check_absent(name, grant, &at)?),
+                Some(name) if grantees.is_empty() => warnings.extend(self.check_absent(name, grant, &at).await?),
                 _ => {
                     name.iter().try_for_each(|name| self.check_unique(name, &grantees, &at))?;
                     self.check_arguments(grant, &grantees, &at).await?;
@@ -93,7 +93,7 @@ impl BindingsCheck<'_> {
     }
 
     /// Checks the grant for a name under `components` that no loaded component has.
-    fn check_absent(&self, name: &str, grant: &Grant, at: &str) -> Result<Option<Diagnostic>, Diagnostic> {
+    async fn check_absent(&self, name: &str, grant: &Grant, at: &str) -> Result<Option<Diagnostic>, Diagnostic> {
         let pack = self.workspace.sources.iter().find(|loaded| loaded.source.name == name);
         // No loaded flow uses `local` or `agent` here, so nothing escapes their restrictions.
         if [LOCAL, AGENT].contains(&name)
@@ -122,6 +122,14 @@ impl BindingsCheck<'_> {
                 ),
             ),
         };
+        let in_pack: Vec<_> = pack.iter().flat_map(|pack| pack.grantees()).map(|component| component.name()).collect();
+        for component in in_pack.into_iter().chain(meant) {
+            if let Some(secret) = self.secret_lacked_by(component, grant).await {
+                let message = format!("{message}, so `{component}` would send requests without the secret `{secret}`");
+                let way_out = pack.map_or(" If the secret is another's, keep it in a file of its own", |_| "");
+                return Err(self.error("unknown-component", at, message).fix(fix + way_out));
+            }
+        }
         let is_suspect = meant.is_some();
         let is_defeated = |route| {
             self.everyone
@@ -141,6 +149,18 @@ impl BindingsCheck<'_> {
                 .fix(fix)),
             None => Ok(is_suspect.then(|| self.error("unknown-component", at, message).fix(fix).warning())),
         }
+    }
+
+    /// Returns the name of a secret in `grant` that the component `name` declares, if that component is granted none.
+    async fn secret_lacked_by<'g>(&self, name: &str, grant: &'g Grant) -> Option<&'g str> {
+        let grantee = self.everyone.iter().find(|grantee| grantee.name == name)?;
+        for secret in &grant.secrets {
+            if grantee.declares(secret).await == Some(true) {
+                let own = grantee.grant(grantee.recorded.clone(), &grantee.shared_secrets(self.everyone).await);
+                return own.secrets.is_empty().then_some(&secret.name);
+            }
+        }
+        None
     }
 
     /// Whether any of `limits` is stricter than the limit that would otherwise apply.

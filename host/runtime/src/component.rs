@@ -10,12 +10,12 @@ use greentic_catalog::{
 use greentic_egress::Gate;
 use greentic_generator::BASE_URL_VARIABLE;
 use greentic_pack::CardCall;
-use greentic_policy::{DeclaredSecret, Grant, Hints, SecretGrant};
+use greentic_policy::{DeclaredSecret, Grant, Hints};
 use greentic_sandbox::{Component, Fault, World};
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
-use crate::grantee::Grantee;
+use crate::grantee::{Grantee, SharedSecrets};
 use crate::recorded_grant::FoundCode;
 use crate::stored::Fresh;
 
@@ -39,7 +39,7 @@ struct Bound {
 /// What is known once the component has been read, and does not change with its recorded grant.
 struct Settled {
     code: FoundCode,
-    own_secrets: Vec<SecretGrant>,
+    shared_secrets: SharedSecrets,
     declared: Vec<DeclaredSecret>,
 }
 
@@ -86,7 +86,7 @@ impl LoadedComponent {
 
     /// Returns the grant that the component would have if its recorded grant had not lapsed.
     pub(crate) async fn whole_grant(&self) -> Result<Grant, Fault> {
-        Ok(self.0.grantee.grant(self.0.grantee.recorded.clone(), &self.0.settled().await?.own_secrets))
+        Ok(self.0.grantee.grant(self.0.grantee.recorded.clone(), &self.0.settled().await?.shared_secrets))
     }
 
     /// A function that gives the gate which is in force when it is called.
@@ -136,8 +136,12 @@ impl Bound {
         }
         let settle = || async {
             let grantee = &self.grantee;
-            let own_secrets = grantee.own_shared_secrets(&self.everyone).await;
-            Ok(Arc::new(Settled { own_secrets, declared: grantee.asks().await?.secrets, code: grantee.code().await? }))
+            let shared_secrets = grantee.shared_secrets(&self.everyone).await;
+            Ok(Arc::new(Settled {
+                shared_secrets,
+                declared: grantee.asks().await?.secrets,
+                code: grantee.code().await?,
+            }))
         };
         Box::pin(self.settled.get_or_try_init(settle)).await
     }
@@ -165,7 +169,7 @@ impl Bound {
                 let message = format!("the recorded grant of `{name}` has fixed other arguments since it was loaded");
                 return Err(Fault { code: "stale-grant", message, fix: Some("restart this command".to_owned()) });
             }
-            let grant = self.grantee.grant(recorded, &settled.own_secrets);
+            let grant = self.grantee.grant(recorded, &settled.shared_secrets);
             Ok(Gate::new(holder.host.egress().clone(), name, grant, settled.declared.clone()))
         })
     }

@@ -34,6 +34,15 @@ pub(crate) struct Grantee {
     pub(crate) replies: Arc<OnceLock<Option<Arc<Replies>>>>,
 }
 
+/// What one grantee makes of the secrets that were bound without naming a component.
+#[derive(Default)]
+pub(crate) struct SharedSecrets {
+    /// The secrets that go to the grantee: all of them if it is the only one, or else those that only it declares.
+    own: Vec<SecretGrant>,
+    /// The names of the secrets that go to nobody, because nobody declares them.
+    stray: Vec<String>,
+}
+
 impl Grantee {
     /// Its component and what its manifest asks for.
     fn opened(&self) -> Result<Option<&(Component, Hints)>, Fault> {
@@ -121,10 +130,11 @@ impl Grantee {
         }))
     }
 
-    /// Returns `recorded` with the bindings' grant added. Of the shared secrets, only `own_secrets` are included.
-    pub(crate) fn grant(&self, mut recorded: Grant, own_secrets: &[SecretGrant]) -> Grant {
+    /// Returns `recorded` with the bindings' grant added. Of the shared secrets, only the grantee's own are included.
+    pub(crate) fn grant(&self, mut recorded: Grant, shared: &SharedSecrets) -> Grant {
         let host = &self.holder.host;
-        let given = host.bindings().grant_for(&self.name, |secret| own_secrets.contains(secret));
+        let given = host.bindings().grant_for(&self.name, |secret| shared.own.contains(secret));
+        let given = Grant { stray_secrets: shared.stray.clone(), ..given };
         recorded.add_given(if self.is_kept_apart { only_restrictions(given, &recorded) } else { given });
         recorded.env.passthrough.retain(|name| !host.holds_secret(name));
         recorded
@@ -132,17 +142,19 @@ impl Grantee {
 
     /// Returns the grant without shared secrets, and without checking the code. Only its restrictions may be relied on.
     pub(crate) fn whole_grant(&self) -> Grant {
-        self.grant(self.recorded.clone(), &[])
+        self.grant(self.recorded.clone(), &SharedSecrets::default())
     }
 
-    /// Returns the shared secrets that go to this grantee: all of them if it is the only one, or else those that only
-    /// it declares.
-    pub(crate) async fn own_shared_secrets(&self, everyone: &[Arc<Grantee>]) -> Vec<SecretGrant> {
+    /// Sorts out the secrets that were bound without naming a component.
+    pub(crate) async fn shared_secrets(&self, everyone: &[Arc<Grantee>]) -> SharedSecrets {
         let others = || everyone.iter().filter(|other| !self.is_same_code(other));
         let is_alone = others().next().is_none();
-        let mut own = Vec::new();
+        // Looking for a stray secret reads the other components, and it matters only to one that uses secrets.
+        let uses_secrets = async || self.asks().await.is_ok_and(|hints| !hints.secrets.is_empty());
+        let mut shared = SharedSecrets::default();
         'secrets: for secret in self.holder.host.bindings().shared_secrets() {
-            if !is_alone && self.declares(secret).await != Some(true) {
+            let may_be_own = is_alone || self.declares(secret).await == Some(true);
+            if !may_be_own && !uses_secrets().await {
                 continue;
             }
             for other in others() {
@@ -150,9 +162,12 @@ impl Grantee {
                     continue 'secrets;
                 }
             }
-            own.push(secret.clone());
+            match may_be_own {
+                true => shared.own.push(secret.clone()),
+                false => shared.stray.push(secret.name.clone()),
+            }
         }
-        own
+        shared
     }
 
     /// Whether both grantees run the same code, as when several items of a tool map name one file.
@@ -165,7 +180,7 @@ impl Grantee {
 
     /// Whether this grantee declares `secret`. Returns `None` if it cannot be loaded, since the secret may be meant for
     /// it and must not go to another.
-    async fn declares(&self, secret: &SecretGrant) -> Option<bool> {
+    pub(crate) async fn declares(&self, secret: &SecretGrant) -> Option<bool> {
         let matches = |declared: &DeclaredSecret| secret.matches(&declared.name);
         match self.asks().await {
             Ok(hints) => Some(hints.secrets.iter().any(matches)),

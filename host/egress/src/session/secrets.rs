@@ -37,8 +37,6 @@ pub(super) struct Vault {
     /// Set if the operator granted a secret under the wrong name or owner. Requests that carry no other secret are then
     /// denied.
     mistake: Option<Denial>,
-    /// Like `mistake`, but the operator may have meant the grant for another source, so only writes are denied.
-    likely_mistake: Option<Denial>,
 }
 
 impl Vault {
@@ -178,11 +176,7 @@ impl Session {
             }
             None => {
                 let is_optional = gate.declared.iter().any(|secret| secret.name == name && !secret.required);
-                let is_misnamed = gate.has_only_undeclared_secrets();
-                self.attempt.note_unbound_secret(gate.unbound_denial(name), is_optional && !is_misnamed);
-                if is_misnamed {
-                    self.vault().likely_mistake.get_or_insert_with(|| gate.unbound_denial(name));
-                }
+                self.attempt.note_unbound_secret(gate.unbound_denial(name), is_optional);
             }
         }
         None
@@ -290,8 +284,7 @@ impl Session {
         let missing = {
             let vault = self.vault();
             let is_anonymous = present.is_empty() && !vault.has_revealed;
-            let mistake = vault.mistake.as_ref().or(vault.likely_mistake.as_ref().filter(|_| outgoing.may_write()));
-            vault.unavailable.as_ref().or(mistake.filter(|_| is_anonymous)).cloned()
+            vault.unavailable.as_ref().or(vault.mistake.as_ref().filter(|_| is_anonymous)).cloned()
         };
         missing.map_or(Ok(present), |denial| Err(self.attempt.deny(denial)))
     }
