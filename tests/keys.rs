@@ -214,7 +214,20 @@ fn a_misnamed_secret_is_named_and_nothing_is_sent() {
     shop.grant("my_key", KEY).read().exits(1).says("the grant names `my_key`").says("to `partner`");
     shop.call("save", json!({"name": "a"})).exits(1).says("`my_key`");
     assert!(shop.api.requests().is_empty());
+    let doctor = || shop.project.greentic(&["doctor", "api.json", FLAGS[0], FLAGS[1]]);
+    doctor().says("does not declare the secret `my_key`");
     shop.bind(json!({})).read().ok();
+    assert!(!doctor().stderr.contains("does not declare"));
+}
+
+#[test]
+fn a_secret_of_a_greentic_host_need_not_be_for_the_component() {
+    let shop = Shop::new(Api::replying(json!({})), &["partner", ""]);
+    shop.project.write(
+        "host.gtbind",
+        json!({"tenant": "a", "network_allow": [shop.api.origin], "secrets_required": ["KEY"]}).to_string(),
+    );
+    shop.project.call("api.json", "read", json!({}), &["--bindings", "host.gtbind"]).ok();
 }
 
 #[test]
@@ -224,7 +237,14 @@ fn a_secret_under_a_misspelt_component_stops_the_command_unless_the_component_ha
     read("apj:partner=env:KEY").exits(2).says("`api` would send requests without the secret `partner`");
     assert!(shop.api.requests().is_empty());
     read("apj:bearer=env:KEY").ok();
-    read("billing:partner=env:KEY").ok();
+    read("billing:partner=env:KEY").exits(2).says("grant it to `api`");
+    let read_with_file = |component: &str| {
+        let bindings = json!({"components": {component: {"secrets": {"partner": {"env": "KEY"}}}}});
+        shop.project.write("more.json", bindings.to_string());
+        shop.project.call("api.json", "read", json!({}), &[FLAGS[0], FLAGS[1], "--bindings", "more.json"])
+    };
+    read_with_file("apj").exits(2).says("more.json:1").says("a file of its own");
+    read_with_file("billing").ok();
     shop.grant("partner", KEY);
     read("apj:partner=env:KEY").ok().says("did you mean `api`?");
 

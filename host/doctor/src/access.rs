@@ -103,7 +103,7 @@ async fn secrets(
     findings: &mut Vec<Diagnostic>,
 ) -> Vec<Permission> {
     let asked = asks.secrets.iter().map(|secret| (&secret.name, true, grant.secret(&secret.name)));
-    let unasked = grant.secrets.iter().filter(|bound| !asks.secrets.iter().any(|secret| bound.matches(&secret.name)));
+    let unasked = grant.secrets.iter().filter(|bound| !bound.is_among(&asks.secrets));
     let all: Vec<_> = asked.chain(unasked.map(|bound| (&bound.name, false, Some(bound)))).collect();
     let mut rows = Vec::new();
     for (name, asked, bound) in all {
@@ -119,6 +119,14 @@ async fn secrets(
             }
         }
         rows.push(row);
+    }
+    if let [misnamed, ..] = grant.misnamed_secrets(&asks.secrets)[..] {
+        let message = format!("`{component}` does not declare the secret `{misnamed}`, so calls that want a key fail");
+        let declared = greentic_document::name_list(asks.secrets.iter().map(|secret| secret.name.as_str()));
+        let fix = format!(
+            "use a name that it declares ({declared}), or grant this one under `components.NAME` if it is another's"
+        );
+        findings.push(Diagnostic::new("misnamed-secret", file, message).fix(fix).warning());
     }
     for (name, source) in grant.host_secrets() {
         findings.extend(unset(host, file, &format!("`{name}` of `{component}`"), source).await);

@@ -12,7 +12,7 @@ impl Gate {
         let name = plain_name(name);
         let mut wanted = format!("asked for the secret `{name}`, which is not granted to it");
         let unused = name_list(self.undeclared_secrets());
-        if !unused.is_empty() && !self.declared.is_empty() {
+        if !unused.is_empty() {
             wanted += &format!(" (the grant names {unused}, which it does not declare)");
         }
         let fix = match self.unassigned_secret(&name) {
@@ -28,19 +28,21 @@ impl Gate {
 
     /// The denial for an unbound secret, if the operator plainly meant to grant it and got its name or owner wrong.
     pub(crate) fn mistake_denial(&self, name: &str) -> Option<Denial> {
-        self.declared.iter().find(|secret| secret.name == name)?;
-        if self.unassigned_secret(name).is_some() {
+        let is_declared = self.declared.iter().any(|secret| secret.name == name);
+        if is_declared && self.unassigned_secret(name).is_some() {
             return Some(self.unbound_denial(name));
         }
-        let misspelt = closest(name, self.undeclared_secrets());
-        let (name, correct) = (plain_name(name), "the name in --secret or the bindings file");
-        let (given, fix) = match misspelt {
-            Some(misspelt) => (format!("`{misspelt}`"), format!("did you mean `{name}`? Correct {correct}")),
-            None if self.has_only_undeclared_secrets() => (
-                name_list(self.undeclared_secrets()),
-                format!("correct {correct} to `{name}`, or put the secret under `components.NAME` if it is another's"),
+        let misspelt = closest(name, self.undeclared_secrets()).filter(|_| is_declared);
+        let (name, places) = (plain_name(name), "in --secret, the bindings file or `greentic allow`");
+        let (given, fix) = match (misspelt, self.grant().misnamed_secrets(&self.declared)) {
+            (Some(misspelt), _) => {
+                (format!("`{misspelt}`"), format!("did you mean `{name}`? Correct the name {places}"))
+            }
+            (None, misnamed) if misnamed.is_empty() => return None,
+            (None, misnamed) => (
+                name_list(misnamed),
+                format!("rename it to `{name}` {places}, or grant it under `components.NAME` if it is another's"),
             ),
-            None => return None,
         };
         let wanted = format!("asked for the secret `{name}`, but the grant names {given}, which it does not declare");
         Some(self.denial(wanted, fix))
@@ -104,21 +106,8 @@ impl Gate {
         self.denial(wanted, format!("if it belongs there, put {line}"))
     }
 
-    /// Whether there are secrets that may be meant for the component, and it declares none of them.
-    fn has_only_undeclared_secrets(&self) -> bool {
-        let granted = self.grant().secrets.len() + self.grant().stray_secrets.len();
-        granted > 0 && self.undeclared_secrets().count() == granted
-    }
-
-    /// The names of the secrets that the component does not declare, although they are granted to it or to nobody.
     fn undeclared_secrets(&self) -> impl Iterator<Item = &str> {
-        // The exact comparison comes first because it is cheap, and this runs for each alternative that a call skips.
-        let is_declared = |secret: &SecretGrant| {
-            let names = || self.declared.iter().map(|declared| declared.name.as_str());
-            names().any(|name| name == secret.name) || names().any(|name| secret.matches(name))
-        };
-        let granted = self.grant().secrets.iter().filter(move |secret| !is_declared(secret));
-        granted.map(|secret| &secret.name).chain(&self.grant().stray_secrets).map(String::as_str)
+        self.grant().undeclared_secrets(&self.declared).map(|secret| secret.name.as_str())
     }
 
     fn unassigned_secret(&self, name: &str) -> Option<&SecretGrant> {

@@ -45,6 +45,11 @@ pub struct Bindings {
 pub struct Files(pub(crate) Vec<Arc<Document>>);
 
 impl Files {
+    /// Whether a file has the key `pointer`. If none has, that setting came from a flag.
+    pub fn has(&self, pointer: &str) -> bool {
+        self.0.iter().any(|file| file.value.pointer(pointer).is_some())
+    }
+
     /// Returns an error that points at the key `pointer` in the last file that has it.
     pub fn error(&self, code: &'static str, pointer: &str, message: String) -> Diagnostic {
         match self.0.iter().rev().find(|file| file.value.pointer(pointer).is_some()) {

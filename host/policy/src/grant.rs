@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{FixedHeader, Network, Sandbox, SecretGrant, SecretSource};
+use crate::{DeclaredSecret, FixedHeader, Network, Sandbox, SecretGrant, SecretSource};
 
 /// Everything that one component may do. The default is nothing.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -18,8 +18,8 @@ pub struct Grant {
     /// Secrets that were bound without naming a component, and do not clearly belong to this one. They are kept only to
     /// explain a denial.
     pub unassigned_secrets: Vec<SecretGrant>,
-    /// The names of those among them that no loaded component declares, and that are therefore likely to be mistakes.
-    pub stray_secrets: Vec<String>,
+    /// The unassigned secrets that no loaded component declares. They are kept only to notice a mistake.
+    pub stray_secrets: Vec<SecretGrant>,
     pub env: Env,
     pub dirs: Vec<Dir>,
     /// Whether the component may read and change its source's state.
@@ -158,6 +158,23 @@ impl Grant {
         });
         let timeout = timeout_ms.map_or(base.timeout, Duration::from_millis);
         CallPolicy { timeout, retry: chosen.or(base.retry), idempotent: self.idempotent.clone(), max_in_flight }
+    }
+
+    /// The granted and stray secrets that the component does not declare. A component that declares nothing may ask for
+    /// any name, so it has none of these.
+    pub fn undeclared_secrets(&self, declared: &[DeclaredSecret]) -> impl Iterator<Item = &SecretGrant> {
+        let all = self.secrets.iter().chain(&self.stray_secrets);
+        all.filter(move |secret| !declared.is_empty() && !secret.is_among(declared))
+    }
+
+    /// The names that the operator most likely meant for the component's secrets. There are none once the component
+    /// has a secret that it declares.
+    pub fn misnamed_secrets(&self, declared: &[DeclaredSecret]) -> Vec<&str> {
+        if self.secrets.iter().any(|secret| secret.is_among(declared)) {
+            return Vec::new();
+        }
+        let typed = self.undeclared_secrets(declared).filter(|secret| !secret.is_host_wide);
+        typed.map(|secret| secret.name.as_str()).collect()
     }
 
     /// The secrets that requests may carry: those that the component asks for, and those in fixed headers.

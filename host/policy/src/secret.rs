@@ -73,6 +73,8 @@ pub struct SecretGrant {
     pub places: Vec<Place>,
     pub reveal: bool,
     pub mask: bool,
+    /// Greentic's files list the secrets of a whole host, so it is no mistake if no component declares one of them.
+    pub is_host_wide: bool,
 }
 
 /// Where a secret may go, with every default filled in.
@@ -95,7 +97,8 @@ pub enum SecretMatch {
 
 impl SecretGrant {
     pub fn new(name: impl Into<String>, source: SecretSource) -> Self {
-        Self { name: name.into(), source, origins: Vec::new(), places: Vec::new(), reveal: false, mask: true }
+        let (origins, places) = (Vec::new(), Vec::new());
+        Self { name: name.into(), source, origins, places, reveal: false, mask: true, is_host_wide: false }
     }
 
     pub fn matches(&self, name: &str) -> bool {
@@ -105,6 +108,12 @@ impl SecretGrant {
         let Some(last) = pieces.next_back() else { return rest.is_empty() };
         let after_middle = pieces.try_fold(rest, |rest, piece| rest.split_once(&piece).map(|(_, after)| after));
         after_middle.is_some_and(|rest| rest.ends_with(&last))
+    }
+
+    pub fn is_among(&self, declared: &[DeclaredSecret]) -> bool {
+        // The exact comparison comes first because it is cheap, and this runs for each alternative that a call skips.
+        let names = || declared.iter().map(|declared| declared.name.as_str());
+        names().any(|name| name == self.name) || names().any(|name| self.matches(name))
     }
 
     /// Like [`Self::matches`], but the exact spelling matters when it decides between the places in `declared`.

@@ -85,5 +85,5 @@ impl Reader<'_> {
 fn from_variable(name: String) -> SecretGrant {
     let is_variable = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     let variable = if is_variable { name.clone() } else { normal_name(&name).to_ascii_uppercase() };
-    SecretGrant::new(name, SecretSource::Env(variable))
+    SecretGrant { is_host_wide: true, ..SecretGrant::new(name, SecretSource::Env(variable)) }
 }

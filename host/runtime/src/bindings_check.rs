@@ -122,12 +122,19 @@ impl BindingsCheck<'_> {
                 ),
             ),
         };
-        let in_pack: Vec<_> = pack.iter().flat_map(|pack| pack.grantees()).map(|component| component.name()).collect();
-        for component in in_pack.into_iter().chain(meant) {
+        // A file may also grant to sources that are not loaded, but a flag is always meant for this command.
+        let is_in_file = self.host.bindings().files.has(at);
+        let candidates: Vec<_> = match pack {
+            Some(pack) => pack.grantees().into_iter().map(|component| component.name()).collect(),
+            None if is_in_file => meant.into_iter().collect(),
+            None => self.names().collect(),
+        };
+        for component in candidates {
             if let Some(secret) = self.secret_lacked_by(component, grant).await {
                 let message = format!("{message}, so `{component}` would send requests without the secret `{secret}`");
-                let way_out = pack.map_or(" If the secret is another's, keep it in a file of its own", |_| "");
-                return Err(self.error("unknown-component", at, message).fix(fix + way_out));
+                let mut fix = format!("grant it to `{component}`");
+                fix.extend(is_in_file.then_some(", or keep another source's secret in a file of its own"));
+                return Err(self.error("unknown-component", at, message).fix(fix));
             }
         }
         let is_suspect = meant.is_some();
@@ -153,11 +160,13 @@ impl BindingsCheck<'_> {
 
     /// Returns the name of a secret in `grant` that the component `name` declares, if that component is granted none.
     async fn secret_lacked_by<'g>(&self, name: &str, grant: &'g Grant) -> Option<&'g str> {
-        let grantee = self.everyone.iter().find(|grantee| grantee.name == name)?;
+        // A replay sends nothing.
+        let grantee =
+            self.everyone.iter().find(|grantee| grantee.name == name && !self.host.egress().is_replaying())?;
         for secret in &grant.secrets {
             if grantee.declares(secret).await == Some(true) {
                 let own = grantee.grant(grantee.recorded.clone(), &grantee.shared_secrets(self.everyone).await);
-                return own.secrets.is_empty().then_some(&secret.name);
+                return own.request_secrets().next().is_none().then_some(&secret.name);
             }
         }
         None

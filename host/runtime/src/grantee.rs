@@ -39,8 +39,8 @@ pub(crate) struct Grantee {
 pub(crate) struct SharedSecrets {
     /// The secrets that go to the grantee: all of them if it is the only one, or else those that only it declares.
     own: Vec<SecretGrant>,
-    /// The names of the secrets that go to nobody, because nobody declares them.
-    stray: Vec<String>,
+    /// The secrets that go to nobody, because nobody declares them.
+    stray: Vec<SecretGrant>,
 }
 
 impl Grantee {
@@ -162,10 +162,7 @@ impl Grantee {
                     continue 'secrets;
                 }
             }
-            match may_be_own {
-                true => shared.own.push(secret.clone()),
-                false => shared.stray.push(secret.name.clone()),
-            }
+            if may_be_own { &mut shared.own } else { &mut shared.stray }.push(secret.clone());
         }
         shared
     }
