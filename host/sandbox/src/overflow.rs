@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Duration;
 
+use greentic_cores::Crowd;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use wasmtime::Engine;
 use wasmtime::component::Linker;
@@ -31,6 +32,8 @@ pub(crate) struct Overflow {
     pools: Mutex<Vec<Arc<Pool>>>,
     /// Set once the system has refused a pool its address space.
     is_refused: AtomicBool,
+    /// Spreads the instances in these pools over the cores.
+    pub(crate) crowd: Crowd,
 }
 
 struct Pool {

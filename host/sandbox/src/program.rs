@@ -164,14 +164,15 @@ impl Program {
     ) -> Result<Outcome, Failure> {
         let first = self.linked().await?;
         let take = |slots: &Arc<Semaphore>| slots.clone().try_acquire_many_owned(first.weight).ok();
-        let (linked, slots) = match take(&self.share).and_then(|share| Some((take(&self.sandbox.slots)?, Some(share))))
-        {
-            Some(slots) => (first.clone(), slots),
-            None => Box::pin(self.slots_elsewhere(first)).await,
-        };
-        let running = instance::run(linked, session, source_state, request);
         // The slots are free only once the instance is gone, on whichever thread that happens.
-        first.ticker.run(&self.slow_turns, Occupying { running, _slots: slots }).await
+        let occupy =
+            |linked, slots| Occupying { running: instance::run(linked, session, source_state, request), _slots: slots };
+        if let Some(slots) = take(&self.share).and_then(|share| Some((take(&self.sandbox.slots)?, Some(share)))) {
+            return first.ticker.run(&self.slow_turns, occupy(first.clone(), slots)).await;
+        }
+        let (linked, slots) = Box::pin(self.slots_elsewhere(first)).await;
+        let (guest, ticker, turns) = (occupy(linked, slots), first.ticker.clone(), self.slow_turns.clone());
+        Box::pin(self.sandbox.overflow.crowd.run(async move { ticker.run(&turns, guest).await })).await
     }
 
     /// Takes a slot in an overflow pool. If none can be made, waits for a free slot in the first pool.

@@ -16,7 +16,6 @@ mod response;
 mod server;
 mod site;
 mod tls;
-mod workers;
 
 pub use auth::{Authentication, Fetch, Jwt, JwtOptions, Tokens};
 pub use body::{ALWAYS_READ_BYTES, Bodies, ReadBody, size_in_words};

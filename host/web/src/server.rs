@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
+use greentic_cores::Workers;
 use greentic_document::Problem;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
@@ -16,7 +17,6 @@ use tokio_util::sync::CancellationToken;
 
 use crate::Tls;
 use crate::checks::Checks;
-use crate::workers::Workers;
 
 /// This is longer than the 60 s for which nginx and AWS keep an idle connection, so that the proxy closes it first.
 pub(crate) const IDLE_TIME: Duration = Duration::from_secs(75);
@@ -69,7 +69,7 @@ impl WebServer {
         drain: Duration,
     ) -> std::io::Result<()> {
         let Self { listener, tls, checks } = self;
-        let (workers, warn, mut stop) = (Workers::new(), checks.options.warn, std::pin::pin!(stop));
+        let (workers, warn, mut stop) = (Workers::start(), checks.options.warn, std::pin::pin!(stop));
         // Each connection gets its own cancellation token, since every poll locks it and connections run on many
         // threads.
         let start = |stream| {

@@ -67,11 +67,11 @@ impl Services {
     /// This future holds a call, which is the usual request. The other kinds of work are boxed, so that it stays small.
     #[boxed]
     pub(in crate::run) async fn perform<'a>(&'a self, errand: Errand<'a>, calls: &Calls) -> Done {
-        let Errand { from, number, request, context, toolbox } = errand;
+        let Errand { from, number, request, mut context, toolbox } = errand;
         let mut admitted = None;
         let response = match request {
             Request::Call { call, arguments, answer } => {
-                Response::Called(self.call(call, arguments, answer, context, calls).await)
+                Response::Called(self.call(call, arguments, answer, &mut context, calls).await)
             }
             Request::AdmitFlow { id, input } => {
                 let context = Box::pin(admit(&self.checkpoint, id, input, &context)).await;
@@ -113,14 +113,13 @@ impl Services {
         call: &Call,
         arguments: Data,
         answer: Option<Box<Answer>>,
-        context: CallContext,
+        context: &mut CallContext,
         calls: &Calls,
     ) -> Result<Outcome, Failure> {
         let entry = call.entry(&self.catalog)?;
         let tool = call.tool(&entry.seen_by(&context.caller)).await?;
-        let answer = answer.map(|answer| *answer);
-        let context = CallContext { timeout: call.timeout, retry: call.retry, answer, ..context };
-        calls.make(entry, &tool, &*arguments.value()?, &context).await.map_err(|failure| {
+        (context.timeout, context.retry, context.answer) = (call.timeout, call.retry, answer.map(|answer| *answer));
+        calls.make(entry, &tool, &*arguments.value()?, context).await.map_err(|failure| {
             let is_own_limit = call.timeout.is_some_and(|own| own < entry.policy.timeout);
             if failure.kind == FailureKind::Timeout && is_own_limit { failure.hint(RAISE_TIMEOUT) } else { failure }
         })
