@@ -57,8 +57,8 @@ impl Terms {
 #[derive(Default)]
 struct Record {
     writes: u32,
-    /// Whether a retry is about to replace this attempt.
-    replaced: bool,
+    /// Whether the attempt has failed, so that it may start no further write.
+    is_over: bool,
     requests: u32,
     waits_for_memory: u32,
     /// This is set if the latest request may succeed when retried, and holds the reply's `Retry-After`.
@@ -270,8 +270,8 @@ impl Attempt {
     /// Like [`Self::begin_write`], for a write that is answered from a recording and so is never sent.
     pub fn begin_unaudited_write(&self) -> Result<(), Failure> {
         let mut record = self.record();
-        // Work on another thread can outlive its timeout, and another attempt may have started by then.
-        if record.replaced {
+        // Work on another thread can outlive its timeout. By then the caller has been told whether the attempt wrote.
+        if record.is_over {
             return Err(Failure::new(FailureKind::Cancelled, "the attempt is over"));
         }
         record.writes += 1;
@@ -330,13 +330,6 @@ impl Attempt {
         self.record().got_secret = true;
     }
 
-    /// Forbids further writes so that a retry can replace this attempt. Returns true if it has written nothing.
-    pub(crate) fn forbid_further_writes(&self) -> bool {
-        let mut record = self.record();
-        record.replaced = true;
-        record.writes == 0
-    }
-
     pub(crate) fn retry_after(&self) -> Option<Duration> {
         self.record().transient.flatten()
     }
@@ -367,6 +360,7 @@ impl Attempt {
                 Ok(outcome)
             }
             Err(failure) => {
+                record.is_over = true;
                 let guests_account = matches!(failure.kind, FailureKind::Tool | FailureKind::Trap);
                 let mut failure = record.cause.take().filter(|_| guests_account).unwrap_or(failure);
                 failure.transient |= record.transient.is_some() && failure.kind == FailureKind::Tool;
@@ -480,9 +474,11 @@ mod tests {
     }
 
     #[test]
-    fn an_attempt_either_writes_or_gives_way_to_another() {
-        let [replaced, writing] = [(); 2].map(|()| Attempt::new(Trace::default(), Duration::MAX));
-        assert!(replaced.forbid_further_writes() && replaced.begin_unaudited_write().is_err());
-        assert!(writing.begin_unaudited_write().is_ok() && !writing.forbid_further_writes());
+    fn a_write_is_either_reported_in_the_failure_or_refused() {
+        let [late, in_time] = [(); 2].map(|()| Attempt::new(Trace::default(), Duration::MAX));
+        let time_out =
+            |attempt: &Attempt| attempt.conclude(Err(Failure::new(FailureKind::Timeout, "late"))).unwrap_err();
+        assert!(!time_out(&late).may_have_written && late.begin_unaudited_write().is_err());
+        assert!(in_time.begin_unaudited_write().is_ok() && time_out(&in_time).may_have_written);
     }
 }

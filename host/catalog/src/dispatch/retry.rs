@@ -168,7 +168,7 @@ impl Entry {
         let may_pass =
             failure.transient || chosen.is_some() && matches!(failure.kind, FailureKind::Timeout | FailureKind::Trap);
         let retry = chosen.unwrap_or_default();
-        let is_safe = || attempt.forbid_further_writes() && !failure.may_have_written || self.is_idempotent(tool);
+        let is_safe = || !failure.may_have_written || self.is_idempotent(tool);
         if !may_pass || attempt.number() > retry.max_retries || !is_safe() {
             return None;
         }
