@@ -161,8 +161,10 @@ impl BindingsCheck<'_> {
     /// Returns the name of a secret in `grant` that the component `name` declares, if that component is granted none.
     async fn secret_lacked_by<'g>(&self, name: &str, grant: &'g Grant) -> Option<&'g str> {
         // A replay sends nothing.
-        let grantee =
-            self.everyone.iter().find(|grantee| grantee.name == name && !self.host.egress().is_replaying())?;
+        if self.host.egress().is_replaying() {
+            return None;
+        }
+        let grantee = self.everyone.iter().find(|grantee| grantee.name == name)?;
         for secret in &grant.secrets {
             if grantee.declares(secret).await == Some(true) {
                 let own = grantee.grant(grantee.recorded.clone(), &grantee.shared_secrets(self.everyone).await);

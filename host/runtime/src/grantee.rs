@@ -7,7 +7,7 @@ use greentic_catalog::{Replies, Tool, ToolList};
 use greentic_document::Problem;
 use greentic_generator::replies_in;
 use greentic_pack::Contents;
-use greentic_policy::{Code, DeclaredSecret, Grant, Hints, Network, SecretGrant};
+use greentic_policy::{Code, Grant, Hints, Network, SecretGrant};
 use greentic_sandbox::{Component, Fault, Usage, World};
 
 use crate::described::Described;
@@ -162,7 +162,8 @@ impl Grantee {
                     continue 'secrets;
                 }
             }
-            if may_be_own { &mut shared.own } else { &mut shared.stray }.push(secret.clone());
+            let list = if may_be_own { &mut shared.own } else { &mut shared.stray };
+            list.push(secret.clone());
         }
         shared
     }
@@ -178,9 +179,8 @@ impl Grantee {
     /// Whether this grantee declares `secret`. Returns `None` if it cannot be loaded, since the secret may be meant for
     /// it and must not go to another.
     pub(crate) async fn declares(&self, secret: &SecretGrant) -> Option<bool> {
-        let matches = |declared: &DeclaredSecret| secret.matches(&declared.name);
         match self.asks().await {
-            Ok(hints) => Some(hints.secrets.iter().any(matches)),
+            Ok(hints) => Some(secret.is_among(&hints.secrets)),
             Err(fault) => (fault.code == "placeholder").then_some(false),
         }
     }
